@@ -1,0 +1,1 @@
+"""Prove that a changed neural network stays within epsilon of the original."""

@@ -1,0 +1,1 @@
+"""The verifier: pairing, the native search, and the replay of what it finds."""

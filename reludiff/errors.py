@@ -1,0 +1,21 @@
+"""The error that bad input raises, and the import of optional packages."""
+
+from __future__ import annotations
+
+import importlib
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """A file, argument or network cannot be used. The message gives the place and the cause."""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional package, or say which extra of reludiff brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"this needs the package {module.partition('.')[0]}: install reludiff with the extra "
+            f"'{extra}' (in a checkout, pip install '.[{extra}]')"
+        ) from error

@@ -1,0 +1,106 @@
+"""Reading files within limits, and writing them atomically."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import zlib
+from collections.abc import Iterator
+from typing import BinaryIO, TypeAlias
+
+from reludiff.errors import InputError
+
+PathLike: TypeAlias = "str | os.PathLike[str]"
+
+MAX_FILE_BYTES = 1 << 30
+_GZIP_MAGIC = b"\x1f\x8b"
+_CHUNK = 1 << 24
+
+
+def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES) -> bytes:
+    """Return a file's content, unpacked if it is gzipped, and at most `limit` bytes long."""
+    try:
+        with open(path, "rb") as file:
+            if os.fstat(file.fileno()).st_size > limit:
+                raise _too_large(path, limit)
+            content = _read_within(file, path, limit)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}") from error
+    return _gunzip(content, path, limit) if content.startswith(_GZIP_MAGIC) else content
+
+
+def read_text(path: PathLike, limit: int = MAX_FILE_BYTES) -> str:
+    """Return a text file's content with no byte-order mark, and with every line end as LF."""
+    content = read_bytes(path, limit)
+    try:
+        text = content.decode(
+            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        )
+    except UnicodeDecodeError:
+        text = content.decode("latin-1")
+    if "\0" in text:
+        raise InputError(f"{path}: this is not a text file")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """Yield a file that takes the place of `path` once it is whole, and vanishes otherwise."""
+    target = os.path.realpath(path)
+    if os.path.exists(target) and not os.path.isfile(target):
+        raise InputError(f"{path}: cannot write it: it is not a regular file")
+    partial = os.path.join(os.path.dirname(target), f".reludiff-{os.urandom(6).hex()}.partial")
+    try:
+        with open(partial, "xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, target)
+    except OSError as error:
+        raise InputError(f"{path}: cannot write it: {error.strerror or error}") from error
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
+
+
+def write_bytes(path: PathLike, content: bytes) -> None:
+    """Write a file atomically, gzipped if its name ends in `.gz`."""
+    if os.fspath(path).lower().endswith(".gz"):
+        content = zlib.compress(content, wbits=31)
+    with replacing(path) as file:
+        file.write(content)
+
+
+def check_writable(path: PathLike) -> None:
+    """Refuse an output path before the work that would be lost on it."""
+    folder = os.path.dirname(os.path.realpath(path))
+    if os.path.isdir(path):
+        raise InputError(f"{path}: cannot write it: it is a folder")
+    if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
+        raise InputError(f"{path}: cannot write it: its folder is missing or read-only")
+
+
+def _read_within(file: BinaryIO, path: PathLike, limit: int) -> bytes:
+    """Read to the end in pieces, since a pipe does not tell its size."""
+    pieces, size = [], 0
+    while piece := file.read(_CHUNK):
+        pieces.append(piece)
+        size += len(piece)
+        if size > limit:
+            raise _too_large(path, limit)
+    return b"".join(pieces)
+
+
+def _gunzip(content: bytes, path: PathLike, limit: int) -> bytes:
+    import gzip
+    import io
+
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
+            return _read_within(file, path, limit)  # type: ignore[arg-type]
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: the gzip data is cut short or damaged: {error}") from error
+
+
+def _too_large(path: PathLike, limit: int) -> InputError:
+    return InputError(f"{path}: its content is larger than the limit of {limit:,} bytes")

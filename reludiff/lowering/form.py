@@ -1,0 +1,45 @@
+"""The plain form that bounds are computed on: five activations, and rounding as bounded noise."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from reludiff.arrays import Floats
+from reludiff.network import Term
+
+Kind = Literal["linear", "relu", "sigmoid", "tanh", "softplus"]
+
+
+class Noise(NamedTuple):
+    """A bound on the error e that is added to a stage's exact affine sum s.
+
+    With m = the sum of abs(weight) * abs(input) over the stage's terms, plus `bias_magnitude`:
+
+        abs(e) <= of_terms * m + of_sum * abs(s) + absolute
+
+    Where m >= terms_limit or abs(s) >= sum_limit the stage may overflow, and nothing is known.
+    The two arrays have one entry per neuron.
+    """
+
+    of_terms: float
+    of_sum: float
+    absolute: Floats
+    bias_magnitude: Floats
+    terms_limit: float = float("inf")
+    sum_limit: float = float("inf")
+
+
+class PlainStage(NamedTuple):
+    """kind(sum of the terms + bias + noise), element by element."""
+
+    terms: tuple[Term, ...]
+    bias: Floats
+    kind: Kind
+    noise: Noise | None
+
+
+class PlainNetwork(NamedTuple):
+    """For each input, some choice of the noises gives exactly what the original network gives."""
+
+    input_size: int
+    stages: tuple[PlainStage, ...]

@@ -1,0 +1,41 @@
+"""The one form that every network takes: stages of an affine map and an activation."""
+
+from reludiff.network.activations import (
+    Activation,
+    Clip,
+    LeakyRelu,
+    LogSoftmax,
+    MaxPool,
+    Quantize,
+    Relu,
+    Round,
+    Sigmoid,
+    Softmax,
+    Softplus,
+    Tanh,
+)
+from reludiff.network.linear import Dense, LinearMap, Stencil
+from reludiff.network.stages import Arithmetic, Header, Network, Stage, Term
+
+__all__ = [
+    "Activation",
+    "Arithmetic",
+    "Clip",
+    "Dense",
+    "Header",
+    "LeakyRelu",
+    "LinearMap",
+    "LogSoftmax",
+    "MaxPool",
+    "Network",
+    "Quantize",
+    "Relu",
+    "Round",
+    "Sigmoid",
+    "Softmax",
+    "Softplus",
+    "Stage",
+    "Stencil",
+    "Tanh",
+    "Term",
+]

@@ -1,0 +1,154 @@
+"""What a stage does to its affine sums. Each maps an (n, width) array, keeping its precision."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from reludiff.arrays import Floats, Indices, frozen
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+FloatFormat = Literal["float16", "bfloat16", "float32"]
+
+
+class Activation:
+    """The base of all activations. An activation's attributes are its whole definition."""
+
+    def __call__(self, z: Floats) -> Floats:
+        raise NotImplementedError
+
+    def output_size(self, width: int) -> int:
+        """How many values come of `width` sums."""
+        return width
+
+
+class Relu(Activation):
+    """max(z, 0)."""
+
+    def __call__(self, z: Floats) -> Floats:
+        return np.maximum(z, 0)
+
+
+class LeakyRelu(Activation):
+    """z where it is positive, else slope * z, with one slope or one per neuron (PRelu)."""
+
+    def __init__(self, slopes: ArrayLike) -> None:
+        self.slopes = frozen(slopes)
+
+    def __call__(self, z: Floats) -> Floats:
+        return np.where(z > 0, z, z * self.slopes.astype(z.dtype))
+
+
+class Clip(Activation):
+    """min(max(z, lower), upper), with lower <= upper. An end may be infinite, or per neuron."""
+
+    def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
+        self.lower = frozen(lower)
+        self.upper = frozen(upper)
+
+    def __call__(self, z: Floats) -> Floats:
+        return np.minimum(np.maximum(z, self.lower.astype(z.dtype)), self.upper.astype(z.dtype))
+
+
+class Sigmoid(Activation):
+    """1 / (1 + exp(-z))."""
+
+    def __call__(self, z: Floats) -> Floats:
+        small = np.exp(-np.abs(z))
+        return np.where(z >= 0, 1, small) / (1 + small)
+
+
+class Tanh(Activation):
+    """The hyperbolic tangent."""
+
+    def __call__(self, z: Floats) -> Floats:
+        return np.tanh(z)
+
+
+class Softplus(Activation):
+    """log(1 + exp(z)): the piece from which bounds on Softmax and LogSoftmax are built."""
+
+    def __call__(self, z: Floats) -> Floats:
+        return np.logaddexp(z, 0)
+
+
+class _OverGroups(Activation):
+    """An activation that normalises each row of `groups`, a partition of the neurons."""
+
+    def __init__(self, groups: ArrayLike) -> None:
+        self.groups: Indices = frozen(groups, np.int32)
+
+    def _log_softmax(self, z: Floats) -> Floats:
+        shifted = z[:, self.groups] - z[:, self.groups].max(axis=2, keepdims=True)
+        result = np.empty_like(z)
+        result[:, self.groups] = shifted - np.log(np.exp(shifted).sum(axis=2, keepdims=True))
+        return result
+
+
+class Softmax(_OverGroups):
+    """exp(z) over its sum in the group."""
+
+    def __call__(self, z: Floats) -> Floats:
+        return np.exp(self._log_softmax(z.astype(np.float64))).astype(z.dtype)
+
+
+class LogSoftmax(_OverGroups):
+    """The logarithm of Softmax."""
+
+    def __call__(self, z: Floats) -> Floats:
+        return self._log_softmax(z)
+
+
+class MaxPool(Activation):
+    """Output i is the largest sum in `windows[i]`. A short window repeats one of its members."""
+
+    def __init__(self, windows: ArrayLike) -> None:
+        self.windows: Indices = frozen(windows, np.int32)
+
+    def __call__(self, z: Floats) -> Floats:
+        return np.asarray(z[:, self.windows].max(axis=2))
+
+    def output_size(self, width: int) -> int:
+        return len(self.windows)
+
+
+class Round(Activation):
+    """Rounding to the nearest value of a floating-point format, ties to even."""
+
+    # Significant bits, and the exponents of the smallest normal and of the largest value.
+    _FORMATS = (("float16", 11, -14, 15), ("bfloat16", 8, -126, 127), ("float32", 24, -126, 127))
+
+    def __init__(self, to: FloatFormat) -> None:
+        self.to = to
+        bits, lowest, highest = next(row[1:] for row in self._FORMATS if row[0] == to)
+        self.unit_roundoff = 2.0**-bits
+        self.smallest_normal = 2.0**lowest
+        self.largest = (2 - 2 * self.unit_roundoff) * 2.0**highest
+
+    def __call__(self, z: Floats) -> Floats:
+        exponent = np.frexp(np.maximum(np.abs(z.astype(np.float64)), self.smallest_normal))[1]
+        spacing = np.ldexp(self.unit_roundoff, exponent)
+        rounded = np.rint(z / spacing) * spacing
+        overflows = np.abs(rounded) > self.largest
+        return np.where(overflows, np.copysign(np.inf, rounded), rounded).astype(z.dtype)
+
+
+class Quantize(Activation):
+    """QuantizeLinear, then DequantizeLinear: scale * clip(rint(z / scale), lowest, highest).
+
+    `lowest` and `highest` are the integer type's ends less the zero point. The scale is positive.
+    Each of the three is one number, or one per neuron.
+    """
+
+    def __init__(self, scale: ArrayLike, lowest: ArrayLike, highest: ArrayLike) -> None:
+        self.scale = frozen(scale)
+        self.lowest = frozen(lowest)
+        self.highest = frozen(highest)
+
+    def __call__(self, z: Floats) -> Floats:
+        scale = self.scale.astype(z.dtype)
+        steps = np.clip(np.rint(z / scale), self.lowest, self.highest).astype(z.dtype)
+        return np.asarray(steps * scale)

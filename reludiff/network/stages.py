@@ -1,0 +1,255 @@
+"""Stages, and the network that is a list of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from reludiff.arrays import Floats, frozen
+from reludiff.errors import InputError
+from reludiff.network.activations import Activation, LogSoftmax, Relu, Round, Softmax
+from reludiff.network.linear import Dense, LinearMap
+
+if TYPE_CHECKING:
+    import onnx
+    from numpy.typing import ArrayLike
+
+Arithmetic = Literal["real", "float32"]
+
+
+class Term(NamedTuple):
+    """A linear map of an earlier value. Value 0 is the input; value k comes of `stages[k - 1]`."""
+
+    source: int
+    map: LinearMap
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """activation(sum of the terms + bias).
+
+    A reader may fold constant scalings and shifts into a stage. Three fields keep that honest:
+
+    Attributes:
+        tolerance: Each true weight is within `tolerance * abs(weight)` of the stored one, and the
+            true bias within `tolerance * bias_magnitude`. Zero means that both are exact.
+        bias_magnitude: At least the sum of the absolute values of all that was added up into the
+            bias, since cancellation there hides rounding. By default, `abs(bias)`.
+        roundings: How many roundings a float32 runtime makes on the way from one input or constant
+            to the sum, beyond those of a plain dot product with a bias.
+        is_layer: Whether the stage holds learned weights (a dense layer or a convolution), and so
+            counts in `--layer`.
+    """
+
+    terms: tuple[Term, ...]
+    bias: Floats
+    activation: Activation | None = None
+    name: str = ""
+    is_layer: bool = True
+    tolerance: float = 0.0
+    bias_magnitude: Floats | None = None
+    roundings: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "bias", frozen(self.bias))
+
+    @property
+    def width(self) -> int:
+        """How many affine sums the stage has."""
+        return len(self.bias)
+
+    @property
+    def output_size(self) -> int:
+        return self.activation.output_size(self.width) if self.activation else self.width
+
+    def sums(self, values: Sequence[Floats]) -> Floats:
+        """Return the affine sums, from the network's input and the earlier stages' outputs."""
+        total = np.tile(self.bias.astype(values[0].dtype), (len(values[0]), 1))
+        for term in self.terms:
+            total += term.map(values[term.source])
+        return total
+
+    def __call__(self, values: Sequence[Floats]) -> Floats:
+        """Return the stage's output, from the network's input and the earlier stages' outputs."""
+        sums = self.sums(values)
+        return self.activation(sums) if self.activation else sums
+
+
+class Header(NamedTuple):
+    """The normalisation that a `.nnet` file states, one entry per input.
+
+    A raw input is clipped to [minima, maxima], then mapped to (raw - means) / ranges. A raw output
+    is output * output_range + output_mean.
+    """
+
+    minima: Floats
+    maxima: Floats
+    means: Floats
+    ranges: Floats
+    output_mean: float
+    output_range: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Network:
+    """A feed-forward network on flat vectors. Its output is that of its last stage.
+
+    Attributes:
+        name: What messages call it; for a file, its path.
+        input_shape: The shape of one input as the file gives it, if it gives one.
+        header: The normalisation of a `.nnet` file. Calling the network does not apply it.
+        model: The ONNX model that it was read from, so that transforms can keep the user's graph.
+    """
+
+    input_size: int
+    stages: tuple[Stage, ...]
+    name: str = "network"
+    input_shape: tuple[int, ...] | None = None
+    header: Header | None = None
+    model: onnx.ModelProto | None = field(default=None)
+
+    def __post_init__(self) -> None:
+        if self.input_size < 1 or not self.stages:
+            raise InputError(f"{self.name}: a network needs an input and a layer")
+        sizes = [self.input_size]
+        for number, stage in enumerate(self.stages):
+            _check_stage(stage, sizes, f"{self.name}: layer {stage.name or number}")
+            sizes.append(stage.output_size)
+
+    @classmethod
+    def dense(
+        cls, weights: Sequence[ArrayLike], biases: Sequence[ArrayLike], name: str = "network"
+    ) -> Network:
+        """Build a chain of (outputs, inputs) matrices, with a ReLU after all but the last."""
+        if not weights or len(weights) != len(biases) or any(np.ndim(w) != 2 for w in weights):
+            raise InputError(f"{name}: each layer needs a weight matrix and a bias vector")
+        stages = tuple(
+            Stage((Term(k, Dense(w)),), frozen(bias), Relu() if k + 1 < len(weights) else None)
+            for k, (w, bias) in enumerate(zip(weights, biases, strict=True))
+        )
+        return cls(stages[0].terms[0].map.input_size, stages, name)
+
+    def __repr__(self) -> str:
+        sizes = [self.input_size, *(stage.output_size for stage in self.stages)]
+        return f"<Network {self.name!r}: {'-'.join(map(str, sizes))}>"
+
+    @property
+    def output_size(self) -> int:
+        return self.stages[-1].output_size
+
+    @property
+    def layers(self) -> tuple[int, ...]:
+        """The positions in `stages` of the affine layers, which `--layer` counts from 0."""
+        return tuple(k for k, stage in enumerate(self.stages) if stage.is_layer)
+
+    def __call__(self, x: ArrayLike, arithmetic: Arithmetic = "real") -> Floats:
+        """Map (n, inputs) to (n, outputs), or one flat input to one output, in network units."""
+        outputs = self.trace(x, arithmetic)[-1]
+        return outputs[0] if np.ndim(x) == 1 else outputs
+
+    def trace(self, x: ArrayLike, arithmetic: Arithmetic = "real") -> list[Floats]:
+        """Return every value, as (n, size): the input, then each stage's output.
+
+        "real" computes in float64.
+        """
+        batch = np.atleast_2d(np.asarray(x, np.float32 if arithmetic == "float32" else np.float64))
+        if np.prod(batch.shape[1:]) != self.input_size:
+            raise InputError(
+                f"{self.name} takes rows of {self.input_size} inputs, not shape {np.shape(x)}"
+            )
+        values = [batch.reshape(len(batch), self.input_size)]
+        with np.errstate(all="ignore"):
+            for stage in self.stages:
+                values.append(stage(values))
+        return values
+
+    def layer_output(self, layer: int) -> int:
+        """Return which value is an affine layer's output, taken after its activation."""
+        layers = self.layers
+        if not 0 <= layer < len(layers):
+            raise InputError(f"{self.name} has layers 0 to {len(layers) - 1}, and no layer {layer}")
+        value = layers[layer] + 1
+        while value < len(self.stages) and _continues(self.stages[value - 1 : value + 1], value):
+            value += 1
+        return value
+
+    def up_to_layer(self, layer: int) -> Network:
+        """Return the network that ends at an affine layer's output."""
+        return replace(self, stages=self.stages[: self.layer_output(layer)], model=None)
+
+    def logits(self) -> Network:
+        """Return the network without its final Softmax or LogSoftmax, if it has one."""
+        for k in reversed(range(len(self.stages))):
+            stage = self.stages[k]
+            if isinstance(stage.activation, Softmax | LogSoftmax):
+                stages = (*self.stages[:k], replace(stage, activation=None))
+                return replace(self, stages=stages, model=None)
+            if not _only_passes_on(stage, k):
+                break
+        return self
+
+    def digest(self) -> str:
+        """Return a SHA-256 of the function that the stages define; names do not count."""
+        import hashlib
+
+        digest = hashlib.sha256()
+        for part in _definition(self):
+            array = np.asarray(part, "S" if isinstance(part, str) else "<f8")
+            digest.update(f"{array.shape}".encode() + array.tobytes())
+        return digest.hexdigest()
+
+
+def _check_stage(stage: Stage, sizes: list[int], place: str) -> None:
+    if stage.bias.ndim != 1 or stage.width < 1:
+        raise InputError(f"{place}: the bias must be a vector with one entry per neuron")
+    if not np.isfinite(stage.bias).all():
+        raise InputError(f"{place}: a bias is NaN or infinite")
+    for source, linear in stage.terms:
+        if not 0 <= source < len(sizes):
+            raise InputError(f"{place}: it reads value {source}, which is not computed before it")
+        if (linear.output_size, linear.input_size) != (stage.width, sizes[source]):
+            raise InputError(
+                f"{place}: its weights map {linear.input_size} values to {linear.output_size}, "
+                f"but it gets {sizes[source]} and has {stage.width} biases"
+            )
+        if not np.isfinite(linear.weights).all():
+            raise InputError(f"{place}: a weight is NaN or infinite")
+
+
+def _continues(pair: Sequence[Stage], value: int) -> bool:
+    """Whether a layer that has had no activation yet goes on into the next stage."""
+    stage, following = pair
+    return (
+        (stage.activation is None or isinstance(stage.activation, Round))
+        and not following.is_layer
+        and following.output_size == stage.output_size
+        and any(source == value for source, _ in following.terms)
+    )
+
+
+def _only_passes_on(stage: Stage, value: int) -> bool:
+    """Whether a stage hands on the given value unchanged, but for rounding."""
+    if not (stage.activation is None or isinstance(stage.activation, Round)):
+        return False
+    if len(stage.terms) != 1 or stage.terms[0].source != value or stage.bias.any():
+        return False
+    linear = stage.terms[0].map
+    probe = np.arange(1.0, linear.input_size + 1)[None]
+    return linear.fan_in == 1 and np.array_equal(linear(probe), probe)
+
+
+def _definition(network: Network) -> list[object]:
+    parts: list[object] = [network.input_size]
+    for stage in network.stages:
+        magnitude = np.abs(stage.bias) if stage.bias_magnitude is None else stage.bias_magnitude
+        parts += ["stage", stage.bias, stage.tolerance, magnitude, stage.roundings]
+        pieces: list[object] = [stage.activation] if stage.activation else []
+        for source, linear in stage.terms:
+            parts.append(source)
+            pieces.append(linear)
+        for piece in pieces:
+            parts += [type(piece).__name__, *(value for _, value in sorted(vars(piece).items()))]
+    return parts

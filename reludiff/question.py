@@ -1,0 +1,81 @@
+"""What can be asked about two networks on a region."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from reludiff.errors import InputError
+
+if TYPE_CHECKING:
+    from fractions import Fraction
+
+
+@dataclass(frozen=True)
+class Within:
+    """Is abs(B - A) < epsilon on every chosen output?"""
+
+    epsilon: float
+
+    def __post_init__(self) -> None:
+        if not 0 < self.epsilon < math.inf:
+            raise InputError(f"epsilon must be a positive, finite number, not {self.epsilon}")
+
+
+@dataclass(frozen=True)
+class HowFar:
+    """How large does abs(B - A) get? Answered once upper <= (1 + gap) * lower on each output."""
+
+    gap: float = 0.05
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.gap < math.inf:
+            raise InputError(f"the gap must be zero or more, not {self.gap}")
+
+
+@dataclass(frozen=True)
+class SameClass:
+    """Does B pick A's class?
+
+    Ties count against the claim: wherever class i has A's best score, alone or not, B must score i
+    strictly better than every other class. With a confidence, this is asked only where the softmax
+    of A's scores gives class i at least that. With `argmin` the scores are negated first.
+    """
+
+    confidence: float | None = None
+    argmin: bool = False
+
+    def __post_init__(self) -> None:
+        if self.confidence is not None and not 0 < self.confidence < 1:
+            raise InputError(f"the confidence must lie between 0 and 1, not {self.confidence}")
+
+
+class Constraint(NamedTuple):
+    """sum(c * A[i] for i, c in a) + sum(c * B[i] for i, c in b) >= threshold, or > if strict."""
+
+    a: tuple[tuple[int, Fraction], ...]
+    b: tuple[tuple[int, Fraction], ...]
+    threshold: Fraction
+    strict: bool = False
+
+
+class Case(NamedTuple):
+    """Constraints that hold together, in the given boxes of the region (None means in any)."""
+
+    constraints: tuple[Constraint, ...]
+    boxes: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Avoids:
+    """Does no input meet any of these cases? A two-network VNN-LIB spec asks this."""
+
+    cases: tuple[Case, ...]
+
+    def __post_init__(self) -> None:
+        if not self.cases or not all(case.constraints for case in self.cases):
+            raise InputError("the question puts no constraint on the outputs")
+
+
+Question: TypeAlias = Within | HowFar | SameClass | Avoids

@@ -1,0 +1,129 @@
+"""The inputs that a claim covers: a box, or a union of boxes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from reludiff.arrays import Floats, frozen, round_down, round_up
+from reludiff.errors import InputError
+
+if TYPE_CHECKING:
+    from fractions import Fraction
+
+    from numpy.typing import ArrayLike
+
+
+class Box:
+    """Every real x with lower <= x <= upper. The ends are flattened.
+
+    Where the ends that the user means are not float64 values, `lower` and `upper` are rounded
+    outwards, so that a proof covers them, and `inner` holds them rounded inwards, so that a
+    counterexample stays inside.
+    """
+
+    def __init__(
+        self, lower: ArrayLike, upper: ArrayLike, inner: tuple[ArrayLike, ArrayLike] | None = None
+    ) -> None:
+        try:
+            self.lower: Floats = frozen(np.ravel(lower))
+            self.upper: Floats = frozen(np.ravel(upper))
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"a box's ends must be lists of numbers: {error}") from error
+        self.inner = (frozen(inner[0]), frozen(inner[1])) if inner else (self.lower, self.upper)
+        self._check()
+
+    @classmethod
+    def exact(cls, lower: Sequence[Fraction], upper: Sequence[Fraction]) -> Box:
+        """Build the box with these rational ends."""
+        for i, (low, high) in enumerate(zip(lower, upper, strict=False)):
+            if low > high:
+                raise _empty(i, low, high)
+        try:
+            inner = [round_up(low) for low in lower], [round_down(high) for high in upper]
+            return cls(
+                [round_down(low) for low in lower], [round_up(high) for high in upper], inner
+            )
+        except OverflowError as error:
+            raise InputError("an end of the box is too large for float64") from error
+
+    @property
+    def size(self) -> int:
+        return len(self.lower)
+
+    def __repr__(self) -> str:
+        return f"Box({self.lower!r}, {self.upper!r})"
+
+    def _check(self) -> None:
+        if len(self.lower) != len(self.upper) or not self.size:
+            raise InputError(
+                "a box needs a lower and an upper end for each input, "
+                f"but has {len(self.lower)} and {len(self.upper)}"
+            )
+        for i in np.flatnonzero(~(np.isfinite(self.lower) & np.isfinite(self.upper))):
+            raise InputError(
+                f"the box is unbounded: input {i} runs from {self.lower[i]} to {self.upper[i]}"
+            )
+        for i in np.flatnonzero(self.lower > self.upper):
+            raise _empty(int(i), self.lower[i], self.upper[i])
+
+
+class Region:
+    """A union of boxes, with what a report says of it.
+
+    Attributes:
+        outputs: The outputs that a question checks unless it names others; None means all.
+    """
+
+    def __init__(
+        self, boxes: Sequence[Box], description: str = "", outputs: Sequence[int] | None = None
+    ) -> None:
+        self.boxes = tuple(boxes)
+        if not self.boxes:
+            raise InputError("the region is empty: it has no box")
+        if len({box.size for box in self.boxes}) > 1:
+            raise InputError("the boxes of a region must have the same number of inputs")
+        count = "a box" if len(self.boxes) == 1 else f"a union of {len(self.boxes)} boxes"
+        self.description = description or f"{count} of {self.size} inputs"
+        self.outputs = None if outputs is None else tuple(outputs)
+
+    @classmethod
+    def of(cls, region: Box | Region | Sequence[Box]) -> Region:
+        """Accept any of the ways to give a region."""
+        if isinstance(region, Region):
+            return region
+        boxes = list(region) if isinstance(region, Sequence) else [region]
+        if not all(isinstance(box, Box) for box in boxes):
+            raise InputError("a region is a Box, a list of them, or a Region")
+        return cls(boxes)
+
+    @property
+    def size(self) -> int:
+        return self.boxes[0].size
+
+    @property
+    def lower(self) -> Floats:
+        """The lower corner of the smallest box around the region."""
+        return np.asarray(np.min([box.lower for box in self.boxes], axis=0))
+
+    @property
+    def upper(self) -> Floats:
+        """The upper corner of the smallest box around the region."""
+        return np.asarray(np.max([box.upper for box in self.boxes], axis=0))
+
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draw (count, inputs) points: a box at random, then a uniform point in it."""
+        chosen = rng.integers(len(self.boxes), size=count)
+        lower = np.array([box.lower for box in self.boxes])[chosen]
+        upper = np.array([box.upper for box in self.boxes])[chosen]
+        share = rng.random(lower.shape)
+        return np.asarray(np.clip(lower * (1 - share) + upper * share, lower, upper))
+
+    def __repr__(self) -> str:
+        return f"<Region: {self.description}>"
+
+
+def _empty(index: int, lower: object, upper: object) -> InputError:
+    return InputError(f"the box is empty: input {index} has lower end {lower} above upper {upper}")

@@ -1,0 +1,126 @@
+"""What a run found, as plain data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from reludiff.arrays import Floats
+from reludiff.network import Arithmetic
+
+SCHEMA = 1
+
+Verdict = Literal["verified", "falsified", "unknown", "bounded"]
+Reason = Literal["timeout", "precision", "memory", "depth", "interrupted"]
+Units = Literal["network", "raw"]
+Method = Literal["auto", "reludiff", "reluval", "deeppoly"]
+
+
+class Counterexample(NamedTuple):
+    """An input inside the region, with the outputs that replaying it gave.
+
+    `input` is flat and in network units; `raw_input` is given where a `.nnet` header applies.
+    """
+
+    input: Floats
+    output_a: Floats
+    output_b: Floats
+    raw_input: Floats | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        fields = self._asdict().items()
+        return {name: _plain(values.tolist()) for name, values in fields if values is not None}
+
+
+class OutputBound(NamedTuple):
+    """For one output: `least <= B - A <= most` is proved, and abs(B - A) = `found` was reached."""
+
+    output: int
+    least: float
+    most: float
+    found: float
+
+
+class DepthBound(NamedTuple):
+    """What splitting `depth` times proves of B - A, with one entry per chosen output."""
+
+    depth: int
+    least: tuple[float, ...]
+    most: tuple[float, ...]
+
+
+class Progress(NamedTuple):
+    """The state of a running search. `proved` is the share of the region that is closed."""
+
+    seconds: float
+    nodes: int
+    proved: float
+    lower_bound: float
+    upper_bound: float | None
+
+
+@dataclass(frozen=True)
+class Result:
+    """The answer of `verify` or `bound`.
+
+    Attributes:
+        reason: Why the verdict is `unknown`, or why `bound` stopped short of its gap.
+        upper_bound: Proved for max abs(B - A) over the region and the chosen outputs, whatever the
+            verdict; None if no finite bound was reached.
+        lower_bound: The largest difference seen at a real input, which is `worst_input`.
+        nodes: How many boxes were bounded.
+        seconds: Solving time, with the attack and without reading files.
+        claim: The question, in words.
+        region: The region, in words.
+        error_floor: A bound that rounding alone forces at some input, so that no smaller epsilon
+            can be proved. Given when it is what stopped the search.
+        closed_at_depth: How many boxes closed after 0, 1, 2, ... splits.
+        depth_bounds: The bounds at each depth, when a depth was given.
+        history: The bounds over time, thinned to a few hundred points.
+        idle_share: The share of the threads' time spent waiting for work or for the lock.
+        notes: Hints and warnings for a person to read.
+    """
+
+    verdict: Verdict
+    reason: Reason | None
+    upper_bound: float | None
+    lower_bound: float
+    counterexample: Counterexample | None
+    outputs: tuple[int, ...]
+    nodes: int
+    seconds: float
+    claim: str
+    region: str
+    epsilon: float | None = None
+    units: Units = "network"
+    arithmetic: Arithmetic = "real"
+    method: Method = "auto"
+    layer: int | None = None
+    proved: float = 0.0
+    error_floor: float | None = None
+    worst_input: Floats | None = None
+    per_output: tuple[OutputBound, ...] = ()
+    closed_at_depth: tuple[int, ...] = ()
+    depth_bounds: tuple[DepthBound, ...] = ()
+    history: tuple[Progress, ...] = ()
+    idle_share: float = 0.0
+    notes: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the object that `--json` prints. A number that is not finite becomes null."""
+        fields = {name: value for name, value in vars(self).items() if name != "history"}
+        return {"schema": SCHEMA} | {name: _plain(value) for name, value in fields.items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Counterexample):
+        return value.to_json()
+    if hasattr(value, "_asdict"):
+        return {name: _plain(item) for name, item in value._asdict().items()}
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not abs(value) < float("inf"):
+        return None
+    return value
