@@ -1,0 +1,1 @@
+"""Functions that make a changed copy of a network."""

@@ -1,0 +1,49 @@
+"""Changing the weights and biases of chosen layers, and nothing else about a network."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from reludiff.arrays import Floats
+from reludiff.errors import InputError
+from reludiff.network import Network, Stage, Term
+
+# Takes a layer's number and one of its tensors, and returns the new tensor. Weights come as a
+# matrix with one row per output channel, and biases as a vector.
+Change: TypeAlias = Callable[[int, Floats], Floats]
+
+
+def chosen_layers(network: Network, layers: Sequence[int] | None) -> set[int]:
+    """Check a choice of affine layers, counted from 0. None chooses all."""
+    count = len(network.layers)
+    if not count:
+        raise InputError(f"{network.name} has no layer with weights")
+    if layers is None:
+        return set(range(count))
+    if not len(layers):
+        raise InputError("no layer is chosen")
+    for layer in layers:
+        if layer not in range(count):
+            raise InputError(f"{network.name} has layers 0 to {count - 1}, and no layer {layer}")
+    return set(layers)
+
+
+def change_parameters(network: Network, change: Change, layers: set[int], name: str) -> Network:
+    """Return a copy in which `change` has replaced each tensor of the given layers."""
+    stages = list(network.stages)
+    for layer in sorted(layers):
+        position = network.layers[layer]
+        stages[position] = _changed_stage(stages[position], layer, change)
+    return replace(network, stages=tuple(stages), name=name, model=None)
+
+
+def _changed_stage(stage: Stage, layer: int, change: Change) -> Stage:
+    """The new values define the copy, so nothing is left of the old ones' tolerance."""
+    terms = tuple(
+        Term(source, linear.with_weights(change(layer, linear.weights)))
+        for source, linear in stage.terms
+    )
+    bias = change(layer, stage.bias)
+    return replace(stage, terms=terms, bias=bias, tolerance=0.0, bias_magnitude=None)
