@@ -1,1 +1,54 @@
-"""Prove that a changed neural network stays within epsilon of the original."""
+"""Prove that a changed neural network stays within epsilon of the original.
+
+Each name is imported when it is first used, so that a command pays only for what it runs.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "engine.api": ("assert_equivalent", "bound", "verify"),
+    "errors": ("InputError",),
+    "formats.networks": ("load", "save"),
+    "network": ("Network",),
+    "paper": ("paper_property",),
+    "region": ("Box", "Region"),
+    "result": ("Counterexample", "Result"),
+    "transforms.prune": ("prune",),
+    "transforms.subtract": ("subtract",),
+    "transforms.truncate": ("truncate",),
+    "transforms.units": ("in_raw_units",),
+    "compression": ("compress",),
+}
+
+if TYPE_CHECKING:
+    from reludiff.compression import compress as compress
+    from reludiff.engine.api import assert_equivalent as assert_equivalent
+    from reludiff.engine.api import bound as bound
+    from reludiff.engine.api import verify as verify
+    from reludiff.errors import InputError as InputError
+    from reludiff.formats.networks import load as load
+    from reludiff.formats.networks import save as save
+    from reludiff.network import Network as Network
+    from reludiff.paper import paper_property as paper_property
+    from reludiff.region import Box as Box
+    from reludiff.region import Region as Region
+    from reludiff.result import Counterexample as Counterexample
+    from reludiff.result import Result as Result
+    from reludiff.transforms.prune import prune as prune
+    from reludiff.transforms.subtract import subtract as subtract
+    from reludiff.transforms.truncate import truncate as truncate
+    from reludiff.transforms.units import in_raw_units as in_raw_units
+else:
+    _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+    __all__ = sorted(_MODULE_OF)
+
+    def __getattr__(name):
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+    def __dir__():
+        return [*__all__, "__version__"]

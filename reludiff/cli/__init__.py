@@ -1,0 +1,73 @@
+"""The `reludiff` command.
+
+A command is a module here with `add_arguments(parser)` and `run(args) -> int`, whose docstring is
+its help. Only the chosen command's module is imported.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+import reludiff
+from reludiff.cli.commands import COMMANDS, Command, overview
+from reludiff.cli.exits import BAD_INPUT, OK, guarded
+from reludiff.cli.parsing import Parser
+from reludiff.errors import InputError
+
+_HELP = """\
+usage: reludiff COMMAND [ARGUMENTS] | --help | --version
+
+Prove that a changed neural network, B, stays close to the original, A.
+
+{commands}
+'reludiff COMMAND --help' lists a command's options.
+
+Exit codes: 0 verified or done, 1 falsified, 2 bad input, 3 unknown,
+4 internal error, 130 interrupted."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit code."""
+    return guarded(lambda: _dispatch(sys.argv[1:] if argv is None else argv))
+
+
+def parser_of(command: Command) -> Parser:
+    """Import a command's module and return its parser, whose `run` default runs it."""
+    module = importlib.import_module(f"{__name__}.{command.name}")
+    parser = Parser(
+        prog=f"reludiff {command.name}",
+        description=module.__doc__,
+        epilog=f"example:\n  reludiff {command.name} {command.example}",
+    )
+    module.add_arguments(parser)
+    parser.set_defaults(run=module.run)
+    return parser
+
+
+def _dispatch(argv: Sequence[str]) -> int:
+    match argv:
+        case []:
+            print(_HELP.format(commands=overview()), file=sys.stderr)
+            return BAD_INPUT
+        case ["-h" | "--help" | "help"]:
+            print(_HELP.format(commands=overview()))
+        case ["-h" | "--help" | "help", name, *_]:
+            parser_of(_command(name)).print_help()
+        case ["--version"]:
+            print(f"reludiff {reludiff.__version__}")
+        case [name, *arguments]:
+            args = parser_of(_command(name)).read(arguments)
+            return args.run(args)
+    return OK
+
+
+def _command(name: str) -> Command:
+    if name in COMMANDS:
+        return COMMANDS[name]
+    from difflib import get_close_matches
+
+    close = get_close_matches(name, COMMANDS, n=1)
+    hint = f"did you mean '{close[0]}'?" if close else "'reludiff --help' lists the commands"
+    raise InputError(f"there is no command '{name}': {hint}")

@@ -1,0 +1,89 @@
+"""Exit codes, and the guard that ends every command with one of them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from reludiff.errors import InputError
+from reludiff.text import harmless
+
+if TYPE_CHECKING:
+    from reludiff.result import Result
+
+OK = 0
+FALSIFIED = 1
+BAD_INPUT = 2
+UNKNOWN = 3
+INTERNAL_ERROR = 4
+INTERRUPTED = 130
+BROKEN_PIPE = 141
+
+_WORST_FIRST = (INTERRUPTED, INTERNAL_ERROR, FALSIFIED, BAD_INPUT, UNKNOWN, OK)
+
+
+def exit_code(result: Result) -> int:
+    """Return the exit code that stands for a result."""
+    if result.reason == "interrupted":
+        return INTERRUPTED
+    return {"verified": OK, "bounded": OK, "falsified": FALSIFIED}.get(result.verdict, UNKNOWN)
+
+
+def worst(codes: Iterable[int]) -> int:
+    """Return the exit code that stands for several runs; it is 0 only if all of theirs are."""
+    return min(codes, key=_WORST_FIRST.index, default=OK)
+
+
+def guarded(command: Callable[[], int]) -> int:
+    """Run a command, and turn whatever it raises into one line and an exit code."""
+    try:
+        with _termination_as_interrupt():
+            code = command()
+            sys.stdout.flush()
+            return code
+    except SystemExit as stop:  # argparse, after --help or a usage error
+        return int(stop.code or OK)
+    except InputError as error:
+        return _fail(BAD_INPUT, f"error: {error}")
+    except KeyboardInterrupt:
+        return _fail(INTERRUPTED, "interrupted")
+    except BrokenPipeError:
+        _discard_output()
+        return BROKEN_PIPE
+    except Exception as error:
+        if os.environ.get("RELUDIFF_TRACEBACK"):
+            sys.excepthook(type(error), error, error.__traceback__)
+        cause = f"{type(error).__name__}: {error}"
+        return _fail(INTERNAL_ERROR, f"internal error: {cause} (RELUDIFF_TRACEBACK=1 shows where)")
+
+
+@contextlib.contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """Make SIGTERM act as Ctrl-C does, so that a job that is cancelled still saves and reports."""
+
+    def interrupt(number: int, frame: object) -> None:
+        handler = signal.getsignal(signal.SIGINT)  # a search may have put its own in place
+        (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, None)
+
+    previous = None
+    with contextlib.suppress(ValueError):  # only the main thread may set a handler
+        previous = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        if previous is not None:
+            signal.signal(signal.SIGTERM, previous)
+
+
+def _fail(code: int, message: str) -> int:
+    print(f"reludiff: {harmless(message)}", file=sys.stderr)
+    return code
+
+
+def _discard_output() -> None:
+    """Keep Python from failing again when it flushes standard output at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,33 @@
+"""The argument parser that every command gets."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from reludiff.cli.exits import BAD_INPUT
+from reludiff.text import harmless
+
+
+class Parser(argparse.ArgumentParser):
+    """Takes options anywhere and -1e-3 as a number, and says in two lines what is wrong."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(
+            allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **settings
+        )
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf$)")
+
+    def read(self, arguments: Sequence[str]) -> argparse.Namespace:
+        """Parse a command's arguments. argparse cannot intermix where there are subcommands."""
+        if self._subparsers is None:
+            return self.parse_intermixed_args(arguments)
+        return self.parse_args(arguments)
+
+    def error(self, message: str) -> NoReturn:
+        print(f"{self.prog}: error: {harmless(message)}", file=sys.stderr)
+        print(f"'{self.prog} --help' shows the usage.", file=sys.stderr)
+        raise SystemExit(BAD_INPUT)
