@@ -1,0 +1,3 @@
+from reludiff.arrays import Floats
+
+def read_rows(text: bytes, start: int, values: Floats) -> tuple[int, int]: ...

@@ -1,0 +1,91 @@
+"""Loading and saving networks in either format."""
+
+from __future__ import annotations
+
+import os
+import zlib
+from typing import TYPE_CHECKING
+
+from reludiff.errors import InputError
+from reludiff.files import PathLike, write_bytes
+from reludiff.formats.nnet import read_nnet, write_nnet
+from reludiff.network import Network
+
+if TYPE_CHECKING:
+    import onnx
+
+_ONNX_START = b"\x08"  # the tag of ir_version, a model's first field
+_NNET_STARTS = (b"//", *(b"%d" % digit for digit in range(10)))
+_OTHER_FORMATS = (
+    (b"PK\x03\x04", "a zip archive, such as a PyTorch or Keras file: export the model to ONNX"),
+    (b"\x89HDF", "an HDF5 file, such as a Keras model: export the model to ONNX"),
+    (b"\x80", "a pickle, which is never opened: export the model to ONNX"),
+    (b"version https://git-lfs", "a Git LFS pointer: run `git lfs pull` to get the network"),
+)
+
+
+def load(source: PathLike | onnx.ModelProto) -> Network:
+    """Read a `.nnet` or ONNX file, gzipped or not, or take an `onnx.ModelProto`.
+
+    A file's content decides its format, and its name where the content leaves doubt.
+
+    Raises:
+        InputError: The file is missing or malformed, or holds something unsupported.
+    """
+    if isinstance(source, str | os.PathLike):
+        if not _holds_onnx(source):
+            return read_nnet(source)
+        from reludiff.formats.onnx import from_model, read_model
+
+        return from_model(read_model(source), os.fspath(source))
+    if type(source).__name__ != "ModelProto":
+        raise InputError(f"a network is a path or an onnx.ModelProto, not {type(source).__name__}")
+    from reludiff.formats.onnx import from_model
+
+    return from_model(source, source.graph.name or "network")
+
+
+def save(network: Network, path: PathLike, *, round_weights: bool = False) -> None:
+    """Write a network in the format that the name gives: `.nnet` or `.onnx`, then `.gz` or not.
+
+    Args:
+        round_weights: Let a `.nnet` file hold the nearest float32 of weights that are not float32.
+
+    Raises:
+        InputError: The format cannot hold this network, or the file cannot be written.
+    """
+    if format_of(path) == ".nnet":
+        write_nnet(network, path, round_weights)
+    elif format_of(path) == ".onnx":
+        from reludiff.formats.onnx import to_model
+
+        write_bytes(path, to_model(network).SerializeToString())
+    else:
+        raise InputError(f"{path}: the name must end in .nnet or .onnx, with or without .gz")
+
+
+def format_of(path: PathLike) -> str:
+    """Return a name's extension in lower case, leaving out a final `.gz`."""
+    return os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]
+
+
+def _holds_onnx(path: PathLike) -> bool:
+    start = _peek(path)
+    for magic, what in _OTHER_FORMATS:
+        if start.startswith(magic):
+            raise InputError(f"{path}: this is {what}")
+    if start.startswith(_ONNX_START):
+        return True
+    return format_of(path) == ".onnx" and not start.startswith(_NNET_STARTS)
+
+
+def _peek(path: PathLike) -> bytes:
+    """Return the start of a file's content. A pipe is left unread, and faults to the readers."""
+    if not os.path.isfile(path):
+        return b""
+    try:
+        with open(path, "rb") as file:
+            start = file.read(4096)
+        return zlib.decompressobj(31).decompress(start, 64) if start[:2] == b"\x1f\x8b" else start
+    except (OSError, zlib.error):
+        return b""

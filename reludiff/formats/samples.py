@@ -1,0 +1,163 @@
+"""Files of sample inputs and of their labels: `.npy`, `.npz` or CSV, gzipped or not."""
+
+from __future__ import annotations
+
+import math
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from reludiff.arrays import Floats, Indices
+from reludiff.errors import InputError
+from reludiff.files import PathLike, read_bytes, read_text
+from reludiff.formats.numpy_files import holds_arrays, read_arrays
+from reludiff.formats.tables import Table
+
+_INPUT_NAMES = ("x", "inputs", "input", "images", "samples", "data", "x_test")
+_LABEL_NAMES = ("y", "label", "labels", "class", "target", "targets", "y_test")
+_INDEX_NAMES = ("", "id", "index", "unnamed: 0")
+
+
+class Samples(NamedTuple):
+    """Finite float64 inputs of shape (n, ...), and n class numbers if there are labels."""
+
+    inputs: Floats
+    labels: Indices | None = None
+
+    @property
+    def flat(self) -> Floats:
+        """The inputs as (n, size)."""
+        return self.inputs.reshape(len(self.inputs), -1)
+
+
+def read_samples(
+    path: PathLike, size: int | None = None, labels: PathLike | None = None
+) -> Samples:
+    """Read one sample or many.
+
+    An array's first axis counts the samples, and each keeps its shape. An `.npz` file holds one
+    array, or names its inputs `x` and its labels `y`. A table has a sample a row, and may have a
+    column named `label`.
+
+    Args:
+        size: How many values one sample has. With it, an array may be a single sample without the
+            first axis, and a table may have an unnamed label column, first or last.
+        labels: A file of labels, which take the place of any in `path`.
+    """
+    name, content = os.fspath(path), read_bytes(path)
+    if holds_arrays(content):
+        inputs, found = _from_arrays(read_arrays(content, name), name)
+    else:
+        inputs, found = _from_table(Table(read_text(path), name), size)
+    inputs = _one_sample_a_row(inputs.astype(np.float64), size, name)
+    for sample, *_ in np.argwhere(~np.isfinite(inputs))[:1]:
+        raise InputError(f"{name}: sample {sample} holds a NaN or an infinite value")
+    if labels is not None:
+        return Samples(inputs, read_labels(labels, len(inputs)))
+    return Samples(inputs, None if found is None else _classes(found, len(inputs), name))
+
+
+def read_labels(path: PathLike, count: int | None = None) -> Indices:
+    """Read class numbers, or one-hot rows. If `count` is given, there must be that many."""
+    name, content = os.fspath(path), read_bytes(path)
+    if holds_arrays(content):
+        return _classes(_choose(read_arrays(content, name), _LABEL_NAMES, name), count, name)
+    table = Table(read_text(path), name)
+    column = table.find(*_LABEL_NAMES)
+    return _classes(
+        _values(table, _data_columns(table) if column is None else [column]), count, name
+    )
+
+
+def _from_arrays(arrays: dict[str, Floats], name: str) -> tuple[Floats, Floats | None]:
+    others = {key: array for key, array in arrays.items() if key.lower() not in _LABEL_NAMES}
+    labels = {key: array for key, array in arrays.items() if key not in others}
+    if not others:
+        raise InputError(f"{name}: it holds no array of inputs")
+    inputs = _choose(others, _INPUT_NAMES, name)
+    return inputs, _choose(labels, _LABEL_NAMES[:1], name) if labels else None
+
+
+def _choose(arrays: dict[str, Floats], names: tuple[str, ...], name: str) -> Floats:
+    """Return the only array, or the only one that has one of these names."""
+    chosen = [key for key in arrays if len(arrays) == 1 or key.lower() in names]
+    if len(chosen) != 1:
+        raise InputError(
+            f"{name}: cannot tell which of its arrays {list(arrays)} to use: name it {names[0]!r}"
+        )
+    return arrays[chosen[0]]
+
+
+def _from_table(table: Table, size: int | None) -> tuple[Floats, Floats | None]:
+    columns = _data_columns(table)
+    # A network's own input may be called y or target; then no column is left over for labels.
+    label = None if len(columns) == size else table.find(*_LABEL_NAMES)
+    values = _values(table, [column for column in columns if column != label])
+    if label is not None:
+        return values, _values(table, [label])
+    if size is not None and len(columns) == size + 1:
+        label = _unnamed_label_column(values, table.name)
+        return np.delete(values, label, axis=1), values[:, label]
+    return values, None
+
+
+def _data_columns(table: Table) -> list[int]:
+    """Return every column but a leading one of row numbers, as pandas writes it."""
+    numbered = table.columns is not None and table.width > 1 and table.columns[0] in _INDEX_NAMES
+    return list(range(int(numbered), table.width))
+
+
+def _values(table: Table, columns: list[int]) -> Floats:
+    values = np.array([list(map(float, row)) for row in table.decimals(columns)])
+    for row in np.flatnonzero(~np.isfinite(values).all(axis=1))[:1]:
+        raise table.error(table.rows[row], "a value is NaN or infinite")
+    return values
+
+
+def _unnamed_label_column(values: Floats, name: str) -> int:
+    """Find the end column that holds classes. A column of zeros, an image's corner, comes second."""
+    ends = [end for end in (0, -1) if _are_classes(values[:, end])]
+    if len(ends) > 1:
+        ends = [end for end in ends if values[:, end].any()] or [0]
+    if len(ends) != 1:
+        cause = "either end could" if ends else "neither end can"
+        raise InputError(
+            f"{name}: its rows have {values.shape[1]} values, one more than the network takes, "
+            f"and {cause} hold the labels: add a header row that names one column 'label'"
+        )
+    return ends[0]
+
+
+def _one_sample_a_row(inputs: Floats, size: int | None, name: str) -> Floats:
+    if not inputs.size:
+        raise InputError(f"{name}: it holds no samples")
+    if size is None:
+        return np.atleast_2d(inputs)
+    if inputs.ndim > 1 and math.prod(inputs.shape[1:]) == size:
+        return inputs
+    if size == 1 and inputs.ndim < 2:
+        return inputs.reshape(-1, 1)
+    if inputs.size == size:
+        return inputs[None]
+    raise InputError(
+        f"{name}: the network takes {size} inputs, but the samples have shape {inputs.shape}"
+    )
+
+
+def _are_classes(values: Floats) -> bool:
+    return bool(((values >= 0) & (values < 2**31) & (values == np.floor(values))).all())
+
+
+def _classes(values: Floats, count: int | None, name: str) -> Indices:
+    values = values.astype(np.float64)
+    if not values.size or not _are_classes(values):
+        raise InputError(f"{name}: labels must be class numbers: whole, and zero or more")
+    is_matrix = values.ndim == 2 and values.shape[1] > 1
+    if is_matrix and (values.sum(axis=1) == 1).all() and values.size != count:
+        values = values.argmax(axis=1)
+    if values.size != max(values.shape, default=1):
+        raise InputError(f"{name}: labels must be a list or one-hot rows, not shape {values.shape}")
+    if count is not None and values.size != count:
+        raise InputError(f"{name}: there are {values.size} labels for {count} samples")
+    return values.ravel().astype(np.int64)
