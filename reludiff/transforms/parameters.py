@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+import numpy as np
+
 from reludiff.arrays import Floats
 from reludiff.errors import InputError
 from reludiff.network import Network, Stage, Term
@@ -37,6 +39,23 @@ def change_parameters(network: Network, change: Change, layers: set[int], name: 
         position = network.layers[layer]
         stages[position] = _changed_stage(stages[position], layer, change)
     return replace(network, stages=tuple(stages), name=name, model=None)
+
+
+def layer_tensors(network: Network) -> list[list[Floats]]:
+    """Return each layer's tensors, as a `Change` gets them."""
+    tensors: list[list[Floats]] = [[] for _ in network.layers]
+
+    def record(layer: int, tensor: Floats) -> Floats:
+        tensors[layer].append(tensor)
+        return tensor
+
+    change_parameters(network, record, chosen_layers(network, None), network.name)
+    return tensors
+
+
+def all_parameters(network: Network) -> Floats:
+    """Return the layers' weights and biases as one vector."""
+    return np.concatenate([tensor.ravel() for layer in layer_tensors(network) for tensor in layer])
 
 
 def _changed_stage(stage: Stage, layer: int, change: Change) -> Stage:

@@ -1,0 +1,95 @@
+"""Removing the weights or the neurons of least magnitude."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from reludiff.arrays import Floats, Indices
+from reludiff.errors import InputError
+from reludiff.network import Dense, Network, Stage, Term
+from reludiff.transforms.parameters import change_parameters, chosen_layers
+
+
+def prune(
+    network: Network, fraction: float, neurons: bool = False, layers: Sequence[int] | None = None
+) -> Network:
+    """Return a copy without the smallest weights of each layer, or without its weakest neurons.
+
+    Weights are set to zero, so the shape stays, and so does an ONNX graph. Biases are left alone.
+
+    Args:
+        fraction: The share to remove from each layer, from 0 to 1, rounded to the nearest count.
+        neurons: Cut out whole neurons of the hidden dense layers, so that the copy is narrower.
+            A neuron's strength is the norm of its incoming weights and bias times the norm of its
+            outgoing weights. Each layer keeps at least one.
+        layers: The affine layers to prune, counted from 0. By default, all that can be.
+    """
+    if not 0 <= fraction <= 1:
+        raise InputError(f"the fraction to prune must lie between 0 and 1, not {fraction}")
+    chosen = chosen_layers(network, layers)
+    name = f"{network.name} (pruned)"
+    if not neurons:
+        return change_parameters(network, lambda _, t: _zero_smallest(t, fraction), chosen, name)
+    fixed = {layer for layer in chosen if not _can_narrow(network, network.layers[layer])}
+    if fixed == chosen or (fixed and layers is not None):
+        raise InputError(
+            f"{network.name}: cannot cut neurons out of layer {min(fixed)}: that takes a hidden "
+            "dense layer that only dense layers read; prune its weights instead"
+        )
+    stages = list(network.stages)
+    for position in (network.layers[layer] for layer in chosen - fixed):
+        weakest_first = np.argsort(_strengths(network, position), kind="stable")
+        cut = min(round(fraction * len(weakest_first)), len(weakest_first) - 1)
+        stages = _keep_neurons(stages, position, np.sort(weakest_first[cut:]))
+    return replace(network, stages=tuple(stages), name=name, model=None)
+
+
+def _zero_smallest(tensor: Floats, fraction: float) -> Floats:
+    if tensor.ndim == 1:
+        return tensor
+    smallest = np.argsort(np.abs(tensor), axis=None, kind="stable")[: round(fraction * tensor.size)]
+    pruned = tensor.copy()
+    pruned.flat[smallest] = 0
+    return pruned
+
+
+def _readers(network: Network, position: int) -> list[Term]:
+    return [term for stage in network.stages for term in stage.terms if term.source == position + 1]
+
+
+def _can_narrow(network: Network, position: int) -> bool:
+    stage, readers = network.stages[position], _readers(network, position)
+    settings = vars(stage.activation).values() if stage.activation else ()
+    return (
+        bool(readers)
+        and all(isinstance(term.map, Dense) for term in (*stage.terms, *readers))
+        and all(np.size(setting) == 1 for setting in settings)
+    )
+
+
+def _strengths(network: Network, position: int) -> Floats:
+    """The product is the same however a ReLU neuron's scale is shared between its two sides."""
+    stage = network.stages[position]
+    incoming = np.hstack([stage.bias[:, None], *(term.map.weights for term in stage.terms)])
+    outgoing = np.vstack([term.map.weights for term in _readers(network, position)])
+    return np.linalg.norm(incoming, axis=1) * np.linalg.norm(outgoing, axis=0)
+
+
+def _keep_neurons(stages: list[Stage], position: int, kept: Indices) -> list[Stage]:
+    def reading_kept(term: Term) -> Term:
+        if term.source != position + 1:
+            return term
+        return Term(term.source, Dense(term.map.weights[:, kept]))
+
+    stage = stages[position]
+    narrowed = [replace(other, terms=tuple(map(reading_kept, other.terms))) for other in stages]
+    narrowed[position] = replace(
+        stage,
+        terms=tuple(Term(source, Dense(linear.weights[kept])) for source, linear in stage.terms),
+        bias=stage.bias[kept],
+        bias_magnitude=None if stage.bias_magnitude is None else stage.bias_magnitude[kept],
+    )
+    return narrowed

@@ -1,0 +1,130 @@
+"""One network that computes the difference of two, B - A. No form of it rounds anything."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from reludiff.arrays import Floats
+from reludiff.errors import InputError
+from reludiff.network import Dense, Header, Network, Relu, Stage, Stencil, Term
+from reludiff.transforms.units import headers_differ
+
+
+class _Layer(NamedTuple):
+    weights: Floats
+    bias: Floats
+
+
+def subtract(a: Network, b: Network, artifact: bool = False) -> Network:
+    """Return a network that computes B(x) - A(x), exactly over the reals.
+
+    Two chains of dense ReLU layers give one such chain, which any tool reads, even if they differ
+    in width or depth. Other networks are laid side by side, and a last stage subtracts them.
+
+    Args:
+        artifact: Use the layout of ReluDiff's artifact, for dense chains: both output layers stay
+            as they are, and one more affine layer subtracts them. The sign is still B - A.
+    """
+    if (a.input_size, a.output_size) != (b.input_size, b.output_size):
+        raise InputError(
+            f"{a.name} maps {a.input_size} inputs to {a.output_size} outputs, "
+            f"but {b.name} maps {b.input_size} to {b.output_size}"
+        )
+    if _is_chain(a) and _is_chain(b):
+        stages = _subtract_chains(a, b, artifact)
+    elif artifact:
+        raise InputError("the artifact's form takes two chains of dense ReLU layers")
+    else:
+        stages = _subtract_graphs(a, b)
+    shape = a.input_shape or b.input_shape
+    return Network(a.input_size, stages, f"{b.name} - {a.name}", shape, _shared_header(a, b))
+
+
+def _shared_header(a: Network, b: Network) -> Header | None:
+    """The output's mean cancels in the difference, and the rest stays."""
+    if a.header is None or b.header is None:
+        return None
+    if headers_differ(a, b):
+        raise InputError(
+            f"{a.name} and {b.name} normalise their inputs or outputs differently, "
+            "so subtract them in raw units (--units raw)"
+        )
+    return a.header._replace(output_mean=0.0)
+
+
+def _subtract_graphs(a: Network, b: Network) -> tuple[Stage, ...]:
+    shift, size = len(a.stages), a.output_size
+    shifted = [
+        replace(stage, terms=tuple(Term(k and k + shift, linear) for k, linear in stage.terms))
+        for stage in b.stages
+    ]
+    terms = (
+        Term(shift, Stencil.identity(size, -1.0)),
+        Term(shift + len(b.stages), Stencil.identity(size)),
+    )
+    return (*a.stages, *shifted, Stage(terms, np.zeros(size), name="difference", is_layer=False))
+
+
+def _is_chain(network: Network) -> bool:
+    *hidden, last = network.stages
+    return (
+        last.activation is None
+        and all(isinstance(stage.activation, Relu) for stage in hidden)
+        and all(
+            [(term.source, type(term.map)) for term in stage.terms] == [(k, Dense)]
+            and not stage.tolerance
+            for k, stage in enumerate(network.stages)
+        )
+    )
+
+
+def _subtract_chains(a: Network, b: Network, artifact: bool) -> tuple[Stage, ...]:
+    depth = max(2, len(a.stages), len(b.stages))
+    pairs = list(zip(_layers(a, depth), _layers(b, depth), strict=True))
+    layers = [_side_by_side(*pair, share_input=k == 0) for k, pair in enumerate(pairs)]
+    if artifact:
+        identity = np.eye(a.output_size)
+        layers.append(_Layer(np.hstack([0 - identity, identity]), np.zeros(a.output_size)))
+    else:
+        layers[-2:] = _merged_ending(layers[-2], *pairs[-1])
+    return tuple(
+        Stage((Term(k, Dense(weights)),), bias, Relu() if k + 1 < depth else None)
+        for k, (weights, bias) in enumerate(layers)
+    )
+
+
+def _layers(network: Network, depth: int) -> list[_Layer]:
+    """Deepen a chain with layers that change nothing: relu(x) - relu(-x) = x, and relu(h) = h."""
+    *hidden, last = (_Layer(stage.terms[0].map.weights, stage.bias) for stage in network.stages)
+    if not hidden:
+        identity = np.eye(network.output_size)
+        hidden = [_Layer(np.vstack([last.weights, -last.weights]), np.r_[last.bias, -last.bias])]
+        last = _Layer(np.hstack([identity, 0 - identity]), np.zeros(network.output_size))
+    width = len(hidden[-1].bias)
+    copies = [_Layer(np.eye(width), np.zeros(width)) for _ in range(depth - 1 - len(hidden))]
+    return [*hidden, *copies, last]
+
+
+def _side_by_side(a: _Layer, b: _Layer, share_input: bool) -> _Layer:
+    before, after = (0, 0) if share_input else (a.weights.shape[1], b.weights.shape[1])
+    rows = np.pad(a.weights, ((0, 0), (0, after))), np.pad(b.weights, ((0, 0), (before, 0)))
+    return _Layer(np.vstack(rows), np.r_[a.bias, b.bias])
+
+
+def _merged_ending(hidden: _Layer, a: _Layer, b: _Layer) -> list[_Layer]:
+    """Subtract within the output layer.
+
+    Where the biases' difference is no float32, A's bias hangs on a new neuron that is always 1.
+    """
+    weights = np.hstack([-a.weights, b.weights])
+    with np.errstate(over="ignore"):
+        bias = (b.bias - a.bias).astype(np.float32).astype(np.float64)
+    # If the subtraction rounded, undoing it from the side of the larger operand is exact and
+    # shows the loss (Dekker's Fast2Sum).
+    if np.array_equal(bias + a.bias, b.bias) and np.array_equal(b.bias - bias, a.bias):
+        return [hidden, _Layer(weights, bias)]
+    with_one = _Layer(np.pad(hidden.weights, ((0, 1), (0, 0))), np.r_[hidden.bias, 1.0])
+    return [with_one, _Layer(np.column_stack([weights, -a.bias]), b.bias)]
