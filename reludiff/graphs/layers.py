@@ -1,0 +1,62 @@
+"""The layers of a graph: each a node with weights, and what follows it up to its activation."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import onnx
+
+from reludiff.graphs.graph import Graph, label
+
+RECURRENT = frozenset({"LSTM", "GRU", "RNN"})
+ACTIVATIONS = frozenset(
+    {"Relu", "LeakyRelu", "PRelu", "Clip", "Sigmoid", "Tanh", "Softplus", "Softsign", "Elu", "Selu"}
+    | {"Celu", "Gelu", "HardSigmoid", "HardSwish", "Mish", "Softmax", "LogSoftmax"}
+)
+_WEIGHTED = RECURRENT | {"Gemm", "MatMul", "Conv", "ConvTranspose", "MatMulInteger", "ConvInteger"}
+_BEFORE_ACTIVATION = frozenset(
+    {"Add", "Sub", "Mul", "Div", "BatchNormalization", "Cast", "Identity", "Dropout"}
+    | {"QuantizeLinear", "DequantizeLinear"}
+)
+
+
+class GraphLayer(NamedTuple):
+    """A chain of nodes, of which the first holds the weights, and the tensor that it gives."""
+
+    nodes: tuple[onnx.NodeProto, ...]
+    output: str
+
+    @property
+    def name(self) -> str:
+        return label(self.nodes[0])
+
+
+def layers_of(graph: Graph) -> list[GraphLayer]:
+    """Return the dense, convolutional and recurrent layers, in the graph's order."""
+    layers: list[GraphLayer] = []
+    taken: set[str] = set()
+    for node in reversed(graph.steps):  # where two branches join, the later one takes the join
+        if node.op_type in _WEIGHTED and not graph.variables.issuperset(node.input[:2]):
+            chain = _chain_from(graph, node, taken)
+            taken.update(name for link in chain for name in link.output)
+            layers.append(GraphLayer(tuple(chain), _result(graph, chain[-1])))
+    return layers[::-1]
+
+
+def _chain_from(graph: Graph, node: onnx.NodeProto, taken: set[str]) -> list[onnx.NodeProto]:
+    chain = [node]
+    while chain[-1].op_type not in ACTIVATIONS:
+        tensor = _result(graph, chain[-1])
+        readers = graph.consumers[tensor]
+        if len(readers) != 1 or tensor in graph.outputs or readers[0].output[0] in taken:
+            break
+        if readers[0].op_type not in ACTIVATIONS | _BEFORE_ACTIVATION:
+            break
+        chain.append(readers[0])
+    return chain[:-1] if chain[-1].op_type == "QuantizeLinear" else chain
+
+
+def _result(graph: Graph, node: onnx.NodeProto) -> str:
+    """Return a node's first output that is used: an LSTM may be there for its last state alone."""
+    named = [str(name) for name in node.output if name]
+    return next((n for n in named if graph.consumers[n] or n in graph.outputs), named[0])

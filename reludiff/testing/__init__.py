@@ -1,0 +1,1 @@
+"""Differential testing: compare models and runtimes on samples, then verify what stands out."""

@@ -1,0 +1,68 @@
+"""Ways to run an ONNX model, behind one interface."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import math
+from collections.abc import Iterator, Sequence
+
+from reludiff.errors import InputError, require
+from reludiff.testing.runtimes.adapters import ADAPTERS
+from reludiff.testing.runtimes.base import Runtime, RuntimeFailure
+from reludiff.testing.runtimes.builtin import Builtin
+from reludiff.testing.runtimes.isolated import Isolated
+
+__all__ = [
+    "NAMES",
+    "PATIENCE",
+    "Builtin",
+    "Runtime",
+    "RuntimeFailure",
+    "installed",
+    "open_runtime",
+    "opened",
+]
+
+NAMES = (Builtin.name, *ADAPTERS)
+PATIENCE = 30.0
+
+
+def installed() -> list[str]:
+    """Return the external runtimes that can be used here; onnx's reference is always one."""
+    return [name for name, entry in ADAPTERS.items() if importlib.util.find_spec(entry.package)]
+
+
+def open_runtime(name: str | None = None, patience: float = PATIENCE) -> Runtime:
+    """Return a runtime, to be used in a `with` block.
+
+    Args:
+        name: One of `NAMES`, or the user's own adapter as "module:function" or "file.py:function".
+            None picks one that runs any graph: onnxruntime if it is installed, else the reference.
+        patience: Seconds that loading a model, or running one sample, may take before it is a hang.
+    """
+    if not 0 < patience < math.inf:
+        raise InputError(f"a runtime's time limit must be a positive number, not {patience}")
+    name = name or next(n for n in ("onnxruntime", "reference") if n in installed())
+    if name == Builtin.name:
+        return Builtin()
+    if name in ADAPTERS and name not in installed():
+        require(ADAPTERS[name].package, "runtimes")
+    if name not in ADAPTERS and ":" not in name:
+        raise InputError(
+            f"there is no runtime {name!r}: choose from {', '.join(NAMES)}, "
+            "or name your own as FILE.py:FUNCTION"
+        )
+    return Isolated(name, patience)
+
+
+@contextlib.contextmanager
+def opened(
+    runtimes: Sequence[str | Runtime], patience: float = PATIENCE
+) -> Iterator[list[Runtime]]:
+    """Open the runtimes that are given by name, and close those, and only those, afterwards."""
+    with contextlib.ExitStack() as stack:
+        yield [
+            r if isinstance(r, Runtime) else stack.enter_context(open_runtime(r, patience))
+            for r in runtimes
+        ]

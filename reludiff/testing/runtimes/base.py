@@ -1,0 +1,56 @@
+"""What every runtime offers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, Self
+
+from reludiff.arrays import Floats
+from reludiff.graphs import Graph, Tensors, feeds_for, flat
+
+if TYPE_CHECKING:
+    import onnx
+    from numpy.typing import ArrayLike
+
+
+class RuntimeFailure(Exception):
+    """A runtime gave no answer: it refused the model with an error, crashed or hung."""
+
+    def __init__(self, runtime: str, kind: Literal["error", "crash", "hang"], detail: str) -> None:
+        super().__init__(f"{runtime} {detail}")
+        self.runtime = runtime
+        self.kind = kind
+        self.detail = detail
+
+
+class Runtime(ABC):
+    """Runs ONNX models, one sample at a time. It stays usable after a RuntimeFailure."""
+
+    name: str
+
+    @abstractmethod
+    def run(self, model: onnx.ModelProto, feeds: Tensors) -> list[Floats]:
+        """Return each output of the untouched model as (n, *shape). Spare feeds are ignored."""
+
+    def close(self) -> None:  # noqa: B027
+        """Give back whatever the runtime holds."""
+
+    def outputs(self, model: onnx.ModelProto, samples: ArrayLike) -> Floats:
+        """Map (n, ...) samples to (n, outputs), flat and in float64."""
+        return flat(self.run(model, feeds_for(model, samples)))
+
+    def tensors(self, model: onnx.ModelProto, samples: ArrayLike, names: Sequence[str]) -> Tensors:
+        """Return any of the graph's tensors, each as (n, *shape).
+
+        A runtime cannot fuse away a tensor that is asked for, so this may hide a fault.
+        """
+        unique = list(dict.fromkeys(names))
+        values = self.run(Graph(model).extract(unique), feeds_for(model, samples))
+        return dict(zip(unique, values, strict=True))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()

@@ -1,0 +1,66 @@
+"""The twelve mutation operators of LEMON (Wang et al., 2020), on ONNX models."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from reludiff.errors import InputError
+from reludiff.transforms.mutate import structure, weights
+from reludiff.transforms.mutate.editor import Editor, NoPlace
+
+if TYPE_CHECKING:
+    import onnx
+
+__all__ = ["OPERATORS", "WEIGHT_OPERATORS", "Mutant", "mutate"]
+
+# An operator edits the graph and returns what it did, in words.
+OPERATORS: dict[str, Callable[[Editor], str]] = {
+    "GF": weights.add_noise,
+    "WS": weights.shuffle,
+    "NEB": weights.block,
+    "NAI": weights.negate,
+    "NS": weights.switch,
+    "ARem": structure.remove_activation,
+    "ARep": structure.replace_activation,
+    "LR": structure.remove_layer,
+    "LC": structure.copy_layer,
+    "LA": structure.add_layer,
+    "MLA": structure.add_layers,
+    "LS": structure.switch_layers,
+}
+WEIGHT_OPERATORS = ("GF", "WS", "NEB", "NAI", "NS")
+
+
+class Mutant(NamedTuple):
+    model: onnx.ModelProto
+    operator: str
+    description: str
+
+
+def mutate(
+    model: onnx.ModelProto,
+    operator: str,
+    rng: np.random.Generator,
+    *,
+    fraction: float = 0.3,
+    noise: float = 0.1,
+) -> Mutant | None:
+    """Return a mutated copy with the same inputs and outputs, or None if the operator has no place.
+
+    Args:
+        fraction: The share of a layer that GF, WS, NEB and NAI change: rounded down, at least one.
+        noise: GF's standard deviation, as a share of that of the layer's weights.
+    """
+    if operator not in OPERATORS:
+        raise InputError(f"there is no operator {operator!r}: choose from {', '.join(OPERATORS)}")
+    if not (0 < fraction <= 1 and 0 < noise < np.inf):
+        raise InputError("a mutation needs a fraction above 0 and at most 1, and a positive noise")
+    editor = Editor(model, rng, fraction, noise)
+    try:
+        description = OPERATORS[operator](editor)
+    except NoPlace:
+        return None
+    return Mutant(editor.finished(), operator, description)
