@@ -18,7 +18,8 @@ class Noise(NamedTuple):
         abs(e) <= of_terms * m + of_sum * abs(s) + absolute
 
     Where m >= terms_limit or abs(s) >= sum_limit the stage may overflow, and nothing is known.
-    The two arrays have one entry per neuron.
+    The two arrays have one entry per neuron, and `bias_magnitude` is at least abs(bias), so that
+    abs(s) <= m.
     """
 
     of_terms: float

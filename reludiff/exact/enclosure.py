@@ -1,0 +1,126 @@
+"""Evaluate a network at one input in float64, with a running bound on the error."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from reludiff.arrays import Floats
+from reludiff.lowering.noise import FLOOR, SLACK, absolute_map, dot_error, padded
+from reludiff.network import (
+    Activation,
+    Clip,
+    Dense,
+    LeakyRelu,
+    LogSoftmax,
+    MaxPool,
+    Network,
+    Quantize,
+    Relu,
+    Round,
+    Softmax,
+    Stage,
+)
+
+# Assumed of NumPy's float64 exp, log and tanh, and of short formulas in them: the relative error.
+LIBRARY_ERROR = 2.0**-44
+
+
+class Enclosure(NamedTuple):
+    """lower <= the true values <= upper, as arrays of floats or of Fractions."""
+
+    lower: Floats
+    upper: Floats
+
+
+def enclose(network: Network, x: Floats) -> Enclosure:
+    """Enclose the outputs over the reals. After an overflow some ends are not finite."""
+    values = [(x, np.zeros(len(x)))]
+    for stage in network.stages:
+        centre, radius = _sums(stage, values)
+        if isinstance(stage.activation, Relu):
+            centre = np.maximum(centre, 0.0)
+        elif stage.activation:
+            lower, upper = activate(stage.activation, _ends(centre, radius))
+            centre, radius = lower, padded(upper - lower)
+        values.append((centre, radius))
+    return _ends(*values[-1])
+
+
+def activate(activation: Activation, sums: Enclosure) -> Enclosure:
+    """Enclose an activation's results, in floats."""
+    lower, upper = sums
+    if isinstance(activation, Softmax | LogSoftmax):
+        return _normalised(activation, sums)
+    if isinstance(activation, Quantize):
+        lower, upper = _widened(lower, upper, SLACK)  # by more than the division can err
+    low, high = activation(np.stack([lower, upper]))
+    if isinstance(activation, Relu | Clip | MaxPool | Round):  # monotone, and exact in float64
+        return Enclosure(low, high)
+    if isinstance(activation, LeakyRelu):
+        low, high = with_kink(sums, low, high)
+    return _widened(low, high, LIBRARY_ERROR)
+
+
+def with_kink(sums: Enclosure, at_lower: Floats, at_upper: Floats) -> Enclosure:
+    """Enclose a function that is linear on each side of (0, 0), from its values at the ends."""
+    inside = np.where((sums.lower < 0) & (sums.upper > 0), 0, at_lower)
+    candidates = np.stack([at_lower, at_upper, inside])
+    return Enclosure(candidates.min(axis=0), candidates.max(axis=0))
+
+
+def bias_magnitude(stage: Stage) -> Floats:
+    if stage.bias_magnitude is None:
+        return np.abs(stage.bias)
+    return np.maximum(np.abs(stage.bias), stage.bias_magnitude)
+
+
+def _sums(stage: Stage, values: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
+    """Return the centre and radius of the stage's sums.
+
+    With rounding and the weights' tolerance together a share g of each term, the radius is
+    abs(W) @ (radius + g * (abs(centre) + radius)) + g * bias_magnitude. Taking 2 * g for g covers
+    the rounding of that formula itself, and FLOOR covers underflow.
+    """
+    length = 0
+    for term in stage.terms:
+        length += term.map.fan_in + 1
+    share = 2 * (dot_error(length) + stage.tolerance)
+    total, spread = stage.bias, share * bias_magnitude(stage) + FLOOR
+    for source, linear in stage.terms:
+        centre, radius = values[source]
+        reach = np.abs(centre)
+        reach += radius
+        reach *= share
+        reach += radius
+        if isinstance(linear, Dense):
+            total = total + linear.weights.dot(centre)
+            spread += np.abs(linear.weights).dot(reach)
+        else:
+            total = total + linear(centre[None])[0]
+            spread += absolute_map(linear, reach[None])[0]
+    return total, spread
+
+
+def _normalised(activation: Softmax | LogSoftmax, sums: Enclosure) -> Enclosure:
+    """LogSoftmax moves by at most the widest range in the group, each way, from the lower ends."""
+    groups = activation.groups
+    centre = LogSoftmax(groups)(sums.lower[None])[0]
+    radius = np.empty(len(centre))
+    radius[groups] = (sums.upper - sums.lower)[groups].max(axis=1, keepdims=True)
+    radius += LIBRARY_ERROR * (groups.shape[1] + np.abs(centre))
+    logarithms = _ends(centre, padded(radius))
+    if isinstance(activation, LogSoftmax):
+        return logarithms
+    return _widened(np.exp(logarithms.lower), np.exp(logarithms.upper), LIBRARY_ERROR)
+
+
+def _ends(centre: Floats, radius: Floats) -> Enclosure:
+    return Enclosure(np.nextafter(centre - radius, -np.inf), np.nextafter(centre + radius, np.inf))
+
+
+def _widened(lower: Floats, upper: Floats, share: float) -> Enclosure:
+    return Enclosure(
+        lower - (share * np.abs(lower) + FLOOR), upper + (share * np.abs(upper) + FLOOR)
+    )

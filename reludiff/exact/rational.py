@@ -1,0 +1,116 @@
+"""Evaluate a network at one input in rational arithmetic, for when float64 cannot decide.
+
+The enclosure is a single point unless the network has a smooth activation or inexact weights.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from reludiff.arrays import Floats, round_down, round_up
+from reludiff.exact.enclosure import Enclosure, activate, bias_magnitude, with_kink
+from reludiff.network import (
+    Activation,
+    Clip,
+    Dense,
+    LeakyRelu,
+    LinearMap,
+    MaxPool,
+    Network,
+    Quantize,
+    Relu,
+    Round,
+    Stage,
+)
+
+MOST_PRODUCTS = 5_000_000
+
+
+def enclose_exactly(network: Network, x: Floats) -> Enclosure | None:
+    """Enclose the outputs in Fractions. None if the network is too large, or a rounding overflows."""
+    maps = [term.map for stage in network.stages for term in stage.terms]
+    if sum(linear.output_size * linear.fan_in for linear in maps) > MOST_PRODUCTS:
+        return None
+    values = [Enclosure(_fractions(x), _fractions(x))]
+    try:
+        for stage in network.stages:
+            sums = _sums(stage, values)
+            values.append(_activate(stage.activation, sums) if stage.activation else sums)
+    except OverflowError:
+        return None
+    return values[-1]
+
+
+def _sums(stage: Stage, values: list[Enclosure]) -> Enclosure:
+    tolerance = Fraction(stage.tolerance)
+    total, spread = _fractions(stage.bias), tolerance * _fractions(bias_magnitude(stage))
+    for source, linear in stage.terms:
+        lower, upper = values[source]
+        centre, radius = (lower + upper) / 2, (upper - lower) / 2
+        total = total + _product(linear, linear.weights, centre)
+        if tolerance or radius.any():
+            reach = radius + tolerance * (np.abs(centre) + radius)
+            spread = spread + _product(linear, np.abs(linear.weights), reach)
+    return Enclosure(total - spread, total + spread)
+
+
+def _product(linear: LinearMap, weights: Floats, x: Floats) -> Floats:
+    """Apply the map with these weights, in integers over one denominator."""
+    denominator = math.lcm(*(value.denominator for value in x))
+    numerators = np.array([*(int(value * denominator) for value in x), 0], object)
+    mantissas, exponents = np.frexp(weights)
+    lowest = int(exponents.min(initial=0))
+    integers = np.ldexp(mantissas, 53).astype(np.int64).astype(object)
+    integers <<= (exponents - lowest).astype(object)
+    if isinstance(linear, Dense):
+        sums = integers.dot(numerators[:-1])
+    else:
+        sums = (integers[linear.kernel_of] * numerators[linear.taps][linear.taps_of]).sum(axis=1)
+    return sums * Fraction(1, denominator << (53 - lowest))
+
+
+def _activate(activation: Activation, sums: Enclosure) -> Enclosure:
+    if isinstance(activation, Relu | Clip | MaxPool | Round | Quantize):
+        return Enclosure(*(_fractions(_monotone(activation, end)) for end in sums))
+    if isinstance(activation, LeakyRelu):
+        slopes = _fractions(activation.slopes)
+        ends = with_kink(sums, *(np.where(end > 0, end, end * slopes) for end in sums))
+    else:
+        floats = _each(round_down, sums.lower), _each(round_up, sums.upper)
+        ends = activate(activation, Enclosure(floats[0].astype(float), floats[1].astype(float)))
+        if not np.isfinite(ends).all():
+            raise OverflowError
+    return Enclosure(_fractions(ends.lower), _fractions(ends.upper))
+
+
+def _monotone(activation: Relu | Clip | MaxPool | Round | Quantize, z: Floats) -> Floats:
+    """Python compares a Fraction with a float exactly, so selecting needs no code of its own."""
+    if isinstance(activation, Round):
+        return _each(lambda value: _rounded(value, activation), z)
+    if isinstance(activation, Quantize):
+        scale = _fractions(activation.scale)
+        steps = Clip(activation.lowest, activation.highest)(_each(round, z / scale))
+        return _fractions(steps) * scale
+    return activation(z[None])[0]
+
+
+def _rounded(value: Fraction, rounding: Round) -> Fraction:
+    exponent = math.frexp(max(round_down(abs(value)), rounding.smallest_normal))[1]
+    spacing = Fraction(math.ldexp(rounding.unit_roundoff, exponent))
+    rounded = round(value / spacing) * spacing
+    if abs(rounded) > rounding.largest:
+        raise OverflowError
+    return rounded
+
+
+def _fractions(values: Floats) -> Floats:
+    return _each(Fraction, values)
+
+
+def _each(function: Callable[[Any], Any], values: Floats) -> Floats:
+    return np.array([function(value) for value in values.ravel().tolist()], object)

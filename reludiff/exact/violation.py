@@ -1,0 +1,184 @@
+"""Decide whether two networks certainly violate a question at one input."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from reludiff.arrays import Floats
+from reludiff.exact.enclosure import LIBRARY_ERROR, Enclosure, enclose
+from reludiff.network import Arithmetic, Network
+from reludiff.question import Avoids, Constraint, Question, SameClass, Within
+
+if TYPE_CHECKING:
+    from fractions import Fraction
+
+_VAGUE = 2.0**-16  # an enclosure wider than this share of the outputs is worth making exact
+
+
+class _Ends(NamedTuple):
+    """An enclosure as lists. With its ends swapped, "certainly" turns into "possibly"."""
+
+    lower: list[Any]
+    upper: list[Any]
+
+    def swapped(self) -> _Ends:
+        return _Ends(self.upper, self.lower)
+
+    def negated(self) -> _Ends:
+        return _Ends([-end for end in self.upper], [-end for end in self.lower])
+
+
+def violating_outputs(
+    a: Network,
+    b: Network,
+    x: Floats,
+    question: Question,
+    outputs: Sequence[int],
+    arithmetic: Arithmetic,
+    box_index: int = 0,
+) -> tuple[Floats, Floats] | None:
+    """Return both networks' outputs at x if they certainly violate the question, else None.
+
+    `outputs` are the ones compared, or the classes that compete. `box_index` says which box of the
+    region holds x. In float32 the outputs are those of one execution, and must be finite.
+    """
+    if not np.isfinite(x).all():
+        return None
+    with np.errstate(all="ignore"):
+        pair = _in_floats(a, b, x, arithmetic)
+        if pair:
+            ends_a, ends_b = (_Ends(lower.tolist(), upper.tolist()) for lower, upper in pair)
+            if _violates(question, ends_a, ends_b, outputs, box_index):
+                return _middle(pair[0]), _middle(pair[1])
+            if not _violates(question, ends_a.swapped(), ends_b.swapped(), outputs, box_index):
+                return None
+        pair = _in_fractions(a, b, x) if arithmetic == "real" else None
+        if pair:
+            ends_a, ends_b = (_Ends(lower.tolist(), upper.tolist()) for lower, upper in pair)
+            if _violates(question, ends_a, ends_b, outputs, box_index):
+                return _middle(pair[0]), _middle(pair[1])
+    return None
+
+
+def difference_reached(
+    a: Network, b: Network, x: Floats, outputs: Sequence[int], arithmetic: Arithmetic
+) -> Floats:
+    """Return abs(B - A) at x for each of the outputs, rounded down; zero where it is not known."""
+    x = np.asarray(x, np.float64).ravel()
+    with np.errstate(all="ignore"):
+        pair = _in_floats(a, b, x, arithmetic)
+        if (
+            arithmetic == "real"
+            and (not pair or any(map(_is_vague, pair)))
+            and np.isfinite(x).all()
+        ):
+            pair = _in_fractions(a, b, x) or pair
+        if not pair:
+            return np.zeros(len(outputs))
+        (lower_a, upper_a), (lower_b, upper_b) = pair
+        apart = _floats(np.maximum(lower_b - upper_a, lower_a - upper_b)[list(outputs)])
+        return np.maximum(np.nextafter(apart, -np.inf), 0.0)
+
+
+def _in_floats(
+    a: Network, b: Network, x: Floats, arithmetic: Arithmetic
+) -> tuple[Enclosure, Enclosure] | None:
+    if arithmetic == "real":
+        pair = enclose(a, x), enclose(b, x)
+    else:
+        y_a, y_b = (network(x, arithmetic).astype(np.float64) for network in (a, b))
+        pair = Enclosure(y_a, y_a), Enclosure(y_b, y_b)
+    return pair if np.isfinite(np.concatenate([*pair[0], *pair[1]])).all() else None
+
+
+def _in_fractions(a: Network, b: Network, x: Floats) -> tuple[Enclosure, Enclosure] | None:
+    from reludiff.exact.rational import enclose_exactly
+
+    first = enclose_exactly(a, x)
+    second = first and enclose_exactly(b, x)
+    return (first, second) if first and second else None
+
+
+def _is_vague(enclosure: Enclosure) -> bool:
+    lower, upper = enclosure
+    return bool((upper - lower).max() > _VAGUE * np.abs(upper).max())
+
+
+def _middle(enclosure: Enclosure) -> Floats:
+    return _floats(enclosure.lower / 2 + enclosure.upper / 2)
+
+
+def _floats(values: Floats) -> Floats:
+    """Round to the nearest finite float64."""
+    if values.dtype != object:
+        return values
+    largest = float(np.finfo(np.float64).max)
+    return np.array([float(min(max(value, -largest), largest)) for value in values])
+
+
+def _violates(question: Question, a: _Ends, b: _Ends, outputs: Sequence[int], box: int) -> bool:
+    match question:
+        case Within(epsilon):
+            return any(
+                _exceeds(b.lower[i], a.upper[i], epsilon)
+                or _exceeds(a.lower[i], b.upper[i], epsilon)
+                for i in outputs
+            )
+        case SameClass(confidence, argmin):
+            if argmin:
+                a, b = a.negated(), b.negated()
+            return any(_class_changes(a, b, i, outputs, confidence) for i in outputs)
+        case Avoids(cases):
+            return any(
+                all(_holds(constraint, a, b) for constraint in case.constraints)
+                for case in cases
+                if case.boxes is None or box in case.boxes
+            )
+    return False
+
+
+def _exceeds(high: Any, low: Any, epsilon: float) -> bool:
+    """Whether high - low >= epsilon. Rounding is monotone, so only a tie needs exact arithmetic."""
+    difference = high - low
+    if difference == epsilon:
+        return _exact(high) - _exact(low) >= epsilon
+    return bool(difference > epsilon)
+
+
+def _class_changes(
+    a: _Ends, b: _Ends, best: int, classes: Sequence[int], confidence: float | None
+) -> bool:
+    if not all(a.lower[best] >= a.upper[j] for j in classes if j != best):
+        return False
+    rivals = [j for j in classes if j != best]
+    if not any(b.lower[j] >= b.upper[best] for j in rivals):
+        return False
+    if confidence is None:
+        return True
+    odds = sum(_exp_at_most(_exact(a.upper[j]) - _exact(a.lower[best])) for j in rivals)
+    return (1 + odds) * _exact(confidence) <= 1
+
+
+def _exp_at_most(gap: Fraction) -> Fraction:
+    """Bound exp(gap) from above, for gap <= 0. A tie gives exactly 1."""
+    exponent = float(max(gap, -700))
+    return _exact(min(1.0, math.exp(exponent) * (1 + LIBRARY_ERROR * (1 - exponent))))
+
+
+def _holds(constraint: Constraint, a: _Ends, b: _Ends) -> bool:
+    least = sum(
+        factor * _exact(ends.lower[i] if factor > 0 else ends.upper[i])
+        for ends, terms in ((a, constraint.a), (b, constraint.b))
+        for i, factor in terms
+    )
+    return least > constraint.threshold if constraint.strict else least >= constraint.threshold
+
+
+def _exact(value: Any) -> Fraction:
+    from fractions import Fraction
+
+    return Fraction(value)

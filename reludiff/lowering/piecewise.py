@@ -1,0 +1,76 @@
+"""LeakyRelu, Clip and Quantize, written with ReLUs.
+
+Each function takes the sums as a linear stage not yet added, and returns the result's value.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from reludiff.arrays import Floats
+from reludiff.lowering import float32
+from reludiff.lowering.builder import Builder
+from reludiff.lowering.form import PlainStage
+from reludiff.lowering.noise import disturbed, error, padded, shifted
+from reludiff.network import Quantize
+
+_ROUNDING = 2.0**-52  # bounds the relative error of a constant computed by one float64 operation
+_NEAR = 2.0**16  # shifting sums by more than this, and back, would drown them in rounding
+
+# A runtime finds the step in float32, by a division or by a reciprocal. A fused integer kernel
+# skips the rounding of its dequantised operands, rounds a product of scales, and may add up zero
+# points apart from the data. The first errors grow with the terms, the last with the integer range.
+_REQUANTISING_OF_TERMS = 8 * float32.UNIT
+_REQUANTISING_OF_RANGE = 32 * float32.UNIT
+
+
+def leaky_relu(builder: Builder, sums: PlainStage, slopes: Floats) -> int:
+    """slope * z + (1 - slope) * relu(z)."""
+    z = builder.add(sums)
+    positive = builder.add(builder.mix("relu", (z, 1.0)))
+    rest = 1 - slopes
+    result = builder.mix("linear", (z, slopes), (positive, rest))
+    if not ((1 - rest == slopes) & (rest + slopes == 1)).all():
+        result = disturbed(result, error(result.bias, of_terms=_ROUNDING))
+    return builder.add(result)
+
+
+def clip(builder: Builder, sums: PlainStage, lower: Floats, upper: Floats) -> int:
+    """r - relu(r - upper), where r = max(z, lower) = lower + relu(z - lower).
+
+    The first ReLU is the one that a plain ReLU in another network pairs with.
+    """
+    zeros = np.zeros(len(sums.bias))
+    lower, upper = lower + zeros, upper + zeros
+    if (np.abs(lower) <= _NEAR).all():
+        offset, raised = lower, builder.add(shifted(sums, -lower)._replace(kind="relu"))
+    else:
+        offset, raised = zeros, builder.add(sums)
+        if np.isfinite(lower).any():
+            shortfall = _excess(builder, raised, zeros, -1.0, lower)
+            raised = builder.add(builder.mix("linear", (raised, 1.0), (shortfall, 1.0)))
+    parts = [(raised, 1.0)]
+    if np.isfinite(upper).any():
+        parts.append((_excess(builder, raised, offset, 1.0, upper), -1.0))
+    elif not offset.any():
+        return raised
+    return builder.add(builder.mix("linear", *parts)._replace(bias=offset))
+
+
+def quantize(builder: Builder, sums: PlainStage, grid: Quantize) -> int:
+    """Move by at most half a step, then clip: rounding commutes with a clip to whole steps."""
+    steps = 0.5 + _REQUANTISING_OF_RANGE * (grid.highest - grid.lowest + 1)
+    moved = error(sums.bias, of_terms=_REQUANTISING_OF_TERMS, absolute=padded(steps * grid.scale))
+    lower, upper = grid.lowest * grid.scale, grid.highest * grid.scale
+    result = clip(builder, disturbed(sums, moved), lower, upper)
+    if not all(map(float32.is_float32, (grid.scale, grid.lowest, grid.highest))):
+        # Products of float32 values are exact. Others moved the ends, and so a clipped result.
+        builder.disturb(result, error(0 * sums.bias, of_sum=_ROUNDING))
+    return result
+
+
+def _excess(builder: Builder, value: int, offset: Floats, sign: float, end: Floats) -> int:
+    """Add relu(sign * (value + offset - end)), which is zero wherever the end is infinite."""
+    finite = np.isfinite(end)
+    stage = builder.mix("relu", (value, sign * finite))._replace(bias=sign * offset * finite)
+    return builder.add(shifted(stage, np.where(finite, -sign * end, 0.0)))
