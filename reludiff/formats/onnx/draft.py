@@ -1,0 +1,109 @@
+"""A graph that is being written."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from reludiff import files
+from reludiff.errors import InputError
+from reludiff.formats.onnx.tensors import Array, Shape
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+_OPSET = 13
+_IR_VERSIONS = {13: 7, 21: 10}
+
+
+class Draft:
+    """Nodes and initializers in one floating-point type, from "input" to "output".
+
+    Attributes:
+        is_exact: Whether that type has held every constant so far.
+        opset: The oldest that has all operators and types used so far.
+    """
+
+    def __init__(self, dtype: type, input_shape: Shape, output_size: int) -> None:
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.type_code = helper.np_dtype_to_tensor_dtype(self.dtype)
+        self.input_size = math.prod(input_shape)
+        self.is_exact = True
+        self.opset = _OPSET
+        self._graph = helper.make_graph(
+            [],
+            "network",
+            [helper.make_tensor_value_info("input", self.type_code, ["batch", *input_shape])],
+            [helper.make_tensor_value_info("output", self.type_code, ["batch", output_size])],
+        )
+        self._names = {"input", "output"}
+        self._stage = "input"
+
+    def begin(self, stage: str) -> None:
+        """Name the nodes that follow after a stage."""
+        self._stage = stage
+
+    def node(self, kind: str, *inputs: str, **attributes: Any) -> str:
+        """Add a node, and return its output's name. One with weights takes the stage's name."""
+        has_weights = kind in ("Gemm", "Conv", "MatMul")
+        name = self._fresh(self._stage if has_weights else f"{self._stage}.{kind}")
+        self._graph.node.append(helper.make_node(kind, inputs, [name], name, **attributes))
+        return name
+
+    def reals(self, values: ArrayLike, role: str = "constant") -> str:
+        """Add a constant in the graph's type."""
+        with np.errstate(all="ignore"):
+            converted = np.asarray(values).astype(self.dtype)
+        self.is_exact &= np.array_equal(converted, values)
+        return self.constant(converted, role)
+
+    def integers(self, values: ArrayLike) -> str:
+        """Add a shape or a table of indices."""
+        return self.constant(np.asarray(values, np.int64), "indices")
+
+    def constant(self, values: Array, role: str) -> str:
+        """Add a constant in its own type."""
+        name = self._fresh(f"{self._stage}.{role}")
+        self._graph.initializer.append(numpy_helper.from_array(values, name))
+        return name
+
+    def reshaped(self, x: str, *shape: int) -> str:
+        """Reshape all but the batch axis."""
+        return self.node("Reshape", x, self.integers([-1, *shape]))
+
+    def gathered(self, x: str, size: int, indices: Array) -> str:
+        """Return x[:, indices] for x of (batch, size), where an index of -1 reads zero."""
+        if np.array_equal(indices.ravel(), np.arange(size)):
+            return x if indices.ndim == 1 else self.reshaped(x, *indices.shape)
+        if indices.min() < 0:
+            x = self.node("Pad", x, self.integers([0, 0, 0, 1]))
+        return self.node("Gather", x, self.integers(np.where(indices < 0, size, indices)), axis=1)
+
+    def end_with(self, x: str) -> None:
+        """Make a tensor the graph's output."""
+        if not self._graph.node or self._graph.node[-1].output[0] != x:
+            self.node("Identity", x)
+        self._graph.node[-1].output[0] = "output"
+
+    def model(self) -> onnx.ModelProto:
+        """Return the finished model."""
+        if sum(len(tensor.raw_data) for tensor in self._graph.initializer) > files.MAX_FILE_BYTES:
+            raise InputError(f"it is larger than the limit of {files.MAX_FILE_BYTES:,} bytes")
+        return helper.make_model(
+            self._graph,
+            opset_imports=[helper.make_opsetid("", self.opset)],
+            ir_version=_IR_VERSIONS[self.opset],
+            producer_name="reludiff",
+        )
+
+    def _fresh(self, stem: str) -> str:
+        name, count = stem, 1
+        while name in self._names:
+            count += 1
+            name = f"{stem}_{count}"
+        self._names.add(name)
+        return name

@@ -1,0 +1,134 @@
+"""The parts of a graph that count: its opset, real inputs, compared outputs and live nodes."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Iterator, Sequence
+
+import onnx
+
+from reludiff.errors import InputError
+from reludiff.formats.onnx.tensors import DType, Shape, is_float, numpy_type
+
+OLDEST_OPSET = 6
+MAX_NODES = 100_000
+
+_STANDARD_DOMAINS = ("", "ai.onnx")
+_PASSING_ON = ("Identity", "ai.onnx.ml.ZipMap")
+_NAMING_A_CLASS = ("Identity", "Cast", "Reshape", "ai.onnx.ml.ArrayFeatureExtractor")
+
+
+def kind_of(node: onnx.NodeProto) -> str:
+    """Return a node's operator, with its domain unless that is the standard one."""
+    return (
+        f"{node.op_type}" if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
+    )
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    """Return the version of the standard operators that a model uses."""
+    versions = {entry.version for entry in model.opset_import if entry.domain in _STANDARD_DOMAINS}
+    if len(versions) != 1:
+        raise InputError("it does not state one opset; the file may be cut short")
+    if min(versions) < OLDEST_OPSET:
+        raise InputError(f"its opset is {min(versions)}; the oldest supported is {OLDEST_OPSET}")
+    return int(min(versions))
+
+
+def stored_tensors(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto | onnx.SparseTensorProto]:
+    """Return the initializers by name."""
+    stored: dict[str, onnx.TensorProto | onnx.SparseTensorProto] = {}
+    stored.update((tensor.name, tensor) for tensor in graph.initializer)
+    stored.update((tensor.values.name, tensor) for tensor in graph.sparse_initializer)
+    if len(stored) < len(graph.initializer) + len(graph.sparse_initializer):
+        raise InputError("two of its initializers have the same name")
+    return stored
+
+
+def real_inputs(graph: onnx.GraphProto) -> dict[str, tuple[Shape, DType]]:
+    """Return the inputs that are not initializers. An open first dimension becomes 1."""
+    stored = stored_tensors(graph)
+    inputs = {value.name: _declared(value) for value in graph.input if value.name not in stored}
+    if not inputs:
+        raise InputError("its graph has no input")
+    return inputs
+
+
+def compared_outputs(graph: onnx.GraphProto) -> list[str]:
+    """Return the outputs, less any class label that only names the largest of another output."""
+    producers = {name: node for node in graph.node for name in node.output}
+
+    def origin(name: str, through: Sequence[str]) -> str:
+        for _ in graph.node:  # a cycle must not hold us
+            node = producers.get(name)
+            if node is None or kind_of(node) not in through or not node.input:
+                break
+            name = node.input[-1 if node.op_type == "ArrayFeatureExtractor" else 0]
+        return name
+
+    def is_label(name: str) -> bool:
+        node = producers.get(origin(name, _NAMING_A_CLASS))
+        if node is None or kind_of(node) != "ArgMax" or not node.input:
+            return False
+        return origin(node.input[0], _PASSING_ON) in scores
+
+    scores = {origin(value.name, _PASSING_ON) for value in graph.output}
+    return [value.name for value in graph.output if not is_label(value.name)]
+
+
+def live_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[int]:
+    """Return the numbers of the nodes that the outputs need, each after those that it reads."""
+    if len(graph.node) > MAX_NODES:
+        raise InputError(f"its graph has more than the limit of {MAX_NODES:,} nodes")
+    producers = _producers(graph)
+    needs: dict[int, list[int]] = {}
+    waiting = [producers[name] for name in outputs if name in producers]
+    while waiting:
+        number = waiting.pop()
+        if number not in needs:
+            reads = names_read(graph.node[number])
+            needs[number] = [producers[name] for name in reads if name in producers]
+            waiting += needs[number]
+    if all(earlier < number for number, needed in needs.items() for earlier in needed):
+        return sorted(needs)
+    try:
+        return list(graphlib.TopologicalSorter(needs).static_order())
+    except graphlib.CycleError:
+        raise InputError("its graph has a cycle") from None
+
+
+def names_read(node: onnx.NodeProto) -> Iterator[str]:
+    """Yield the tensors that a node reads, in its sub-graphs too."""
+    yield from node.input
+    for attribute in node.attribute:
+        for graph in (attribute.g, *attribute.graphs):
+            yield from (value.name for value in graph.output)
+            for inner in graph.node:
+                yield from names_read(inner)
+
+
+def _producers(graph: onnx.GraphProto) -> dict[str, int]:
+    given = {value.name for value in graph.input} | stored_tensors(graph).keys()
+    producers: dict[str, int] = {}
+    for number, node in enumerate(graph.node):
+        for name in filter(None, node.output):
+            if name in producers or name in given:
+                raise InputError(f"the tensor {name!r} is defined twice")
+            producers[name] = number
+    return producers
+
+
+def _declared(value: onnx.ValueInfoProto) -> tuple[Shape, DType]:
+    declared = value.type.tensor_type
+    if not declared.HasField("shape"):
+        raise InputError(f"its input {value.name!r} is not a tensor of a stated shape")
+    dtype = numpy_type(declared.elem_type)
+    if not is_float(dtype):
+        raise InputError(f"its input {value.name!r} takes {dtype.name}, not floating-point numbers")
+    for axis, dim in enumerate(declared.shape.dim):
+        if axis > 0 and dim.dim_value < 1:
+            raise InputError(
+                f"axis {axis} of its input {value.name!r} has no fixed size: export the model "
+                "with at most the first axis dynamic"
+            )
+    return tuple(max(dim.dim_value, 1) for dim in declared.shape.dim), dtype

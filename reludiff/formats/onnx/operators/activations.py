@@ -1,0 +1,98 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+
+import numpy as np
+
+from reludiff.errors import InputError
+from reludiff.formats.onnx.builder import Signal, Tensor, spread
+from reludiff.formats.onnx.nodes import Node, along_axis, normal_axis, operator
+from reludiff.formats.onnx.operators.constants import evaluated
+from reludiff.network import (
+    Activation,
+    Clip,
+    LeakyRelu,
+    LogSoftmax,
+    Relu,
+    Sigmoid,
+    Softmax,
+    Softplus,
+    Tanh,
+)
+
+_SMOOTH: dict[str, type[Activation]] = {"Sigmoid": Sigmoid, "Softplus": Softplus, "Tanh": Tanh}
+
+
+@operator("Relu")
+def relu(node: Node) -> Tensor:
+    """Zero lies on every grid, so rounded values stay rounded."""
+    x = node.tensor()
+    return _applied(node, Relu(), x.grid if isinstance(x, Signal) else None)
+
+
+@operator("LeakyRelu", alpha=float(np.float32(0.01)))
+def leaky_relu(node: Node) -> Tensor:
+    if not math.isfinite(node["alpha"]):
+        raise InputError("its alpha is NaN or infinite")
+    return _applied(node, LeakyRelu(node["alpha"]))
+
+
+@operator("PRelu", 2)
+def prelu(node: Node) -> Tensor:
+    x, slopes = node.signal(), node.reals(1)
+    if slopes.size == 1:
+        return _applied(node, LeakyRelu(slopes.item()))
+    if node.opset < 7 and slopes.shape == x.shape[1:2]:
+        slopes = along_axis(slopes, 1, x.ndim)
+    return _applied(node, LeakyRelu(spread(slopes, x.shape)))
+
+
+@operator("Clip", 3, min=float, max=float)
+def clip(node: Node) -> Tensor:
+    x = node.tensor()
+    lower, upper = _end(node, 1, "min", -math.inf), _end(node, 2, "max", math.inf)
+    lower = min(lower, upper)  # crossed ends give the upper one
+    if math.isnan(lower) or math.isnan(upper) or lower == math.inf or upper == -math.inf:
+        raise InputError(f"it cannot clip to the range from {lower} to {upper}")
+    if not isinstance(x, Signal):
+        return evaluated(node, lambda values: np.clip(values, lower, upper), x)
+    if (lower, upper) == (-math.inf, math.inf):
+        return x
+    grid = x.grid if x.grid == x.dtype.name else None  # the ends are of x's type
+    return _applied(node, Relu() if (lower, upper) == (0, math.inf) else Clip(lower, upper), grid)
+
+
+@operator(" ".join(_SMOOTH))
+def smooth(node: Node) -> Tensor:
+    return _applied(node, _SMOOTH[node.proto.op_type]())
+
+
+@operator("Softmax LogSoftmax", axis=int)
+def softmax(node: Node) -> Signal:
+    x = node.signal()
+    default = 1 if node.opset < 13 else -1
+    axis = normal_axis(default if node["axis"] is None else node["axis"], x.ndim)
+    entries = np.arange(x.size).reshape(x.shape)
+    if node.opset < 13:  # all axes from `axis` on count as one
+        groups = entries.reshape(math.prod(x.shape[:axis]), -1)
+    else:
+        groups = np.moveaxis(entries, axis, -1).reshape(-1, x.shape[axis])
+    kind = Softmax if node.proto.op_type == "Softmax" else LogSoftmax
+    return node.builder.activated(x, kind(groups))
+
+
+def _applied(node: Node, activation: Activation, grid: Hashable = None) -> Tensor:
+    x = node.tensor()
+    if isinstance(x, Signal):
+        return node.builder.activated(x, activation, grid)
+    return evaluated(node, lambda values: activation(values.astype(np.float64)), x)
+
+
+def _end(node: Node, slot: int, attribute: str, default: float) -> float:
+    setting = node.setting(slot, attribute)
+    if setting is None:
+        return default
+    return float(np.asarray(setting).astype(node.tensor().dtype).item())

@@ -1,0 +1,158 @@
+"""Turning an ONNX graph into stages, node by node."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import onnx
+
+from reludiff.errors import InputError
+from reludiff.formats.onnx import graph as graphs
+from reludiff.formats.onnx import operators
+from reludiff.formats.onnx.builder import Builder, Signal, Tensor
+from reludiff.formats.onnx.ending import end_with
+from reludiff.formats.onnx.nodes import OPERATORS, Node, Operator
+from reludiff.formats.onnx.tensors import MAX_NEURONS, check_size, is_float, to_array
+from reludiff.network import Network
+
+_INTEGER_OPERATORS = ("QLinear", "Integer", "DynamicQuantize", "QGemm", "QAttention", "NBits")
+_EXPORT_QDQ = (
+    "integer operators are not modelled; export the QDQ form, with "
+    "onnxruntime.quantization.quantize_static(..., quant_format=QuantFormat.QDQ)"
+)
+# How NumPy reports shapes, axes and types that do not fit. InputError is a ValueError.
+_MISFITS = (ValueError, IndexError, TypeError, OverflowError, ZeroDivisionError)
+
+
+def from_model(model: onnx.ModelProto, name: str = "model") -> Network:
+    """Return the network that a model computes, or list every node that stands in the way.
+
+    Several inputs, and several outputs, are flattened and joined in the graph's order.
+    """
+    return Translation(model, name).network
+
+
+class Translation:
+    """A model's network, with the tensors and the builder that it came of."""
+
+    def __init__(self, model: onnx.ModelProto, name: str) -> None:
+        self.tensors: dict[str, Tensor] = {}
+        self._graph = model.graph
+        try:
+            with np.errstate(all="ignore"):
+                self._opset = graphs.opset_of(model)
+                self._stored = graphs.stored_tensors(self._graph)
+                self.outputs = graphs.compared_outputs(self._graph)
+                inputs = self._read_inputs()
+                self._read_nodes()
+                end_with(self.builder, [self._output(output) for output in self.outputs])
+        except _MISFITS as error:
+            raise InputError(f"{name}: {error}") from error
+        stages = tuple(sums.stage(activation) for sums, activation in self.builder.stages)
+        shape = inputs[0].shape if len(inputs) == 1 else None
+        self.network = Network(sum(x.size for x in inputs), stages, name, shape, model=model)
+
+    def _read_inputs(self) -> list[Signal]:
+        declared = graphs.real_inputs(self._graph)
+        sizes = [check_size(shape, MAX_NEURONS) for shape, _ in declared.values()]
+        self.builder = Builder(check_size([sum(sizes)], MAX_NEURONS))
+        self._varying = set(declared)
+        inputs, start = [], 0
+        for name, (shape, dtype) in declared.items():
+            self.builder.name = _printable(name)
+            x = Signal(np.arange(start, start + math.prod(shape)), shape, dtype)
+            self.tensors[name] = operators.rounding.rounded_to_type(self.builder, x)
+            inputs.append(x)
+            start += x.size
+        return inputs
+
+    def _read_nodes(self) -> None:
+        nodes = [(k, self._graph.node[k]) for k in graphs.live_nodes(self._graph, self.outputs)]
+        self._readers = Counter(self.outputs)
+        self._readers.update(name for _, node in nodes for name in _values_read(node))
+        self._unknown: set[str] = set()  # the results of refused nodes, and all that follows
+        refused: dict[tuple[str, str], list[str]] = {}
+        for number, node in nodes:
+            self.builder.name = _printable(node.name or next(filter(None, node.output)))
+            if not self._varying.isdisjoint(_values_read(node)):
+                self._varying.update(filter(None, node.output))
+            try:
+                self._read_node(number, node)
+            except _MISFITS as error:
+                self._unknown.update(filter(None, node.output))
+                key = _printable(graphs.kind_of(node)), str(error)
+                refused.setdefault(key, []).append(repr(self.builder.name))
+        if refused:
+            lines = [f"  {kind} {', '.join(at)}: {cause}" for (kind, cause), at in refused.items()]
+            raise InputError("\n".join(["these nodes are not supported:", *lines]))
+
+    def _read_node(self, number: int, proto: onnx.NodeProto) -> None:
+        operator = _operator(proto)
+        attributes = operator.settings(proto)
+        operator.check_operands([name in self._varying for name in proto.input])
+        if not self._unknown.isdisjoint(proto.input):
+            self._unknown.update(filter(None, proto.output))
+            return
+        inputs = [self._tensor(name) if name else None for name in proto.input]
+        quantised = any(isinstance(x, Signal) and not is_float(x.dtype) for x in inputs)
+        if quantised and not operator.takes_integers:
+            raise InputError(f"it computes on quantised integers, and {_EXPORT_QDQ}")
+        result = operator.read(Node(proto, number, self._opset, inputs, attributes, self.builder))
+        results = result if isinstance(result, list) else [result]
+        for name in filter(None, proto.output[len(results) :]):
+            if self._readers[name]:
+                raise InputError(f"its further output {name!r} is not supported")
+        for name, tensor in zip(proto.output, results, strict=False):
+            self.tensors[name] = self._finished(name, tensor)
+
+    def _finished(self, name: str, x: Tensor) -> Tensor:
+        """Round a result to its type, and close sums that more than one node reads."""
+        self.builder.reserve(x.shape)
+        if not isinstance(x, Signal):
+            return x
+        x = operators.rounding.rounded_to_type(self.builder, x)
+        return self.builder.closed(x) if self._readers[name] > 1 else x
+
+    def _tensor(self, name: str) -> Tensor:
+        if name not in self.tensors:
+            if name not in self._stored:
+                raise InputError(f"nothing defines the tensor {name!r}")
+            self.tensors[name] = to_array(self._stored[name])
+            self.builder.reserve(self.tensors[name].shape)
+        return self.tensors[name]
+
+    def _output(self, name: str) -> Signal:
+        x = self._tensor(name)
+        if not isinstance(x, Signal):
+            raise InputError(f"its output {name!r} does not depend on the input")
+        if not is_float(x.dtype):
+            raise InputError(f"its output {name!r} is {x.dtype.name}: end it in DequantizeLinear")
+        return replace(x, shape=(x.size,))
+
+
+def _operator(node: onnx.NodeProto) -> Operator:
+    kind = graphs.kind_of(node)
+    if node.domain == "com.microsoft" and node.op_type in ("QuantizeLinear", "DequantizeLinear"):
+        kind = node.op_type  # onnxruntime's spelling for 4 and 16 bits before opset 21
+    if kind in OPERATORS:
+        return OPERATORS[kind]
+    if any(part in kind for part in _INTEGER_OPERATORS):
+        raise InputError(_EXPORT_QDQ)
+    if kind == "ArgMax":
+        raise InputError("export the scores instead of the class, and compare them with --top1")
+    raise InputError("this operator is not supported")
+
+
+def _values_read(node: onnx.NodeProto) -> list[str]:
+    """Return the tensors whose values a node reads, and not just their shape or type."""
+    if node.op_type in ("Shape", "Size"):
+        return []
+    return list(node.input[:1] if node.op_type == "CastLike" else graphs.names_read(node))
+
+
+def _printable(name: str | bytes) -> str:
+    """Return a name from the file as harmless text. Protobuf gives bytes if it is not UTF-8."""
+    return name if isinstance(name, str) and name.isprintable() else repr(name)
