@@ -21,7 +21,7 @@ def holds_arrays(content: bytes) -> bool:
 
 
 def read_arrays(content: bytes, name: str) -> dict[str, Floats]:
-    """Return a file's arrays of real numbers by name. The one of a `.npy` file has an empty name."""
+    """Return a file's arrays of real numbers by name. That of a `.npy` file has none."""
     members = {"": content} if content.startswith(_NPY_MAGIC) else _unzip(content, name)
     arrays = {key: _read_npy(member, name) for key, member in members.items()}
     numeric = {key: array for key, array in arrays.items() if array is not None}

@@ -116,7 +116,7 @@ def _values(table: Table, columns: list[int]) -> Floats:
 
 
 def _unnamed_label_column(values: Floats, name: str) -> int:
-    """Find the end column that holds classes. A column of zeros, an image's corner, comes second."""
+    """Find the end column that holds classes. A column of zeros may be an image's corner."""
     ends = [end for end in (0, -1) if _are_classes(values[:, end])]
     if len(ends) > 1:
         ends = [end for end in ends if values[:, end].any()] or [0]

@@ -31,7 +31,7 @@ class Table:
 
     def __init__(self, text: str, name: str) -> None:
         self.name = name
-        rows = _split(text, name)
+        rows = split_rows(text, name)
         first = next((i for i, row in enumerate(rows) if _holds_data(row, rows[-1])), None)
         if first is None:
             raise InputError(f"{name}: there is no row of numbers in it")
@@ -82,12 +82,12 @@ class Table:
             )
 
 
-def _split(text: str, name: str) -> list[Row]:
+def split_rows(text: str, name: str) -> list[Row]:
     numbered = enumerate(text.replace("\u2212", "-").split("\n"), 1)
     lines = [(number, line) for number, line in numbered if line.strip(f'{_DELIMITERS} "')]
     data = [line for _, line in lines if not line.lstrip().startswith("#")]
     delimiter = _delimiter(data)
-    rows = []
+    rows: list[Row] = []
     for number, line in lines:
         try:
             cells = _cells(line.lstrip(" ").removeprefix("#"), delimiter)

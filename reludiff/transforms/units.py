@@ -58,7 +58,8 @@ def headers_differ(a: Network, b: Network) -> bool:
     """Whether the networks state different normalisations. Stating none differs from any."""
     if a.header is None or b.header is None:
         return a.header is not b.header
-    return not all(map(np.array_equal, a.header, b.header))
+    pairs = zip(a.header, b.header, strict=True)
+    return not all(np.array_equal(np.asarray(x), np.asarray(y)) for x, y in pairs)
 
 
 def _input_stages(header: Header, name: str) -> list[Stage]:

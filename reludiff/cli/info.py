@@ -1,0 +1,113 @@
+"""Describe a network: its sizes, its layers, how its weights are stored, and its header."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+import numpy as np
+
+from reludiff.arrays import Floats
+from reludiff.cli.exits import OK
+from reludiff.cli.printing import print_fields, print_json, print_table, say
+from reludiff.formats.networks import load
+from reludiff.network import Dense, Header, Network, Round, Stage
+from reludiff.result import SCHEMA
+
+_HEADER_ROWS = 16
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("network", metavar="NET", help="a .nnet or ONNX file, gzipped or not")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(args: argparse.Namespace) -> int:
+    network = load(args.network)
+    facts = _describe(network)
+    if args.json:
+        print_json(facts)
+        return OK
+    shape = f", of shape {list(network.input_shape)}" if network.input_shape else ""
+    say(network.name)
+    print_fields(
+        [
+            ("Format", facts["format"]),
+            ("Inputs", f"{network.input_size:,}{shape}"),
+            ("Outputs", network.output_size),
+            ("Layers", facts["layers"]),
+            ("Parameters", facts["parameters"]),
+            ("Exact in", f"{facts['weight_format']} (weights), {facts['bias_format']} (biases)"),
+            ("Header", "below; --units raw applies it" if network.header else "none"),
+            ("Digest", facts["digest"]),
+        ]
+    )
+    say()
+    stages = facts["stages"]
+    print_table([key.replace("_", " ") for key in stages[0]], [[*s.values()] for s in stages])
+    if network.header:
+        say()
+        _print_header(network.header)
+    return OK
+
+
+def _describe(network: Network) -> dict[str, Any]:
+    layers = [network.stages[k] for k in network.layers]
+    number_of = {k: number for number, k in enumerate(network.layers)}
+    return {
+        "schema": SCHEMA,
+        "format": ".nnet" if network.model is None else "ONNX",
+        "inputs": network.input_size,
+        "input_shape": network.input_shape,
+        "outputs": network.output_size,
+        "layers": len(layers),
+        "parameters": sum(len(_parameters(layer)) for layer in layers),
+        "weight_format": _narrowest_format([m.weights for s in layers for _, m in s.terms]),
+        "bias_format": _narrowest_format([layer.bias for layer in layers]),
+        "digest": network.digest(),
+        "stages": [_stage(stage, number_of.get(k)) for k, stage in enumerate(network.stages)],
+        "header": network.header and network.header._asdict(),
+    }
+
+
+def _stage(stage: Stage, layer: int | None) -> dict[str, Any]:
+    parameters = _parameters(stage)
+    is_dense = any(isinstance(term.map, Dense) for term in stage.terms)
+    return {
+        "layer": layer,
+        "name": stage.name or None,
+        "kind": ("dense" if is_dense else "convolution") if stage.is_layer else "fixed",
+        "activation": type(stage.activation).__name__ if stage.activation else None,
+        "outputs": stage.output_size,
+        "parameters": len(parameters) if stage.is_layer else None,
+        "zeros": int((parameters == 0).sum()) if stage.is_layer else None,
+        "largest": float(np.abs(parameters).max()) if stage.is_layer else None,
+    }
+
+
+def _parameters(stage: Stage) -> Floats:
+    """Return the weights, and a bias per kernel: a convolution's positions share theirs."""
+    if not stage.terms:
+        return stage.bias
+    linear = max((term.map for term in stage.terms), key=lambda linear: linear.weights.size)
+    biases = stage.bias
+    if not isinstance(linear, Dense):
+        biases = biases[np.unique(linear.kernel_of, return_index=True)[1]]
+    learned = [m.weights.ravel() for _, m in stage.terms if m is linear or m.fan_in > 1]
+    return np.concatenate([*learned, biases])
+
+
+def _narrowest_format(arrays: list[Floats]) -> str:
+    for rounding in (Round("float16"), Round("bfloat16"), Round("float32")):
+        if all(np.array_equal(rounding(values), values) for values in arrays):
+            return rounding.to
+    return "float64"
+
+
+def _print_header(header: Header) -> None:
+    inputs = np.transpose(header[:4]).tolist()
+    rows = [[f"input {i}", *map(repr, row)] for i, row in enumerate(inputs[:_HEADER_ROWS])]
+    if len(inputs) > _HEADER_ROWS:
+        rows.append([f"{len(inputs) - _HEADER_ROWS} more", "-", "-", "-", "-"])
+    rows.append(["outputs", "-", "-", repr(header.output_mean), repr(header.output_range)])
+    print_table(["raw", "minimum", "maximum", "mean", "range"], rows)

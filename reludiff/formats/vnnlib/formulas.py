@@ -1,0 +1,119 @@
+"""Boolean formulas, in disjunctive normal form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import chain, pairwise, product
+from typing import TypeAlias
+
+from reludiff.formats.vnnlib.declarations import Declarations
+from reludiff.formats.vnnlib.syntax import Expression, Form
+from reludiff.formats.vnnlib.terms import Inequality, Linear, linear
+
+MAX_CASES = 20_000
+MAX_INEQUALITIES = 2_000_000
+
+# A formula holds where all the inequalities of any one of its cases do.
+Cases: TypeAlias = list[tuple[Inequality, ...]]
+
+_OPPOSITES = {">=": "<", ">": "<=", "<=": ">", "<": ">=", "==": "!=", "!=": "=="}
+_SPELLINGS = {"=": "==", "distinct": "!="}
+
+
+class Formula:
+    """The conjunction of a spec's assertions.
+
+    What holds in every case is kept apart in `common`, so that an image's bounds are not repeated
+    for each alternative. Of a one-network spec only the inputs count: whatever it says of outputs
+    is taken as true, which projects each case onto its inputs.
+    """
+
+    def __init__(self, declarations: Declarations) -> None:
+        self.common: list[Inequality] = []
+        self.cases: Cases = [()]
+        self._declarations = declarations
+
+    def add(self, assertion: Form) -> None:
+        cases = self._normal_form(assertion.arguments(1, 1)[0], assertion, negated=False)
+        if len(cases) == 1:
+            self.common += cases[0]
+        else:
+            self.cases = _all_of([self.cases, cases], assertion)
+
+    def _normal_form(self, formula: Expression, parent: Form, negated: bool) -> Cases:
+        if isinstance(formula, str):
+            if formula not in ("true", "false"):
+                raise parent.error(f"expected a condition, but found {formula[:40]!r}")
+            return _constant((formula == "true") != negated)
+        operator = _SPELLINGS.get(formula.head, formula.head)
+        if operator in _OPPOSITES:
+            return self._comparison(formula, operator, negated)
+        if operator == "not":
+            return self._normal_form(formula.arguments(1, 1)[0], formula, not negated)
+        if operator == "=>":
+            flips = zip(formula.arguments(2, 2), (not negated, negated), strict=True)
+        elif operator in ("and", "or"):
+            flips = zip(formula.arguments(1), [negated] * (len(formula) - 1), strict=True)
+        else:
+            raise formula.error(f"the operator {operator[:40]!r} is not supported in a condition")
+        combine = _all_of if (operator == "and") != negated else _any_of
+        return combine((self._normal_form(part, formula, flip) for part, flip in flips), formula)
+
+    def _comparison(self, form: Form, operator: str, negated: bool) -> Cases:
+        """Compare each side with the next, as in `(<= 0 X_0 1)`."""
+        arguments = form.arguments(2, 2 if operator == "!=" else None)
+        sides = [linear(argument, form, self._declarations) for argument in arguments]
+        operator = _OPPOSITES[operator] if negated else operator
+        links = [self._link(left, operator, right, form) for left, right in pairwise(sides)]
+        return links[0] if len(links) == 1 else (_any_of if negated else _all_of)(links, form)
+
+    def _link(self, left: Linear, operator: str, right: Linear, form: Form) -> Cases:
+        if operator == "==":
+            return _all_of((self._link(left, half, right, form) for half in (">=", "<=")), form)
+        if operator == "!=":
+            return _any_of((self._link(left, half, right, form) for half in (">", "<")), form)
+        larger, smaller = (left, right) if operator[0] == ">" else (right, left)
+        inequality = Inequality.between(larger, smaller, strict="=" not in operator)
+        if not inequality.terms:
+            threshold = inequality.threshold
+            return _constant(threshold < 0 if inequality.strict else threshold <= 0)
+        if len(self._declarations.networks) < 2 and not inequality.on_inputs:
+            return _constant(True)
+        return [(inequality,)]
+
+
+def _constant(truth: bool) -> Cases:
+    return [()] if truth else []
+
+
+def _any_of(parts: Iterable[Cases], form: Form) -> Cases:
+    cases: Cases = []
+    size = 0
+    for part in parts:
+        cases += part
+        size += _size(part)
+        _check_size(len(cases), size, form)
+    return _constant(True) if () in cases else cases
+
+
+def _all_of(parts: Iterable[Cases], form: Form) -> Cases:
+    """Multiply out. The size is checked first, from each part's number and length of cases."""
+    factors: list[Cases] = []
+    count, size = 1, 0
+    for part in parts:
+        factors.append(part)
+        count, size = count * len(part), size * len(part) + count * _size(part)
+        _check_size(count, size, form)
+    return [tuple(chain.from_iterable(choice)) for choice in product(*factors)]
+
+
+def _size(cases: Cases) -> int:
+    return sum(map(len, cases))
+
+
+def _check_size(cases: int, inequalities: int, form: Form) -> None:
+    if cases > MAX_CASES or inequalities > MAX_INEQUALITIES:
+        raise form.error(
+            "multiplied out, its and/or combinations pass the limit of "
+            f"{MAX_CASES:,} cases or {MAX_INEQUALITIES:,} inequalities"
+        )

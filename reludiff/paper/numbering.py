@@ -1,0 +1,90 @@
+"""From a property's number to its region."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+
+from reludiff.errors import InputError
+from reludiff.network import Header, Network
+from reludiff.paper.acas_xu import acas_xu_region
+from reludiff.paper.classifiers import har_region, mnist_pixel_region, mnist_region
+from reludiff.region import Box, Region
+from reludiff.result import Units
+
+ACAS_XU = (*range(1, 17), 26)
+MNIST = range(400, 500)
+HAR = range(1000, 1100)
+
+
+def paper_property(
+    number: int,
+    network: Network,
+    perturb: float | None = None,
+    *,
+    three_pixels: bool = False,
+    pixels: int | None = None,
+    pixel_seed: int | None = None,
+    units: Units = "network",
+) -> Region:
+    """Return one of the paper's regions, with the one output that it checks.
+
+    Args:
+        number: ACAS Xu 1-16 and 26 (6 is 16 and 26 together), MNIST 400-499, or HAR 1000-1099.
+        network: The network that it is for. An ACAS Xu box is normalised by its header, or by that
+            of the ACAS Xu files if it has none.
+        perturb: The radius: 3 grey levels for MNIST and 0.1 for HAR, unless given.
+        three_pixels: Fix an MNIST digit but for the three pixels that ReluDiff's paper frees.
+        pixels: Fix an MNIST digit but for this many pixels of NeuroDiff's list.
+        pixel_seed: Draw the free pixels with this seed, in place of the papers' lists.
+        units: Whether the region is in the network's units or in its header's raw ones.
+    """
+    frees_pixels = three_pixels or pixels is not None
+    if number not in (*ACAS_XU, *MNIST, *HAR):
+        raise InputError(
+            f"there is no property {number}: "
+            "ACAS Xu has 1-16 and 26, MNIST 400-499, and HAR 1000-1099"
+        )
+    if frees_pixels and number not in MNIST:
+        raise InputError("free pixels (-t, -x) apply only to the MNIST properties, 400-499")
+    if pixel_seed is not None and not frees_pixels:
+        raise InputError("a pixel seed needs a number of pixels to free (-t or -x)")
+
+    if number in ACAS_XU:
+        if perturb is not None:
+            raise InputError("a perturbation (-p) applies only to the MNIST and HAR properties")
+        _check_inputs(number, network, 5)
+        region = acas_xu_region(number, network.header, units)
+    else:
+        _check_inputs(number, network, 784 if number in MNIST else 561)
+        if number in HAR:
+            region = har_region(number - HAR.start, perturb)
+        elif frees_pixels:
+            region = mnist_pixel_region(number - MNIST.start, three_pixels, pixels, pixel_seed)
+        else:
+            region = mnist_region(number - MNIST.start, perturb)
+    boxes = region.boxes
+    if number not in ACAS_XU and units == "raw" and network.header:
+        boxes = tuple(_in_raw_units(box, network.header) for box in boxes)
+    unused = "; -p has no effect on it" if frees_pixels and perturb is not None else ""
+    return Region(boxes, f"property {number} ({region.description}{unused})", region.outputs)
+
+
+def _check_inputs(number: int, network: Network, inputs: int) -> None:
+    if network.input_size != inputs:
+        raise InputError(
+            f"property {number} has {inputs} inputs, but {network.name} takes {network.input_size}"
+        )
+
+
+def _in_raw_units(box: Box, header: Header) -> Box:
+    def convert(lower: list[float], upper: list[float]) -> Box:
+        rows = zip(lower, upper, header.ranges.tolist(), header.means.tolist(), strict=True)
+        ends = [
+            sorted(Fraction(end) * Fraction(scale) + Fraction(mean) for end in (low, high))
+            for low, high, scale, mean in rows
+        ]
+        return Box.exact(*zip(*ends, strict=True))
+
+    outer = convert(box.lower.tolist(), box.upper.tolist())
+    inner = convert(box.inner[0].tolist(), box.inner[1].tolist())
+    return Box(outer.lower, outer.upper, inner.inner)

@@ -1,0 +1,145 @@
+"""From the ways to name a region (a property, a box file, a spec, samples) to regions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, overload
+
+from reludiff.errors import InputError
+from reludiff.network import Network
+from reludiff.question import Avoids
+from reludiff.region import Box, Region
+from reludiff.result import Units
+
+if TYPE_CHECKING:
+    from reludiff.formats.samples import Samples
+
+# Each form of region, and the options that go with it alone.
+_FORMS = {
+    "prop": ("perturb", "three_pixels", "pixels", "pixel_seed"),
+    "box": (),
+    "vnnlib": (),
+    "center": ("radius", "clip"),
+}
+
+
+class Query(NamedTuple):
+    """A region, with the question of a two-network spec or the label of a sample, if any."""
+
+    region: Region
+    question: Avoids | None = None
+    label: int | None = None
+
+
+@dataclass(frozen=True)
+class RegionSource:
+    """The region options of a command. Exactly one of `prop`, `box`, `vnnlib`, `center` is set."""
+
+    prop: int | None = None
+    perturb: float | None = None
+    three_pixels: bool = False
+    pixels: int | None = None
+    pixel_seed: int | None = None
+    box: str | None = None
+    vnnlib: str | None = None
+    center: str | None = None
+    radius: float | None = None
+    clip: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        given = {key for key, value in vars(self).items() if not (value is None or value is False)}
+        if len(given & _FORMS.keys()) != 1:
+            raise InputError("give one region: --prop, --box, --vnnlib or --center")
+        for form, options in _FORMS.items():
+            if form not in given and (strays := given.intersection(options)):
+                raise InputError(f"--{min(strays).replace('_', '-')} applies only with --{form}")
+        if self.center is not None and self.radius is None:
+            raise InputError("--center needs --radius")
+
+    def read(
+        self, network: Network, units: Units = "network", other: Network | None = None
+    ) -> Sequence[Query]:
+        """Return one query, or with `center` one for each sample. Only what is used is imported.
+
+        Args:
+            units: Files are taken to be in these units, and a property is converted to them.
+            other: The second network, whose header a property uses if the first has none.
+        """
+        if self.prop is not None:
+            holder = other if other and other.header and not network.header else network
+            return [Query(self._property(self.prop, holder, units))]
+        if self.box is not None:
+            return [_box_query(self.box, network)]
+        if self.vnnlib is not None:
+            return [_spec_query(self.vnnlib, network, other or network)]
+        assert self.center is not None
+        assert self.radius is not None
+        from reludiff.formats.samples import read_samples
+
+        samples = read_samples(self.center, network.input_size)
+        return _SampleQueries(samples, self.center, self.radius, self.clip)
+
+    def _property(self, number: int, network: Network, units: Units) -> Region:
+        from reludiff.paper import paper_property
+
+        options = {name: getattr(self, name) for name in _FORMS["prop"]}
+        return paper_property(number, network, units=units, **options)
+
+
+class _SampleQueries(Sequence[Query]):
+    """Builds each box when it is asked for, since it takes four times the sample's memory."""
+
+    def __init__(
+        self, samples: Samples, name: str, radius: float, clip: tuple[float, float] | None
+    ) -> None:
+        self._samples, self._name, self._radius, self._clip = samples, name, radius, clip
+        # If any box is empty, one of these is: refuse it now, and not hours into a run.
+        for index in (samples.flat.min(axis=1).argmin(), samples.flat.max(axis=1).argmax()):
+            self[int(index)]
+
+    def __len__(self) -> int:
+        return len(self._samples.inputs)
+
+    @overload
+    def __getitem__(self, index: int) -> Query: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Query]: ...
+    def __getitem__(self, index: int | slice) -> Query | list[Query]:
+        from reludiff.neighbourhood import box_around
+
+        if isinstance(index, slice):
+            return [self[i] for i in range(len(self))[index]]
+        (inputs, labels), index = self._samples, range(len(self))[index]
+        place = self._name if len(self) == 1 else f"sample {index} of {self._name}"
+        try:
+            box = box_around(Box(inputs[index], inputs[index]), self._radius, self._clip)
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from error
+        clipped = f", clipped to [{self._clip[0]:g}, {self._clip[1]:g}]" if self._clip else ""
+        region = Region([box], f"within {self._radius:g} of {place}{clipped}")
+        return Query(region, label=None if labels is None else int(labels[index]))
+
+
+def _box_query(path: str, network: Network) -> Query:
+    from reludiff.formats.boxes import read_box
+
+    box = read_box(path)
+    _check_size(path, box.size, "inputs", network, network.input_size)
+    return Query(Region([box], f"the box in {path}"))
+
+
+def _spec_query(path: str, a: Network, b: Network) -> Query:
+    from reludiff.formats.vnnlib import read_vnnlib
+
+    spec = read_vnnlib(path)
+    _check_size(path, spec.region.size, "inputs", a, a.input_size)
+    if spec.question:
+        for declared, network in zip(spec.networks, (a, b), strict=True):
+            _check_size(path, declared.output_size, "outputs", network, network.output_size)
+    return Query(spec.region, spec.question)
+
+
+def _check_size(path: str, size: int, what: str, network: Network, expected: int) -> None:
+    if size != expected:
+        raise InputError(f"{path} has {size} {what}, but {network.name} has {expected}")
