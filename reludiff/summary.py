@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 from reludiff.result import Result
 from reludiff.text import counted, duration, index_ranges, rounded_down, rounded_up
@@ -75,13 +76,15 @@ def findings(result: Result) -> list[tuple[str, str]]:
     return [*fields, ("Time", f"{duration(result.seconds)}, {boxes} bounded")]
 
 
-def output_table(result: Result) -> Table:
-    """Return the bounds of each output."""
+def output_table(result: Result, most_rows: int) -> Table:
+    """Return the bounds of each output, or of the widest ones where there are too many."""
+    widest = sorted(result.per_output, key=lambda output: min(output.least, -output.most))
+    title = "output" if len(widest) <= most_rows else f"{most_rows} widest outputs"
     return Table(
-        ("output", "B - A at least", "B - A at most", "largest found"),
+        (title, "B - A at least", "B - A at most", "largest found"),
         [
             (output, rounded_down(least), rounded_up(most), rounded_down(found))
-            for output, least, most, found in result.per_output
+            for output, least, most, found in sorted(widest[:most_rows])
         ],
     )
 
@@ -100,3 +103,19 @@ def depth_table(result: Result) -> Table:
             for depth in sorted(bounds | closed)
         ],
     )
+
+
+def verdict_table(title: str, runs: Iterable[tuple[object, Mapping[str, Any]]]) -> Table:
+    """Return a row for each of many runs, given as its label and its result's JSON object."""
+    return Table(
+        (title, "verdict", "proved bound", "largest found", "boxes", "time"),
+        [(label, *_verdict_cells(run)) for label, run in runs],
+    )
+
+
+def _verdict_cells(run: Mapping[str, Any]) -> tuple[object, ...]:
+    if run["verdict"] == "error":
+        return "error", None, None, None, None
+    verdict = f"{run['verdict']} ({run['reason']})" if run["reason"] else run["verdict"]
+    bounds = rounded_up(run["upper_bound"]), rounded_down(run["lower_bound"])
+    return verdict, *bounds, run["nodes"], duration(run["seconds"])

@@ -17,6 +17,23 @@ def harmless(value: object) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def as_text(value: object) -> str:
+    """Return a table's cell: four digits of a float, yes or no, and a dash for None."""
+    value = value.item() if hasattr(value, "item") else value
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value:.{DIGITS}g}"
+    return "-" if value is None else harmless(value)
+
+
+def is_numeric(column: Sequence[str]) -> bool:
+    """Whether a column's cells are numbers, which read best aligned to the right."""
+    return all(cell == "none" or cell[:1] in "0123456789+-" for cell in column)
+
+
 def rounded_up(value: float | None) -> str:
     """Return a short decimal that is at least `value`, so that a proved upper bound stays true."""
     return _rounded(value, decimal.ROUND_CEILING)

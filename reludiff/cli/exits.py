@@ -23,14 +23,14 @@ INTERNAL_ERROR = 4
 INTERRUPTED = 130
 BROKEN_PIPE = 141
 
+OF_VERDICT = {"verified": OK, "bounded": OK, "falsified": FALSIFIED, "unknown": UNKNOWN}
+
 _WORST_FIRST = (INTERRUPTED, INTERNAL_ERROR, FALSIFIED, BAD_INPUT, UNKNOWN, OK)
 
 
 def exit_code(result: Result) -> int:
     """Return the exit code that stands for a result."""
-    if result.reason == "interrupted":
-        return INTERRUPTED
-    return {"verified": OK, "bounded": OK, "falsified": FALSIFIED}.get(result.verdict, UNKNOWN)
+    return INTERRUPTED if result.reason == "interrupted" else OF_VERDICT[result.verdict]
 
 
 def worst(codes: Iterable[int]) -> int:

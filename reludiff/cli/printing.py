@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
-from reludiff.text import DIGITS, harmless
+from reludiff.text import as_text, harmless, is_numeric
 
 _SECONDS_BEFORE_A_BAR = 1.0
 
@@ -24,7 +24,7 @@ def warn(line: str) -> None:
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:
     """Print labels and their values in two columns."""
-    rows = [(f"{label}:" if label else "", _cell(value)) for label, value in fields]
+    rows = [(f"{label}:" if label else "", as_text(value)) for label, value in fields]
     width = max((len(label) for label, _ in rows), default=0)
     for label, value in rows:
         say(f"  {label:<{width}}  {value}")
@@ -32,7 +32,7 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print aligned columns. Floats get four digits, None a dash, and numbers go to the right."""
-    cells = [[_cell(value) for value in row] for row in (header, *rows)]
+    cells = [[as_text(value) for value in row] for row in (header, *rows)]
     columns = [_aligned(column) for column in zip(*cells, strict=True)]
     for row in zip(*columns, strict=True):
         say("  ".join(row).rstrip())
@@ -101,20 +101,9 @@ class ProgressBar:
         )
 
 
-def _cell(value: object) -> str:
-    value = value.item() if hasattr(value, "item") else value
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, int):
-        return f"{value:,}"
-    if isinstance(value, float):
-        return f"{value:.{DIGITS}g}"
-    return "-" if value is None else harmless(value)
-
-
 def _aligned(column: Sequence[str]) -> list[str]:
     width = max(map(len, column))
-    numeric = all(cell == "none" or cell[:1] in "0123456789+-" for cell in column[1:])
+    numeric = is_numeric(column[1:])
     return [cell.rjust(width) if numeric else cell.ljust(width) for cell in column]
 
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 
 from reludiff.arrays import Floats
 from reludiff.cli.printing import ProgressBar, print_fields, print_table, say
 from reludiff.result import Counterexample, Progress, Result
-from reludiff.summary import Table, depth_table, findings, headline, output_table, scope
+from reludiff.sampled import worst_first
+from reludiff.summary import depth_table, findings, headline, output_table, scope, verdict_table
 from reludiff.text import counted, rounded_down, rounded_up
 
 _MOST_VALUES = 12
+_MOST_SAMPLES = 20
 
 
 def print_result(result: Result, about: Sequence[tuple[str, str]] = ()) -> None:
@@ -21,7 +23,8 @@ def print_result(result: Result, about: Sequence[tuple[str, str]] = ()) -> None:
     if result.counterexample is not None:
         _print_counterexample(result.counterexample)
     if result.verdict == "bounded" and len(result.per_output) > 1:
-        _print_outputs(result)
+        say()
+        print_table(*output_table(result, _MOST_VALUES))
     if result.depth_bounds:
         say()
         print_table(*depth_table(result))
@@ -36,13 +39,28 @@ def print_notes(notes: Sequence[str]) -> None:
         say(f"Note: {note}")
 
 
-def shown_on(bar: ProgressBar) -> Callable[[Progress], None]:
-    """Return a callback that shows the share of the region that is proved, and the bounds."""
+def print_samples(results: Sequence[Result]) -> None:
+    """Print a row for each sample, or for the worst of many."""
+    shown = sorted(worst_first(results)[:_MOST_SAMPLES])
+    if len(shown) < len(results):
+        say(f"The {len(shown)} worst of {len(results):,} samples (--json gives all):")
+    print_table(*verdict_table("sample", ((k, results[k].to_json()) for k in shown)))
+    say()
+
+
+def shown_on(bar: ProgressBar, done: Sized | None = None) -> Callable[[Progress], None]:
+    """Return a callback that shows a search's bounds, and the share of the region that is proved.
+
+    Where the search is one of many, the bar counts the runs in `done`.
+    """
 
     def show(progress: Progress) -> None:
         found, proved = rounded_down(progress.lower_bound), rounded_up(progress.upper_bound)
-        boxes = counted(progress.nodes, "box", "boxes")
-        bar(progress.proved, 1.0, f"found {found}, bound {proved}, {boxes}")
+        note = f"found {found}, bound {proved}, {counted(progress.nodes, 'box', 'boxes')}"
+        if done is None:
+            bar(progress.proved, 1.0, note)
+        else:
+            bar(len(done), note=note)
 
     return show
 
@@ -64,14 +82,3 @@ def _vector(values: Floats) -> str:
     shown = ", ".join(f"{value:.9g}" for value in values[:_MOST_VALUES])
     rest = f", ... (--json gives all {len(values):,})" if len(values) > _MOST_VALUES else ""
     return f"[{shown}{rest}]"
-
-
-def _print_outputs(result: Result) -> None:
-    table = output_table(result)
-    say()
-    if len(table.rows) > _MOST_VALUES:
-        say(f"The {_MOST_VALUES} widest of {len(table.rows):,} outputs (--json gives all):")
-        widths = [max(-output.least, output.most) for output in result.per_output]
-        widest = sorted(range(len(widths)), key=widths.__getitem__, reverse=True)
-        table = Table(table.header, [table.rows[k] for k in widest[:_MOST_VALUES]])
-    print_table(*table)

@@ -3,52 +3,26 @@
 from __future__ import annotations
 
 import argparse
-import math
 from collections.abc import Callable, Collection
-from typing import Any, Literal, cast, get_args
+from typing import Any, cast, get_args
 
+from reludiff import settings
+from reludiff.cli.parsing import argument
 from reludiff.engine.options import Branching, Options
 from reludiff.network import Arithmetic
 from reludiff.result import Method, Units
 
-_MAX_OUTPUT_INDEX = 1 << 24
-
-
-def output_list(text: str) -> list[int] | Literal["all"]:
-    """Read `all`, or indices and ranges such as `0,3-5`."""
-    if text.strip().lower() == "all":
-        return "all"
-    indices: list[int] = []
-    for part in text.split(","):
-        ends = [end.strip() for end in part.split("-", 1)]
-        if not all(end.isdecimal() for end in ends) or int(ends[0]) > int(ends[-1]):
-            raise argparse.ArgumentTypeError(f"give 'all' or indices such as 0,3-5, not '{text}'")
-        if int(ends[-1]) >= _MAX_OUTPUT_INDEX:
-            raise argparse.ArgumentTypeError(f"output {ends[-1]} is beyond any network's")
-        indices += range(int(ends[0]), int(ends[-1]) + 1)
-    return indices
-
-
-def seconds(text: str) -> float:
-    """Read a time limit."""
-    if not 0 < float(text) <= math.inf:
-        raise argparse.ArgumentTypeError(f"give a positive number of seconds, not '{text}'")
-    return float(text)
+output_list = argument(settings.output_list)
+seconds = argument(settings.seconds)
 
 
 def at_least(least: int) -> Callable[[str], int]:
-    """Return a reader of whole numbers from `least` upwards."""
-
-    def read(text: str) -> int:
-        if not text.isdecimal() or int(text) < least:
-            raise argparse.ArgumentTypeError(f"give a whole number from {least} up, not '{text}'")
-        return int(text)
-
-    return read
+    """Return the `type` of an argument that is a whole number from `least` upwards."""
+    return argument(settings.at_least(least))
 
 
-def _option(*flags: str, **settings: Any) -> tuple[tuple[str, ...], dict[str, Any]]:
-    return flags, settings
+def _option(*flags: str, **details: Any) -> tuple[tuple[str, ...], dict[str, Any]]:
+    return flags, details
 
 
 _GROUPS = {
@@ -126,9 +100,9 @@ def add_search_arguments(parser: argparse.ArgumentParser, without: Collection[st
     """Declare the verifier's options, but for those whose names in `Options` are in `without`."""
     for title, options in _GROUPS.items():
         group = parser.add_argument_group(title)
-        for name, (flags, settings) in options.items():
+        for name, (flags, details) in options.items():
             if name not in without:
-                group.add_argument(*flags, dest=name, default=None, **settings)
+                group.add_argument(*flags, dest=name, default=None, **details)
 
 
 def search_options(args: argparse.Namespace) -> Options:

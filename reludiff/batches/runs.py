@@ -1,0 +1,92 @@
+"""Running a list of instances."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+from reludiff.batches.instances import BadRow, Instance, Record, solve
+from reludiff.batches.journal import Journal, open_journal
+from reludiff.batches.lists import read_list
+from reludiff.engine.options import Options
+from reludiff.errors import InputError
+from reludiff.files import PathLike
+from reludiff.question import Within
+from reludiff.result import SCHEMA
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What a list came to.
+
+    Attributes:
+        total: How many rows the list has.
+        records: A JSON object for each row, in order; fewer than `total` after Ctrl-C.
+    """
+
+    instances: str
+    out: str
+    total: int
+    records: tuple[Record, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        counts = dict(Counter(record["verdict"] for record in self.records))
+        return {"schema": SCHEMA, "total": self.total, "counts": counts, "records": self.records}
+
+
+def batch(
+    instances: PathLike,
+    out: PathLike,
+    epsilon: float | None = None,
+    *,
+    on_record: Callable[[Record, int], None] | None = None,
+    **options: Unpack[Options],
+) -> Batch:
+    """Decide each row of a list, and append one JSON line for it to `out`.
+
+    Rows that `out` already answers are not run again. A bad row gets a record of the verdict
+    `error`, and the batch goes on. Ctrl-C returns the records so far.
+
+    Args:
+        epsilon: For the rows that have no question in their columns.
+        on_record: Called with each row's record, new or earlier, and the number of rows.
+        options: For the rows that do not set them. A time limit holds for each row.
+    """
+    if epsilon is not None:
+        Within(epsilon)
+    for name in ("certificate", "checkpoint"):
+        if options.get(name) is not None:
+            raise InputError(f"a {name} belongs to one instance, and not to a batch")
+    progress = options.pop("progress", None)
+    rows = read_list(instances, epsilon, options)
+    records: list[Record] = []
+    with open_journal(out) as journal, contextlib.suppress(KeyboardInterrupt):
+        for row in rows:
+            record = _record_of(row, journal, lambda instance: solve(instance, progress))
+            if record["reason"] == "interrupted":
+                break
+            records.append(record)
+            if on_record:
+                on_record(record, len(rows))
+    return Batch(os.fspath(instances), os.fspath(out), len(rows), tuple(records))
+
+
+def _record_of(
+    row: Instance | BadRow, journal: Journal, solver: Callable[[Instance], Record]
+) -> Record:
+    if isinstance(row, Instance) and (earlier := journal.answer(row)):
+        return earlier
+    record = solver(row) if isinstance(row, Instance) else row.record()
+    if record["reason"] != "interrupted":
+        journal.append(record)
+    return record
+
+
+def label_of(record: Record) -> str:
+    """Return what a table calls a row: its line, and its name or else that of network B."""
+    name = record["name"] or os.path.basename(record.get("b", ""))
+    return f"line {record['line']}: {name}" if name else f"line {record['line']}"

@@ -1,0 +1,127 @@
+"""The report's figures, as SVG.
+
+No name of the user's goes into a figure, where matplotlib would read `$` as mathematics: layers
+and inputs appear by number, and their names in the tables beside them. Nothing here touches
+pyplot or matplotlib's global settings.
+"""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from reludiff.arrays import Floats
+from reludiff.errors import require
+from reludiff.report.measures import Slice
+from reludiff.result import Progress
+
+_BLUE, _ORANGE, _RED = "#0b62c4", "#d9730d", "#c62828"
+_WIDTH = 8.0
+_DIFFERENCE = "|B - A|"
+# matplotlib's own arithmetic on axis limits overflows not far beyond this.
+_LARGEST = 1e100
+
+
+def bounds_over_time(history: Sequence[Progress], epsilon: float | None) -> bytes:
+    """Draw the proved bound and the largest difference found, as they close in."""
+    figure, (axes,) = _new(3.2)
+    seconds = [point.seconds for point in history]
+    upper = _drawable([point.upper_bound for point in history])
+    lower = _drawable([point.lower_bound for point in history])
+    axes.step(seconds, upper, ".-", where="post", color=_BLUE, label="proved bound")
+    axes.step(seconds, lower, ".-", where="post", color=_ORANGE, label="largest found")
+    if epsilon is not None and epsilon < _LARGEST:
+        axes.axhline(epsilon, color=_RED, linestyle="--", label="epsilon")
+    axes.set(xlabel="seconds", ylabel=_DIFFERENCE, yscale=_scale(upper, lower))
+    axes.set_xlim(left=0)
+    return _svg(figure, legend=True)
+
+
+def errors_by_layer(layers: Sequence[int], series: Mapping[str, Sequence[float | None]]) -> bytes:
+    """Draw one or two errors of each layer, as bars."""
+    figure, (axes,) = _new(2.8)
+    heights = [_drawable(errors) for errors in series.values()]
+    width = 0.8 / len(series)
+    for k, label in enumerate(series):
+        places = np.add(layers, width * (k + 0.5) - 0.4)
+        axes.bar(places, heights[k], width, color=(_BLUE, _ORANGE)[k], label=label)
+    axes.set(xlabel="layer", ylabel="error", yscale=_scale(*heights))
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    return _svg(figure, legend=True)
+
+
+def heat_map(cut: Slice, epsilon: float | None) -> bytes:
+    """Draw the difference over two inputs, or as a curve where only one is free."""
+    figure, (axes,) = _new(4.6 if len(cut.inputs) == 2 else 3.0)
+    values, ticks = _drawable(cut.differences), [_drawable(axis) for axis in cut.axes]
+    crossed = epsilon is not None and (values < epsilon).any() and (values > epsilon).any()
+    axes.set_xlabel(f"input {cut.inputs[0]}")
+    if len(cut.inputs) == 1:
+        axes.plot(ticks[0], values, color=_BLUE)
+        axes.set_ylabel(_DIFFERENCE)
+        if crossed:
+            axes.axhline(epsilon, color=_RED, linestyle="--")
+        return _svg(figure)
+    mesh = axes.pcolormesh(*ticks, values.T, shading="nearest", rasterized=True)
+    figure.colorbar(mesh, label=_DIFFERENCE)
+    if crossed:
+        axes.contour(*ticks, values.T, [epsilon], colors=_RED, linestyles="--")
+    axes.plot(*cut.point, "X", color="white", markeredgecolor="black", markersize=11, clip_on=False)
+    axes.set_ylabel(f"input {cut.inputs[1]}")
+    return _svg(figure)
+
+
+def pictures(centre: Floats, witness: Floats) -> bytes:
+    """Draw an image input beside its box's centre, and the change. Both are (H, W, channels)."""
+    figure, panels = _new(2.8, columns=3)
+    low, high = min(centre.min(), witness.min()), max(centre.max(), witness.max())
+    for axes, image in zip(panels, (centre, witness), strict=False):
+        scaled = ((image - low) / (high - low or 1.0)).clip(0, 1)
+        axes.imshow(np.broadcast_to(scaled, (*image.shape[:2], 3)), interpolation="nearest")
+    change = witness - centre
+    change = np.take_along_axis(change, np.abs(change).argmax(2, keepdims=True), 2)[..., 0]
+    reach = np.abs(change).max() or 1.0
+    drawn = panels[2].imshow(change, "RdBu_r", vmin=-reach, vmax=reach, interpolation="nearest")
+    figure.colorbar(drawn, shrink=0.8)
+    for axes, title in zip(panels, ("centre of the box", "this input", "change"), strict=True):
+        axes.set(title=title, xticks=[], yticks=[])
+    return _svg(figure)
+
+
+def decided_in_time(seconds: Sequence[float], total: int) -> bytes:
+    """Draw how many of a batch's instances took at most each time."""
+    figure, (axes,) = _new(3.0)
+    times = np.sort(seconds)
+    axes.step(times, np.arange(1, len(times) + 1), ".-", where="post", color=_BLUE)
+    axes.set(xlabel="seconds for one instance", ylabel="instances decided", xscale=_scale(times))
+    axes.set_ylim(0, 1.05 * total)
+    axes.locator_params(axis="y", integer=True)
+    return _svg(figure)
+
+
+def _new(height: float, columns: int = 1) -> tuple[Any, Any]:
+    figure = require("matplotlib.figure", "report").Figure((_WIDTH, height), layout="constrained")
+    return figure, figure.subplots(1, columns, squeeze=False)[0]
+
+
+def _drawable(values: Any) -> Floats:
+    """Turn what is missing or off any scale into NaN, which matplotlib leaves out."""
+    array = np.array(values, np.float64)
+    return np.where(np.abs(array) < _LARGEST, array, np.nan)
+
+
+def _scale(*series: Floats) -> str:
+    values = np.concatenate(series)
+    positive = values[values > 0]
+    return "log" if positive.size and positive.max() > 30 * positive.min() else "linear"
+
+
+def _svg(figure: Any, legend: bool = False) -> bytes:
+    if legend:
+        figure.legend(loc="outside upper right", ncols=3, frameon=False)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return buffer.getvalue()

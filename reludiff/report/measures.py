@@ -1,0 +1,115 @@
+"""What the report shows beyond the result. All of it is measured at points, and none is proved."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from reludiff.arrays import Floats
+from reludiff.network import Arithmetic, Network
+from reludiff.region import Box, Region
+
+_GRID = 48
+_MOST_CANDIDATES = 1024
+_ROWS_AT_ONCE = 128
+_SMALLEST_SIDE = 8
+
+
+class Slice(NamedTuple):
+    """abs(B - A) on a grid over one or two inputs. `point` is where the others are taken from."""
+
+    inputs: tuple[int, ...]
+    axes: tuple[Floats, ...]
+    differences: Floats
+    point: Floats
+
+
+class Pair(NamedTuple):
+    """Two networks, and how they were compared."""
+
+    a: Network
+    b: Network
+    outputs: Sequence[int]
+    arithmetic: Arithmetic
+
+    def difference(self, points: Floats) -> Floats:
+        """Return the largest abs(B - A) over the chosen outputs, at each point."""
+        with np.errstate(all="ignore"):
+            gaps = [self.b(x, self.arithmetic) - self.a(x, self.arithmetic) for x in _rows(points)]
+        return np.abs(np.concatenate(gaps)[:, list(self.outputs)]).max(axis=1)
+
+    def layer_errors(self, points: Floats) -> list[float | None]:
+        """Return the largest abs(B - A) at each layer's output, neuron against neuron.
+
+        It is None where the widths differ, and the list is empty if the depths do.
+        """
+        a, b = self.a, self.b
+        if len(a.layers) != len(b.layers):
+            return []
+        places = [(a.layer_output(k), b.layer_output(k)) for k in range(len(a.layers))]
+        errors: list[float | None] = [None] * len(places)
+        for x in _rows(points):
+            values_a, values_b = a.trace(x, self.arithmetic), b.trace(x, self.arithmetic)
+            for k, (i, j) in enumerate(places):
+                if values_a[i].shape == values_b[j].shape:
+                    with np.errstate(all="ignore"):
+                        gaps = np.abs(values_b[j] - values_a[i])
+                    errors[k] = float(gaps.max(initial=errors[k] or 0.0))
+        return errors
+
+    def slice_through(self, point: Floats, box: Box) -> Slice | None:
+        """Vary the two inputs that move the difference most. None if no input is free."""
+        inputs = self._most_telling(point, box)
+        if not inputs:
+            return None
+        axes = tuple(np.linspace(box.lower[i], box.upper[i], _GRID) for i in inputs)
+        grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+        differences = []
+        for values in _rows(grid.reshape(-1, len(inputs))):
+            points = np.tile(point, (len(values), 1))
+            points[:, inputs] = values
+            differences.append(self.difference(points))
+        shaped = np.concatenate(differences).reshape(grid.shape[:-1])
+        return Slice(tuple(inputs), axes, shaped, point[inputs])
+
+    def _most_telling(self, point: Floats, box: Box) -> list[int]:
+        """Move each free input alone to the far end of its range, and see what changes most."""
+        widths = box.upper - box.lower
+        free = np.argsort(-widths, kind="stable")[: min(np.count_nonzero(widths), _MOST_CANDIDATES)]
+        far_end = np.where(point - box.lower > box.upper - point, box.lower, box.upper)
+        before, changes = self.difference(point[None]), [np.empty(0)]
+        for inputs in _rows(free):
+            points = np.tile(point, (len(inputs), 1))
+            points[np.arange(len(inputs)), inputs] = far_end[inputs]
+            with np.errstate(all="ignore"):
+                changes.append(np.abs(self.difference(points) - before))
+        return sorted(free[np.argsort(-np.concatenate(changes), kind="stable")[:2]].tolist())
+
+
+def nearest_box(region: Region, point: Floats) -> Box:
+    """Return the box that holds a point, which a change of units may have moved a little."""
+    return min(region.boxes, key=lambda box: np.abs(point.clip(box.lower, box.upper) - point).max())
+
+
+def as_image(values: Floats, shape: Sequence[int] | None) -> Floats | None:
+    """Return an input as (height, width, channels), or None if it does not look like an image."""
+    sides = [side for side in shape or values.shape if side != 1]
+    if len(sides) == 1:
+        sides = [math.isqrt(values.size)] * 2
+    if math.prod(sides) != values.size:
+        return None
+    match sides:
+        case [3, _, _]:
+            image = values.reshape(sides).transpose(1, 2, 0)
+        case [height, width] | [height, width, 3]:
+            image = values.reshape(height, width, -1)
+        case _:
+            return None
+    return image if min(image.shape[:2]) >= _SMALLEST_SIDE else None
+
+
+def _rows(array: Floats) -> Iterator[Floats]:
+    return (array[start : start + _ROWS_AT_ONCE] for start in range(0, len(array), _ROWS_AT_ONCE))

@@ -1,0 +1,53 @@
+"""Reading settings from text, for the command line and for a batch's columns alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal
+
+from reludiff.errors import InputError
+
+_MOST_OUTPUTS = 1 << 24
+
+
+def output_list(text: str) -> list[int] | Literal["all"]:
+    """Read `all`, or indices and ranges such as `0,3-5`. Blanks may stand for the commas."""
+    if text.strip().lower() == "all":
+        return "all"
+    indices: list[int] = []
+    for part in text.replace(",", " ").split() or [""]:
+        ends = part.split("-", 1)
+        if not all(end.isdecimal() for end in ends) or int(ends[0]) > int(ends[-1]):
+            raise InputError(f"give 'all' or indices such as 0,3-5, not '{text}'")
+        if int(ends[-1]) + len(indices) >= _MOST_OUTPUTS:
+            raise InputError(f"'{text}' is past the limit of {_MOST_OUTPUTS:,} outputs")
+        indices += range(int(ends[0]), int(ends[-1]) + 1)
+    return indices
+
+
+def number(text: str) -> float:
+    """Read a number with a decimal point."""
+    try:
+        return float(text)
+    except ValueError:
+        hint = "; write a decimal point" if "," in text else ""
+        raise InputError(f"'{text}' is not a number{hint}") from None
+
+
+def seconds(text: str) -> float:
+    """Read a time limit."""
+    if not number(text) > 0:
+        raise InputError(f"give a positive number of seconds, not '{text}'")
+    return number(text)
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    """Return a reader of whole numbers from `least` upwards."""
+
+    def read(text: str) -> int:
+        digits = text.removesuffix(".0")  # as pandas writes a column that has empty cells
+        if not digits.isdecimal() or len(digits) > 18 or int(digits) < least:
+            raise InputError(f"give a whole number from {least} up, not '{text}'")
+        return int(digits)
+
+    return read
