@@ -74,11 +74,21 @@ class RegionSource:
         if self.vnnlib is not None:
             return [_spec_query(self.vnnlib, network, other or network)]
         assert self.center is not None
-        assert self.radius is not None
         from reludiff.formats.samples import read_samples
 
         samples = read_samples(self.center, network.input_size)
-        return _SampleQueries(samples, self.center, self.radius, self.clip)
+        return _SampleQueries(samples, self)
+
+    def read_whole(
+        self, network: Network, units: Units = "network", other: Network | None = None
+    ) -> Query:
+        """Return the one query, or the boxes around all the samples as one union."""
+        queries = self.read(network, units, other)
+        if len(queries) == 1:
+            return queries[0]
+        samples = f"any of the {len(queries):,} samples of {self.center}"
+        boxes = [query.region.boxes[0] for query in queries]
+        return Query(Region(boxes, _nearness(samples, self)))
 
     def _property(self, number: int, network: Network, units: Units) -> Region:
         from reludiff.paper import paper_property
@@ -90,10 +100,8 @@ class RegionSource:
 class _SampleQueries(Sequence[Query]):
     """Builds each box when it is asked for, since it takes four times the sample's memory."""
 
-    def __init__(
-        self, samples: Samples, name: str, radius: float, clip: tuple[float, float] | None
-    ) -> None:
-        self._samples, self._name, self._radius, self._clip = samples, name, radius, clip
+    def __init__(self, samples: Samples, source: RegionSource) -> None:
+        self._samples, self._source = samples, source
         # If any box is empty, one of these is: refuse it now, and not hours into a run.
         for index in (samples.flat.min(axis=1).argmin(), samples.flat.max(axis=1).argmax()):
             self[int(index)]
@@ -111,21 +119,30 @@ class _SampleQueries(Sequence[Query]):
         if isinstance(index, slice):
             return [self[i] for i in range(len(self))[index]]
         (inputs, labels), index = self._samples, range(len(self))[index]
-        place = self._name if len(self) == 1 else f"sample {index} of {self._name}"
+        source = self._source
+        place = f"{source.center}" if len(self) == 1 else f"sample {index} of {source.center}"
+        assert source.radius is not None
         try:
-            box = box_around(Box(inputs[index], inputs[index]), self._radius, self._clip)
+            box = box_around(Box(inputs[index], inputs[index]), source.radius, source.clip)
         except InputError as error:
             raise InputError(f"{place}: {error}") from error
-        clipped = f", clipped to [{self._clip[0]:g}, {self._clip[1]:g}]" if self._clip else ""
-        region = Region([box], f"within {self._radius:g} of {place}{clipped}")
+        region = Region([box], _nearness(place, source))
         return Query(region, label=None if labels is None else int(labels[index]))
+
+
+def _nearness(samples: str, source: RegionSource) -> str:
+    clipped = f", clipped to [{source.clip[0]:g}, {source.clip[1]:g}]" if source.clip else ""
+    return f"within {source.radius:g} of {samples}{clipped}"
 
 
 def _box_query(path: str, network: Network) -> Query:
     from reludiff.formats.boxes import read_box
 
     box = read_box(path)
-    _check_size(path, box.size, "inputs", network, network.input_size)
+    if box.size != network.input_size:
+        raise InputError(
+            f"{path} has {box.size} inputs, but {network.name} has {network.input_size}"
+        )
     return Query(Region([box], f"the box in {path}"))
 
 
@@ -133,13 +150,5 @@ def _spec_query(path: str, a: Network, b: Network) -> Query:
     from reludiff.formats.vnnlib import read_vnnlib
 
     spec = read_vnnlib(path)
-    _check_size(path, spec.region.size, "inputs", a, a.input_size)
-    if spec.question:
-        for declared, network in zip(spec.networks, (a, b), strict=True):
-            _check_size(path, declared.output_size, "outputs", network, network.output_size)
+    spec.check_fits(a, b)
     return Query(spec.region, spec.question)
-
-
-def _check_size(path: str, size: int, what: str, network: Network, expected: int) -> None:
-    if size != expected:
-        raise InputError(f"{path} has {size} {what}, but {network.name} has {expected}")

@@ -10,6 +10,7 @@ from reludiff.errors import InputError
 from reludiff.network import Network
 from reludiff.region import Region
 from reludiff.regions import Query, RegionSource
+from reludiff.result import Units
 
 
 def add_region_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,17 +44,18 @@ def queries_from(
     args: argparse.Namespace, network: Network, other: Network | None = None
 ) -> Sequence[Query]:
     """Return one query, or with `--center` one for each sample, in the units of `--units`."""
-    return source_from(args).read(network, getattr(args, "units", None) or "network", other)
+    return source_from(args).read(network, _units(args), other)
 
 
 def region_from(args: argparse.Namespace, network: Network, other: Network | None = None) -> Region:
     """Return one region, for a command that has its own question. Samples make one union."""
-    queries = queries_from(args, network, other)
-    if queries[0].question:
+    query = source_from(args).read_whole(network, _units(args), other)
+    if query.question:
         raise InputError(
             f"{args.vnnlib}: a two-network spec holds a question, which only 'verify' answers"
         )
-    if len(queries) == 1:
-        return queries[0].region
-    description = f"within {args.radius:g} of any of the {len(queries)} samples of {args.center}"
-    return Region([query.region.boxes[0] for query in queries], description)
+    return query.region
+
+
+def _units(args: argparse.Namespace) -> Units:
+    return getattr(args, "units", None) or "network"

@@ -10,8 +10,8 @@ from reludiff.formats.vnnlib.declarations import Declarations
 from reludiff.formats.vnnlib.syntax import Expression, Form
 from reludiff.formats.vnnlib.terms import Inequality, Linear, linear
 
-MAX_CASES = 20_000
-MAX_INEQUALITIES = 2_000_000
+MAX_CASES = 50_000
+MAX_INEQUALITIES = 1_000_000
 
 # A formula holds where all the inequalities of any one of its cases do.
 Cases: TypeAlias = list[tuple[Inequality, ...]]

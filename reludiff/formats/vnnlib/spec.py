@@ -12,6 +12,7 @@ from reludiff.formats.vnnlib.formulas import Formula
 from reludiff.formats.vnnlib.inputs import InputLimits
 from reludiff.formats.vnnlib.syntax import SpecError, commands
 from reludiff.formats.vnnlib.terms import Inequality
+from reludiff.network import Network
 from reludiff.question import Avoids, Case, Constraint
 from reludiff.region import Box, Region
 
@@ -35,6 +36,17 @@ class Spec(NamedTuple):
     region: Region
     question: Avoids | None
     networks: tuple[DeclaredNetwork, ...]
+    name: str
+
+    def check_fits(self, a: Network, b: Network) -> None:
+        """Refuse networks of other sizes than the spec's. Outputs count only for a question."""
+        sizes = [("inputs", self.region.size, a.input_size, a.name)]
+        if self.question:
+            pairs = zip(self.networks, (a, b), strict=True)
+            sizes += [("outputs", s.output_size, n.output_size, n.name) for s, n in pairs]
+        for what, stated, actual, network in sizes:
+            if stated != actual:
+                raise InputError(f"{self.name} has {stated} {what}, but {network} has {actual}")
 
 
 def read_vnnlib(path: PathLike) -> Spec:
@@ -94,7 +106,7 @@ def _interpret(declarations: Declarations, formula: Formula, name: str) -> Spec:
     networks = tuple(declarations.networks)
     question = _question(common_outputs, boxes_of, len(boxes)) if len(networks) == 2 else None
     extent = "input box" if len(boxes) == 1 else f"{len(boxes):,} input boxes"
-    return Spec(Region(boxes, f"the {extent} of {name}"), question, networks)
+    return Spec(Region(boxes, f"the {extent} of {name}"), question, networks, name)
 
 
 def _partition(inequalities: Conjunction) -> tuple[Conjunction, Conjunction]:

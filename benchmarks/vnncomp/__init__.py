@@ -1,0 +1,1 @@
+"""The VNN-COMP entry: its three scripts, and the code behind them."""

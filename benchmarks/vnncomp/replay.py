@@ -1,0 +1,69 @@
+"""Checking a `sat` answer as the competition does: in onnxruntime."""
+
+from __future__ import annotations
+
+import os
+from fractions import Fraction
+
+import numpy as np
+
+from reludiff.arrays import Floats
+from reludiff.errors import require
+from reludiff.files import read_bytes
+from reludiff.formats.vnnlib import Spec
+from reludiff.question import Constraint
+
+
+def replay_fault(lines: list[str], spec: Spec, paths: dict[str, str]) -> str | None:
+    """Return what is wrong with the assignment that follows `sat`, or None if it is a witness."""
+    assert spec.question is not None
+    written = _read_assignment(lines)
+    inputs, outputs = [], []
+    for network in spec.networks:
+        x, stated = (
+            np.concatenate([written[t.name] for t in network.tensors if t.role == role])
+            for role in ("input", "output")
+        )
+        inputs.append(x.astype(np.float32))
+        outputs.append(_run(paths[network.name], inputs[-1]))
+        if not np.allclose(outputs[-1], stated, rtol=1e-3, atol=1e-4):
+            return f"the outputs of {network.name} are not onnxruntime's"
+    if not np.array_equal(*inputs):
+        return "the two inputs differ"
+    holding = {
+        i
+        for i, box in enumerate(spec.region.boxes)
+        if (box.inner[0] <= inputs[0]).all() and (inputs[0] <= box.inner[1]).all()
+    }
+    if not holding:
+        return "the input, as float32, is outside the region"
+    cases = [case for case in spec.question.cases if holding.intersection(case.boxes or holding)]
+    if any(all(_holds(constraint, *outputs) for constraint in case.constraints) for case in cases):
+        return None
+    return "onnxruntime's outputs do not violate the spec"
+
+
+def _read_assignment(lines: list[str]) -> dict[str, list[float]]:
+    values: dict[str, list[float]] = {}
+    current: list[float] = []
+    for line in lines:
+        if "[" in line:
+            current = values[line.split()[0]] = []
+        else:
+            current.append(float(line))
+    return values
+
+
+def _run(path: str, x: Floats) -> Floats:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    session = require("onnxruntime", "runtimes").InferenceSession(read_bytes(path))
+    (graph_input,) = session.get_inputs()
+    shape = [size if isinstance(size, int) else 1 for size in graph_input.shape]
+    outputs = session.run(None, {graph_input.name: x.reshape(shape)})
+    return np.concatenate([output.ravel() for output in outputs])
+
+
+def _holds(constraint: Constraint, a: Floats, b: Floats) -> bool:
+    sides = (constraint.a, a), (constraint.b, b)
+    total = sum(c * Fraction(float(values[i])) for terms, values in sides for i, c in terms)
+    return total > constraint.threshold if constraint.strict else total >= constraint.threshold
