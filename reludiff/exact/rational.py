@@ -32,7 +32,7 @@ MOST_PRODUCTS = 5_000_000
 
 
 def enclose_exactly(network: Network, x: Floats) -> Enclosure | None:
-    """Enclose the outputs in Fractions. None if the network is too large, or a rounding overflows."""
+    """Enclose the outputs in Fractions; None if the network is too large or a value overflows."""
     maps = [term.map for stage in network.stages for term in stage.terms]
     if sum(linear.output_size * linear.fan_in for linear in maps) > MOST_PRODUCTS:
         return None

@@ -165,7 +165,7 @@ def _class_changes(
 
 def _exp_at_most(gap: Fraction) -> Fraction:
     """Bound exp(gap) from above, for gap <= 0. A tie gives exactly 1."""
-    exponent = float(max(gap, -700))
+    exponent = float(gap) if gap > -700 else -700.0
     return _exact(min(1.0, math.exp(exponent) * (1 + LIBRARY_ERROR * (1 - exponent))))
 
 

@@ -30,7 +30,7 @@ ALLOWANCE = 2.0**-20
 class _Weights(NamedTuple):
     """What rounding depends on in one linear map. The arrays have one entry per output."""
 
-    count: Floats  # how many weights are not zero
+    nonzero: Floats  # how many weights are not zero
     total: Floats  # at least the sum of their absolute values
     roundings: int  # of one product: in storing the weight, and in multiplying
 
@@ -69,7 +69,7 @@ def sum_noise(stage: Stage, bias_magnitude: Floats) -> Noise:
     limit on the values that it reads.
     """
     maps = [_describe(term.map) for term in stage.terms]
-    count = sum((weights.count for weights in maps), np.asarray(bias_magnitude != 0, np.float64))
+    count = sum((weights.nonzero for weights in maps), np.asarray(bias_magnitude != 0, np.float64))
     additions = max(0, round(float(count.max())) - 1)
     own = max([int(not is_float32(stage.bias)), *(weights.roundings for weights in maps)])
     roundings = own + stage.roundings

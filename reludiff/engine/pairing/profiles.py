@@ -39,7 +39,7 @@ class Profile(NamedTuple):
 
 
 def sample_points(lower: Floats, upper: Floats) -> Floats:
-    """Return seeded points in the box, and a few around it that tell neurons apart on a tiny box."""
+    """Return seeded points in the box, and a few around it to tell neurons apart on a tiny one."""
     centre, radius = lower / 2 + upper / 2, upper / 2 - lower / 2
     reach = np.tile(radius, (_POINTS, 1))
     reach[:_AROUND] = np.maximum(1.5 * radius, _LEAST_REACH * np.abs(centre).max())

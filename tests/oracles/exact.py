@@ -1,0 +1,206 @@
+"""Rational evaluation of each network form, written from the definitions alone.
+
+Results are exact, except that smooth activations are good to about 100 digits.
+"""
+
+import decimal
+import math
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+_DIGITS = decimal.Context(prec=120, Emin=-9999, Emax=9999)
+_FORMATS = {"float16": (11, -14, 15), "bfloat16": (8, -126, 127), "float32": (24, -126, 127)}
+
+
+class Layer(NamedTuple):
+    """One stage at one input: before and after the activation."""
+
+    sums: list
+    values: list
+
+
+def fractions(values):
+    return [Fraction(value) for value in np.ravel(values).tolist()]
+
+
+def rows(linear):
+    """For each output of a linear map, its (weight, input index) pairs."""
+    weights = linear.weights.tolist()
+    if not hasattr(linear, "taps"):
+        return [[(w, j) for j, w in enumerate(row)] for row in weights]
+    taps = linear.taps.tolist()
+    return [
+        [(w, j) for w, j in zip(weights[kernel], taps[position], strict=True) if j >= 0]
+        for kernel, position in zip(linear.kernel_of, linear.taps_of, strict=True)
+    ]
+
+
+def operands(terms, width, values):
+    """For each neuron, the (weight, value) pairs that it multiplies and adds."""
+    pairs = [[] for _ in range(width)]
+    for source, linear in terms:
+        assert (linear.output_size, linear.input_size) == (width, len(values[source]))
+        for mine, row in zip(pairs, rows(linear), strict=True):
+            mine += [(Fraction(w), values[source][j]) for w, j in row if w]
+    return pairs
+
+
+def evaluate(network, x):
+    """The outputs of a Network. Raises OverflowError where a Round overflows."""
+    return trace(network, x)[-1].values
+
+
+def trace(network, x):
+    """Each stage of a Network, with its stored weights taken as exact."""
+    values, layers = [fractions(x)], []
+    for stage in network.stages:
+        pairs = operands(stage.terms, stage.width, values)
+        bias = fractions(stage.bias)
+        sums = [b + sum(w * v for w, v in row) for b, row in zip(bias, pairs, strict=True)]
+        values.append(activate(stage.activation, sums))
+        layers.append(Layer(sums, values[-1]))
+    return layers
+
+
+def trace_plain(plain, x, share=None):
+    """Each stage of a PlainNetwork.
+
+    `share(stage, neuron)` in [-1, 1] says how much of its bound each noise takes; by default none.
+    Raises OverflowError past a noise's limits.
+    """
+    values, layers = [fractions(x)], []
+    for k, (terms, bias, kind, noise) in enumerate(plain.stages):
+        sums = []
+        for i, row in enumerate(operands(terms, len(bias), values)):
+            total = Fraction(bias[i]) + sum(w * v for w, v in row)
+            if noise and share:
+                size = sum(abs(w * v) for w, v in row)
+                total += Fraction(share(k, i)) * noise_bound(noise, i, size, abs(total))
+            sums.append(total)
+        values.append([_KINDS[kind](z) for z in sums])
+        layers.append(Layer(sums, values[-1]))
+    return layers
+
+
+def trace_joint(joint, x, share_a=None, share_b=None):
+    """A's and B's side of each stage of a Joint. Shared stages take `share_a` on both sides."""
+
+    def share_on_b(k, i):
+        chosen = share_a if joint.stages[k].shared else share_b
+        return chosen(k, i) if chosen else 0
+
+    return (
+        trace_plain(side(joint, "a"), x, share_a),
+        trace_plain(side(joint, "b"), x, share_on_b if share_a or share_b else None),
+    )
+
+
+class _Plain(NamedTuple):
+    input_size: int
+    stages: list
+
+
+def side(joint, which):
+    """One side ("a" or "b") of a Joint, in the shape of a PlainNetwork."""
+    stages = []
+    for stage in joint.stages:
+        terms = [(term.source, getattr(term, which)) for term in stage.terms]
+        bias, noise = getattr(stage, f"bias_{which}"), getattr(stage, f"noise_{which}")
+        stages.append(([term for term in terms if term[1] is not None], bias, stage.kind, noise))
+    return _Plain(joint.input_size, stages)
+
+
+def reach(plain, x):
+    """A (lower, upper) pair around all that the noises can make of each output, by intervals."""
+    values = [[(v, v) for v in fractions(x)]]
+    for terms, bias, kind, noise in plain.stages:
+        ends = []
+        for i, row in enumerate(operands(terms, len(bias), values)):
+            products = [sorted((w * low, w * high)) for w, (low, high) in row]
+            low, high = (Fraction(bias[i]) + sum(p[end] for p in products) for end in (0, 1))
+            size = sum(max(-p[0], p[1]) for p in products)
+            radius = noise_bound(noise, i, size, max(-low, high)) if noise else 0
+            ends.append((_KINDS[kind](low - radius), _KINDS[kind](high + radius)))
+        values.append(ends)
+    return values[-1]
+
+
+def noise_bound(noise, i, size_of_products, size_of_sum):
+    size = size_of_products + Fraction(noise.bias_magnitude[i])
+    if size >= noise.terms_limit or size_of_sum >= noise.sum_limit:
+        raise OverflowError
+    relative = Fraction(noise.of_terms) * size + Fraction(noise.of_sum) * size_of_sum
+    return relative + Fraction(noise.absolute[i])
+
+
+def rounded(value, to):
+    """The nearest value of a floating-point format, ties to even."""
+    bits, lowest, highest = _FORMATS[to]
+    exponent = value.numerator.bit_length() - value.denominator.bit_length()
+    exponent -= abs(value) < Fraction(2) ** exponent
+    spacing = Fraction(2) ** (max(exponent, lowest) - bits + 1)
+    result = round(value / spacing) * spacing
+    if abs(result) >= 2 ** (highest + 1):
+        raise OverflowError
+    return result
+
+
+def activate(activation, sums):
+    def each(*arrays):
+        columns = [np.broadcast_to(array, len(sums)).tolist() for array in arrays]
+        exact = [[Fraction(v) if math.isfinite(v) else v for v in column] for column in columns]
+        return zip(sums, *exact, strict=True)
+
+    match name := type(activation).__name__:
+        case "NoneType":
+            return sums
+        case "LeakyRelu":
+            return [z if z > 0 else z * slope for z, slope in each(activation.slopes)]
+        case "Clip":
+            return [min(max(z, lo), hi) for z, lo, hi in each(activation.lower, activation.upper)]
+        case "Quantize":
+            grid = each(activation.scale, activation.lowest, activation.highest)
+            return [step * min(max(round(z / step), lo), hi) for z, step, lo, hi in grid]
+        case "Round":
+            return [rounded(z, activation.to) for z in sums]
+        case "MaxPool":
+            return [max(sums[j] for j in window) for window in activation.windows]
+        case "Softmax" | "LogSoftmax":
+            result = list(sums)
+            for group in activation.groups:
+                top = max(sums[j] for j in group)
+                total = sum(_exp(sums[j] - top) for j in group)
+                for j in group:
+                    z = sums[j] - top
+                    result[j] = _exp(z) / total if name == "Softmax" else z - _log(total)
+            return result
+    return [_KINDS[name.lower()](z) for z in sums]
+
+
+def _decimal(value):
+    return _DIGITS.divide(value.numerator, value.denominator)
+
+
+def _exp(z):
+    """For z <= 0."""
+    return Fraction(_DIGITS.exp(_decimal(z))) if z > -1000 else Fraction(0)
+
+
+def _log(value):
+    return Fraction(_DIGITS.ln(_decimal(value)))
+
+
+def _sigmoid(z):
+    small = _exp(-abs(z))
+    return Fraction(_decimal((1 if z >= 0 else small) / (1 + small)))
+
+
+_KINDS = {
+    "linear": lambda z: z,
+    "relu": lambda z: max(z, Fraction(0)),
+    "sigmoid": _sigmoid,
+    "tanh": lambda z: z if abs(z) < 1e-55 else 2 * _sigmoid(2 * z) - 1,
+    "softplus": lambda z: max(z, 0) + _log(1 + _exp(-abs(z))),
+}
