@@ -8,6 +8,7 @@ import itertools
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,13 +25,22 @@ CONTROLLER_BOX = {"lower": [0.2, 0.1, -0.6, -0.2, -0.2], "upper": [0.6, 0.5, -0.
 LossGradient = Callable[[Floats, Floats], Floats]
 
 
+class Schedule(NamedTuple):
+    """Adam's first learning rate, and the initial weights' variance times the layer's inputs."""
+
+    epochs: int
+    rate: float
+    variance: float = 2.0
+
+
 def train(
-    sizes: Sequence[int], x: Floats, y: Floats, loss: LossGradient, epochs: int, rate: float
+    sizes: Sequence[int], x: Floats, y: Floats, loss: LossGradient, schedule: Schedule
 ) -> Network:
     """Fit a dense ReLU network in float32 with Adam, at a rate that falls to zero."""
+    epochs, rate, variance = schedule
     rng = np.random.default_rng(0)
     weights = [
-        rng.normal(0, np.sqrt(2 / inputs), (outputs, inputs)).astype(np.float32)
+        rng.normal(0, np.sqrt(variance / inputs), (outputs, inputs)).astype(np.float32)
         for inputs, outputs in itertools.pairwise(sizes)
     ]
     biases = [np.zeros(size, np.float32) for size in sizes[1:]]
@@ -76,10 +86,10 @@ def read_mnist(folder: Path, part: str) -> tuple[Floats, Floats]:
     return pixels / np.float32(255), np.frombuffer(labels, np.uint8, offset=8)
 
 
-def train_classifier(folder: Path, hidden: Sequence[int], epochs: int, rate: float) -> Network:
+def train_classifier(folder: Path, hidden: Sequence[int], schedule: Schedule) -> Network:
     """Train on MNIST's training digits, and print the accuracy on its test digits."""
     sizes = [784, *hidden, 10]
-    network = train(sizes, *read_mnist(folder, "train"), cross_entropy_gradient, epochs, rate)
+    network = train(sizes, *read_mnist(folder, "train"), cross_entropy_gradient, schedule)
     pixels, labels = read_mnist(folder, "t10k")
     print(f"{network}: test accuracy {np.mean(network(pixels).argmax(axis=1) == labels):.2%}")
     return network
@@ -102,7 +112,8 @@ def train_controller() -> Network:
     """Imitate `steering_scores` on [-1, 1]^5, and print the error on states not trained on."""
     states = np.random.default_rng(1).uniform(-1, 1, (60_000, 5)).astype(np.float32)
     scores = steering_scores(states).astype(np.float32)
-    network = train([5, 32, 32, 32, 5], states[5000:], scores[5000:], np.subtract, 20, 1e-2)
+    sizes = [5, 32, 32, 32, 5]
+    network = train(sizes, states[5000:], scores[5000:], np.subtract, Schedule(20, 1e-2))
     print(f"{network}: mean test error {np.abs(network(states[:5000]) - scores[:5000]).mean():.4f}")
     return network
 
@@ -112,7 +123,7 @@ def main() -> None:
     parser.add_argument("mnist", type=Path, help="the folder of MNIST's four gzipped files")
     parser.add_argument("--out", type=Path, default=Path(__file__).parent, help="where to write")
     args = parser.parse_args()
-    classifier = train_classifier(args.mnist, [32, 32], epochs=6, rate=3e-3)
+    classifier = train_classifier(args.mnist, [32, 32], Schedule(6, 3e-3))
     for name, network in ("mnist", classifier), ("controller", train_controller()):
         save(network, args.out / f"{name}.nnet")
         save(truncate(network, "fp16"), args.out / f"{name}_fp16.nnet")

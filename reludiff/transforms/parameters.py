@@ -33,24 +33,32 @@ def chosen_layers(network: Network, layers: Sequence[int] | None) -> set[int]:
 
 
 def change_parameters(network: Network, change: Change, layers: set[int], name: str) -> Network:
-    """Return a copy in which `change` has replaced each tensor of the given layers."""
+    """Return a copy in which `change` has replaced each tensor of the given layers.
+
+    In an ONNX model these are the tensors that the graph's own nodes read, so a BatchNormalization
+    is neither changed nor folded in first.
+    """
+    if network.model is not None:
+        from reludiff.formats.onnx import from_model, to_model
+        from reludiff.transforms.onnx_parameters import change_model
+
+        return from_model(change_model(to_model(network), network.name, change, layers), name)
     stages = list(network.stages)
     for layer in sorted(layers):
         position = network.layers[layer]
         stages[position] = _changed_stage(stages[position], layer, change)
-    return replace(network, stages=tuple(stages), name=name, model=None)
+    return replace(network, stages=tuple(stages), name=name)
 
 
 def layer_tensors(network: Network) -> list[list[Floats]]:
     """Return each layer's tensors, as a `Change` gets them."""
-    tensors: list[list[Floats]] = [[] for _ in network.layers]
+    if network.model is not None:
+        from reludiff.formats.onnx import to_model
+        from reludiff.transforms.onnx_parameters import model_tensors
 
-    def record(layer: int, tensor: Floats) -> Floats:
-        tensors[layer].append(tensor)
-        return tensor
-
-    change_parameters(network, record, chosen_layers(network, None), network.name)
-    return tensors
+        return model_tensors(to_model(network), network.name)
+    stages = (network.stages[position] for position in network.layers)
+    return [[*(term.map.weights for term in stage.terms), stage.bias] for stage in stages]
 
 
 def all_parameters(network: Network) -> Floats:

@@ -33,14 +33,17 @@ def subtract(a: Network, b: Network, artifact: bool = False) -> Network:
             f"{a.name} maps {a.input_size} inputs to {a.output_size} outputs, "
             f"but {b.name} maps {b.input_size} to {b.output_size}"
         )
+    name = f"{b.name} - {a.name}"
     if _is_chain(a) and _is_chain(b):
         stages = _subtract_chains(a, b, artifact)
     elif artifact:
         raise InputError("the artifact's form takes two chains of dense ReLU layers")
+    elif joined := _subtract_models(a, b, name):
+        return joined
     else:
         stages = _subtract_graphs(a, b)
     shape = a.input_shape or b.input_shape
-    return Network(a.input_size, stages, f"{b.name} - {a.name}", shape, _shared_header(a, b))
+    return Network(a.input_size, stages, name, shape, _shared_header(a, b))
 
 
 def _shared_header(a: Network, b: Network) -> Header | None:
@@ -53,6 +56,17 @@ def _shared_header(a: Network, b: Network) -> Header | None:
             "so subtract them in raw units (--units raw)"
         )
     return a.header._replace(output_mean=0.0)
+
+
+def _subtract_models(a: Network, b: Network, name: str) -> Network | None:
+    """Join the users' own graphs if they fit, since folded constants would need float64."""
+    if a.model is None or b.model is None:
+        return None
+    from reludiff.formats.onnx import from_model, to_model
+    from reludiff.transforms.onnx_difference import difference_model
+
+    model = difference_model(to_model(a), to_model(b))
+    return None if model is None else from_model(model, name)
 
 
 def _subtract_graphs(a: Network, b: Network) -> tuple[Stage, ...]:

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+from reludiff.formats.networks import load
+from reludiff.transforms.truncate import truncate
+from tests.shared_data import CHECKOUT
+
+A, B = (CHECKOUT / "nnets" / f"controller{end}.nnet" for end in ("", "_fp16"))
+
+
+def test_truncate_writes_fp16_by_default(cli, tmp_path):
+    run = cli("truncate", A, tmp_path / "b.nnet")
+    assert (run.code, run.stderr) == (0, "")
+    assert "of 2,469 weights and biases" in run.stdout
+    assert (tmp_path / "b.nnet").read_bytes() == B.read_bytes()
+
+
+def test_truncate_takes_a_format_and_layers(cli, tmp_path):
+    out = tmp_path / "b.nnet"
+    report = cli("truncate", A, out, "--format", "fp8-e5m2", "--layers", "0,3", "--json").json()
+    assert (report["format"], report["layers"]) == ("e5m2", [0, 3])
+    assert 0 < report["changed"] <= 6 * 32 + 33 * 5
+    assert load(out).digest() == truncate(load(A), "e5m2", [0, 3]).digest()
+
+
+def test_prune_reports_what_remains(cli, tmp_path):
+    out = tmp_path / "b.onnx"
+    report = cli("prune", A, out, "--fraction", 0.25, "--neurons", "--json").json()
+    assert report["widths"] == [stage.width for stage in load(out).stages] == [24, 24, 24, 5]
+    assert "1,285 of 2,469" in cli("prune", A, out, "--fraction", 0.5).stdout
+
+
+@pytest.mark.parametrize("options", [(), ("--artifact",)])
+def test_subtract_says_its_sign_and_warns_of_the_artifacts_form(cli, tmp_path, options):
+    run = cli("subtract", A, B, tmp_path / "d.nnet", *options)
+    assert "B - A" in run.stdout
+    assert ("no ReLU between them" in run.stdout) == bool(options)
+    x = np.full(5, 0.25)
+    assert np.allclose(load(tmp_path / "d.nnet")(x), load(B)(x) - load(A)(x), rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("command", "out", "options", "cause"),
+    [
+        ("truncate", "b.txt", (), "must end in .nnet or .onnx"),
+        ("truncate", "missing/b.nnet", (), "folder is missing"),
+        ("truncate", "b.nnet", ("--format", "fp7"), "unknown number format"),
+        ("truncate", "b.nnet", ("--layers", "4"), "no layer 4"),
+        ("prune", "b.nnet", ("--fraction", "10"), "between 0 and 1"),
+    ],
+)
+def test_bad_input_writes_nothing(cli, tmp_path, command, out, options, cause):
+    run = cli(command, A, tmp_path / out, *options)
+    assert run.code == 2
+    assert cause in run.stderr
+    assert not list(tmp_path.iterdir())
