@@ -43,7 +43,8 @@ def enclose(network: Network, x: Floats) -> Enclosure:
             centre = np.maximum(centre, 0.0)
         elif stage.activation:
             lower, upper = activate(stage.activation, _ends(centre, radius))
-            centre, radius = lower, padded(upper - lower)
+            centre = lower / 2 + upper / 2
+            radius = padded(np.maximum(upper - centre, centre - lower))
         values.append((centre, radius))
     return _ends(*values[-1])
 
@@ -80,27 +81,25 @@ def _sums(stage: Stage, values: list[tuple[Floats, Floats]]) -> tuple[Floats, Fl
     """Return the centre and radius of the stage's sums.
 
     With rounding and the weights' tolerance together a share g of each term, the radius is
-    abs(W) @ (radius + g * (abs(centre) + radius)) + g * bias_magnitude. Taking 2 * g for g covers
-    the rounding of that formula itself, and FLOOR covers underflow.
+    abs(W) @ (radius + g * (abs(centre) + radius)) + g * bias_magnitude. Doubling the middle term
+    covers that formula's own rounding, and taking g out of the product makes the radius overflow
+    whenever the centre does. FLOOR covers underflow.
     """
-    length = 0
+    share = stage.tolerance
     for term in stage.terms:
-        length += term.map.fan_in + 1
-    share = 2 * (dot_error(length) + stage.tolerance)
-    total, spread = stage.bias, share * bias_magnitude(stage) + FLOOR
+        share += dot_error(term.map.fan_in)
+    total, size = stage.bias, bias_magnitude(stage)
     for source, linear in stage.terms:
         centre, radius = values[source]
-        reach = np.abs(centre)
-        reach += radius
-        reach *= share
-        reach += radius
+        reach = np.abs(centre + centre)
+        reach += radius * (2 + 1 / share)
         if isinstance(linear, Dense):
             total = total + linear.weights.dot(centre)
-            spread += np.abs(linear.weights).dot(reach)
+            size += np.abs(linear.weights).dot(reach)
         else:
             total = total + linear(centre[None])[0]
-            spread += absolute_map(linear, reach[None])[0]
-    return total, spread
+            size += absolute_map(linear, reach[None])[0]
+    return total, size * share + FLOOR
 
 
 def _normalised(activation: Softmax | LogSoftmax, sums: Enclosure) -> Enclosure:
@@ -110,7 +109,8 @@ def _normalised(activation: Softmax | LogSoftmax, sums: Enclosure) -> Enclosure:
     radius = np.empty(len(centre))
     radius[groups] = (sums.upper - sums.lower)[groups].max(axis=1, keepdims=True)
     radius += LIBRARY_ERROR * (groups.shape[1] + np.abs(centre))
-    logarithms = _ends(centre, padded(radius))
+    lower, upper = _ends(centre, padded(radius))
+    logarithms = Enclosure(lower, np.minimum(upper, 0.0))
     if isinstance(activation, LogSoftmax):
         return logarithms
     return _widened(np.exp(logarithms.lower), np.exp(logarithms.upper), LIBRARY_ERROR)

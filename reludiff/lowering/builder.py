@@ -7,7 +7,7 @@ import numpy as np
 from reludiff.arrays import Floats, Indices
 from reludiff.lowering.form import Kind, Noise, PlainStage
 from reludiff.lowering.noise import disturbed
-from reludiff.network import LinearMap, Stencil, Term
+from reludiff.network import Stencil, Term
 
 NOTHING = -1  # the address that reads zero
 _INDEX_BITS = 32
@@ -54,17 +54,20 @@ class Builder:
         return self.add(PlainStage(tuple(terms), np.zeros(len(rows)), kind, None))
 
 
-def is_identity(linear: LinearMap) -> bool:
+def selection(terms: tuple[Term, ...]) -> Indices | None:
+    """Return which of its source's entries each sum is (-1: zero), if the terms only select."""
+    if len(terms) != 1 or not isinstance(linear := terms[0].map, Stencil):
+        return None
+    if linear.fan_in != 1 or (linear.weights != 1).any():
+        return None
+    return linear.taps[linear.taps_of, 0]
+
+
+def is_copy(terms: tuple[Term, ...], value: int) -> bool:
+    """Whether the terms add up to just this value."""
+    chosen = selection(terms)
     return (
-        isinstance(linear, Stencil)
-        and linear.fan_in == 1
-        and bool((linear.weights == 1).all())
-        and np.array_equal(linear.taps[linear.taps_of, 0], np.arange(linear.input_size))
+        chosen is not None
+        and terms[0].source == value
+        and np.array_equal(chosen, np.arange(terms[0].map.input_size))
     )
-
-
-def copied_value(stage: PlainStage) -> int | None:
-    """Return the value that the stage's exact sums are a copy of, if there is one."""
-    if len(stage.terms) == 1 and is_identity(stage.terms[0].map) and not stage.bias.any():
-        return stage.terms[0].source
-    return None

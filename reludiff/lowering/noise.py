@@ -34,7 +34,9 @@ def dot_error(length: int) -> float:
 
 def absolute_map(linear: LinearMap, sizes: Floats) -> Floats:
     """Bound abs(weights) @ size from above, for each row of non-negative `sizes`."""
-    sums = linear.with_weights(np.abs(linear.weights))(sizes)
+    weights = np.abs(linear.weights)
+    weights.flags.writeable = False  # so that the new map need not copy them
+    sums = linear.with_weights(weights)(sizes)
     return padded(sums * (1 + dot_error(linear.fan_in)))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from reludiff.arrays import Floats, Indices
 from reludiff.lowering import float32
-from reludiff.lowering.builder import copied_value
+from reludiff.lowering.builder import is_copy
 from reludiff.lowering.form import Noise, PlainNetwork, PlainStage
 from reludiff.lowering.noise import FLOOR, absolute_map, dot_error, error, in_turn, padded
 from reludiff.network import Dense, LinearMap, Stencil, Term
@@ -77,7 +77,8 @@ def _without_input_rounding(plain: PlainNetwork, sizes: Floats) -> PlainNetwork:
         noise
         and rest
         and first.kind == "linear"
-        and copied_value(first) == 0
+        and is_copy(first.terms, 0)
+        and not first.bias.any()
         and not noise.of_terms
         and noise.of_sum <= 2 * float32.UNIT
         and noise.absolute.max() <= 2 * float32.TINY

@@ -8,7 +8,7 @@ import numpy as np
 
 from reludiff.arrays import Floats
 from reludiff.lowering import float32, piecewise, trees
-from reludiff.lowering.builder import Builder, copied_value, is_identity
+from reludiff.lowering.builder import Builder, is_copy
 from reludiff.lowering.form import Kind, Noise, PlainNetwork, PlainStage
 from reludiff.lowering.noise import disturbed, error, in_turn, padded, shifted, without_terms
 from reludiff.network import (
@@ -109,9 +109,7 @@ class _Rewriter:
         Rounding and quantising are monotone and keep zero, so they commute with a ReLU.
         """
         stage = self.network.stages[k]
-        if self.readers[k] != 1 or len(stage.terms) != 1:
-            return False
-        if stage.terms[0].source != k or not is_identity(stage.terms[0].map):
+        if self.readers[k] != 1 or not is_copy(stage.terms, k):
             return False
         then = stage.activation
         commutes = isinstance(then, Round) or (
@@ -157,13 +155,12 @@ class _Rewriter:
                 return piecewise.clip(builder, sums, activation.lower, activation.upper)
             case Quantize():
                 return piecewise.quantize(builder, sums, activation)
-            case MaxPool() | Softmax() | LogSoftmax():
-                source = None if sums.noise else copied_value(sums)
-                z = builder.addresses(builder.add(sums) if source is None else source)
-                if isinstance(activation, MaxPool):
-                    return trees.max_pool(builder, z[activation.windows])
-                tree = trees.softmax if isinstance(activation, Softmax) else trees.log_softmax
-                return tree(builder, z, activation.groups)
+            case MaxPool():
+                return trees.max_pool(builder, sums, activation.windows)
+            case Softmax():
+                return trees.softmax(builder, sums, activation.groups)
+            case LogSoftmax():
+                return trees.log_softmax(builder, sums, activation.groups)
         return builder.add(sums._replace(kind=_KINDS[type(activation)]))
 
 

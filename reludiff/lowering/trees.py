@@ -1,7 +1,7 @@
 """MaxPool, Softmax and LogSoftmax, as trees of one step: a + f(b - a).
 
 With f = relu that step is max(a, b), and with f = softplus it is log(exp(a) + exp(b)). The
-functions take the addresses of the sums, and return the result's value.
+functions take the sums as a linear stage not yet added, and return the result's value.
 """
 
 from __future__ import annotations
@@ -9,33 +9,52 @@ from __future__ import annotations
 import numpy as np
 
 from reludiff.arrays import Indices
-from reludiff.lowering.builder import NOTHING, Builder
-from reludiff.lowering.form import Kind
+from reludiff.lowering.builder import NOTHING, Builder, selection
+from reludiff.lowering.form import Kind, PlainStage
+from reludiff.lowering.noise import error
 
 
-def max_pool(builder: Builder, windows: Indices) -> int:
-    """Give the largest of each row."""
-    if windows.shape[1] == 1:
-        return builder.pick("linear", (windows, 1.0))
-    while windows.shape[1] > 1:
-        windows = _halved(builder, windows, "relu")
-    return len(builder.stages)
+def max_pool(builder: Builder, sums: PlainStage, windows: Indices) -> int:
+    """Give the largest sum in each window."""
+    noise = sums.noise
+    # In float32 a selection cannot overflow, and can only flush, which may as well come last.
+    is_exact = noise and not (noise.of_terms or noise.of_sum) and noise.sum_limit == np.inf
+    is_late = is_exact and selection(sums.terms) is not None and not sums.bias.any()
+    rows = _addresses(builder, sums._replace(noise=None) if is_late else sums)[windows]
+    if rows.shape[1] == 1:
+        builder.pick("linear", (rows, 1.0))
+    while rows.shape[1] > 1:
+        rows = _halved(builder, rows, "relu")
+    result = len(builder.stages)
+    if noise and is_late:
+        builder.disturb(result, error(np.zeros(len(rows)), absolute=noise.absolute.max()))
+    return result
 
 
-def softmax(builder: Builder, sums: Indices, groups: Indices) -> int:
+def softmax(builder: Builder, sums: PlainStage, groups: Indices) -> int:
     """softmax(z)[j] = sigmoid(z[j] - the log-sum-exp of the others)."""
+    z = _addresses(builder, sums)
     if groups.shape[1] == 1:
-        zeros = builder.pick("linear", (sums, 0.0))
-        return builder.add(builder.mix("linear", (zeros, 1.0))._replace(bias=np.ones(len(sums))))
-    return builder.pick("sigmoid", (sums, 1.0), (_rivals(builder, sums, groups), -1.0))
+        zeros = builder.pick("linear", (z, 0.0))
+        return builder.add(builder.mix("linear", (zeros, 1.0))._replace(bias=np.ones(len(z))))
+    return builder.pick("sigmoid", (z, 1.0), (_rivals(builder, z, groups), -1.0))
 
 
-def log_softmax(builder: Builder, sums: Indices, groups: Indices) -> int:
+def log_softmax(builder: Builder, sums: PlainStage, groups: Indices) -> int:
     """log_softmax(z)[j] = -softplus(the log-sum-exp of the others - z[j])."""
+    z = _addresses(builder, sums)
     if groups.shape[1] == 1:
-        return builder.pick("linear", (sums, 0.0))
-    loss = builder.pick("softplus", (sums, -1.0), (_rivals(builder, sums, groups), 1.0))
+        return builder.pick("linear", (z, 0.0))
+    loss = builder.pick("softplus", (z, -1.0), (_rivals(builder, z, groups), 1.0))
     return builder.add(builder.mix("linear", (loss, -1.0)))
+
+
+def _addresses(builder: Builder, sums: PlainStage) -> Indices:
+    """Return where the sums are. They need no stage if they only select from an earlier value."""
+    chosen = None if sums.noise or sums.bias.any() else selection(sums.terms)
+    if chosen is None:
+        return builder.addresses(builder.add(sums))
+    return np.where(chosen < 0, NOTHING, builder.addresses(sums.terms[0].source)[chosen])
 
 
 def _rivals(builder: Builder, sums: Indices, groups: Indices) -> Indices:

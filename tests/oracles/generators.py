@@ -32,7 +32,7 @@ def random_mlp(rng, sizes, scale=1.0):
 
 
 def random_network(rng, kinds=ALL, scale=1.0, inputs=None, outputs=None, depth=None):
-    """A small network of dense maps, stencils, copies and residual links, with values near `scale`."""
+    """A small network of matrices, stencils, copies and residual links, at about this scale."""
     sizes, levels, stages = [inputs or int(rng.integers(1, 5))], [1.0], []
     for k in range(depth or int(rng.integers(1, 5))):
         if rng.random() < 0.3 and levels[k] == scale:
