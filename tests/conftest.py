@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pytest
 
 from reludiff.cli import main
+from tests.toy_files import write_box, write_relu
 
 
 class Run(NamedTuple):
@@ -37,3 +38,17 @@ def _no_real_data_folder(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("RELUDIFF_TRACEBACK", raising=False)
         yield
+
+
+@pytest.fixture
+def toys(tmp_path, monkeypatch):
+    """Work in a folder where, on box.json = [-1, 1], a.nnet is relu(x).
+
+    b.nnet is relu(x) + 0.5, and steep.nnet is 2 relu(x).
+    """
+    monkeypatch.chdir(tmp_path)
+    write_relu(tmp_path / "a.nnet")
+    write_relu(tmp_path / "b.nnet", shift=0.5)
+    write_relu(tmp_path / "steep.nnet", slope=2.0)
+    write_box(tmp_path / "box.json", [-1], [1])
+    return tmp_path

@@ -24,7 +24,8 @@ MAX_LIST_BYTES = 1 << 26
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
-_NAMED_PATH = r"""\(\s*['"][^'"]*['"]\s*,\s*(?:'([^']*)'|"([^"]*)")\s*\)"""
+# A tuple such as ('f', 'a.onnx'). Inside a quoted cell, double quotes are doubled.
+_NAMED_PATH = r"""\(\s*['"]{1,2}[^'"]+['"]{1,2}\s*,\s*(?:'([^']+)'|"{1,2}([^"]+)"{1,2})\s*\)"""
 _PAIR = re.compile(rf"\[\s*{_NAMED_PATH}\s*,\s*{_NAMED_PATH}\s*\]")
 _PATHS = ("a", "b", "box", "vnnlib", "center")
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}

@@ -72,7 +72,7 @@ class ProgressBar:
         if self._bar is None:
             if time.monotonic() < self._due or not sys.stderr.isatty():
                 return
-            self._bar = self._open(done)
+            self._bar = self._open(done, note)
         self._bar.total = self._total
         self._bar.set_postfix_str(harmless(note), refresh=False)
         self._bar.update(done - self._bar.n)
@@ -83,13 +83,14 @@ class ProgressBar:
             self._bar.close()
             self._bar = None
 
-    def _open(self, done: float) -> Any:
+    def _open(self, done: float, note: str) -> Any:
         from tqdm import tqdm
 
         return tqdm(
             desc=self._title,
             total=self._total,
             initial=done,
+            postfix=harmless(note),
             unit=self._unit,
             unit_scale=self._unit == "B",
             bar_format=None
