@@ -40,6 +40,7 @@ def enclose(network: Network, x: Floats) -> Enclosure:
     for stage in network.stages:
         centre, radius = _sums(stage, values)
         if isinstance(stage.activation, Relu):
+            radius *= radius > -centre  # a neuron that is certainly off is exactly zero
             centre = np.maximum(centre, 0.0)
         elif stage.activation:
             lower, upper = activate(stage.activation, _ends(centre, radius))

@@ -16,7 +16,7 @@ from reludiff.question import Avoids, Constraint, Question, SameClass, Within
 if TYPE_CHECKING:
     from fractions import Fraction
 
-_VAGUE = 2.0**-16  # an enclosure wider than this share of the outputs is worth making exact
+_VAGUE = 2.0**-12  # an enclosure wider than this share of the outputs is worth making exact
 
 
 class _Ends(NamedTuple):

@@ -18,7 +18,11 @@ SCALES = (1e-30, 1e-10, 1e-3, 1.0, 1e3, 1e10, 1e30)
 
 def normal(rng, shape, scale=1.0):
     """Normal numbers with float32's precision, as stored weights have."""
-    mantissas, exponents = np.frexp(rng.normal(size=shape) * scale)
+    return _shortened(rng.normal(size=shape) * scale)
+
+
+def _shortened(values):
+    mantissas, exponents = np.frexp(values)
     return np.ldexp(mantissas.astype(np.float32).astype(float), exponents)
 
 
@@ -75,7 +79,7 @@ def random_activation(rng, kind, width, scale=1.0):
             return nn.LeakyRelu(normal(rng, shape))
         case "clip":
             lower = normal(rng, shape, scale) * rng.integers(2)
-            upper = lower + np.abs(normal(rng, shape, scale))
+            upper = _shortened(lower + np.abs(normal(rng, shape, scale)))
             is_open = rng.random((2, *shape)) < 0.25
             return nn.Clip(
                 np.where(is_open[0], -np.inf, lower), np.where(is_open[1], np.inf, upper)
