@@ -12,11 +12,9 @@ Rounding in float32. However a runtime orders or fuses the folded nodes, it comp
 and each constant times one factor (1 + e) per operation on its way to the result. A dot product
 with one bias accounts for the products and their additions. `roundings` counts every other one.
 
-Range in float32. `span` bounds how far the folded factors, or any of them together, are from 1. A
-result that underflows loses at most 2**-126, which later factors raise to at most 2**-94. There are
-at most two operations per counted rounding, and each of those allows 2**-24 * _MAGNITUDE_FLOOR =
-2**-88, so the floor covers underflow. An intermediate is at most MAX_SPAN times the stage's sum of
-absolute values. Lowering leaves that much room below overflow wherever `roundings` is not zero.
+Range in float32. `span` bounds how far any run of the folded factors is from 1, and so how far an
+intermediate result can be from the stage's own scale. It stays within MAX_SPAN. Wherever
+`roundings` is not zero, lowering allows for underflow and overflow over a range wider than that.
 """
 
 from __future__ import annotations
@@ -30,7 +28,7 @@ from reludiff.arrays import Floats, Indices
 from reludiff.network import Activation, Dense, LinearMap, Stage, Stencil, Term
 
 MAX_SPAN = 2.0**32
-_MAGNITUDE_FLOOR = 2.0**-64
+_MAGNITUDE_FLOOR = 2.0**-900
 _SMALLEST_WEIGHT = 2.0**-126
 _LARGEST = 2.0**127
 
@@ -132,7 +130,7 @@ class Affine:
             self.is_layer,
             tolerance,
             magnitude,
-            self.roundings,
+            self.roundings + (self.span > 1),  # a folded weight of 1 still stands for a product
         )
 
     def _magnitude(self) -> Floats:

@@ -7,6 +7,7 @@ into. A change of layout only rearranges places or sums, so it costs no stage.
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from reludiff.arrays import Floats, Indices
 from reludiff.errors import InputError
 from reludiff.formats.onnx.affine import Affine, Factors, Use
 from reludiff.formats.onnx.tensors import (
+    MAX_ENTRIES,
     MAX_NEURONS,
     MAX_TOTAL_ENTRIES,
     Array,
@@ -27,6 +29,7 @@ from reludiff.formats.onnx.tensors import (
 )
 from reludiff.network import Activation, Dense, LinearMap, Stencil, Term
 
+_TERM_COST = 256  # what a term counts for in the limits, beyond its arrays
 _DENSE_SHARE = 16  # a matrix that reads less than one in this many of a value stays a stencil
 
 
@@ -66,9 +69,9 @@ class Builder:
         self._closed: dict[Affine, Indices] = {}
         self._entries = 0
 
-    def reserve(self, shape: Shape) -> None:
+    def reserve(self, shape: Shape, limit: int = MAX_ENTRIES) -> None:
         """Count an array against the limits, before it is made."""
-        self._entries += check_size(shape)
+        self._entries += check_size(shape, limit)
         if self._entries > MAX_TOTAL_ENTRIES:
             raise InputError(f"the graph is larger than the limit of {MAX_TOTAL_ENTRIES:,} entries")
 
@@ -89,7 +92,7 @@ class Builder:
         places = self._closed.get(x.content) if isinstance(x.content, Affine) else x.content
         if places is None or places.size == 0 or places[0] < 0:
             return None
-        value = int(self._values(places[0]))
+        value = self._value_at(places[0])
         whole = np.arange(self._starts[value], self._starts[value + 1])
         return value if np.array_equal(places, whole) else None
 
@@ -114,7 +117,8 @@ class Builder:
             raise InputError("it computes on an empty tensor")
         kernel_of, taps_of = (a.ravel() for a in np.broadcast_arrays(kernel_of, taps_of))
         sources = self._sources(taps)
-        self.reserve((len(sources), 3 * width + taps.size + weights.size))
+        each = _TERM_COST + 3 * width + taps.size + weights.size
+        self.reserve((len(sources), each), MAX_TOTAL_ENTRIES)
         terms = []
         for source in sources:
             start, end = self._starts[source : source + 2]
@@ -132,7 +136,8 @@ class Builder:
             if np.array_equal(moved.ravel(), same):
                 return replace(x, shape=moved.shape)
             if moved.size == x.size and np.array_equal(np.sort(moved, axis=None), same):
-                return replace(x, content=x.content.reordered(moved.ravel()), shape=moved.shape)
+                sums = self._copying(x.content).reordered(moved.ravel())
+                return replace(x, content=sums, shape=moved.shape)
         moved = np.asarray(rearrange(self.places(x)))
         check_size(moved.shape, MAX_NEURONS)
         return replace(x, content=moved.ravel(), shape=moved.shape)
@@ -159,13 +164,12 @@ class Builder:
         if not factors.inexact and np.all(flat == 1):
             return x
         if not factors.inexact and np.all(flat == -1):
-            return Signal(self.sums(x).negated(), x.shape, x.dtype)
-        sums = None
+            return Signal(self._copying(self.sums(x)).negated(), x.shape, x.dtype)
+        factors = factors._replace(values=flat)
         if isinstance(x.content, Affine):
-            self.reserve((sum(term.map.weights.size for term in x.content.terms),))
-            sums = x.content.scaled(factors._replace(values=flat))
-        if sums is None:
-            sums = self._selection(self.places(x).ravel(), flat)
+            sums = self._copying(x.content).scaled(factors) or self._after(x.content, factors)
+        else:
+            sums = self._selection(x.content, flat)
             sums = replace(sums, inexact=factors.inexact, roundings=factors.roundings)
         return Signal(sums, x.shape, x.dtype)
 
@@ -181,20 +185,40 @@ class Builder:
         self._starts.append(start + (activation.output_size(width) if activation else width))
         return np.arange(start, self._starts[-1])
 
+    def _after(self, sums: Affine, factors: Factors) -> Affine:
+        """Scale sums in a stage of their own, allowing for a runtime that fuses the two anyway.
+
+        It would round each weight times its factor, and take later constants through all the
+        additions of the dot product.
+        """
+        closed = self._append(replace(sums, roundings=sums.roundings + factors.roundings + 1), None)
+        additions = sum(term.map.fan_in for term in sums.terms) + sums.roundings
+        scaling = self._selection(closed, factors.values)
+        return replace(scaling, inexact=factors.inexact, roundings=factors.roundings + additions)
+
     def _selection(self, places: Indices, factors: Floats | float) -> Affine:
         weights = np.reshape(factors, (-1, 1))
         rows = np.arange(places.size)
         return self.weighted(weights, places[:, None], rows if len(weights) > 1 else 0 * rows, rows)
 
-    def _values(self, places: Indices) -> Indices:
-        return np.searchsorted(self._starts, places, side="right") - 1
+    def _copying(self, sums: Affine) -> Affine:
+        """Count sums against the limits once more, before a changed copy is made."""
+        self.reserve((sum(term.map.weights.size + len(sums.bias) for term in sums.terms),))
+        return sums
+
+    def _value_at(self, place: int) -> int:
+        return bisect.bisect_right(self._starts, place) - 1
 
     def _sources(self, taps: Indices) -> list[int]:
         read = taps[taps >= 0]
         if read.size == 0:
             return [0]
-        first, last = self._values(np.array([read.min(), read.max()])).tolist()
-        return [first] if first == last else np.unique(self._values(read)).tolist()
+        sources = [self._value_at(read.min())]
+        if sources[0] != self._value_at(read.max()):
+            read = np.unique(read)
+            while (k := np.searchsorted(read, self._starts[sources[-1] + 1])) < read.size:
+                sources.append(self._value_at(read[k]))
+        return sources
 
 
 def spread(values: Array, shape: Shape) -> Floats:
@@ -209,7 +233,8 @@ def _simplest(stencil: Stencil) -> LinearMap:
     taps = stencil.taps[0]
     if np.array_equal(taps, np.arange(stencil.input_size)):
         return Dense(stencil.weights[stencil.kernel_of])
-    if np.bincount(taps[taps >= 0], minlength=1).max() > 1:
+    repeats = np.bincount(taps[taps >= 0], minlength=1).max() > 1
+    if repeats or stencil.output_size * stencil.input_size > MAX_ENTRIES:
         return stencil
     matrix = np.zeros((stencil.output_size, stencil.input_size + 1))
     matrix[:, taps] = stencil.weights[stencil.kernel_of]

@@ -25,6 +25,7 @@ class Draft:
 
     Attributes:
         is_exact: Whether that type has held every constant so far.
+        is_finite: Whether no constant has overflowed it.
         opset: The oldest that has all operators and types used so far.
     """
 
@@ -32,7 +33,7 @@ class Draft:
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.type_code = helper.np_dtype_to_tensor_dtype(self.dtype)
         self.input_size = math.prod(input_shape)
-        self.is_exact = True
+        self.is_exact = self.is_finite = True
         self.opset = _OPSET
         self._graph = helper.make_graph(
             [],
@@ -59,6 +60,7 @@ class Draft:
         with np.errstate(all="ignore"):
             converted = np.asarray(values).astype(self.dtype)
         self.is_exact &= np.array_equal(converted, values)
+        self.is_finite &= np.array_equal(np.isfinite(converted), np.isfinite(values))
         return self.constant(converted, role)
 
     def integers(self, values: ArrayLike) -> str:

@@ -11,9 +11,12 @@ from reludiff.errors import InputError
 from reludiff.formats.onnx.tensors import DType, Shape, is_float, numpy_type
 
 OLDEST_OPSET = 6
+NEWEST_OPSET = 29
 MAX_NODES = 100_000
+MAX_OUTPUTS = 1000
 
 _STANDARD_DOMAINS = ("", "ai.onnx")
+_LONGEST_LABEL_PATH = 32
 _PASSING_ON = ("Identity", "ai.onnx.ml.ZipMap")
 _NAMING_A_CLASS = ("Identity", "Cast", "Reshape", "ai.onnx.ml.ArrayFeatureExtractor")
 
@@ -33,6 +36,14 @@ def opset_of(model: onnx.ModelProto) -> int:
     if min(versions) < OLDEST_OPSET:
         raise InputError(f"its opset is {min(versions)}; the oldest supported is {OLDEST_OPSET}")
     return int(min(versions))
+
+
+def may_have_changed(kind: str, opset: int) -> bool:
+    """Whether an operator may mean something else in `opset` than in those that we know."""
+    if opset <= NEWEST_OPSET:
+        return False
+    known = opset <= onnx.defs.onnx_opset_version()
+    return not known or onnx.defs.get_schema(kind, opset).since_version > NEWEST_OPSET
 
 
 def stored_tensors(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto | onnx.SparseTensorProto]:
@@ -56,10 +67,12 @@ def real_inputs(graph: onnx.GraphProto) -> dict[str, tuple[Shape, DType]]:
 
 def compared_outputs(graph: onnx.GraphProto) -> list[str]:
     """Return the outputs, less any class label that only names the largest of another output."""
+    if not 0 < len(graph.output) <= MAX_OUTPUTS:
+        raise InputError(f"its graph must have 1 to {MAX_OUTPUTS:,} outputs")
     producers = {name: node for node in graph.node for name in node.output}
 
     def origin(name: str, through: Sequence[str]) -> str:
-        for _ in graph.node:  # a cycle must not hold us
+        for _ in range(_LONGEST_LABEL_PATH):
             node = producers.get(name)
             if node is None or kind_of(node) not in through or not node.input:
                 break

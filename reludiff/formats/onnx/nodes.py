@@ -15,7 +15,7 @@ from reludiff.formats.onnx.builder import Builder, Signal, Tensor
 from reludiff.formats.onnx.tensors import Array, is_float
 
 # Which of a node's operands may depend on the network's input.
-Varying = Literal["none", "first", "one factor", "any"]
+Varying = Literal["none", "first", "one of two", "any"]
 ANY_NUMBER = 1 << 20
 
 _ATTRIBUTE_TYPES: dict[type, tuple[int, ...]] = {
@@ -125,8 +125,8 @@ class Operator(NamedTuple):
             raise InputError(f"it has {len(varies)} inputs, and takes at most {self.most_inputs}")
         if self.varying == "none" and any(varies):
             raise InputError("it is supported on constants only")
-        if self.varying == "one factor" and sum(varies[:2]) > 1:
-            raise InputError("both of its factors depend on the network's input")
+        if self.varying == "one of two" and sum(varies[:2]) > 1:
+            raise InputError("both of its operands depend on the network's input")
         if self.varying == "first" and any(varies[1:]):
             raise InputError("only its first operand may depend on the network's input")
 

@@ -12,12 +12,15 @@ import onnx
 from reludiff.errors import InputError
 from reludiff.formats.onnx import graph as graphs
 from reludiff.formats.onnx import operators
+from reludiff.formats.onnx.affine import Affine
 from reludiff.formats.onnx.builder import Builder, Signal, Tensor
 from reludiff.formats.onnx.ending import end_with
 from reludiff.formats.onnx.nodes import OPERATORS, Node, Operator
 from reludiff.formats.onnx.tensors import MAX_NEURONS, check_size, is_float, to_array
 from reludiff.network import Network
+from reludiff.text import harmless
 
+_MOST_OPEN_TERMS = 64  # each fold copies them all
 _INTEGER_OPERATORS = ("QLinear", "Integer", "DynamicQuantize", "QGemm", "QAttention", "NBits")
 _EXPORT_QDQ = (
     "integer operators are not modelled; export the QDQ form, with "
@@ -41,6 +44,7 @@ class Translation:
     def __init__(self, model: onnx.ModelProto, name: str) -> None:
         self.tensors: dict[str, Tensor] = {}
         self._graph = model.graph
+        self._functions = {(function.domain, function.name) for function in model.functions}
         try:
             with np.errstate(all="ignore"):
                 self._opset = graphs.opset_of(model)
@@ -62,7 +66,7 @@ class Translation:
         self._varying = set(declared)
         inputs, start = [], 0
         for name, (shape, dtype) in declared.items():
-            self.builder.name = _printable(name)
+            self.builder.name = harmless(name)
             x = Signal(np.arange(start, start + math.prod(shape)), shape, dtype)
             self.tensors[name] = operators.rounding.rounded_to_type(self.builder, x)
             inputs.append(x)
@@ -76,21 +80,21 @@ class Translation:
         self._unknown: set[str] = set()  # the results of refused nodes, and all that follows
         refused: dict[tuple[str, str], list[str]] = {}
         for number, node in nodes:
-            self.builder.name = _printable(node.name or next(filter(None, node.output)))
+            self.builder.name = harmless(node.name or next(filter(None, node.output)))
             if not self._varying.isdisjoint(_values_read(node)):
                 self._varying.update(filter(None, node.output))
             try:
                 self._read_node(number, node)
             except _MISFITS as error:
                 self._unknown.update(filter(None, node.output))
-                key = _printable(graphs.kind_of(node)), str(error)
+                key = harmless(graphs.kind_of(node)), str(error)
                 refused.setdefault(key, []).append(repr(self.builder.name))
         if refused:
             lines = [f"  {kind} {', '.join(at)}: {cause}" for (kind, cause), at in refused.items()]
             raise InputError("\n".join(["these nodes are not supported:", *lines]))
 
     def _read_node(self, number: int, proto: onnx.NodeProto) -> None:
-        operator = _operator(proto)
+        operator = _operator(proto, self._opset, self._functions)
         attributes = operator.settings(proto)
         operator.check_operands([name in self._varying for name in proto.input])
         if not self._unknown.isdisjoint(proto.input):
@@ -114,7 +118,8 @@ class Translation:
         if not isinstance(x, Signal):
             return x
         x = operators.rounding.rounded_to_type(self.builder, x)
-        return self.builder.closed(x) if self._readers[name] > 1 else x
+        crowded = isinstance(x.content, Affine) and len(x.content.terms) > _MOST_OPEN_TERMS
+        return self.builder.closed(x) if crowded or self._readers[name] > 1 else x
 
     def _tensor(self, name: str) -> Tensor:
         if name not in self.tensors:
@@ -133,11 +138,15 @@ class Translation:
         return replace(x, shape=(x.size,))
 
 
-def _operator(node: onnx.NodeProto) -> Operator:
+def _operator(node: onnx.NodeProto, opset: int, functions: set[tuple[str, str]]) -> Operator:
     kind = graphs.kind_of(node)
+    if (node.domain, node.op_type) in functions:
+        raise InputError("it calls a function: run onnx.inliner.inline_local_functions first")
     if node.domain == "com.microsoft" and node.op_type in ("QuantizeLinear", "DequantizeLinear"):
         kind = node.op_type  # onnxruntime's spelling for 4 and 16 bits before opset 21
     if kind in OPERATORS:
+        if "." not in kind and graphs.may_have_changed(kind, opset):
+            raise InputError(f"it may have changed since opset {graphs.NEWEST_OPSET}")
         return OPERATORS[kind]
     if any(part in kind for part in _INTEGER_OPERATORS):
         raise InputError(_EXPORT_QDQ)
@@ -151,8 +160,3 @@ def _values_read(node: onnx.NodeProto) -> list[str]:
     if node.op_type in ("Shape", "Size"):
         return []
     return list(node.input[:1] if node.op_type == "CastLike" else graphs.names_read(node))
-
-
-def _printable(name: str | bytes) -> str:
-    """Return a name from the file as harmless text. Protobuf gives bytes if it is not UTF-8."""
-    return name if isinstance(name, str) and name.isprintable() else repr(name)

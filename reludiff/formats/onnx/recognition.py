@@ -38,8 +38,8 @@ def as_convolution(stencil: Stencil) -> Convolution | None:
         channels = depth * groups
         if stencil.input_size % channels:
             continue
-        places = np.arange(stencil.input_size)
-        places = places.reshape(-1, channels).T if last else places.reshape(channels, -1)
+        flat = np.arange(stencil.input_size)
+        places = flat.reshape(-1, channels).T if last else flat.reshape(channels, -1)
         first = stencil.taps[:positions, : stencil.fan_in // depth]  # of the first channel
         for slides in _guesses(first // channels if last else first, places.shape[1]):
             image = places.reshape(1, channels, *(slide.size for slide in slides))
@@ -52,9 +52,7 @@ def _guesses(table: Indices, area: int) -> Iterator[list[Slide]]:
     """Yield geometries that may give one channel's table of (positions, kernel entries)."""
     if table.max() >= area:
         return
-    for width, columns, kernel in itertools.product(
-        *(sorted(_divisors(n), key=lambda d, n=n: abs(d * d - n)) for n in (area, *table.shape))  # type: ignore[misc]
-    ):
+    for width, columns, kernel in itertools.product(*map(_squarest_first, (area, *table.shape))):
         grid = table.reshape(-1, columns, table.shape[1] // kernel, kernel)
         down = _slide(grid.max(axis=(1, 3)) // width, area // width)
         if down:
@@ -87,3 +85,7 @@ def _step(coordinates: Indices) -> int:
 def _divisors(n: int) -> list[int]:
     small = [d for d in range(1, math.isqrt(n) + 1) if n % d == 0]
     return sorted({*small, *(n // d for d in small)})
+
+
+def _squarest_first(n: int) -> list[int]:
+    return sorted(_divisors(n), key=lambda side: abs(side * side - n))

@@ -22,7 +22,7 @@ class Slide(NamedTuple):
     dilation: int
     before: int
     after: int
-    steps: int
+    steps: int = 0
 
     def coordinates(self) -> Indices:
         """Return what each position reads, as (steps, kernel). Padding is outside 0..size - 1."""
@@ -45,7 +45,7 @@ def slides_of(node: Node, shape: Shape, kernel: Sequence[int]) -> list[Slide]:
     if max(*strides, *dilations, *pads) > MAX_ENTRIES:
         raise InputError(f"a stride, dilation or pad is larger than the limit of {MAX_ENTRIES:,}")
     axes = zip(shape[2:], kernel, strides, dilations, pads[:rank], pads[rank:], strict=True)
-    slides = [_completed(node, Slide(*axis, 0)) for axis in axes]
+    slides = [_completed(node, Slide(*axis)) for axis in axes]
     check_size((*shape[:2], *kernel, *(slide.steps for slide in slides)))
     return slides
 

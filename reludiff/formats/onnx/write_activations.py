@@ -31,7 +31,7 @@ def write_activation(draft: Draft, activation: Activation, x: str, width: int) -
         case LeakyRelu():
             return draft.node("PRelu", x, draft.reals(activation.slopes.ravel(), "slope"))
         case Clip():
-            return _write_clip(draft, activation, x, width)
+            return _write_clip(draft, activation, x)
         case Softmax() | LogSoftmax():
             return _write_softmax(draft, activation, x, width)
         case MaxPool():
@@ -39,6 +39,7 @@ def write_activation(draft: Draft, activation: Activation, x: str, width: int) -
             pooled = draft.node("MaxPool", windows, kernel_shape=activation.windows.shape[1:])
             return draft.node("Flatten", pooled)
         case Round():
+            draft.is_exact &= activation.to != draft.dtype.name  # or the casts would do nothing
             name = "FLOAT" if activation.to == "float32" else activation.to.upper()
             rounded = draft.node("Cast", x, to=TensorProto.DataType.Value(name))
             return draft.node("Cast", rounded, to=draft.type_code)
@@ -47,17 +48,11 @@ def write_activation(draft: Draft, activation: Activation, x: str, width: int) -
     raise InputError(f"ONNX has no operator for {type(activation).__name__}")
 
 
-def _write_clip(draft: Draft, clip: Clip, x: str, width: int) -> str:
-    """Clip takes one range, so the neurons are sorted by theirs, clipped and put back."""
-    ends = np.stack([np.broadcast_to(end, width) for end in (clip.lower, clip.upper)], axis=1)
-    ranges, range_of = np.unique(ends, axis=0, return_inverse=True)
-    members = [np.flatnonzero(range_of.ravel() == k) for k in range(len(ranges))]
-    parts = [
-        draft.node("Clip", draft.gathered(x, width, own), draft.reals(lower), draft.reals(upper))
-        for own, (lower, upper) in zip(members, ranges, strict=True)
-    ]
-    joined = draft.node("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
-    return draft.gathered(joined, width, np.argsort(np.concatenate(members)))
+def _write_clip(draft: Draft, clip: Clip, x: str) -> str:
+    lower, upper = draft.reals(clip.lower, "lower"), draft.reals(clip.upper, "upper")
+    if clip.lower.ndim == clip.upper.ndim == 0:
+        return draft.node("Clip", x, lower, upper)
+    return draft.node("Min", draft.node("Max", x, lower), upper)
 
 
 def _write_softmax(draft: Draft, softmax: Softmax | LogSoftmax, x: str, width: int) -> str:

@@ -20,8 +20,8 @@ def write_map(draft: Draft, linear: LinearMap, x: str, bias: Floats, is_layer: b
     if convolution is not None:
         return _write_convolution(draft, linear, convolution, x, bias)
     if is_layer and len(linear.taps) * len(linear.weights) <= 4 * linear.output_size:
-        return _shifted(draft, _write_patches(draft, linear, x), bias)
-    return _shifted(draft, _write_products(draft, linear, x), bias)
+        return write_shift(draft, _write_patches(draft, linear, x), bias)
+    return write_shift(draft, _write_products(draft, linear, x), bias)
 
 
 def _write_convolution(
@@ -51,7 +51,7 @@ def _write_convolution(
         pads=[slide.before for slide in slides] + [slide.after for slide in slides],
     )
     size = filters * len(stencil.taps) // conv.groups
-    return _shifted(draft, draft.gathered(draft.node("Flatten", result), size, conv.order), bias)
+    return write_shift(draft, draft.gathered(draft.node("Flatten", result), size, conv.order), bias)
 
 
 def _write_patches(draft: Draft, stencil: Stencil, x: str) -> str:
@@ -90,5 +90,6 @@ def _scaled(draft: Draft, x: str, factors: Floats) -> str:
     return draft.node("Mul", x, draft.reals(factors, "factor"))
 
 
-def _shifted(draft: Draft, x: str, bias: Floats) -> str:
+def write_shift(draft: Draft, x: str, bias: Floats) -> str:
+    """Return the name of x + bias."""
     return draft.node("Add", x, draft.reals(bias, "bias")) if bias.any() else x

@@ -5,19 +5,22 @@ from __future__ import annotations
 import numpy as np
 import onnx
 
+from reludiff.arrays import Floats
 from reludiff.errors import InputError
 from reludiff.formats.onnx.draft import Draft
 from reludiff.formats.onnx.reader import from_model
+from reludiff.formats.onnx.tensors import DType
 from reludiff.formats.onnx.write_activations import write_activation
-from reludiff.formats.onnx.write_maps import write_map
-from reludiff.network import Dense, Network, Stage
+from reludiff.formats.onnx.write_maps import write_map, write_shift
+from reludiff.network import Network, Stage, Stencil, Term
 
 
-def to_model(network: Network) -> onnx.ModelProto:
+def to_model(network: Network, round_weights: bool = False) -> onnx.ModelProto:
     """Return a model that computes the network, in network units.
 
     A network that was read from a model gives that model back. Any other is written in float32
-    if that holds all its constants exactly, and otherwise in float64.
+    if that holds all its constants exactly, and otherwise in float64, unless `round_weights`
+    allows the nearest float32.
     """
     if network.model is not None and from_model(network.model).digest() == network.digest():
         model = onnx.ModelProto()
@@ -25,7 +28,9 @@ def to_model(network: Network) -> onnx.ModelProto:
         return model
     try:
         draft = _written(network, np.float32)
-        return (draft if draft.is_exact else _written(network, np.float64)).model()
+        if round_weights and not draft.is_finite:
+            raise InputError("a weight is too large for float32")
+        return (draft if draft.is_exact or round_weights else _written(network, np.float64)).model()
     except InputError as error:
         raise InputError(f"{network.name}: cannot write it as ONNX: {error}") from error
 
@@ -48,11 +53,24 @@ def _written(network: Network, dtype: type) -> Draft:
 
 
 def _write_sums(draft: Draft, stage: Stage, values: list[str]) -> str:
-    bias, terms = stage.bias, stage.terms or [(0, Dense(np.zeros((stage.width, draft.input_size))))]
-    total = None
-    for source, linear in terms:
-        term = write_map(draft, linear, values[source], bias, stage.is_layer)
-        total = term if total is None else draft.node("Add", total, term)
-        bias = np.zeros(stage.width)
-    assert total is not None
-    return total
+    zero = np.zeros(stage.width)
+    first, *others = stage.terms or [Term(0, Stencil.selection(zero - 1, draft.input_size))]
+    bias, rest = _split(stage.bias, draft.dtype)
+    total = write_map(draft, first.map, values[first.source], bias, stage.is_layer)
+    for source, linear in others:
+        total = draft.node(
+            "Add", total, write_map(draft, linear, values[source], zero, stage.is_layer)
+        )
+    return write_shift(draft, total, rest)
+
+
+def _split(bias: Floats, dtype: DType) -> tuple[Floats, Floats]:
+    """Return two vectors that add up to a bias exactly, and are of the type if that can be done.
+
+    The biases of a residual sum were added up in reading, and would otherwise force float64.
+    """
+    with np.errstate(all="ignore"):
+        nearest = bias.astype(dtype).astype(np.float64)
+        rest = bias - nearest
+        fits = np.isfinite(rest).all() and np.array_equal(rest.astype(dtype), rest)
+    return (nearest, rest) if fits else (bias, np.zeros_like(bias))

@@ -7,6 +7,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from reludiff.arrays import Floats
 from reludiff.errors import InputError
 from reludiff.formats.onnx.builder import Signal, Tensor, spread
 from reludiff.formats.onnx.nodes import Node, along_axis, normal_axis, operator
@@ -59,10 +60,21 @@ def clip(node: Node) -> Tensor:
         raise InputError(f"it cannot clip to the range from {lower} to {upper}")
     if not isinstance(x, Signal):
         return evaluated(node, lambda values: np.clip(values, lower, upper), x)
-    if (lower, upper) == (-math.inf, math.inf):
-        return x
-    grid = x.grid if x.grid == x.dtype.name else None  # the ends are of x's type
-    return _applied(node, Relu() if (lower, upper) == (0, math.inf) else Clip(lower, upper), grid)
+    return _clipped(node, x, lower, upper)
+
+
+@operator("Max Min", 2, "one of two")
+def max_or_min(node: Node) -> Tensor:
+    """Against a constant, each is one half of a clip."""
+    is_max, slot = node.proto.op_type == "Max", int(isinstance(node.tensor(0), Signal))
+    x, end = node.tensor(1 - slot), node.constant(slot)
+    if not isinstance(x, Signal):
+        return evaluated(node, np.maximum if is_max else np.minimum, end, x)
+    if not np.all(end < np.inf if is_max else end > -np.inf):
+        raise InputError("its result would be NaN or infinite")
+    x = node.builder.broadcast(x, end.shape)
+    ends = spread(end, x.shape) if end.size > 1 else float(end.item())
+    return _clipped(node, x, ends, math.inf) if is_max else _clipped(node, x, -math.inf, ends)
 
 
 @operator(" ".join(_SMOOTH))
@@ -89,6 +101,15 @@ def _applied(node: Node, activation: Activation, grid: Hashable = None) -> Tenso
     if isinstance(x, Signal):
         return node.builder.activated(x, activation, grid)
     return evaluated(node, lambda values: activation(values.astype(np.float64)), x)
+
+
+def _clipped(node: Node, x: Signal, lower: Floats | float, upper: Floats | float) -> Signal:
+    unbounded = np.all(upper == math.inf)
+    if unbounded and np.all(lower == -math.inf):
+        return x
+    activation = Relu() if unbounded and np.all(lower == 0) else Clip(lower, upper)
+    grid = x.grid if x.grid == x.dtype.name else None  # the ends are of x's type
+    return node.builder.activated(x, activation, grid)
 
 
 def _end(node: Node, slot: int, attribute: str, default: float) -> float:

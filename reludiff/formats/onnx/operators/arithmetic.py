@@ -51,7 +51,8 @@ def divide(node: Node, x: Signal, divisors: Array) -> Signal:
 
 @operator("Add", 2, "any", broadcast=0, axis=int)
 def add_node(node: Node) -> Tensor:
-    return add(node, *_operands(node), _bias(node))
+    a, b = _operands(node)
+    return add(node, a, b, _bias(node))
 
 
 @operator("Sub", 2, "any", broadcast=0, axis=int)
@@ -70,7 +71,7 @@ def negate(node: Node) -> Tensor:
     return multiply(node, node.tensor(), np.array(-1))
 
 
-@operator("Mul", 2, "one factor", broadcast=0, axis=int)
+@operator("Mul", 2, "one of two", broadcast=0, axis=int)
 def multiply_node(node: Node) -> Tensor:
     a, b = _operands(node)
     x, factors = (b, a) if isinstance(b, Signal) else (a, b)

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import reduce
 
 import numpy as np
 import onnx
 
 from reludiff.errors import InputError
-from reludiff.formats.onnx.nodes import ANY_NUMBER, Node, normal_axes, operator
+from reludiff.formats.onnx.nodes import Node, normal_axes, operator
 from reludiff.formats.onnx.tensors import Array, to_array
 
-_FUNCTIONS: dict[str, Callable[..., Array]] = {
+_FUNCTIONS: dict[str, np.ufunc] = {
     "Abs": np.abs,
     "Ceil": np.ceil,
     "Floor": np.floor,
@@ -21,8 +20,6 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "Reciprocal": np.reciprocal,
     "Round": np.rint,
     "Sqrt": np.sqrt,
-    "Max": lambda *operands: reduce(np.maximum, operands),
-    "Min": lambda *operands: reduce(np.minimum, operands),
 }
 _PREDICATES: dict[str, np.ufunc] = {
     "And": np.logical_and,
@@ -80,10 +77,10 @@ def range_node(node: Node) -> Array:
     if step == 0 or start.dtype.kind != "i":
         raise InputError("it is supported on whole numbers, with a step that is not zero")
     node.builder.reserve((max(0, math.ceil((int(limit) - int(start)) / int(step))),))
-    return np.arange(int(start), int(limit), int(step), start.dtype)
+    return np.arange(int(start), int(limit), int(step), dtype=start.dtype)
 
 
-@operator(" ".join(_FUNCTIONS), ANY_NUMBER, "none")
+@operator(" ".join(_FUNCTIONS), 2, "none")
 def function_node(node: Node) -> Array:
     return evaluated(node, _FUNCTIONS[node.proto.op_type], *_constants(node))
 
@@ -101,7 +98,8 @@ def modulo(node: Node) -> Array:
 @operator("Where", 3, "none")
 def where(node: Node) -> Array:
     condition, yes, no = _constants(node)
-    return evaluated(node, lambda a, b, c: np.where(c, a, b), yes, no, condition)
+    node.builder.reserve(np.broadcast_shapes(condition.shape, yes.shape, no.shape))
+    return np.where(condition, yes, no)
 
 
 @operator("ReduceProd", 2, "none", axes=list, keepdims=1, noop_with_empty_axes=0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from reludiff.arrays import Indices
 from reludiff.errors import InputError
-from reludiff.formats.onnx.affine import Use
+from reludiff.formats.onnx.affine import MAX_SPAN, Use
 from reludiff.formats.onnx.builder import Signal, Tensor
 from reludiff.formats.onnx.nodes import Node, along_axis, operator
 from reludiff.formats.onnx.operators.arithmetic import add, multiply
@@ -23,29 +23,31 @@ from reludiff.formats.onnx.windows import convolution_taps, slides_of
 _INTEGER_KERNEL_ROUNDINGS = 5
 
 
-@operator("MatMul", 2, "one factor")
+@operator("MatMul", 2, "one of two")
 def matmul(node: Node) -> Tensor:
     return _product(node, _factor(node, 0), _factor(node, 1), (-2, -1))
 
 
-@operator("Gemm", 3, "one factor", alpha=1.0, beta=1.0, transA=0, transB=0, broadcast=0)
+@operator("Gemm", 3, "one of two", alpha=1.0, beta=1.0, transA=0, transB=0, broadcast=0)
 def gemm(node: Node) -> Tensor:
+    if not (math.isfinite(node["alpha"]) and abs(node["beta"]) <= MAX_SPAN):
+        raise InputError(f"its alpha must be finite, and its beta at most {MAX_SPAN:g} in size")
     a, b = _matrix(node, 0, node["transA"]), _matrix(node, 1, node["transB"])
-    product = _product(node, a, b, (1 if node["transA"] else 0, 0 if node["transB"] else 1))
+    product = _product(node, a, b, (-1 if node["transA"] else -2, -2 if node["transB"] else -1))
     result = multiply(node, product, np.array(node["alpha"]))
     if not node.has(2):
         return result
     c = _factor(node, 2)
     if np.broadcast_shapes(c.shape, product.shape) != product.shape:
         raise InputError(f"a bias of shape {list(c.shape)} does not fit {list(product.shape)}")
-    if isinstance(c, Signal) or not isinstance(result, Signal) or node["beta"] == 1:
-        addend = multiply(node, c, np.array(node["beta"]))
-        return add(node, result, addend, Use("bias", node.number, 2))
+    if isinstance(c, Signal) or not isinstance(result, Signal):
+        return add(node, result, multiply(node, c, np.array(node["beta"])))
     result = node.builder.shifted(result, c * node["beta"], Use("bias", node.number, 2))
+    if node["beta"] in (0, 1):
+        return result
     sums = node.builder.sums(result)  # beta * c is one more rounding, here and in a runtime
-    return replace(
-        result, content=replace(sums, inexact=sums.inexact + 1, roundings=sums.roundings + 1)
-    )
+    sums = replace(sums, inexact=sums.inexact + 1, roundings=sums.roundings + 1)
+    return replace(result, content=replace(sums, span=max(sums.span, abs(node["beta"]))))
 
 
 @operator(
@@ -89,13 +91,15 @@ def _factor(node: Node, slot: int) -> Tensor:
 
 
 def _matrix(node: Node, slot: int, transposed: int) -> Tensor:
-    """Return a factor of Gemm. Early exporters relied on it to flatten a higher rank."""
+    """Return a factor of Gemm. From opset 29 the first may be a vector or a stack of matrices."""
     x = _factor(node, slot)
-    if x.ndim < 2 or (x.ndim > 2 and node.opset > 6):
-        raise InputError(f"it needs matrices, and gets the shape {list(x.shape)}")
-    if x.ndim > 2:
+    if x.ndim > 2 and node.opset < 7:  # early exporters relied on this
         x = rearranged(node, x, lambda entries: entries.reshape(len(entries), -1))
-    return rearranged(node, x, np.transpose) if transposed else x
+    if x.ndim != 2 and (slot or node.opset < 29):
+        raise InputError(f"it needs matrices, and gets the shape {list(x.shape)}")
+    if transposed and x.ndim > 1:
+        return rearranged(node, x, lambda entries: entries.swapaxes(-1, -2))
+    return x
 
 
 def _product(node: Node, a: Tensor, b: Tensor, channel_axes: tuple[int, int]) -> Tensor:

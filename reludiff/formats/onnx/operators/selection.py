@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from reludiff.arrays import Indices
 from reludiff.errors import InputError
 from reludiff.formats.onnx.builder import Signal, Tensor
 from reludiff.formats.onnx.nodes import ANY_NUMBER, Node, normal_axes, normal_axis, operator
 from reludiff.formats.onnx.operators.layout import rearranged
-from reludiff.formats.onnx.tensors import MAX_NEURONS, Shape, check_size
+from reludiff.formats.onnx.tensors import MAX_ENTRIES, MAX_NEURONS, Shape, check_size
 
 
 @operator("Slice", 5, takes_integers=True, starts=list, ends=list, axes=list)
@@ -105,6 +106,8 @@ def pad(node: Node) -> Tensor:
     filler = value.astype(x.dtype)
     if not isinstance(x, Signal):
         return np.append(x, filler)[origins]
+    if origins.min(initial=0) < 0 and not np.isfinite(filler):
+        raise InputError("it pads with NaN or infinity; before a MaxPool, use that node's own pads")
     padded = node.builder.rearranged(x, lambda places: np.append(places, -1)[origins])
     return node.builder.shifted(padded, np.where(origins < 0, filler.astype(np.float64), 0.0))
 
@@ -119,7 +122,7 @@ def _pads(node: Node) -> list[tuple[int, int]]:
     return [given.get(axis, (0, 0)) for axis in range(rank)]
 
 
-def _padded_origins(shape: Shape, pads: Sequence[tuple[int, int]], mode: Any) -> Any:
+def _padded_origins(shape: Shape, pads: Sequence[tuple[int, int]], mode: Any) -> Indices:
     """Return each entry's flat index before padding, or -1. Negative pads cut first."""
     if any(max(-a, 0) + max(-b, 0) > n for n, (a, b) in zip(shape, pads, strict=True)):
         raise InputError("its negative pads cut off more than there is")
@@ -130,6 +133,5 @@ def _padded_origins(shape: Shape, pads: Sequence[tuple[int, int]], mode: Any) ->
 
 
 def _reserve(node: Node, shape: Shape) -> None:
-    if any(isinstance(x, Signal) for x in node.inputs):
-        check_size(shape, MAX_NEURONS)
-    node.builder.reserve(shape)
+    varies = any(isinstance(x, Signal) for x in node.inputs)
+    node.builder.reserve(shape, MAX_NEURONS if varies else MAX_ENTRIES)

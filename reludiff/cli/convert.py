@@ -1,0 +1,59 @@
+"""Convert a network between .nnet and ONNX. The name of OUT gives the format.
+
+No weight is rounded unless --round-weights allows it.
+"""
+
+from __future__ import annotations
+
+import argparse
+
+from reludiff.cli.exits import OK
+from reludiff.cli.printing import say, warn
+from reludiff.files import check_writable
+from reludiff.formats.networks import format_of, load, save
+from reludiff.formats.nnet import needs_affine_mark
+from reludiff.network import Network
+from reludiff.transforms.units import in_raw_units
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("network", metavar="NET", help="a .nnet or ONNX file, gzipped or not")
+    parser.add_argument("out", metavar="OUT", help="a name ending in .nnet or .onnx, or also .gz")
+    parser.add_argument(
+        "--units",
+        choices=("network", "raw"),
+        default="network",
+        help="raw: build a .nnet header's clipping and normalisation into the ONNX graph",
+    )
+    parser.add_argument(
+        "--round-weights",
+        action="store_true",
+        help="write the nearest float32 of any weight that float32 cannot hold",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    check_writable(args.out)
+    network = load(args.network)
+    to_onnx = format_of(args.out) == ".onnx"
+    if to_onnx and args.units == "raw":
+        network = in_raw_units(network)
+    save(network, args.out, round_weights=args.round_weights)
+    say(f"Wrote {args.out}")
+    if to_onnx:
+        _explain_onnx(network, args.out)
+    elif needs_affine_mark(network):
+        warn("its last two layers have no ReLU: reludiff reads that, and other tools will not")
+    return OK
+
+
+def _explain_onnx(network: Network, path: str) -> None:
+    from onnx import TensorProto
+
+    from reludiff.formats.onnx import read_model
+
+    if network.header is not None:
+        warn("the header's normalisation is left out; --units raw builds it into the graph")
+    input_type = read_model(path).graph.input[0].type.tensor_type.elem_type
+    if network.model is None and input_type == TensorProto.DOUBLE:
+        warn("it is in float64, since float32 cannot hold every constant; see --round-weights")
