@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import onnx
 from onnx import helper, numpy_helper
 
 from reludiff.arrays import Floats
 from reludiff.errors import InputError
+from reludiff.formats.onnx.graph import live_nodes, names_read
 
 _FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
 
@@ -43,7 +44,8 @@ class Graph:
         self.initializers = {tensor.name: tensor for tensor in model.graph.initializer}
         self.inputs = [value for value in model.graph.input if value.name not in self.initializers]
         self.outputs = [value.name for value in model.graph.output]
-        self.nodes = list(model.graph.node)
+        computed = [name for node in model.graph.node for name in node.output]
+        self.nodes = [model.graph.node[k] for k in live_nodes(model.graph, computed)]
         self.producer = {name: node for node in self.nodes for name in node.output if name}
         self.consumers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
         self.variables = {value.name for value in self.inputs}
@@ -81,7 +83,8 @@ class Graph:
         from onnx.reference import ReferenceEvaluator
 
         try:
-            return list(ReferenceEvaluator(self.extract([name])).run(None, {}))[0]  # noqa: RUF015
+            evaluator: Any = ReferenceEvaluator(self.extract([name]))
+            return evaluator.run(None, {})[0]
         except Exception as error:  # the evaluator raises errors of every type
             raise InputError(f"cannot compute the constant {name!r}: {error}") from error
 
@@ -150,11 +153,7 @@ class Graph:
 
 def reads(node: onnx.NodeProto) -> list[str]:
     """Return the tensors that a node reads, with those that the bodies of If and Loop name."""
-    names = list(node.input)
-    for attribute in node.attribute:
-        if attribute.type == onnx.AttributeProto.GRAPH:
-            names += [name for inner in attribute.g.node for name in reads(inner)]
-    return [name for name in dict.fromkeys(names) if name]
+    return [name for name in dict.fromkeys(names_read(node)) if name]
 
 
 def label(node: onnx.NodeProto) -> str:

@@ -19,6 +19,7 @@ __all__ = [
     "Builtin",
     "Runtime",
     "RuntimeFailure",
+    "general",
     "installed",
     "open_runtime",
     "opened",
@@ -33,17 +34,22 @@ def installed() -> list[str]:
     return [name for name, entry in ADAPTERS.items() if importlib.util.find_spec(entry.package)]
 
 
+def general() -> str:
+    """Return a runtime that runs any graph: onnxruntime if it is installed, else the reference."""
+    return "onnxruntime" if "onnxruntime" in installed() else "reference"
+
+
 def open_runtime(name: str | None = None, patience: float = PATIENCE) -> Runtime:
     """Return a runtime, to be used in a `with` block.
 
     Args:
         name: One of `NAMES`, or the user's own adapter as "module:function" or "file.py:function".
-            None picks one that runs any graph: onnxruntime if it is installed, else the reference.
+            None picks `general()`.
         patience: Seconds that loading a model, or running one sample, may take before it is a hang.
     """
     if not 0 < patience < math.inf:
         raise InputError(f"a runtime's time limit must be a positive number, not {patience}")
-    name = name or next(n for n in ("onnxruntime", "reference") if n in installed())
+    name = name or general()
     if name == Builtin.name:
         return Builtin()
     if name in ADAPTERS and name not in installed():

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from reludiff.arrays import Floats
 from reludiff.errors import InputError
+from reludiff.formats.onnx import from_model
 from reludiff.graphs import Graph, Tensors, flat
-from reludiff.network import Network
+from reludiff.network import Arithmetic, Network
 from reludiff.testing.runtimes.base import Runtime, RuntimeFailure
 
 if TYPE_CHECKING:
     import onnx
 
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 256
 
 
 class Builtin(Runtime):
@@ -32,41 +32,29 @@ class Builtin(Runtime):
         results = []
         for name in graph.outputs:
             try:
-                pieces = [network(x) for network, x in as_networks(graph.extract([name]), feeds)]
+                values = evaluate(*as_network(graph.extract([name]), feeds))
             except InputError as error:
                 raise RuntimeFailure(self.name, "error", f"refused the model: {error}") from error
-            values = np.concatenate(pieces)
             if name in types and all(isinstance(d, int) for d in types[name].shape):
-                element, shape = types[name]
+                element, shape = types[name].element, list(map(int, types[name].shape))
                 if np.prod(shape) == values.shape[1]:
-                    values = values.reshape(len(values), *map(int, shape))
+                    values = values.reshape(len(values), *shape)
                 with np.errstate(over="ignore"):
                     values = values.astype(helper.tensor_dtype_to_np_dtype(element))
             results.append(values)
         return results
 
 
-def as_networks(model: onnx.ModelProto, feeds: Tensors) -> Iterator[tuple[Network, Floats]]:
-    """Yield networks with the flat rows that each is to run on; together they cover the feeds.
-
-    A Network has one input, so any further ones are read as constants, one sample at a time.
-    """
-    from reludiff.formats.onnx import from_model
-
+def as_network(model: onnx.ModelProto, feeds: Tensors) -> tuple[Network, Floats]:
+    """Return the graph, at the feeds' shapes, as a Network, and the feeds as its flat inputs."""
     graph = Graph(model)
-    if not graph.inputs:
-        raise InputError("an output of the graph depends on no input")
-    first, *others = (value.name for value in graph.inputs)
-    shaped = Graph(graph.extract(graph.outputs, {first: feeds[first]}))
-    inputs = [value for value in shaped.inputs if value.name == first]
-    rows = flat([feeds[first]])
-    if not others:
-        network = from_model(shaped.model, "the graph")
-        yield from (
-            (network, rows[k : k + _ROWS_AT_ONCE]) for k in range(0, len(rows), _ROWS_AT_ONCE)
-        )
-        return
-    for k, row in enumerate(rows):
-        constants = [numpy_helper.from_array(np.array(feeds[name][k]), name) for name in others]
-        bound = shaped.rebuilt(shaped.nodes, inputs, shaped.model.graph.output, constants)
-        yield from_model(bound, "the graph"), row[None]
+    given = {value.name: feeds[value.name] for value in graph.inputs}
+    shaped = graph.extract(graph.outputs, given)
+    network = from_model(shaped, "the graph")
+    return network, flat(feeds[value.name] for value in shaped.graph.input)
+
+
+def evaluate(network: Network, x: Floats, arithmetic: Arithmetic = "real") -> Floats:
+    """Return (n, outputs) in float64, without holding every layer's values for every sample."""
+    batches = np.split(x, range(_ROWS_AT_ONCE, len(x), _ROWS_AT_ONCE))
+    return np.concatenate([network(batch, arithmetic) for batch in batches], dtype=np.float64)

@@ -9,7 +9,7 @@ import numpy as np
 
 from reludiff.errors import InputError
 from reludiff.transforms.mutate import structure, weights
-from reludiff.transforms.mutate.editor import Editor, NoPlace
+from reludiff.transforms.mutate.mutation import Mutation, NoPlace
 
 if TYPE_CHECKING:
     import onnx
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 __all__ = ["OPERATORS", "WEIGHT_OPERATORS", "Mutant", "mutate"]
 
 # An operator edits the graph and returns what it did, in words.
-OPERATORS: dict[str, Callable[[Editor], str]] = {
+OPERATORS: dict[str, Callable[[Mutation], str]] = {
     "GF": weights.add_noise,
     "WS": weights.shuffle,
     "NEB": weights.block,
@@ -58,9 +58,9 @@ def mutate(
         raise InputError(f"there is no operator {operator!r}: choose from {', '.join(OPERATORS)}")
     if not (0 < fraction <= 1 and 0 < noise < np.inf):
         raise InputError("a mutation needs a fraction above 0 and at most 1, and a positive noise")
-    editor = Editor(model, rng, fraction, noise)
+    edit = Mutation(model, rng, fraction, noise)
     try:
-        description = OPERATORS[operator](editor)
+        description = OPERATORS[operator](edit)
     except NoPlace:
         return None
-    return Mutant(editor.finished(), operator, description)
+    return Mutant(edit.finished(), operator, description)

@@ -9,20 +9,21 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from reludiff.transforms.mutate.editor import Editor
+from reludiff.transforms.mutate.mutation import Mutation
 
 _ACTIVATIONS = ("Relu", "Tanh", "Sigmoid", "LeakyRelu", "Elu", "Selu", "Softplus", "HardSigmoid")
+_RECURRENT_OPTIONS: list[dict[str, Any]] = [{}, {"clip": 0.5}, {"direction": "reverse"}]
 _WIDEST = 1024  # no layer with weights is put on a wider axis: it would dwarf the model
 
 
 class Site:
     """The end of a growing chain of new nodes, and the shape of the tensor there."""
 
-    def __init__(self, editor: Editor, tensor: str) -> None:
-        self._editor = editor
-        self._pick = editor.pick
-        self._opset = editor.graph.opset
-        element, shape = editor.graph.types[tensor]
+    def __init__(self, edit: Mutation, tensor: str) -> None:
+        self._edit = edit
+        self._pick = edit.pick
+        self._opset = edit.graph.opset
+        element, shape = edit.graph.types[tensor]
         self._dtype = helper.tensor_dtype_to_np_dtype(element)
         self._shape = list(shape)
         self.tensor = tensor
@@ -61,12 +62,12 @@ class Site:
         return size if isinstance(size, int) and size <= _WIDEST else 0
 
     def _add(self, operator: str, *constants: Any, **attributes: Any) -> None:
-        names = [self._editor.constant(values) for values in constants]
-        self.tensor = self._editor.add(operator, self.tensor, *names, **attributes)
+        names = [self._edit.constant(values) for values in constants]
+        self.tensor = self._edit.add(operator, self.tensor, *names, **attributes)
         self.added.append(operator)
 
     def _random(self, *shape: int, fan_in: int = 1) -> Any:
-        return self._editor.rng.normal(0, 1 / math.sqrt(fan_in), shape).astype(self._dtype)
+        return self._edit.rng.normal(0, 1 / math.sqrt(fan_in), shape).astype(self._dtype)
 
     def _activation(self) -> None:
         self._add(self._pick(_ACTIVATIONS))
@@ -85,7 +86,7 @@ class Site:
 
     def _batch_normalisation(self) -> None:
         channels = self._size(1)
-        scale, variance = self._editor.rng.uniform(0.5, 1.5, (2, channels)).astype(self._dtype)
+        scale, variance = self._edit.rng.uniform(0.5, 1.5, (2, channels)).astype(self._dtype)
         shift, mean = self._random(2, channels, fan_in=100)
         self._add("BatchNormalization", scale, shift, mean, variance)
 
@@ -123,7 +124,7 @@ class Site:
         operator, gates = self._pick((("LSTM", 4), ("GRU", 3)))
         weights, recurrence = self._random(2, 1, gates * units, units, fan_in=units)
         biases = self._random(1, 2 * gates * units, fan_in=100)
-        options = self._pick(({}, {"clip": 0.5}, {"direction": "reverse"}))
+        options = self._pick(_RECURRENT_OPTIONS)
         self._add(operator, weights, recurrence, biases, hidden_size=units, **options)
         self._add_with_list("Squeeze", "axes", [1], an_input_from=13)
 

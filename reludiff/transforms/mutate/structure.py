@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import onnx
 
-from reludiff.graphs import label
-from reludiff.graphs.layers import ACTIVATIONS
+from reludiff.graphs import Graph, GraphLayer, label
+from reludiff.graphs.layers import ACTIVATIONS, RECURRENT
 from reludiff.transforms.mutate.catalogue import Site
-from reludiff.transforms.mutate.editor import Editor
+from reludiff.transforms.mutate.mutation import Mutation
 
 _REPLACEMENTS = ("Relu", "Tanh", "Sigmoid", "LeakyRelu", "Identity")
 _DO_NOTHING = ("Identity", "Dropout", "Cast", "Reshape", "Flatten")
@@ -29,59 +29,59 @@ class Block(NamedTuple):
         return label(self.nodes[0])
 
 
-def remove_activation(editor: Editor) -> str:
-    node = editor.pick(_hidden_activations(editor))
-    editor.redirect(node.output[0], node.input[0])
+def remove_activation(edit: Mutation) -> str:
+    node = edit.pick(_hidden_activations(edit))
+    edit.redirect(node.output[0], node.input[0])
     return f"removed the {node.op_type} {label(node)}"
 
 
-def replace_activation(editor: Editor) -> str:
-    node = editor.pick(_hidden_activations(editor))
-    kind = editor.pick([kind for kind in _REPLACEMENTS if kind != node.op_type])
-    editor.redirect(node.output[0], editor.add(kind, node.input[0]))
+def replace_activation(edit: Mutation) -> str:
+    node = edit.pick(_hidden_activations(edit))
+    kind = edit.pick([kind for kind in _REPLACEMENTS if kind != node.op_type])
+    edit.redirect(node.output[0], edit.add(kind, node.input[0]))
     return f"replaced the {node.op_type} {label(node)} by {kind}"
 
 
-def remove_layer(editor: Editor) -> str:
-    block = editor.pick(_shape_preserving(editor))
-    editor.redirect(block.output, block.source)
+def remove_layer(edit: Mutation) -> str:
+    block = edit.pick(_shape_preserving(edit))
+    edit.redirect(block.output, block.source)
     return f"removed {block.name}"
 
 
-def copy_layer(editor: Editor) -> str:
-    block = editor.pick(_shape_preserving(editor))
-    editor.redirect(block.output, editor.repeat(block.nodes, block.output))
+def copy_layer(edit: Mutation) -> str:
+    block = edit.pick(_shape_preserving(edit))
+    edit.redirect(block.output, edit.repeat(block.nodes, block.output))
     return f"repeated {block.name}"
 
 
-def add_layer(editor: Editor) -> str:
-    site = _pick_site(editor)
+def add_layer(edit: Mutation) -> str:
+    site = _pick_site(edit)
     start = site.tensor
     site.add_any()
-    editor.redirect(start, site.tensor)
+    edit.redirect(start, site.tensor)
     return f"inserted {', '.join(site.added)} after {start}"
 
 
-def add_layers(editor: Editor) -> str:
-    site = _pick_site(editor)
+def add_layers(edit: Mutation) -> str:
+    site = _pick_site(edit)
     start = site.tensor
     site.add_chain()
-    editor.redirect(start, site.tensor)
+    edit.redirect(start, site.tensor)
     return f"inserted {', '.join(site.added)} after {start}"
 
 
-def switch_layers(editor: Editor) -> str:
-    types = editor.graph.types
-    first, second = editor.pick(
+def switch_layers(edit: Mutation) -> str:
+    types = edit.graph.types
+    first, second = edit.pick(
         [
             (p, q)
-            for p, q in itertools.combinations(_blocks(editor), 2)
+            for p, q in itertools.combinations(_blocks(edit), 2)
             if (types[p.source], types[p.output]) == (types[q.source], types[q.output])
         ]
     )
-    in_place_of_first = editor.repeat(second.nodes, first.source)
+    in_place_of_first = edit.repeat(second.nodes, first.source)
     source = in_place_of_first if second.source == first.output else second.source
-    in_place_of_second = editor.repeat(first.nodes, source)
+    in_place_of_second = edit.repeat(first.nodes, source)
     for block, replacement in ((first, in_place_of_first), (second, in_place_of_second)):
         # Rewritten in place, as the block's output may be one of the graph's.
         last = block.nodes[-1]
@@ -89,48 +89,60 @@ def switch_layers(editor: Editor) -> str:
     return f"exchanged {first.name} and {second.name}"
 
 
-def _hidden(editor: Editor) -> set[str]:
+def _hidden(edit: Mutation) -> set[str]:
     """Return the tensors that come before the final layer."""
-    graph = editor.graph
-    ends = graph.operands(editor.layers[-1].nodes[0]) if editor.layers else graph.outputs
+    graph = edit.graph
+    ends = graph.operands(edit.layers[-1].nodes[0]) if edit.layers else graph.outputs
     return {name for node in graph.upstream(ends) for name in node.output} - set(graph.outputs)
 
 
-def _hidden_activations(editor: Editor) -> list[onnx.NodeProto]:
-    hidden = _hidden(editor)
-    return [n for n in editor.graph.steps if n.op_type in ACTIVATIONS and n.output[0] in hidden]
+def _hidden_activations(edit: Mutation) -> list[onnx.NodeProto]:
+    hidden = _hidden(edit)
+    return [n for n in edit.graph.steps if n.op_type in ACTIVATIONS and n.output[0] in hidden]
 
 
-def _blocks(editor: Editor) -> list[Block]:
+def _blocks(edit: Mutation) -> list[Block]:
     """Return the blocks, in order, whose types are known. No two share a node."""
-    graph = editor.graph
-    chains = {layer.nodes[0].output[0]: layer.nodes for layer in editor.layers}
-    inside = {node.output[0] for layer in editor.layers for node in layer.nodes[1:]}
+    graph = edit.graph
+    chains = {id(layer.nodes[0]): _with_squeeze(edit, layer) for layer in edit.layers}
+    inside = {node.output[0] for chain in chains.values() for node in chain[1:]}
     blocks = []
     for node in graph.steps:
         if node.output[0] in inside or node.op_type in _DO_NOTHING:
             continue
-        chain = chains.get(node.output[0], (node,))
-        if all(len(graph.operands(link)) == len(link.output) == 1 for link in chain):
+        chain = chains.get(id(node), (node,))
+        if all(_is_link(graph, link) for link in chain):
             blocks.append(Block(chain, graph.operands(node)[0], chain[-1].output[0]))
-    return [b for b in blocks if _is_plain(editor, b.source) and _is_plain(editor, b.output)]
+    return [b for b in blocks if _is_plain(edit, b.source) and _is_plain(edit, b.output)]
 
 
-def _shape_preserving(editor: Editor) -> list[Block]:
-    types, hidden = editor.graph.types, _hidden(editor)
-    return [b for b in _blocks(editor) if b.output in hidden and types[b.source] == types[b.output]]
+def _with_squeeze(edit: Mutation, layer: GraphLayer) -> tuple[onnx.NodeProto, ...]:
+    """A recurrent layer keeps its input's shape only once the axis of directions is gone."""
+    readers = edit.graph.consumers[layer.output]
+    if layer.nodes[-1].op_type in RECURRENT and [node.op_type for node in readers] == ["Squeeze"]:
+        return (*layer.nodes, *readers)
+    return layer.nodes
 
 
-def _is_plain(editor: Editor, tensor: str) -> bool:
+def _is_link(graph: Graph, node: onnx.NodeProto) -> bool:
+    """Whether a node reads one variable, and only its first output is used."""
+    used = [name for name in node.output if graph.consumers[name] or name in graph.outputs]
+    return len(graph.operands(node)) == 1 and used == [node.output[0]]
+
+
+def _shape_preserving(edit: Mutation) -> list[Block]:
+    types, hidden = edit.graph.types, _hidden(edit)
+    return [b for b in _blocks(edit) if b.output in hidden and types[b.source] == types[b.output]]
+
+
+def _is_plain(edit: Mutation, tensor: str) -> bool:
     """Whether a tensor is known to hold floats, and has a known rank of at least 1."""
-    kind = editor.graph.types.get(tensor)
+    kind = edit.graph.types.get(tensor)
     return kind is not None and kind.element in _FLOATS and bool(kind.shape)
 
 
-def _pick_site(editor: Editor) -> Site:
-    graph = editor.graph
-    inside = {node.output[0] for layer in editor.layers for node in layer.nodes[:-1]}
+def _pick_site(edit: Mutation) -> Site:
+    graph = edit.graph
+    inside = {node.output[0] for layer in edit.layers for node in layer.nodes[:-1]}
     tensors = dict.fromkeys(name for node in graph.steps for name in graph.operands(node))
-    return Site(
-        editor, editor.pick([t for t in tensors if t not in inside and _is_plain(editor, t)])
-    )
+    return Site(edit, edit.pick([t for t in tensors if t not in inside and _is_plain(edit, t)]))

@@ -10,24 +10,24 @@ import onnx
 from reludiff.arrays import Floats
 from reludiff.graphs import GraphLayer
 from reludiff.graphs.layers import RECURRENT
-from reludiff.transforms.mutate.editor import Editor
+from reludiff.transforms.mutate.mutation import Mutation
 
 
 class Slot:
     """A constant operand of a node. `rows` is a writable view of it with one row per neuron."""
 
-    def __init__(self, editor: Editor, node: onnx.NodeProto, position: int, axis: int) -> None:
-        self._editor, self._node, self._position = editor, node, position
-        self._values = np.array(editor.graph.constant(node.input[position]), order="C", ndmin=1)
+    def __init__(self, edit: Mutation, node: onnx.NodeProto, position: int, axis: int) -> None:
+        self._edit, self._node, self._position = edit, node, position
+        self._values = np.array(edit.graph.constant(node.input[position]), order="C", ndmin=1)
         view = self._values
         if node.op_type in RECURRENT:  # a unit has a row in each gate's block, in each direction
-            units = editor.graph.constant(node.input[2]).shape[-1]
+            units = edit.graph.constant(node.input[2]).shape[-1]
             view, axis = view.reshape(len(view), -1, units, *view.shape[2:]), 2
         self.rows: Floats = np.moveaxis(view, axis, 0)
 
     def store(self) -> None:
         """Give the node a constant of its own, since other nodes may share the old one."""
-        self._node.input[self._position] = self._editor.constant(self._values)
+        self._node.input[self._position] = self._edit.constant(self._values)
 
 
 class Neurons(NamedTuple):
@@ -44,103 +44,99 @@ class Neurons(NamedTuple):
         return self.weights + self.biases
 
 
-def add_noise(editor: Editor) -> str:
-    neurons = _pick(editor)
+def add_noise(edit: Mutation) -> str:
+    neurons = _pick(edit)
     for slot in neurons.weights:
-        chosen = editor.some(slot.rows.size)
-        spread = editor.noise * float(slot.rows.std(dtype=np.float64))
-        slot.rows[np.unravel_index(chosen, slot.rows.shape)] += editor.rng.normal(
+        chosen = edit.some(slot.rows.size)
+        spread = edit.noise * float(slot.rows.std(dtype=np.float64))
+        slot.rows[np.unravel_index(chosen, slot.rows.shape)] += edit.rng.normal(
             0, spread, len(chosen)
         )
         slot.store()
     return f"added noise to weights of {neurons.layer.name}"
 
 
-def shuffle(editor: Editor) -> str:
-    neurons = _pick(editor)
-    chosen = editor.some(neurons.width)
+def shuffle(edit: Mutation) -> str:
+    neurons = _pick(edit)
+    chosen = edit.some(neurons.width)
     for slot in neurons.weights:
         rows = slot.rows[chosen]
-        mixed = editor.rng.permuted(rows.reshape(len(rows), -1), axis=1)
+        mixed = edit.rng.permuted(rows.reshape(len(rows), -1), axis=1)
         slot.rows[chosen] = mixed.reshape(rows.shape)
         slot.store()
     return f"shuffled the weights of {len(chosen)} neurons of {neurons.layer.name}"
 
 
-def block(editor: Editor) -> str:
+def block(edit: Mutation) -> str:
     """Zero the outgoing weights; where no dense layer reads the neurons directly, the incoming."""
-    neurons = _pick(editor)
-    chosen = editor.some(neurons.width)
-    for slot in _outgoing(editor, neurons) or neurons.slots:
+    neurons = _pick(edit)
+    chosen = edit.some(neurons.width)
+    for slot in _outgoing(edit, neurons) or neurons.slots:
         slot.rows[chosen] = 0
         slot.store()
     return f"blocked {len(chosen)} neurons of {neurons.layer.name}"
 
 
-def negate(editor: Editor) -> str:
-    neurons = _pick(editor)
-    chosen = editor.some(neurons.width)
+def negate(edit: Mutation) -> str:
+    neurons = _pick(edit)
+    chosen = edit.some(neurons.width)
     for slot in neurons.slots:
         slot.rows[chosen] *= -1
         slot.store()
     return f"negated {len(chosen)} neurons of {neurons.layer.name}"
 
 
-def switch(editor: Editor) -> str:
-    neurons = _pick(editor, least=2)
-    pair = editor.rng.choice(neurons.width, 2, replace=False)
+def switch(edit: Mutation) -> str:
+    neurons = _pick(edit, least=2)
+    pair = edit.rng.choice(neurons.width, 2, replace=False)
     for slot in neurons.slots:
         slot.rows[pair] = slot.rows[pair[::-1]]
         slot.store()
     return f"swapped neurons {pair[0]} and {pair[1]} of {neurons.layer.name}"
 
 
-def _pick(editor: Editor, least: int = 1) -> Neurons:
-    found = [_neurons(editor, layer) for layer in editor.layers]
-    return editor.pick([n for n in found if n.weights and n.width >= least])
+def _pick(edit: Mutation, least: int = 1) -> Neurons:
+    found = [_neurons(edit, layer) for layer in edit.layers]
+    return edit.pick([n for n in found if n.weights and n.width >= least])
 
 
-def _neurons(editor: Editor, layer: GraphLayer) -> Neurons:
+def _neurons(edit: Mutation, layer: GraphLayer) -> Neurons:
     node = layer.nodes[0]
-    fixed = _constant_positions(editor, node)
+    fixed = set(edit.constant_positions(node))
     if node.op_type in RECURRENT:
-        weights = [Slot(editor, node, k, 0) for k in (1, 2) if fixed >= {1, 2}]
-        return Neurons(layer, weights, [Slot(editor, node, 3, 0)] if fixed >= {2, 3} else [])
+        weights = [Slot(edit, node, k, 0) for k in (1, 2) if fixed >= {1, 2}]
+        return Neurons(layer, weights, [Slot(edit, node, 3, 0)] if fixed >= {2, 3} else [])
     if node.op_type not in ("Gemm", "MatMul", "Conv"):
         return Neurons(layer, [], [])
     position = min(fixed)
-    if editor.graph.constant(node.input[position]).ndim < 2:
+    if edit.graph.constant(node.input[position]).ndim < 2:
         return Neurons(layer, [], [])
     axis = 0 if node.op_type == "Conv" else _matrix_axes(node, position)[0]
-    slot = Slot(editor, node, position, axis)
+    slot = Slot(edit, node, position, axis)
     places = [(node, 2)] if 2 in fixed else []
     for following in layer.nodes[1:2]:
         if following.op_type == "Add":
-            places += [(following, k) for k in _constant_positions(editor, following)]
+            places += [(following, k) for k in edit.constant_positions(following)]
     biases = []
     for owner, k in places:
-        shape = editor.graph.constant(owner.input[k]).shape
+        shape = edit.graph.constant(owner.input[k]).shape
         if shape and max(shape) == np.prod(shape) == len(slot.rows):
-            biases.append(Slot(editor, owner, k, int(np.argmax(shape))))
+            biases.append(Slot(edit, owner, k, int(np.argmax(shape))))
     return Neurons(layer, [slot] if slot.rows.dtype.kind == "f" else [], biases)
 
 
-def _outgoing(editor: Editor, neurons: Neurons) -> list[Slot]:
+def _outgoing(edit: Mutation, neurons: Neurons) -> list[Slot]:
     dense = ("Gemm", "MatMul")
-    readers = editor.graph.consumers[neurons.layer.output]
+    readers = edit.graph.consumers[neurons.layer.output]
     slots = []
     for node in readers:
-        fixed = _constant_positions(editor, node) - {2}
+        fixed = set(edit.constant_positions(node)) - {2}
         if node.op_type not in dense or neurons.layer.nodes[0].op_type not in dense or not fixed:
             return []
-        if editor.graph.constant(node.input[min(fixed)]).ndim < 2:
+        if edit.graph.constant(node.input[min(fixed)]).ndim < 2:
             return []
-        slots.append(Slot(editor, node, min(fixed), _matrix_axes(node, min(fixed))[1]))
+        slots.append(Slot(edit, node, min(fixed), _matrix_axes(node, min(fixed))[1]))
     return slots if all(len(slot.rows) == neurons.width for slot in slots) else []
-
-
-def _constant_positions(editor: Editor, node: onnx.NodeProto) -> set[int]:
-    return {k for k, name in enumerate(node.input) if name and name not in editor.graph.variables}
 
 
 def _matrix_axes(node: onnx.NodeProto, position: int) -> tuple[int, int]:

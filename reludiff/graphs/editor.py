@@ -1,52 +1,34 @@
-"""A copy of a model that an operator changes, with the random choices that it makes."""
+"""A copy of a model that is being changed."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
-import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from reludiff.arrays import Floats, Indices
-from reludiff.graphs import Graph, layers_of
-from reludiff.graphs.graph import reads
-
-T = TypeVar("T")
-
-
-class NoPlace(Exception):
-    """The graph has nothing that the operator applies to."""
+from reludiff.arrays import Floats
+from reludiff.graphs.graph import Graph, reads
+from reludiff.graphs.layers import layers_of
 
 
 class Editor:
     """Nodes may be changed in place. `graph` indexes the copy as it was before any change."""
 
-    def __init__(
-        self, model: onnx.ModelProto, rng: np.random.Generator, fraction: float, noise: float
-    ) -> None:
+    def __init__(self, model: onnx.ModelProto) -> None:
         copy = onnx.ModelProto()
         copy.CopyFrom(model)
         self.graph = Graph(copy)
         self.layers = layers_of(self.graph)
-        self.rng = rng
-        self.fraction = fraction
-        self.noise = noise
         self._nodes = list(self.graph.nodes)
         self._constants: list[onnx.TensorProto] = []
         self._names = {*self.graph.producer, *self.graph.initializers, *self.graph.variables}
         self._names.update(node.name for node in self._nodes)
 
-    def pick(self, choices: Sequence[T]) -> T:
-        if not choices:
-            raise NoPlace
-        return choices[self.rng.integers(len(choices))]
-
-    def some(self, count: int) -> Indices:
-        """Choose the mutation's fraction of `count` things."""
-        return self.rng.choice(count, max(1, int(self.fraction * count + 1e-9)), replace=False)
+    def constant_positions(self, node: onnx.NodeProto) -> list[int]:
+        return [k for k, name in enumerate(node.input) if name and name not in self.graph.variables]
 
     def fresh(self, stem: str) -> str:
         name = next(n for k in itertools.count(1) if (n := f"{stem}_m{k}") not in self._names)
@@ -64,12 +46,13 @@ class Editor:
         return name
 
     def repeat(self, chain: Sequence[onnx.NodeProto], source: str) -> str:
-        """Add a copy of a chain of one-output nodes that reads `source`, and return its output."""
+        """Copy a chain of nodes, with first outputs only, to read `source`; return its output."""
         for node in chain:
             copy = onnx.NodeProto()
             copy.CopyFrom(node)
             copy.input[:] = [source if n in self.graph.variables else n for n in node.input]
-            copy.name = copy.output[0] = source = self.fresh(node.op_type)
+            copy.name = source = self.fresh(node.op_type)
+            copy.output[:] = [source]
             self._nodes.append(copy)
         return source
 

@@ -1,0 +1,110 @@
+"""Find the layers where two models, or one model on several runtimes, part ways.
+
+With A and B, a layer that stands out is followed by a proof: around the most revealing --inputs
+(see --radius), or on the region. With A alone, a runtime whose output rounding cannot explain is
+named, with the node at fault.
+
+Exit code 0: no difference beyond epsilon. 1: a difference, fault, crash or hang. 3: undecided.
+"""
+
+from __future__ import annotations
+
+import argparse
+from typing import get_args
+
+from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK, UNKNOWN
+from reludiff.cli.outputs import add_output_arguments, check_outputs
+from reludiff.cli.printing import ProgressBar, print_fields, print_json, print_table, say
+from reludiff.cli.results import print_notes, shown_on
+from reludiff.cli.search_options import add_search_arguments, at_least, search_options
+from reludiff.cli.trials import add_trial_arguments, optional_region, print_finding, samples_from
+from reludiff.engine.options import Options
+from reludiff.errors import InputError
+from reludiff.summary import scope
+from reludiff.testing import tables
+from reludiff.testing.compare import BUDGET, SAMPLES, difftest
+from reludiff.testing.findings import Comparison
+from reludiff.testing.models import Model
+from reludiff.testing.plan import OPTIONS, When
+from reludiff.testing.runtimes import PATIENCE
+
+_EXIT_CODES = {"same": OK, "different": FALSIFIED, "undecided": UNKNOWN}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("a", metavar="A", help="the original model: .nnet or ONNX")
+    add("b", metavar="B", nargs="?", help="the changed model; leave it out to compare runtimes")
+    add("--epsilon", type=float, metavar="E", help="the difference at the outputs that counts")
+    add(
+        "--budget",
+        type=at_least(1),
+        default=BUDGET,
+        metavar="K",
+        help=f"verify around this many revealing and diverse inputs (default: {BUDGET})",
+    )
+    add("--verify", choices=get_args(When), default="flagged", help="when (default: flagged)")
+    add_trial_arguments(parser, SAMPLES, PATIENCE)
+    add_search_arguments(parser, without=Options.__annotations__.keys() - OPTIONS)
+    add_output_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    files = (args.a, args.b, args.inputs, args.labels, args.box, args.vnnlib, args.center)
+    check_outputs(args, ("report",), filter(None, files))
+    if args.b is not None and args.epsilon is None:
+        raise InputError("comparing two models needs --epsilon")
+    a, b = Model.of(args.a), None if args.b is None else Model.of(args.b)
+    samples, region = samples_from(args, a), optional_region(args, a, b)
+    if samples is None and region is None:
+        raise InputError("give --inputs, or a region: --prop, --box, --vnnlib or --center")
+    with ProgressBar("difftest", 1.0) as bar:
+        comparison = difftest(
+            a,
+            b,
+            samples.inputs if samples else None,
+            epsilon=args.epsilon,
+            labels=samples.labels if samples else None,
+            region=region,
+            samples=args.samples or SAMPLES,
+            seed=args.seed,
+            radius=args.radius or 0.0,
+            clip=args.clip and tuple(args.clip),
+            budget=args.budget,
+            verify=args.verify,
+            runtimes=args.runtime,
+            patience=args.patience,
+            tolerance=args.tolerance,
+            status=lambda step: bar(0, note=step),
+            **(search_options(args) | {"progress": shown_on(bar)}),
+        )
+    try:
+        print_json(comparison.to_json()) if args.json else _print(comparison)
+    finally:  # a closed pipe must not cost the report
+        if args.report:
+            from reludiff.report import write_difftest_report
+
+            write_difftest_report(args.report, comparison, files=[f for f in files[2:] if f])
+    return INTERRUPTED if comparison.interrupted else _EXIT_CODES[comparison.verdict]
+
+
+def _print(comparison: Comparison) -> None:
+    say(comparison.summary)
+    say()
+    print_fields(tables.overview(comparison))
+    for table in (tables.runtime_table(comparison), tables.layer_table(comparison)):
+        if table.rows:
+            say()
+            print_table(*table)
+    if comparison.verification is not None:
+        say()
+        print_fields(f for f in scope(comparison.verification) if f[0] in ("Region", "Arithmetic"))
+        say()
+        print_table(*tables.proof_table(comparison))
+    if cause := tables.cause(comparison):
+        say()
+        say(cause)
+    for finding in comparison.findings:
+        say()
+        print_finding("Finding" if finding.sample is None else f"Sample {finding.sample}", finding)
+    print_notes(comparison.notes)

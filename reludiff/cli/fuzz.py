@@ -1,0 +1,95 @@
+"""Mutate a model until runtimes disagree, crash or hang, and shrink each finding to a few nodes.
+
+Each bug is saved as a model and an input, which 'reludiff difftest' replays.
+
+Exit code 0: no bug was found. 1: at least one was.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+
+from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK
+from reludiff.cli.printing import ProgressBar, print_json, say
+from reludiff.cli.results import print_notes
+from reludiff.cli.search_options import at_least, seconds
+from reludiff.cli.trials import add_trial_arguments, optional_region, print_finding, samples_from
+from reludiff.errors import InputError
+from reludiff.testing.fuzz import PATIENCE, SAMPLES, SECONDS, Campaign, fuzz
+from reludiff.testing.models import Model
+from reludiff.testing.samples import anywhere, drawn
+from reludiff.text import counted, duration
+from reludiff.transforms.mutate import OPERATORS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="the model to start from: .nnet or ONNX")
+    add("--out", default="bugs", metavar="FOLDER", help="where bugs are saved (default: bugs)")
+    add("--seconds", type=seconds, metavar="S", help=f"the time budget (default: {SECONDS:g})")
+    add("--mutants", type=at_least(0), metavar="N", help="stop after this many, to repeat a run")
+    add("--unguided", action="store_true", help="draw parents and operators uniformly")
+    add(
+        "--operators",
+        type=lambda text: text.split(","),
+        default=list(OPERATORS),
+        metavar="A,B",
+        help=f"some of {', '.join(OPERATORS)} (default: all)",
+    )
+    add("--json", action="store_true", help="print the bug list as one JSON object")
+    add_trial_arguments(parser, SAMPLES, PATIENCE)
+
+
+def run(args: argparse.Namespace) -> int:
+    model = Model.of(args.model)
+    samples, region = samples_from(args, model), optional_region(args, model, None)
+    if samples is not None and region is not None:
+        raise InputError("give --inputs or a region, and not both")
+    if samples is not None:
+        inputs, labels = samples
+    else:
+        inputs, labels = drawn(region or anywhere(model), args.samples or SAMPLES, args.seed), None
+    with ProgressBar("fuzz", 1.0) as bar:
+
+        def show(so_far: Campaign) -> None:
+            limit = args.seconds or (float("inf") if args.mutants else SECONDS)
+            done = max(so_far.seconds / limit, so_far.mutants / (args.mutants or float("inf")))
+            bar(min(done, 1.0), note=_tally(so_far))
+
+        campaign = fuzz(
+            model,
+            inputs,
+            labels=labels,
+            runtimes=args.runtime,
+            seconds=args.seconds,
+            mutants=args.mutants,
+            seed=args.seed,
+            guided=not args.unguided,
+            operators=args.operators,
+            tolerance=args.tolerance,
+            patience=args.patience,
+            out=args.out,
+            progress=show,
+        )
+    print_json(campaign.to_json()) if args.json else _print(campaign, args.out)
+    return INTERRUPTED if campaign.interrupted else FALSIFIED if campaign.bugs else OK
+
+
+def _tally(campaign: Campaign) -> str:
+    return f"{counted(len(campaign.bugs), 'bug')} in {counted(campaign.mutants, 'mutant')}"
+
+
+def _print(campaign: Campaign, folder: str) -> None:
+    names = ", ".join(campaign.runtimes)
+    say(f"Found {_tally(campaign)} and {duration(campaign.seconds)}, on {names}.")
+    runtimes = [word for name in campaign.runtimes for word in ("--runtime", name)]
+    for bug in campaign.bugs:
+        stem = os.path.join(os.curdir if folder.startswith("-") else "", folder, bug.name)
+        say()
+        print_finding(bug.name, bug.finding)
+        say(f"  seen in {counted(bug.count, 'model')}, first in number {bug.mutant}")
+        replay = ["reludiff", "difftest", f"{stem}.onnx", "--inputs", f"{stem}.npy", *runtimes]
+        say(f"  $ {shlex.join(replay)}")
+    print_notes(campaign.notes)

@@ -1,0 +1,82 @@
+"""What `difftest` and `fuzz` share: the options for inputs and runtimes, and printing findings."""
+
+from __future__ import annotations
+
+import argparse
+
+import numpy as np
+
+from reludiff.cli.printing import say
+from reludiff.cli.regions import add_region_arguments, region_from
+from reludiff.cli.search_options import at_least, seconds
+from reludiff.errors import InputError
+from reludiff.formats.samples import Samples, read_samples
+from reludiff.network import Network, Stage, Stencil, Term
+from reludiff.region import Region
+from reludiff.testing.findings import Finding
+from reludiff.testing.models import Model
+from reludiff.testing.runtimes import NAMES
+from reludiff.testing.verdict import headline
+
+
+def add_trial_arguments(parser: argparse.ArgumentParser, samples: int, patience: float) -> None:
+    add = parser.add_argument_group("inputs (from a file, or drawn from a region)").add_argument
+    add("--inputs", metavar="FILE", help="samples in a .npy, .npz or CSV file")
+    add("--labels", metavar="FILE", help="their classes, if that file does not hold them")
+    add(
+        "--samples",
+        type=at_least(1),
+        metavar="N",
+        help=f"how many to draw (default: {samples}), or to take from the start of --inputs",
+    )
+    add("--seed", type=at_least(0), default=0, metavar="S", help="for all that is random")
+    add_region_arguments(parser)
+    add = parser.add_argument_group("runtimes").add_argument
+    add(
+        "--runtime",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help=f"{', '.join(NAMES)}, or your own as FILE.py:FUNCTION; repeat it for several",
+    )
+    add(
+        "--patience",
+        type=seconds,
+        default=patience,
+        metavar="S",
+        help=f"a runtime that is silent this long has hung (default: {patience:g})",
+    )
+    add(
+        "--tolerance",
+        type=float,
+        metavar="T",
+        help="the relative gap between runtimes that passes for rounding (default: 0.001)",
+    )
+
+
+def samples_from(args: argparse.Namespace, model: Model) -> Samples | None:
+    if args.inputs is None:
+        if args.labels is not None:
+            raise InputError("--labels applies only with --inputs")
+        return None
+    inputs, labels = read_samples(args.inputs, model.input_size, args.labels)
+    return Samples(inputs[: args.samples], None if labels is None else labels[: args.samples])
+
+
+def optional_region(args: argparse.Namespace, model: Model, other: Model | None) -> Region | None:
+    if all(form is None for form in (args.box, args.vnnlib, args.center, args.prop)):
+        return None
+    return region_from(args, model.network or _stand_in(model), other.network if other else None)
+
+
+def print_finding(title: str, finding: Finding) -> None:
+    say(f"{title}: {headline(finding)}")
+    say(f"  {finding.detail}")
+
+
+def _stand_in(model: Model) -> Network:
+    """A region only needs the size of the input, which a graph has even if it is no Network."""
+    size = model.input_size
+    if size is None:
+        raise InputError(f"{model.name}: the shape of its input is open, so use --inputs")
+    return Network(size, (Stage((Term(0, Stencil.identity(size)),), np.zeros(size)),), model.name)

@@ -1,0 +1,130 @@
+"""`difftest`: compare two models, or one model on several runtimes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Unpack
+
+import numpy as np
+
+from reludiff.engine.options import Options
+from reludiff.errors import InputError
+from reludiff.region import Box, Region
+from reludiff.testing.findings import Comparison
+from reludiff.testing.models import Model, Source
+from reludiff.testing.plan import Plan, When
+from reludiff.testing.runtimes import PATIENCE, Builtin, Runtime, opened
+from reludiff.testing.runtimes.choice import for_models, rivals
+from reludiff.testing.samples import as_samples, drawn
+from reludiff.testing.two_models import compare_models
+from reludiff.testing.two_runtimes import compare_runtimes
+from reludiff.testing.verdict import decided
+from reludiff.transforms.units import headers_differ, in_raw_units
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+SAMPLES = 256
+BUDGET = 3
+
+
+def difftest(
+    a: Source,
+    b: Source | None = None,
+    inputs: ArrayLike | None = None,
+    *,
+    epsilon: float | None = None,
+    labels: ArrayLike | None = None,
+    region: Region | Box | Sequence[Box] | None = None,
+    samples: int = SAMPLES,
+    seed: int = 0,
+    radius: float = 0.0,
+    clip: tuple[float, float] | None = None,
+    budget: int = BUDGET,
+    verify: When = "flagged",
+    runtimes: Sequence[str | Runtime] = (),
+    patience: float = PATIENCE,
+    tolerance: float | None = None,
+    status: Callable[[str], None] | None = None,
+    **options: Unpack[Options],
+) -> Comparison:
+    """Find the layers at which two models, or without `b` several runtimes, part ways.
+
+    Args:
+        a, b: Paths, networks or ONNX models. A graph need not be one that can be verified.
+        inputs: (n, ...) samples. Without them, `samples` points are drawn from `region`.
+        epsilon: The difference at the outputs that counts. Two models need it.
+        labels: A class for each input, for D_MAD and D_CLASS.
+        region: Where to verify. By default, boxes of `radius`, kept within `clip`, around
+            `budget` revealing and diverse inputs.
+        verify: "flagged" verifies if a layer stands out, or if none could be compared.
+        runtimes: For two models, one for both or one for each; by default the built-in one. For
+            one model, those to compare; by default all that are installed.
+        patience: Seconds without an answer after which a runtime counts as hung.
+        tolerance: Where there is no envelope, the gap between runtimes that is taken for
+            rounding, as a share of the largest value. By default 0.001, or 0.05 with 16-bit floats.
+        status: Called with a few words when a step begins.
+        options: Of the verifier's: outputs, units, arithmetic, threads, method, branching,
+            progress, and timeout, which all its questions share (30 s by default).
+
+    Raises:
+        InputError: A model, the inputs or an argument cannot be used.
+    """
+    given = [Model.of(source) for source in (a, b) if source is not None]
+    models = [_in_raw_units(m) for m in given] if options.get("units") == "raw" else given
+    if b is not None and epsilon is None:
+        raise InputError("comparing two models needs an epsilon")
+    where = None if region is None else Region.of(region)
+    if inputs is None:
+        if where is None:
+            raise InputError("give some inputs, or a region to draw them from")
+        inputs = drawn(where, samples, seed)
+    x = as_samples(inputs, _input_size(models, where))
+    classes = None if labels is None else np.asarray(labels)
+    plan = Plan(
+        x,
+        classes,
+        where,
+        epsilon,
+        radius,
+        clip,
+        budget,
+        verify,
+        tolerance,
+        options,
+        status or _quiet,
+    )
+    if b is None:
+        with opened(rivals(runtimes, models[0].network is not None), patience) as started:
+            return decided(compare_runtimes(models[0], started, plan))
+    verifiable = all(model.network is not None for model in models)
+    with opened(for_models(runtimes, verifiable), patience) as started:
+        found = compare_models(models, (started[0], started[-1]), plan)
+    if not runtimes and not isinstance(started[0], Builtin):
+        found = found.noting(
+            f"The builtin runtime cannot run these graphs, so {started[0].name} did."
+        )
+    first, second = (model.network for model in models)
+    if first and second and headers_differ(first, second) and first.header and second.header:
+        found = found.noting("The .nnet headers differ, and were not applied: see --units raw.")
+    return decided(found)
+
+
+def _in_raw_units(model: Model) -> Model:
+    if model.network is None or model.network.header is None:
+        return model
+    return Model.of(in_raw_units(model.network))
+
+
+def _input_size(models: Sequence[Model], region: Region | None) -> int | None:
+    sizes = {model.name: model.input_size for model in models if model.input_size}
+    if region is not None:
+        sizes["the region"] = region.size
+    if len({*sizes.values(), *(model.input_size for model in models)} - {None}) > 1:
+        counts = ", ".join(f"{name} has {size}" for name, size in sizes.items())
+        raise InputError(f"the numbers of inputs differ: {counts}")
+    return next(iter(sizes.values()), None)
+
+
+def _quiet(step: str) -> None:
+    """Show no status."""

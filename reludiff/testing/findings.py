@@ -1,0 +1,160 @@
+"""What differential testing found, as plain data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from reludiff.arrays import Floats
+from reludiff.result import SCHEMA, Result, Units
+from reludiff.result import _plain as plain
+
+if TYPE_CHECKING:
+    import onnx
+
+    from reludiff.graphs import Tensors
+
+Kind = Literal["fault", "disagreement", "nan", "shape", "crash", "hang", "error"]
+Outcome = Literal["same", "different", "undecided"]
+
+NO_ANSWER = ("crash", "hang", "error")
+
+
+class Node(NamedTuple):
+    operator: str
+    name: str
+
+
+class Reproducer(NamedTuple):
+    """A small model, and the one sample, as a stack of one, on which it shows a finding."""
+
+    model: onnx.ModelProto
+    feeds: Tensors
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that a runtime did wrong.
+
+    Attributes:
+        kind: "fault" is a value outside the envelope, which rounding cannot explain. A
+            "disagreement" is a gap beyond the tolerance that no envelope could judge. "error" means
+            that the runtime refused the model.
+        runtime: The one to blame; None where runtimes disagree and none is outvoted.
+        sample: The index of an input that shows it.
+        nodes: The fewest nodes that were found to show it.
+    """
+
+    kind: Kind
+    runtime: str | None
+    detail: str
+    sample: int | None = None
+    nodes: tuple[Node, ...] = ()
+    reproducer: Reproducer | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: plain(value) for name, value in vars(self).items() if name != "reproducer"}
+
+
+@dataclass(frozen=True)
+class LayerRow:
+    """One matched layer. Errors are the largest over the samples and the layer's outputs.
+
+    Attributes:
+        index: Which of A's affine layers it is, counted from 0; `index_b` is the same for B.
+        local_error: The difference when both layers get A's input to the layer.
+        relative_error: The local error, as the relative change in the weights that it amounts to.
+        threshold: The relative error above which this layer is flagged.
+        accumulated_error: The difference when each model runs by itself.
+        change_rate: LEMON's measure of how much the layer raises the accumulated error.
+        verification: For a flagged layer, the bounds on the difference at its output.
+    """
+
+    index: int
+    index_b: int
+    name: str
+    local_error: float
+    relative_error: float
+    threshold: float
+    accumulated_error: float
+    change_rate: float
+    verification: Result | None = None
+
+    @property
+    def flagged(self) -> bool:
+        return self.relative_error > self.threshold
+
+    def to_json(self) -> dict[str, Any]:
+        row = {name: _json(value) for name, value in vars(self).items()} | {"flagged": self.flagged}
+        if not self.flagged:
+            del row["verification"]
+        return row
+
+
+class RuntimeRow(NamedTuple):
+    """How a runtime did on the untouched graph: "inside the envelope", say, or "crashed"."""
+
+    name: str
+    status: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The answer of `difftest`.
+
+    Attributes:
+        verdict: "same" if no difference was found and no flag is left open; it is a proof only
+            where `verification` says so.
+        a, b: The two sides. Of several runtimes, these are the two that differ most.
+        largest_difference: Between the untouched models' outputs; `worst_input` reaches it.
+        d_mad, d_class: The largest over the samples, where there are labels.
+        verification: The verifier's decision on epsilon at the outputs.
+        restored: The same, for B with the flagged layers taken from A.
+        runtimes: How each did, where runtimes are compared; `enveloped` says if by an envelope.
+    """
+
+    verdict: Outcome
+    summary: str
+    a: str
+    b: str
+    samples: int
+    epsilon: float | None = None
+    outputs: tuple[int, ...] = ()
+    units: Units = "network"
+    largest_difference: float | None = None
+    worst_sample: int | None = None
+    worst_input: Floats | None = None
+    d_mad: float | None = None
+    d_class: float | None = None
+    layers: tuple[LayerRow, ...] = ()
+    verification: Result | None = None
+    restored: Result | None = None
+    runtimes: tuple[RuntimeRow, ...] = ()
+    enveloped: bool = False
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def blamed(self) -> list[int]:
+        """The flagged layers' indices, worst first."""
+        worst_first = sorted(self.layers, key=lambda row: -row.relative_error)
+        return [row.index for row in worst_first if row.flagged]
+
+    @property
+    def interrupted(self) -> bool:
+        results = (self.verification, self.restored, *(row.verification for row in self.layers))
+        return any(result.reason == "interrupted" for result in results if result)
+
+    def noting(self, *notes: str) -> Comparison:
+        return replace(self, notes=(*self.notes, *notes))
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the object that `--json` prints. A number that is not finite becomes null."""
+        values = {field.name: _json(getattr(self, field.name)) for field in fields(self)}
+        return {"schema": SCHEMA, **values, "blamed": self.blamed}
+
+
+def _json(value: Any) -> Any:
+    if hasattr(value, "to_json"):
+        return value.to_json()
+    return [_json(item) for item in value] if type(value) is tuple else plain(value)

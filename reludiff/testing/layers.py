@@ -1,0 +1,100 @@
+"""The comparison of matched layers, and the rule that says which of them stand out."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from reludiff.arrays import Floats
+from reludiff.testing.findings import LayerRow
+from reludiff.testing.metrics import change_rate, differences, magnitudes
+from reludiff.testing.subjects import Subject
+
+STANDS_OUT = 6  # times the other layers' typical relative error
+ALWAYS_ROUNDING = 1e-5  # a relative error that float32 arithmetic explains
+NEVER_ROUNDING = 1e-2  # one that not even bfloat16 weights explain
+
+_JITTER = 2.0**-6  # small enough for a linear response, large enough to survive in float16
+_JITTER_DRAWS = 4
+
+
+class Layers(NamedTuple):
+    """`revealing[i, k]` is the local error of row k's layer at sample i."""
+
+    rows: list[LayerRow]
+    revealing: Floats
+
+
+def compare_layers(a: Subject, b: Subject, pairs: Sequence[tuple[int, int]], x: Floats) -> Layers:
+    """Measure and flag each pair. The change rate is taken at `x[0]`, the most inconsistent."""
+    in_a, in_b = zip(*pairs, strict=True)
+    expected = a.values(x, in_a)
+    local = b.values(x, in_b, expected)
+    errors = list(map(differences, expected, local))
+    accumulated = list(map(differences, expected, b.values(x, in_b)))
+    distance = {i: float(gaps[0].mean()) for i, gaps in zip(in_a, accumulated, strict=True)}
+    relative = list(map(_relative_error, errors, _sensitivities(b, in_b, x, expected, local)))
+    rows = []
+    for k, (i, j) in enumerate(pairs):
+        names = dict.fromkeys(filter(None, (a.layers[i].name, b.layers[j].name)))
+        before = max((distance[p] for p in a.predecessors(i, in_a)), default=0.0)
+        rows.append(
+            LayerRow(
+                index=i,
+                index_b=j,
+                name=" / ".join(names) or f"layer {i}",
+                local_error=float(errors[k].max()),
+                relative_error=relative[k],
+                threshold=threshold(relative[:k] + relative[k + 1 :]),
+                accumulated_error=float(accumulated[k].max()),
+                change_rate=change_rate(distance[i], before),
+            )
+        )
+    return Layers(rows, np.transpose([gaps.max(axis=1) for gaps in errors]))
+
+
+def threshold(others: Sequence[float]) -> float:
+    """Return the relative error above which a layer is flagged, given those of the other layers.
+
+    The lower median stays at the rounding level while up to half of the others are faulty too.
+    """
+    typical = statistics.median_low(others) if others else np.inf
+    return float(np.clip(STANDS_OUT * typical, ALWAYS_ROUNDING, NEVER_ROUNDING))
+
+
+def _sensitivities(
+    b: Subject, chosen: Sequence[int], x: Floats, forced: list[Floats], local: list[Floats]
+) -> list[Floats]:
+    """Return how far each neuron moves per unit of random relative change in its layer's weights.
+
+    Rounding error grows with a sum's terms and not with its value, so measured against the values,
+    any layer whose terms cancel would stand out. A tenth of the value is added for the rounding of
+    the result itself.
+    """
+    rng = np.random.default_rng(0)
+    moves: list[list[Floats]] = [[] for _ in chosen]
+    for _ in range(_JITTER_DRAWS):
+        jittered = b.reweighted(lambda w: w * (1 + _JITTER * rng.choice((-1, 1), w.shape)))
+        for move, old, new in zip(moves, local, jittered.values(x, chosen, forced), strict=True):
+            move.append(_rms(magnitudes(differences(old, new))) / _JITTER)
+    return [
+        _rms(np.array(move)) + 0.1 * _rms(magnitudes(values))
+        for move, values in zip(moves, forced, strict=True)
+    ]
+
+
+def _relative_error(errors: Floats, sensitivity: Floats) -> float:
+    """Return the relative change in the weights that the worst neuron's error amounts to."""
+    if not errors.any():
+        return 0.0
+    with np.errstate(all="ignore"):
+        # A neuron that is hardly ever active has too few values to be its own measure.
+        return float(np.nanmax(_rms(errors) / np.maximum(sensitivity, _rms(sensitivity))))
+
+
+def _rms(values: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return np.asarray(np.sqrt(np.mean(np.square(values), axis=0)))

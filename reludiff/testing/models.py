@@ -1,0 +1,80 @@
+"""A model under test, in both of its forms: a graph to run, and a network to verify."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from typing import TypeAlias
+
+import onnx
+
+from reludiff.errors import InputError
+from reludiff.files import PathLike
+from reludiff.formats.networks import format_of, load
+from reludiff.formats.onnx import read_model, to_model
+from reludiff.formats.onnx.graph import compared_outputs
+from reludiff.graphs import Graph
+from reludiff.graphs.graph import TensorType
+from reludiff.network import Network
+
+Source: TypeAlias = "PathLike | Network | onnx.ModelProto | Model"
+
+
+class Model:
+    """Any ONNX graph can be run, but only some can be read as a Network.
+
+    Attributes:
+        network: None if the graph cannot be verified; `obstacle` then says why.
+    """
+
+    def __init__(self, name: str, graph: onnx.ModelProto | None, network: Network | None) -> None:
+        self.name = name
+        self.network = network
+        self.obstacle = ""
+        self._graph = graph
+
+    @classmethod
+    def of(cls, source: Source) -> Model:
+        if isinstance(source, Model):
+            return source
+        try:
+            network = source if isinstance(source, Network) else load(source)
+        except InputError as error:
+            if isinstance(source, onnx.ModelProto):
+                model = cls(source.graph.name or "network", source, None)
+            elif isinstance(source, str | os.PathLike) and format_of(source) == ".onnx":
+                model = cls(os.fspath(source), read_model(source), None)
+            else:
+                raise
+            model.obstacle = str(error)
+            return model
+        return cls(network.name, network.model, network)
+
+    @cached_property
+    def graph(self) -> onnx.ModelProto:
+        """The user's own graph, if there is one: untouched, but for outputs that are no scores."""
+        if self._graph is None:
+            assert self.network is not None
+            return to_model(self.network)
+        graph, scores = Graph(self._graph), compared_outputs(self._graph.graph)
+        return self._graph if scores in ([], graph.outputs) else graph.extract(scores)
+
+    @property
+    def input_size(self) -> int | None:
+        """How many values a sample has, or None if the graph leaves that open."""
+        if self.network is not None:
+            return self.network.input_size
+        shapes = [TensorType.of(value).shape for value in Graph(self.graph).inputs]
+        sizes = [_size(shape) for shape in shapes]
+        return sum(sizes) if sizes and all(sizes) else None
+
+
+def _size(shape: tuple[int | str, ...]) -> int:
+    """Return 0 if anything but the batch dimension is open."""
+    size = 1 if shape else 0
+    for axis, length in enumerate(shape):
+        if isinstance(length, int):
+            size *= length
+        elif "batch" not in length.lower() and (axis > 0 or shape[1:2] == (1,)):
+            return 0
+    return size

@@ -1,0 +1,110 @@
+"""What `difftest` was asked to do, checked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+from reludiff.arrays import Floats, Indices
+from reludiff.engine.options import Options
+from reludiff.errors import InputError
+from reludiff.neighbourhood import box_around
+from reludiff.question import Within
+from reludiff.region import Box, Region
+from reludiff.testing.findings import Comparison
+from reludiff.testing.metrics import d_class, d_mad, differences
+from reludiff.testing.samples import most_revealing
+from reludiff.text import counted, index_ranges
+
+When = Literal["flagged", "always", "never"]
+
+OPTIONS = (
+    "outputs",
+    "units",
+    "arithmetic",
+    "timeout",
+    "threads",
+    "method",
+    "branching",
+    "progress",
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The arguments of `difftest`, which says what they mean."""
+
+    x: Floats
+    labels: Indices | None
+    region: Region | None
+    epsilon: float | None
+    radius: float
+    clip: tuple[float, float] | None
+    budget: int
+    when: When
+    tolerance: float | None
+    options: Options
+    status: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        for name in self.options.keys() - OPTIONS:
+            raise InputError(f"difftest has no option {name!r}")
+        if self.epsilon is not None:
+            Within(self.epsilon)
+        if self.budget < 1:
+            raise InputError(f"the budget must be at least one box, not {self.budget}")
+        if self.when not in get_args(When):
+            raise InputError(f"verify must be one of {get_args(When)}, not {self.when!r}")
+        if self.region is None:  # refuse a bad radius or clip now, and not after the tests
+            for end in (self.x.min(), self.x.max()):
+                box_around(Box(end, end), self.radius, self.clip)
+
+    @property
+    def chosen_outputs(self) -> list[int] | None:
+        """None means all."""
+        chosen = self.options.get("outputs")
+        if chosen is None and self.region is not None:
+            chosen = self.region.outputs
+        return None if chosen is None or isinstance(chosen, str) else list(chosen)
+
+    def gaps(self, a: Floats, b: Floats) -> Floats:
+        """Return each sample's largest difference on the chosen outputs."""
+        chosen = self.chosen_outputs
+        if chosen is not None and not (chosen and 0 <= min(chosen) <= max(chosen) < a.shape[1]):
+            raise InputError(f"the outputs must be chosen from 0 to {a.shape[1] - 1}, not {chosen}")
+        return np.asarray(differences(a, b)[:, chosen or slice(None)].max(axis=1))
+
+    def measured(self, names: tuple[str, str], a: Floats, b: Floats) -> Comparison:
+        """Return an undecided comparison with the figures of two sides' outputs."""
+        gaps, labels = self.gaps(a, b), self.labels
+        return Comparison(
+            "undecided",
+            "",
+            *names,
+            samples=len(self.x),
+            epsilon=self.epsilon,
+            outputs=tuple(self.chosen_outputs or range(a.shape[1])),
+            units=self.options.get("units", "network"),
+            largest_difference=float(gaps.max()),
+            worst_sample=int(gaps.argmax()),
+            worst_input=self.x[gaps.argmax()].ravel(),
+            d_mad=None if labels is None else float(d_mad(a, b, labels).max()),
+            d_class=None if labels is None else float(d_class(a, b, labels).max()),
+        )
+
+    def unanswered(self, names: tuple[str, str]) -> Comparison:
+        """Return an undecided comparison of sides that did not both give outputs."""
+        return Comparison("undecided", "", *names, len(self.x), self.epsilon)
+
+    def region_around(self, samples: Indices, scores: Floats) -> Region:
+        """Return the given region, or else boxes around the most revealing of these samples."""
+        if self.region is not None:
+            return self.region
+        picks = sorted(samples[most_revealing(self.x[samples], scores, self.budget)].tolist())
+        boxes = [box_around(Box(x, x), self.radius, self.clip) for x in self.x[picks]]
+        clipped = f", clipped to [{self.clip[0]:g}, {self.clip[1]:g}]" if self.clip else ""
+        which = f"{counted(len(picks), 'sample')} ({index_ranges(picks)})"
+        return Region(boxes, f"within {self.radius:g} of {which}{clipped}")

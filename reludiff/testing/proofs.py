@@ -1,0 +1,69 @@
+"""What a flag sets off: the questions that the verifier is asked."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+
+from reludiff.engine.api import bound, verify
+from reludiff.engine.options import Options
+from reludiff.errors import InputError
+from reludiff.region import Region
+from reludiff.result import Result
+from reludiff.testing.findings import Comparison, LayerRow
+from reludiff.testing.restore import restored
+from reludiff.testing.subjects import NetworkSubject
+
+DEFAULT_TIMEOUT = 30.0
+
+_LAYER_GAP = 0.25
+_LAYER_SHARE = 1 / 20  # of the time: a layer's bounds come early and then improve slowly
+_MOST_SECONDS_A_LAYER = 60.0
+
+
+def with_proofs(
+    found: Comparison, a: NetworkSubject, b: NetworkSubject, region: Region, options: Options
+) -> Comparison:
+    """Decide epsilon at the outputs; then bound each flagged layer, and try B with them restored.
+
+    The questions share `options["timeout"]`. One that the verifier refuses becomes a note.
+    """
+    total = options.get("timeout") or DEFAULT_TIMEOUT
+    deadline = time.monotonic() + total
+    blamed = found.blamed
+    try:
+        limit = options | {"timeout": total / 2 if blamed else total}
+        found = replace(
+            found, verification=verify(a.network, b.network, region, found.epsilon, **limit)
+        )
+        seconds = min(total * min(_LAYER_SHARE, 1 / (4 * len(blamed) or 1)), _MOST_SECONDS_A_LAYER)
+        for k, row in enumerate(found.layers):
+            if row.flagged and not found.interrupted:
+                result = _bound_layer(a, b, row, region, options | {"timeout": seconds})
+                rows = (
+                    *found.layers[:k],
+                    replace(row, verification=result),
+                    *found.layers[k + 1 :],
+                )
+                found = replace(found, layers=rows)
+        if 0 < len(blamed) < len(found.layers) and not found.interrupted:
+            mended = restored(a, b, [(row.index, row.index_b) for row in found.layers], blamed)
+            limit = options | {"timeout": max(deadline - time.monotonic(), total / 4)}
+            found = replace(
+                found, restored=verify(a.network, mended, region, found.epsilon, **limit)
+            )
+    except InputError as error:
+        return found.noting(f"Verification stopped: {error}")
+    return found
+
+
+def _bound_layer(
+    a: NetworkSubject, b: NetworkSubject, row: LayerRow, region: Region, options: Options
+) -> Result:
+    """The networks are cut short, since the layer need not have the same index in both."""
+    first, second = (
+        replace(side.network, stages=side.network.stages[: side.ends[layer]], model=None)
+        for side, layer in ((a, row.index), (b, row.index_b))
+    )
+    result = bound(first, second, region, _LAYER_GAP, **(options | {"outputs": "all"}))
+    return replace(result, layer=row.index)

@@ -1,0 +1,80 @@
+"""A comparison as tables and labelled values, for the terminal and the report alike."""
+
+from __future__ import annotations
+
+from reludiff.result import Result
+from reludiff.summary import Table
+from reludiff.testing.findings import Comparison, LayerRow
+from reludiff.text import counted, index_ranges, rounded_down, rounded_up
+
+
+def overview(comparison: Comparison) -> list[tuple[str, str]]:
+    """Return what was compared, and how the untouched models' outputs differ."""
+    fields = [
+        ("A", comparison.a),
+        ("B", comparison.b),
+        ("Inputs", counted(comparison.samples, "sample")),
+    ]
+    if comparison.largest_difference is not None:
+        largest = (
+            f"|B - A| = {comparison.largest_difference:.4g} at sample {comparison.worst_sample}"
+        )
+        outputs = f"{index_ranges(comparison.outputs)}, in {comparison.units} units"
+        fields += [("Outputs", outputs), ("Largest", largest)]
+    if comparison.d_mad is not None:
+        fields += [("D_MAD", f"{comparison.d_mad:.3g}"), ("D_CLASS", f"{comparison.d_class:g}")]
+    return fields
+
+
+def layer_table(comparison: Comparison) -> Table:
+    return Table(
+        ("layer", "name", "local", "relative", "accumulated", "change rate", ""),
+        [
+            (
+                row.index,
+                row.name,
+                *(f"{e:.2e}" for e in (row.local_error, row.relative_error, row.accumulated_error)),
+                f"{row.change_rate:.3g}",
+                "FLAGGED" if row.flagged else "",
+            )
+            for row in comparison.layers
+        ],
+    )
+
+
+def proof_table(comparison: Comparison) -> Table:
+    """Return a row for each question that the verifier answered."""
+    questions = [
+        *((_layer_question(row), row.verification) for row in comparison.layers),
+        ("outputs within epsilon", comparison.verification),
+        ("the same, flagged layers from A", comparison.restored),
+    ]
+    return Table(
+        ("question", "answer", "largest found", "proved bound"),
+        [(text, *_answer(result)) for text, result in questions if result is not None],
+    )
+
+
+def runtime_table(comparison: Comparison) -> Table:
+    return Table(("runtime", "untouched graph"), [tuple(row) for row in comparison.runtimes])
+
+
+def cause(comparison: Comparison) -> str:
+    """Return what restoring the flagged layers showed, as a sentence, if it was tried."""
+    if comparison.restored is None:
+        return ""
+    if comparison.restored.verdict == "verified":
+        whole = ", so they are the whole cause" if comparison.verdict == "different" else ""
+        return f"With the flagged layers taken from A, B is proved within epsilon{whole}."
+    if comparison.restored.verdict == "falsified":
+        return "With the flagged layers taken from A, B is still not within epsilon."
+    return "It is open whether the flagged layers are the whole cause."
+
+
+def _layer_question(row: LayerRow) -> str:
+    return f"difference at layer {row.index}"
+
+
+def _answer(result: Result) -> tuple[str, str, str]:
+    verdict = f"unknown ({result.reason})" if result.verdict == "unknown" else result.verdict
+    return verdict, rounded_down(result.lower_bound), rounded_up(result.upper_bound)

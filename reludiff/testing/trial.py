@@ -1,0 +1,147 @@
+"""One graph on several runtimes: who answered, and whose answer cannot be right."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import onnx
+
+from reludiff.arrays import Floats, Indices
+from reludiff.engine.api import envelope
+from reludiff.errors import InputError
+from reludiff.graphs import Graph, Tensors, flat
+from reludiff.testing.findings import Finding
+from reludiff.testing.metrics import relative_gaps
+from reludiff.testing.runtimes import Runtime, RuntimeFailure
+from reludiff.testing.runtimes.builtin import as_network
+
+ENVELOPE_SAMPLES = 32
+
+
+class Trial:
+    """Runs the untouched graph at once. The answers are judged only if `findings` is asked for.
+
+    Attributes:
+        outputs: The flat outputs of each runtime that gave an answer of the usual size.
+        failures: A finding for each of the others.
+        gaps: For each sample, the largest relative gap between two runtimes.
+        obstacle: Why there is no envelope, once `findings` has tried to get one.
+    """
+
+    def __init__(
+        self, model: onnx.ModelProto, feeds: Tensors, runtimes: Sequence[Runtime], tolerance: float
+    ) -> None:
+        self.model, self.feeds, self.runtimes, self.tolerance = model, feeds, runtimes, tolerance
+        self.outputs: dict[str, Floats] = {}
+        self.failures: list[Finding] = []
+        self.obstacle = ""
+        for runtime in runtimes:
+            try:
+                self.outputs[runtime.name] = flat(runtime.run(model, feeds))
+            except RuntimeFailure as failure:
+                self.failures.append(Finding(failure.kind, runtime.name, failure.detail))
+        self._set_odd_sizes_aside()
+        self.gaps: Floats = np.zeros(len(next(iter(feeds.values()))))
+        for a, b in itertools.combinations(self.outputs.values(), 2):
+            self.gaps = np.maximum(self.gaps, relative_gaps(a, b))
+
+    @property
+    def worst_first(self) -> Indices:
+        return np.argsort(-self.gaps, kind="stable")
+
+    @property
+    def suspicious(self) -> bool:
+        """Whether there is anything to look into, although rounding may yet explain it."""
+        return bool(self.failures or self.gaps.max() > self.tolerance)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        if not self.outputs:
+            return self.failures
+        samples = self.worst_first[:ENVELOPE_SAMPLES]
+        lower, upper = self._envelope(samples)
+        known = (np.isfinite(lower) & np.isfinite(upper)).all(axis=1)
+        if not known.any():
+            self.obstacle = self.obstacle or "its values may overflow"
+        found = [
+            finding
+            for name in self.outputs
+            for finding in self._escapes(name, samples[known], lower[known], upper[known])
+        ]
+        unjudged = [int(k) for k in samples[~known] if self.gaps[k] > self.tolerance]
+        if unjudged and not found:
+            found = self._vote(unjudged[0])
+        return self.failures + found
+
+    def _set_odd_sizes_aside(self) -> None:
+        sizes = {name: values.shape[1] for name, values in self.outputs.items()}
+        for usual, votes in Counter(sizes.values()).most_common(1):
+            for name in (name for name, size in sizes.items() if size != usual):
+                culprit = name if 2 * votes > len(sizes) else None
+                others = ", ".join(other for other, size in sizes.items() if size == usual)
+                detail = f"{sizes[name]} values from {name}, against {usual} from {others}"
+                self.failures.append(Finding("shape", culprit, detail, 0))
+                del self.outputs[name]
+
+    def _envelope(self, samples: Indices) -> tuple[Floats, Floats]:
+        """Return (samples, outputs) ends that hold every float32 execution, infinite if unknown."""
+        shape = (len(samples), next(iter(self.outputs.values())).shape[1])
+        try:
+            lower, upper = envelope(*as_network(self.model, rows_of(self.feeds, samples)))
+            if lower.shape == shape:
+                return lower, upper
+            self.obstacle = f"the graph should give {lower.shape[1]} values, and not {shape[1]}"
+        except InputError as error:
+            self.obstacle = str(error)
+        return np.full(shape, -np.inf), np.full(shape, np.inf)
+
+    def _escapes(self, name: str, samples: Indices, lower: Floats, upper: Floats) -> list[Finding]:
+        values = self.outputs[name][samples]
+        excess = np.where(np.isfinite(values), np.maximum(lower - values, values - upper), np.inf)
+        if not (excess > 0).any():
+            return []
+        row, output = at = np.unravel_index(excess.argmax(), excess.shape)
+        detail = (
+            f"value {output} is {values[at]:.9g}, outside [{lower[at]:.9g}, {upper[at]:.9g}], "
+            "which holds every float32 execution"
+        )
+        return [
+            Finding("fault" if np.isfinite(values[at]) else "nan", name, detail, int(samples[row]))
+        ]
+
+    def _vote(self, sample: int) -> list[Finding]:
+        """Without an envelope, blame whoever has a NaN, or else is not with the majority."""
+        answers = {name: values[[sample]] for name, values in self.outputs.items()}
+        broken = [name for name, values in answers.items() if not np.isfinite(values).all()]
+        if 0 < len(broken) < len(answers):
+            detail = "it gives NaN or infinity, where another runtime gives numbers"
+            return [Finding("nan", name, detail, sample) for name in broken]
+        camps = [
+            [name for name, b in answers.items() if relative_gaps(a, b)[0] <= self.tolerance]
+            for a in answers.values()
+        ]
+        largest = max(camps, key=len)
+        outside = [name for name in answers if name not in largest]
+        gap = f"{self.gaps[sample]:.3g} of the largest value"
+        if outside and 2 * len(largest) > len(answers):
+            detail = f"it is outvoted by {', '.join(largest)}; the gap is {gap}"
+            return [Finding("disagreement", name, detail, sample) for name in outside]
+        return [Finding("disagreement", None, f"{', '.join(answers)} differ by {gap}", sample)]
+
+
+def rows_of(feeds: Tensors, samples: Sequence[int] | Indices) -> Tensors:
+    return {name: values[np.asarray(samples)] for name, values in feeds.items()}
+
+
+def tolerance_for(model: onnx.ModelProto, tolerance: float | None) -> float:
+    """Return the relative gap that rounding may cause where no envelope tells, unless given."""
+    if tolerance is None:
+        halves = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
+        return 5e-2 if any(t.element in halves for t in Graph(model).types.values()) else 1e-3
+    if not 0 < tolerance < np.inf:
+        raise InputError(f"the tolerance must be a positive number, not {tolerance}")
+    return tolerance

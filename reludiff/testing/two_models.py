@@ -1,0 +1,116 @@
+"""Two models: test them, compare their layers, and verify what stands out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from reludiff.arrays import Floats
+from reludiff.errors import InputError
+from reludiff.graphs import feeds_for
+from reludiff.testing.findings import Comparison, Finding
+from reludiff.testing.layers import compare_layers
+from reludiff.testing.localise import localise
+from reludiff.testing.matching import match_layers
+from reludiff.testing.models import Model
+from reludiff.testing.plan import Plan
+from reludiff.testing.proofs import with_proofs
+from reludiff.testing.runtimes import Builtin, Runtime, RuntimeFailure
+from reludiff.testing.samples import probes
+from reludiff.testing.subjects import GraphSubject, NetworkSubject, Subject
+from reludiff.testing.trial import Trial, tolerance_for
+from reludiff.text import index_ranges
+
+
+def compare_models(models: Sequence[Model], runtimes: Sequence[Runtime], plan: Plan) -> Comparison:
+    """Compare `models[0]` on `runtimes[0]` with `models[1]` on `runtimes[1]`."""
+    sides = list(zip(models, runtimes, strict=True))
+    first, second = (
+        m.name if isinstance(r, Builtin) else f"{m.name} on {r.name}" for m, r in sides
+    )
+    a, b = (_subject(model, runtime, plan) for model, runtime in sides)
+    plan.status("running the models")
+    outputs, failures = [], []
+    for subject, side, letter in zip((a, b), sides, "AB", strict=True):
+        try:
+            outputs.append(subject.outputs(plan.x))
+        except RuntimeFailure as failure:
+            failures += [
+                replace(f, detail=f"{letter}: {f.detail}") for f in _placed(failure, *side, plan)
+            ]
+    if failures:
+        return replace(plan.unanswered((first, second)), findings=tuple(failures))
+    if outputs[0].shape != outputs[1].shape:
+        raise InputError(
+            f"{first} has {outputs[0].shape[1]} outputs, but {second} has {outputs[1].shape[1]}"
+        )
+    found = replace(
+        plan.measured((first, second), *outputs), findings=_non_finite(outputs, runtimes)
+    )
+    gaps = plan.gaps(*outputs)
+    chosen = probes(gaps, plan.x)
+    plan.status("comparing layers")
+    found, revealing = with_layers(found, a, b, plan.x[chosen])
+    if plan.when == "never" or (plan.when == "flagged" and found.layers and not found.blamed):
+        return found
+    network_a, network_b = (model.network for model in models)
+    if network_a is None or network_b is None:
+        obstacles = dict.fromkeys(model.obstacle for model in models if model.network is None)
+        return found.noting(*(f"Nothing was verified. {obstacle}" for obstacle in obstacles))
+    plan.status("verifying")
+    region = plan.region_around(chosen, np.column_stack([gaps[chosen], *revealing]))
+    return with_proofs(
+        found, NetworkSubject(network_a), NetworkSubject(network_b), region, plan.options
+    )
+
+
+def with_layers(
+    found: Comparison, a: Subject, b: Subject, x: Floats
+) -> tuple[Comparison, list[Floats]]:
+    """Add the table of layers. Also return each blamed layer's local error at each sample."""
+    try:
+        pairs = match_layers(a, b, x)
+        if not pairs:
+            return found.noting(
+                "The models have no layers in common, so only their outputs are compared."
+            ), []
+        rows, errors = compare_layers(a, b, pairs, x)
+    except RuntimeFailure as failure:
+        return found.noting(f"The layers were not compared: with them exposed, {failure}"), []
+    found = replace(found, layers=tuple(rows))
+    for letter, subject, matched in zip("AB", (a, b), zip(*pairs, strict=True), strict=True):
+        if rest := sorted(set(range(len(subject.layers))) - set(matched)):
+            found = found.noting(
+                f"Layers of {letter} with no match: {index_ranges(rest)}. "
+                "Each counts as part of the next layer that has one."
+            )
+    by_index = {row.index: column for row, column in zip(rows, errors.T, strict=True)}
+    return found, [by_index[index] for index in found.blamed]
+
+
+def _subject(model: Model, runtime: Runtime, plan: Plan) -> Subject:
+    if not isinstance(runtime, Builtin):
+        return GraphSubject(model, runtime)
+    if model.network is None:
+        raise InputError(f"the builtin runtime cannot run this, so name another. {model.obstacle}")
+    return NetworkSubject(model.network, plan.options.get("arithmetic", "real"))
+
+
+def _placed(failure: RuntimeFailure, model: Model, runtime: Runtime, plan: Plan) -> list[Finding]:
+    trial = Trial(
+        model.graph, feeds_for(model.graph, plan.x), [runtime], tolerance_for(model.graph, None)
+    )
+    found = [finding for finding in localise(trial) if finding.kind == failure.kind]
+    return found or [
+        Finding(failure.kind, failure.runtime, f"{failure.detail}, but not every time")
+    ]
+
+
+def _non_finite(outputs: Sequence[Floats], runtimes: Sequence[Runtime]) -> tuple[Finding, ...]:
+    return tuple(
+        Finding("nan", runtime.name, f"{letter} gives NaN or infinity", int(sample))
+        for letter, values, runtime in zip("AB", outputs, runtimes, strict=True)
+        for sample in np.flatnonzero(~np.isfinite(values).all(axis=1))[:1]
+    )

@@ -1,0 +1,78 @@
+"""One model on several runtimes: tell a fault from rounding, and place it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from reludiff.graphs import feeds_for
+from reludiff.testing.findings import Comparison, RuntimeRow
+from reludiff.testing.localise import localise
+from reludiff.testing.metrics import relative_gaps
+from reludiff.testing.models import Model
+from reludiff.testing.plan import Plan
+from reludiff.testing.runtimes import Builtin, Runtime
+from reludiff.testing.samples import probes
+from reludiff.testing.subjects import GraphSubject
+from reludiff.testing.trial import Trial, tolerance_for
+from reludiff.testing.two_models import with_layers
+
+_STATUS = {
+    "fault": "outside the envelope",
+    "disagreement": "outvoted",
+    "nan": "NaN or infinity",
+    "shape": "wrong shape",
+    "crash": "crashed",
+    "hang": "hung",
+    "error": "refused the model",
+}
+
+
+def compare_runtimes(model: Model, runtimes: Sequence[Runtime], plan: Plan) -> Comparison:
+    plan.status("running the model")
+    tolerance = tolerance_for(model.graph, plan.tolerance)
+    trial = Trial(model.graph, feeds_for(model.graph, plan.x), runtimes, tolerance)
+    pair = _furthest_apart(trial)
+    names = (f"{model.name} on {pair[0].name}", f"{model.name} on {pair[1].name}")
+    found = plan.unanswered(names)
+    revealing: list[int] = []
+    if len(trial.outputs) > 1:
+        found = plan.measured(names, *(trial.outputs[runtime.name] for runtime in pair))
+        plan.status("comparing layers")
+        chosen = probes(trial.gaps, plan.x)
+        a, b = (GraphSubject(model, runtime) for runtime in pair)
+        found, errors = with_layers(found, a, b, plan.x[chosen])
+        revealing = [int(chosen[error.argmax()]) for error in errors]
+    if trial.findings or trial.suspicious or revealing:
+        plan.status("trying the nodes one by one")
+        found = replace(found, findings=tuple(localise(trial, revealing)))
+    if trial.obstacle:
+        found = found.noting(
+            f"There is no envelope, so a gap under {tolerance:g} of the largest value "
+            f"is taken for rounding. The cause: {trial.obstacle}"
+        )
+    rows = tuple(RuntimeRow(runtime.name, _status(trial, runtime)) for runtime in runtimes)
+    return replace(found, runtimes=rows, enveloped=bool(trial.outputs) and not trial.obstacle)
+
+
+def _furthest_apart(trial: Trial) -> Sequence[Runtime]:
+    """Return two runtimes, the more trusted one first. Among equals, the built-in one is taken."""
+    blamed = {finding.runtime for finding in trial.findings}
+    runtimes = sorted(trial.runtimes, key=lambda r: (r.name in blamed, not isinstance(r, Builtin)))
+    answered = [runtime for runtime in runtimes if runtime.name in trial.outputs]
+    if len(answered) < 2:
+        return runtimes[0], runtimes[-1]
+    pairs = list(itertools.combinations(answered, 2))
+    if isinstance(answered[0], Builtin):  # it is exact, so any gap shows against it
+        pairs = pairs[: len(answered) - 1]
+    return max(pairs, key=lambda p: relative_gaps(*(trial.outputs[r.name] for r in p)).max())
+
+
+def _status(trial: Trial, runtime: Runtime) -> str:
+    for finding in trial.findings:
+        if finding.runtime == runtime.name:
+            return _STATUS[finding.kind]
+    if runtime.name not in trial.outputs:
+        return _STATUS["shape"]
+    return "answered" if trial.obstacle else "inside the envelope"
