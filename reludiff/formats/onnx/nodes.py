@@ -19,6 +19,7 @@ Varying = Literal["none", "first", "one of two", "any"]
 ANY_NUMBER = 1 << 20
 
 _ATTRIBUTE_TYPES: dict[type, tuple[int, ...]] = {
+    bool: (AttributeProto.INT,),
     int: (AttributeProto.INT,),
     float: (AttributeProto.FLOAT,),
     str: (AttributeProto.STRING,),
@@ -116,6 +117,8 @@ class Operator(NamedTuple):
             if attribute.type not in _ATTRIBUTE_TYPES[kind] or attribute.ref_attr_name:
                 raise InputError(f"its attribute {attribute.name!r} has the wrong type")
             value = helper.get_attribute_value(attribute)
+            if kind is bool and value not in (0, 1):
+                raise InputError(f"its attribute {attribute.name!r} must be 0 or 1")
             values[attribute.name] = value.decode(errors="replace") if kind is str else value
         return values
 

@@ -36,9 +36,13 @@ def check_size(shape: Iterable[int], limit: int = MAX_ENTRIES) -> int:
 def numpy_type(code: int) -> DType:
     """Return the NumPy type for one of ONNX's type codes."""
     try:
-        return np.dtype(helper.tensor_dtype_to_np_dtype(code))
+        dtype = np.dtype(helper.tensor_dtype_to_np_dtype(code))
     except KeyError:
         raise InputError(f"{code} is not the code of a tensor type") from None
+    # Old releases of onnx give float32 for bfloat16, which would hide a rounding.
+    if dtype.kind in "Oc" or helper.np_dtype_to_tensor_dtype(dtype) != code:
+        raise InputError(f"the type {onnx.TensorProto.DataType.Name(code)} is not supported")
+    return dtype
 
 
 def is_float(dtype: DType) -> bool:
@@ -55,8 +59,9 @@ def to_array(tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Array:
         raise InputError(
             f"the tensor {tensor.name!r} is kept in another file: give the model's path instead"
         )
+    dtype = numpy_type(tensor.data_type)
     try:
-        return numpy_helper.to_array(tensor)
+        return numpy_helper.to_array(tensor).astype(dtype, copy=False)
     except (ValueError, TypeError, KeyError) as error:
         raise InputError(f"the tensor {tensor.name!r} is damaged: {error}") from error
 

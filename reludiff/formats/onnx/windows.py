@@ -84,7 +84,11 @@ def _completed(node: Node, slide: Slide) -> Slide:
     if mode != "NOTSET" and (before or after):
         raise InputError("it has both auto_pad and pads")
     if mode.startswith("SAME"):
-        total = max(0, (-(-size // stride) - 1) * stride + reach - size)
+        total = (-(-size // stride) - 1) * stride + reach - size
+        # onnxruntime cuts the input where the total is below -1, and pads pools as if not dilated.
+        if total < -1 or (reach > kernel and node.proto.op_type != "Conv"):
+            raise InputError("runtimes disagree on auto_pad for this window: give explicit pads")
+        total = max(total, 0)
         before = total // 2 if mode == "SAME_UPPER" else total - total // 2
         after = total - before
     room = before + size + after - reach

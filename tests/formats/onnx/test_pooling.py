@@ -84,6 +84,9 @@ def test_reduce_without_axes_may_do_nothing():
         ({"kernel_shape": [2], "auto_pad": "SAME"}, "auto_pad 'SAME'"),
         ({"kernel_shape": [2], "auto_pad": "VALID", "pads": [1, 1]}, "both auto_pad and pads"),
         ({"kernel_shape": [2], "auto_pad": "VALID", "strides": [2], "ceil_mode": 1}, "disagree"),
+        ({"kernel_shape": [2], "auto_pad": "SAME_UPPER", "dilations": [2]}, "disagree"),
+        ({"kernel_shape": [1], "auto_pad": "SAME_UPPER", "strides": [5]}, "disagree"),
+        ({"kernel_shape": [2], "ceil_mode": 2}, "must be 0 or 1"),
     ],
 )
 def test_bad_windows_are_refused(window, cause):

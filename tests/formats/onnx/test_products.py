@@ -76,7 +76,7 @@ def test_matmul(a, b, left):
         {"auto_pad": "VALID", "strides": [2, 2]},
         {"auto_pad": "SAME_UPPER", "strides": [2, 1]},
         {"auto_pad": "SAME_LOWER", "strides": [2, 1]},
-        {"auto_pad": "SAME_UPPER", "strides": [3, 4]},
+        {"auto_pad": "SAME_UPPER", "strides": [3, 2]},
     ],
     ids=str,
 )
@@ -94,6 +94,12 @@ def test_conv(attributes, batch, has_bias):
 def test_conv_in_one_and_three_dimensions(image, kernel):
     g = Graph([1, 2, *image])
     g.Conv(g.x, g.random(3, 2, *kernel), strides=[2] * len(image), pads=[1, 0] * len(image))
+    g.check()
+
+
+def test_a_strided_shortcut_with_same_padding():
+    g = Graph([1, 2, 6, 6])
+    g.Conv(g.x, g.random(3, 2, 1, 1), strides=[2, 2], auto_pad="SAME_UPPER")
     g.check()
 
 

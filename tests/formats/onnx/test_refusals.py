@@ -44,6 +44,7 @@ CASES = {
     "NaN or infinite": lambda g: g.Add(g.x, np.inf),
     "pads with NaN or infinity": lambda g: g.Pad(g.x, [0, 1, 0, 0], -np.inf),
     "divides by zero": lambda g: g.Div(g.x, [1.0, 0.0, 1.0]),
+    "STRING is not supported": lambda g: g.MatMul([2**62], np.array(["a"], object)),
     "mixes the types": lambda g: g.Add(g.x, np.zeros(3)),
     "training mode": lambda g: g.normalised(g.x, 3, training_mode=1),
     "evaluation mode": lambda g: g.Dropout(g.x, 0.5, np.array(True)),

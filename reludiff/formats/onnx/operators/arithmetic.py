@@ -49,13 +49,13 @@ def divide(node: Node, x: Signal, divisors: Array) -> Signal:
     return node.builder.scaled(x, Factors(np.asarray(1 / divisors), rounds, rounds))
 
 
-@operator("Add", 2, "any", broadcast=0, axis=int)
+@operator("Add", 2, "any", broadcast=False, axis=int)
 def add_node(node: Node) -> Tensor:
     a, b = _operands(node)
     return add(node, a, b, _bias(node))
 
 
-@operator("Sub", 2, "any", broadcast=0, axis=int)
+@operator("Sub", 2, "any", broadcast=False, axis=int)
 def subtract(node: Node) -> Tensor:
     a, b = _operands(node)
     return add(node, a, multiply(node, b, np.array(-1)), _bias(node))
@@ -71,7 +71,7 @@ def negate(node: Node) -> Tensor:
     return multiply(node, node.tensor(), np.array(-1))
 
 
-@operator("Mul", 2, "one of two", broadcast=0, axis=int)
+@operator("Mul", 2, "one of two", broadcast=False, axis=int)
 def multiply_node(node: Node) -> Tensor:
     a, b = _operands(node)
     x, factors = (b, a) if isinstance(b, Signal) else (a, b)
@@ -79,7 +79,7 @@ def multiply_node(node: Node) -> Tensor:
     return multiply(node, x, factors)
 
 
-@operator("Div", 2, broadcast=0, axis=int)
+@operator("Div", 2, broadcast=False, axis=int)
 def divide_node(node: Node) -> Tensor:
     a, b = _operands(node)
     assert not isinstance(b, Signal)
@@ -93,9 +93,14 @@ def divide_node(node: Node) -> Tensor:
 
 
 @operator(
-    "BatchNormalization", 5, epsilon=float(np.float32(1e-5)), momentum=float, spatial=1,
-    is_test=0, training_mode=0,
-)  # fmt: skip
+    "BatchNormalization",
+    5,
+    epsilon=float(np.float32(1e-5)),
+    momentum=float,
+    spatial=True,
+    is_test=False,
+    training_mode=False,
+)
 def batch_normalization(node: Node) -> Signal:
     x, builder = node.signal(), node.builder
     if (

@@ -40,9 +40,15 @@ def evaluated(node: Node, function: Callable[..., Array], *operands: Array) -> A
 
 
 @operator(
-    "Constant", 0, value=onnx.TensorProto, sparse_value=onnx.TensorProto, value_float=float,
-    value_floats=tuple, value_int=int, value_ints=list,
-)  # fmt: skip
+    "Constant",
+    0,
+    value=onnx.TensorProto,
+    sparse_value=onnx.TensorProto,
+    value_float=float,
+    value_floats=tuple,
+    value_int=int,
+    value_ints=list,
+)
 def constant(node: Node) -> Array:
     given = [(name, value) for name, value in node.attributes.items() if value is not None]
     if len(given) != 1:
@@ -90,7 +96,7 @@ def predicate(node: Node) -> Array:
     return evaluated(node, _PREDICATES[node.proto.op_type], *_constants(node)).astype(bool)
 
 
-@operator("Mod", 2, "none", fmod=0)
+@operator("Mod", 2, "none", fmod=False)
 def modulo(node: Node) -> Array:
     return evaluated(node, np.fmod if node["fmod"] else np.mod, *_constants(node))
 
@@ -102,10 +108,10 @@ def where(node: Node) -> Array:
     return np.where(condition, yes, no)
 
 
-@operator("ReduceProd", 2, "none", axes=list, keepdims=1, noop_with_empty_axes=0)
+@operator("ReduceProd", 2, "none", axes=list, keepdims=True, noop_with_empty_axes=False)
 def reduce_prod(node: Node) -> Array:
     x = node.constant(0)
-    return np.asarray(x.prod(reduced_axes(node), x.dtype, keepdims=bool(node["keepdims"])))
+    return np.asarray(x.prod(reduced_axes(node), x.dtype, keepdims=node["keepdims"]))
 
 
 def reduced_axes(node: Node) -> tuple[int, ...]:

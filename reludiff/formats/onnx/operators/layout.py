@@ -27,7 +27,7 @@ def identity(node: Node) -> Tensor:
     return node.tensor()
 
 
-@operator("Dropout", 3, ratio=float, seed=int, is_test=0)
+@operator("Dropout", 3, ratio=float, seed=int, is_test=False)
 def dropout(node: Node) -> Tensor:
     training = not node["is_test"] if node.opset < 7 else node.has(2) and node.constant(2).any()
     ratio = node.setting(1, "ratio")
@@ -44,7 +44,7 @@ def flatten(node: Node) -> Tensor:
     return rearranged(node, x, lambda entries: entries.reshape(shape))
 
 
-@operator("Reshape", 2, takes_integers=True, allowzero=0)
+@operator("Reshape", 2, takes_integers=True, allowzero=False)
 def reshape(node: Node) -> Tensor:
     x, target = node.tensor(), node.integers(1)
     if target is None or min(target, default=0) < -1:

@@ -19,9 +19,15 @@ from reludiff.network import MaxPool
 
 
 @operator(
-    "AveragePool", auto_pad=str, ceil_mode=0, count_include_pad=0, dilations=list,
-    kernel_shape=list, pads=list, strides=list,
-)  # fmt: skip
+    "AveragePool",
+    auto_pad=str,
+    ceil_mode=False,
+    count_include_pad=False,
+    dilations=list,
+    kernel_shape=list,
+    pads=list,
+    strides=list,
+)
 def average_pool(node: Node) -> Signal:
     x = node.signal()
     slides, table, shape = _windows(node)
@@ -36,9 +42,16 @@ def average_pool(node: Node) -> Signal:
 
 
 @operator(
-    "MaxPool", takes_integers=True, auto_pad=str, ceil_mode=0, dilations=list, kernel_shape=list,
-    pads=list, storage_order=0, strides=list,
-)  # fmt: skip
+    "MaxPool",
+    takes_integers=True,
+    auto_pad=str,
+    ceil_mode=False,
+    dilations=list,
+    kernel_shape=list,
+    pads=list,
+    storage_order=False,
+    strides=list,
+)
 def max_pool(node: Node) -> Signal:
     x = node.signal()
     _, table, shape = _windows(node)
@@ -52,9 +65,9 @@ def global_pool(node: Node) -> Signal:
     return _reduced(node, tuple(range(2, node.signal().ndim)), keep_axes=True)
 
 
-@operator("ReduceMean ReduceSum ReduceMax", 2, axes=list, keepdims=1, noop_with_empty_axes=0)
+@operator("ReduceMean ReduceSum ReduceMax", 2, axes=list, keepdims=True, noop_with_empty_axes=False)
 def reduce_node(node: Node) -> Signal:
-    return _reduced(node, reduced_axes(node), bool(node["keepdims"]))
+    return _reduced(node, reduced_axes(node), node["keepdims"])
 
 
 def _windows(node: Node) -> tuple[list[Slide], Indices, Shape]:

@@ -28,7 +28,7 @@ def matmul(node: Node) -> Tensor:
     return _product(node, _factor(node, 0), _factor(node, 1), (-2, -1))
 
 
-@operator("Gemm", 3, "one of two", alpha=1.0, beta=1.0, transA=0, transB=0, broadcast=0)
+@operator("Gemm", 3, "one of two", alpha=1.0, beta=1.0, transA=False, transB=False, broadcast=False)
 def gemm(node: Node) -> Tensor:
     if not (math.isfinite(node["alpha"]) and abs(node["beta"]) <= MAX_SPAN):
         raise InputError(f"its alpha must be finite, and its beta at most {MAX_SPAN:g} in size")

@@ -44,20 +44,18 @@ def rounded_to_type(builder: Builder, x: Signal) -> Signal:
     return _rounded(builder, x, x.dtype) if x.dtype.name in _HALF_TYPES else x
 
 
-@operator("Cast", to=int, saturate=1, round_mode=str)
+@operator("Cast", to=int, saturate=True, round_mode=str)
 def cast_node(node: Node) -> Tensor:
     """The two options concern 8-bit floats, which are refused."""
     return _converted(node, numpy_type(node["to"]))
 
 
-@operator("CastLike", 2, "any", saturate=1, round_mode=str)
+@operator("CastLike", 2, "any", saturate=True, round_mode=str)
 def cast_like(node: Node) -> Tensor:
     return _converted(node, node.tensor(1).dtype)
 
 
-@operator(
-    "QuantizeLinear", 3, axis=1, block_size=0, output_dtype=0, precision=0, saturate=1
-)  # fmt: skip
+@operator("QuantizeLinear", 3, axis=1, block_size=0, output_dtype=0, precision=0, saturate=True)
 def quantize(node: Node) -> Tensor:
     x = node.tensor()
     dtype = node.constant(2).dtype if node.has(2) else numpy_type(node["output_dtype"] or 2)
