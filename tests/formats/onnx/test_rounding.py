@@ -6,6 +6,8 @@ from onnx import TensorProto, helper
 from reludiff.formats.onnx import from_model
 from tests.formats.onnx.graphs import Graph, activations, assert_close, inputs_for, run
 
+CALIBRATION = np.random.default_rng(0).normal(size=(20, 72)).astype(np.float32)
+
 
 def quantised(g, x, scale=0.05, zero=np.int8(3), **attributes):  # noqa: B008
     return g.DequantizeLinear(
@@ -122,17 +124,17 @@ def test_rounding_that_is_not_modelled_is_refused():
     assert "must be positive" in g.refusal(quantised(g, g.x, -0.1))
 
 
-def quantise_statically(tmp_path, form="QDQ", **options):
+def quantise_statically(tmp_path, model, rows, form="QDQ", **options):
     tools = pytest.importorskip("onnxruntime.quantization")
-    rows = np.random.default_rng(0).normal(size=(20, 1, 2, 6, 6)).astype(np.float32)
+    name, shape = model.graph.input[0].name, from_model(model).input_shape
 
     class Samples(tools.CalibrationDataReader):
-        feeds = iter({"x": row} for row in rows)
+        feeds = iter({name: row.reshape(shape)} for row in rows)
 
         def get_next(self):
             return next(self.feeds, None)
 
-    onnx.save(small_cnn(), tmp_path / "a.onnx")
+    onnx.save(model, tmp_path / "a.onnx")
     paths = tmp_path / "a.onnx", tmp_path / "b.onnx"
     tools.quantize_static(*paths, Samples(), tools.QuantFormat[form], **options)
     return onnx.load(paths[1])
@@ -140,7 +142,7 @@ def quantise_statically(tmp_path, form="QDQ", **options):
 
 @pytest.mark.parametrize("per_channel", [False, True])
 def test_models_from_the_static_quantiser(tmp_path, per_channel):
-    model = quantise_statically(tmp_path, per_channel=per_channel)
+    model = quantise_statically(tmp_path, small_cnn(), CALIBRATION, per_channel=per_channel)
     network = from_model(model)
     assert activations(network) == ["Quantize"] * 2 + ["MaxPool"] + ["Quantize"] * 3
     x = inputs_for(network, 50)
@@ -149,7 +151,7 @@ def test_models_from_the_static_quantiser(tmp_path, per_channel):
 
 
 def test_integer_operators_are_refused_with_the_way_out(tmp_path):
-    model = quantise_statically(tmp_path, "QOperator")
+    model = quantise_statically(tmp_path, small_cnn(), CALIBRATION, "QOperator")
     with pytest.raises(
         ValueError, match=r"(?s)QLinearConv.*QuantFormat\.QDQ.*QLinearMatMul.*QGemm"
     ):
