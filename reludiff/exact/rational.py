@@ -14,12 +14,11 @@ import numpy as np
 
 from reludiff.arrays import Floats, round_down, round_up
 from reludiff.exact.enclosure import Enclosure, activate, bias_magnitude, with_kink
+from reludiff.exact.products import exact_product
 from reludiff.network import (
     Activation,
     Clip,
-    Dense,
     LeakyRelu,
-    LinearMap,
     MaxPool,
     Network,
     Quantize,
@@ -28,7 +27,8 @@ from reludiff.network import (
     Stage,
 )
 
-MOST_PRODUCTS = 5_000_000
+MOST_PRODUCTS = 30_000_000
+MOST_NEURONS = 50_000
 
 
 def enclose_exactly(network: Network, x: Floats) -> Enclosure | None:
@@ -36,7 +36,10 @@ def enclose_exactly(network: Network, x: Floats) -> Enclosure | None:
     maps = [term.map for stage in network.stages for term in stage.terms]
     if sum(linear.output_size * linear.fan_in for linear in maps) > MOST_PRODUCTS:
         return None
-    values = [Enclosure(_fractions(x), _fractions(x))]
+    if sum(stage.width for stage in network.stages) > MOST_NEURONS:
+        return None
+    point = _fractions(x)
+    values = [Enclosure(point, point)]
     try:
         for stage in network.stages:
             sums = _sums(stage, values)
@@ -47,36 +50,30 @@ def enclose_exactly(network: Network, x: Floats) -> Enclosure | None:
 
 
 def _sums(stage: Stage, values: list[Enclosure]) -> Enclosure:
+    """While all is exact, the two ends are one array, which halves the work."""
     tolerance = Fraction(stage.tolerance)
-    total, spread = _fractions(stage.bias), tolerance * _fractions(bias_magnitude(stage))
+    total = _fractions(stage.bias)
+    spreads = [tolerance * _fractions(bias_magnitude(stage))] if tolerance else []
     for source, linear in stage.terms:
         lower, upper = values[source]
-        centre, radius = (lower + upper) / 2, (upper - lower) / 2
-        total = total + _product(linear, linear.weights, centre)
-        if tolerance or radius.any():
-            reach = radius + tolerance * (np.abs(centre) + radius)
-            spread = spread + _product(linear, np.abs(linear.weights), reach)
+        centre = lower if lower is upper else (lower + upper) / 2
+        total = total + exact_product(linear, centre)
+        if tolerance or lower is not upper:
+            reach = (upper - centre) * (1 + tolerance) + tolerance * np.abs(centre)
+            spreads.append(exact_product(linear.with_weights(np.abs(linear.weights)), reach))
+    if not spreads:
+        return Enclosure(total, total)
+    spread = sum(spreads[1:], spreads[0])
     return Enclosure(total - spread, total + spread)
-
-
-def _product(linear: LinearMap, weights: Floats, x: Floats) -> Floats:
-    """Apply the map with these weights, in integers over one denominator."""
-    denominator = math.lcm(*(value.denominator for value in x))
-    numerators = np.array([*(int(value * denominator) for value in x), 0], object)
-    mantissas, exponents = np.frexp(weights)
-    lowest = int(exponents.min(initial=0))
-    integers = np.ldexp(mantissas, 53).astype(np.int64).astype(object)
-    integers <<= (exponents - lowest).astype(object)
-    if isinstance(linear, Dense):
-        sums = integers.dot(numerators[:-1])
-    else:
-        sums = (integers[linear.kernel_of] * numerators[linear.taps][linear.taps_of]).sum(axis=1)
-    return sums * Fraction(1, denominator << (53 - lowest))
 
 
 def _activate(activation: Activation, sums: Enclosure) -> Enclosure:
     if isinstance(activation, Relu | Clip | MaxPool | Round | Quantize):
-        return Enclosure(*(_fractions(_monotone(activation, end)) for end in sums))
+        lower = _fractions(_monotone(activation, sums.lower))
+        is_point = sums.lower is sums.upper
+        return Enclosure(
+            lower, lower if is_point else _fractions(_monotone(activation, sums.upper))
+        )
     if isinstance(activation, LeakyRelu):
         slopes = _fractions(activation.slopes)
         ends = with_kink(sums, *(np.where(end > 0, end, end * slopes) for end in sums))

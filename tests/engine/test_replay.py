@@ -13,8 +13,8 @@ from reludiff.region import Box
 from tests.oracles import exact, generators
 
 
-def constant(*outputs):
-    return Network.dense([np.zeros((len(outputs), 1))], [outputs])
+def constant(*outputs, inputs=1):
+    return Network.dense([np.zeros((len(outputs), inputs))], [outputs])
 
 
 def violates(a, b, question, x=(0.0,), outputs=None, arithmetic="real", box=0):
@@ -43,6 +43,14 @@ def test_weights_that_cancel():
     assert violates(a, zero, Within(1.0), x)
     assert difference_reached(a, one, x, [0], "real")[0] == 0
     assert difference_reached(a, zero, x, [0], "real")[0] == pytest.approx(1)
+
+
+def test_a_network_too_deep_for_float64_bounds():
+    a = generators.random_mlp(np.random.default_rng(0), [3, *[30] * 35, 1])
+    x = np.ones(3)
+    b = constant(float(a(x)[0]) + 0.01, inputs=3)
+    assert violates(a, b, Within(0.0099), x)
+    assert not violates(a, b, Within(0.0101), x)
 
 
 def test_float32_sees_what_the_reals_do_not():

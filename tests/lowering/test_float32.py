@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from reludiff.lowering import lower, restrict
-from reludiff.network import Clip, LeakyRelu, Network, Quantize
+from reludiff.network import Clip, Dense, LeakyRelu, Network, Quantize, Stage, Term
 from tests.lowering.containment import assert_contains, chain
 from tests.oracles import exact, generators
 from tests.oracles.float32_runs import RUNTIMES, Runtime, execute
@@ -18,10 +18,11 @@ def assert_all_runs_contained(network, x, runtimes=RUNTIMES):
     x = np.array(x, float)
     plain = lower(network, "float32")
     on_box, free = restrict(plain, x, x + np.abs(x) * (np.arange(len(x)) % 2))
-    for form, point in ((plain, x), (on_box, x[free])):
+    runs = [execute(network, x, runtime) for runtime in runtimes]
+    for form, point in ((plain, x), (on_box, x[free]), (restrict(plain, x, x)[0], x[:1])):
         ends = exact.reach(form, point)
-        for runtime in runtimes:
-            for (low, high), output in zip(ends, execute(network, x, runtime), strict=True):
+        for runtime, outputs in zip(runtimes, runs, strict=True):
+            for (low, high), output in zip(ends, outputs, strict=True):
                 assert low <= output <= high, runtime
 
 
@@ -99,6 +100,34 @@ def test_nothing_is_known_where_a_value_may_overflow(network, x):
     for form, point in ((plain, x), (on_box, x[free])):
         with pytest.raises(OverflowError):
             exact.reach(form, point)
+
+
+def test_a_weight_and_its_product_both_round():
+    tie = 1 + 2.0**-12  # its square lies halfway between two float32 values
+    assert_all_runs_contained(Network.dense([[[0.0]], [[tie + UNIT]]], [[tie], [0.0]]), [0])
+
+
+def folded(factors):
+    """A network that multiplies its input by each factor in turn, and one that does so at once."""
+    steps = [Stage((Term(k, Dense([[f]])),), np.zeros(1)) for k, f in enumerate(factors)]
+    term = Term(0, Dense([[np.prod(factors)]]))
+    stage = Stage((term,), np.zeros(1), tolerance=2.0**-45, roundings=len(factors) - 1)
+    return Network(1, tuple(steps)), Network(1, (stage,))
+
+
+def test_folded_factors_round_one_by_one():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        in_steps, at_once = folded(generators.normal(rng, 40))
+        assert_contains(lower(at_once, "float32"), [1], execute(in_steps, [1], Runtime()))
+
+
+def test_folded_factors_may_overflow_in_between():
+    in_steps, at_once = folded([2.0**100, 2.0**30, 2.0**-30])
+    with pytest.raises(OverflowError):
+        execute(in_steps, [1], Runtime())
+    with pytest.raises(OverflowError):
+        exact.reach(lower(at_once, "float32"), [1])
 
 
 def test_cancellation_is_exact_over_the_reals_only():

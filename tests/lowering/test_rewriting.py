@@ -93,6 +93,14 @@ def test_a_quantiser_errs_by_half_a_step_and_no_more():
     assert extremes(5) == [1, 1]
 
 
+def test_a_quantiser_may_pick_its_step_in_float32():
+    scale = np.float32(0.1)
+    network = chain(Quantize(scale, -128, 127))
+    for x in (np.arange(60, 120, dtype=np.float32) + np.float32(0.5)) * scale:
+        step = int(np.rint(x / scale))
+        assert_contains(lower(network), [x], [step * Fraction(float(scale))])
+
+
 @pytest.mark.parametrize("x", [2049.0, 2051.0, 1.0005, 3e-8, 6e-5, -1000.3])
 def test_a_round_covers_rounding_skipping_and_flushing(x):
     plain = lower(chain(Round("float16")))
