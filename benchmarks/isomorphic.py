@@ -37,9 +37,10 @@ def run_pair(folder: Path, networks: str, vnnlib: str, timeout: float) -> Outcom
     """Run one row of instances.csv from its folder, as the competition would."""
     with tempfile.TemporaryDirectory() as scratch:
         results = Path(scratch, "results.txt")
-        command = [RUN_INSTANCE, "v1", folder.name, networks, vnnlib, results, str(timeout)]
+        command = [RUN_INSTANCE, "v1", folder.name, networks, vnnlib, results, timeout]
         started = time.perf_counter()
-        process = subprocess.run(command, cwd=folder, env=os.environ | {"PYTHON": sys.executable})
+        environment = os.environ | {"PYTHON": sys.executable}
+        process = subprocess.run(list(map(str, command)), cwd=folder, env=environment)
         seconds = time.perf_counter() - started
         if process.returncode:
             return Outcome("error", seconds, f"exit code {process.returncode}")

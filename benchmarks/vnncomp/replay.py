@@ -28,7 +28,7 @@ def replay_fault(lines: list[str], spec: Spec, paths: dict[str, str]) -> str | N
         outputs.append(_run(paths[network.name], inputs[-1]))
         if not np.allclose(outputs[-1], stated, rtol=1e-3, atol=1e-4):
             return f"the outputs of {network.name} are not onnxruntime's"
-    if not np.array_equal(*inputs):
+    if not np.array_equal(inputs[0], inputs[1]):
         return "the two inputs differ"
     holding = {
         i

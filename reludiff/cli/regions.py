@@ -6,7 +6,6 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import fields
 
-from reludiff.errors import InputError
 from reludiff.network import Network
 from reludiff.region import Region
 from reludiff.regions import Query, RegionSource
@@ -49,12 +48,7 @@ def queries_from(
 
 def region_from(args: argparse.Namespace, network: Network, other: Network | None = None) -> Region:
     """Return one region, for a command that has its own question. Samples make one union."""
-    query = source_from(args).read_whole(network, _units(args), other)
-    if query.question:
-        raise InputError(
-            f"{args.vnnlib}: a two-network spec holds a question, which only 'verify' answers"
-        )
-    return query.region
+    return source_from(args).read_whole(network, _units(args), other).region
 
 
 def _units(args: argparse.Namespace) -> Units:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from fractions import Fraction
 
 from reludiff.errors import InputError
 from reludiff.files import PathLike, read_text
@@ -17,12 +18,22 @@ _ENDS = ("lower", "upper")
 def read_box(path: PathLike) -> Box:
     """Read a box. Its decimal ends are taken exactly, and rounded outwards."""
     name, text = os.fspath(path), read_text(path, MAX_BOX_BYTES)
-    is_json = text.lstrip().startswith(("{", "["))
+    is_json = text.lstrip().startswith(("{", "[")) or name.lower().endswith((".json", ".json.gz"))
     lower, upper = _json_ends(text, name) if is_json else _table_ends(text, name)
     try:
-        return Box.exact([*map(exact, lower)], [*map(exact, upper)])
-    except ValueError as error:
+        return Box.exact(_exact_ends(lower, "lower"), _exact_ends(upper, "upper"))
+    except InputError as error:
         raise InputError(f"{name}: {error}") from error
+
+
+def _exact_ends(decimals: list[str], end: str) -> list[Fraction]:
+    ends: list[Fraction] = []
+    try:
+        for decimal in decimals:
+            ends.append(exact(decimal))
+    except ValueError as error:
+        raise InputError(f"the {end} end of input {len(ends)}: {error}") from error
+    return ends
 
 
 def _json_ends(text: str, name: str) -> list[list[str]]:

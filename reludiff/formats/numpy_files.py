@@ -12,12 +12,14 @@ from reludiff.arrays import Floats
 from reludiff.errors import InputError
 from reludiff.files import MAX_FILE_BYTES
 
+MAX_VALUES = 1 << 28  # 2 GiB as float64
+
 _NPY_MAGIC = b"\x93NUMPY"
-_ZIP_MAGIC = b"PK"
+_ZIP_MAGICS = b"PK\x03\x04", b"PK\x05\x06"
 
 
 def holds_arrays(content: bytes) -> bool:
-    return content.startswith((_NPY_MAGIC, _ZIP_MAGIC + b"\x03\x04", _ZIP_MAGIC + b"\x05\x06"))
+    return content.startswith((_NPY_MAGIC, *_ZIP_MAGICS))
 
 
 def read_arrays(content: bytes, name: str) -> dict[str, Floats]:
@@ -60,6 +62,8 @@ def _read_npy(content: bytes, name: str) -> Floats | None:
         count = math.prod(shape)
         if not 0 <= count * dtype.itemsize <= len(content) - file.tell():
             raise ValueError(f"its header promises shape {shape}, more than it holds")
+        if count > MAX_VALUES:
+            raise ValueError(f"it has more than the limit of {MAX_VALUES:,} values")
         values = np.frombuffer(content, dtype, count, file.tell())
         return values.reshape(shape, order="F" if is_fortran else "C")
     except (ValueError, TypeError, SyntaxError, TokenError) as error:

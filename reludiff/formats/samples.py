@@ -10,7 +10,7 @@ import numpy as np
 
 from reludiff.arrays import Floats, Indices
 from reludiff.errors import InputError
-from reludiff.files import PathLike, read_bytes, read_text
+from reludiff.files import PathLike, decode_text, read_bytes
 from reludiff.formats.numpy_files import holds_arrays, read_arrays
 from reludiff.formats.tables import Table
 
@@ -49,7 +49,7 @@ def read_samples(
     if holds_arrays(content):
         inputs, found = _from_arrays(read_arrays(content, name), name)
     else:
-        inputs, found = _from_table(Table(read_text(path), name), size)
+        inputs, found = _from_table(Table(decode_text(content, name), name), size)
     inputs = _one_sample_a_row(inputs.astype(np.float64), size, name)
     for sample, *_ in np.argwhere(~np.isfinite(inputs))[:1]:
         raise InputError(f"{name}: sample {sample} holds a NaN or an infinite value")
@@ -63,7 +63,7 @@ def read_labels(path: PathLike, count: int | None = None) -> Indices:
     name, content = os.fspath(path), read_bytes(path)
     if holds_arrays(content):
         return _classes(_choose(read_arrays(content, name), _LABEL_NAMES, name), count, name)
-    table = Table(read_text(path), name)
+    table = Table(decode_text(content, name), name)
     column = table.find(*_LABEL_NAMES)
     return _classes(
         _values(table, _data_columns(table) if column is None else [column]), count, name
@@ -91,12 +91,16 @@ def _choose(arrays: dict[str, Floats], names: tuple[str, ...], name: str) -> Flo
 
 def _from_table(table: Table, size: int | None) -> tuple[Floats, Floats | None]:
     columns = _data_columns(table)
-    # A network's own input may be called y or target; then no column is left over for labels.
-    label = None if len(columns) == size else table.find(*_LABEL_NAMES)
+    # An input may be called y, as a coordinate. It is the label only where a column is left over.
+    has_spare = size is None or len(columns) > size
+    label = table.find(*_LABEL_NAMES[1:])
+    if label is None and has_spare and table.find("x") is None:
+        label = table.find("y")
     values = _values(table, [column for column in columns if column != label])
     if label is not None:
         return values, _values(table, [label])
-    if size is not None and len(columns) == size + 1:
+    # With one input, `0,5` is as likely a decimal comma as a label and a value.
+    if size is not None and size > 1 and len(columns) == size + 1:
         label = _unnamed_label_column(values, table.name)
         return np.delete(values, label, axis=1), values[:, label]
     return values, None

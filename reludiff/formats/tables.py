@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import csv
 import re
+from itertools import filterfalse
 from typing import NamedTuple
 
 from reludiff.errors import InputError
+
+MAX_TABLE_CHARACTERS = 1 << 28
 
 _NUMBER = re.compile(
     r"[+-]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|inf(?:inity)?|nan)", re.ASCII | re.I
@@ -26,24 +29,20 @@ class Table:
     """Rows of equal length that hold numbers, and the names of their columns if the file has any.
 
     Cells are parted by tabs, semicolons, commas, bars or blanks. Empty rows, `#` comments and
-    titles are skipped; the last row without numbers above the data is the header.
+    titles are skipped.
     """
 
     def __init__(self, text: str, name: str) -> None:
         self.name = name
-        rows = split_rows(text, name)
-        first = next((i for i, row in enumerate(rows) if _holds_data(row, rows[-1])), None)
-        if first is None:
-            raise InputError(f"{name}: there is no row of numbers in it")
-        self.rows = rows[first:]
+        if len(text) > MAX_TABLE_CHARACTERS:
+            raise InputError(f"{name}: tables are limited to {MAX_TABLE_CHARACTERS:,} characters")
+        header, self.rows = _header_and_data(text.replace("\N{MINUS SIGN}", "-"), name)
         self.width = len(self.rows[0].cells)
+        self.columns = [cell.lower() for cell in header[: self.width]] if header else None
         for row in self.rows:
             if len(row.cells) != self.width:
-                raise self.error(
-                    row, f"it has {len(row.cells)} cells, and line {rows[first].line} {self.width}"
-                )
-        headers = [row.cells for row in rows[:first] if len(row.cells) == self.width]
-        self.columns = [cell.lower() for cell in headers[-1]] if headers else None
+                first = f"line {self.rows[0].line} has {self.width}"
+                raise self.error(row, f"it has {len(row.cells)} cells, but {first}")
 
     def error(self, row: Row, cause: str) -> InputError:
         return InputError(f"{self.name}, line {row.line}: {cause}")
@@ -59,8 +58,7 @@ class Table:
         """Return these columns of each row, as numbers spelled with a decimal point."""
         rows = [Row(row.line, [row.cells[i] for i in columns]) for row in self.rows]
         for row in rows:
-            if not all(map(_NUMBER.fullmatch, row.cells)):
-                cell = next(cell for cell in row.cells if not _NUMBER.fullmatch(cell))
+            for cell in filterfalse(_NUMBER.fullmatch, dict.fromkeys(row.cells)):
                 raise self.error(row, f"{cell[:40]!r} is not a number" if cell else "an empty cell")
         if not any("," in "".join(row.cells) for row in rows):
             return [row.cells for row in rows]
@@ -83,42 +81,69 @@ class Table:
 
 
 def split_rows(text: str, name: str) -> list[Row]:
-    numbered = enumerate(text.replace("\u2212", "-").split("\n"), 1)
-    lines = [(number, line) for number, line in numbered if line.strip(f'{_DELIMITERS} "')]
-    data = [line for _, line in lines if not line.lstrip().startswith("#")]
-    delimiter = _delimiter(data)
-    rows: list[Row] = []
-    for number, line in lines:
-        try:
-            cells = _cells(line.lstrip(" ").removeprefix("#"), delimiter)
-        except csv.Error as error:
-            raise InputError(f"{name}, line {number}: {error}") from error
-        # NumPy writes its header as a comment. Any other comment is dropped.
-        is_header = not rows and not any(map(_NUMBER.fullmatch, cells))
-        if cells and (is_header or not line.lstrip().startswith("#")):
-            rows.append(Row(number, cells))
-    return rows
+    """Return the cells of each line that is neither empty nor a `#` comment."""
+    lines = [
+        (number, line)
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.strip(f'{_DELIMITERS} "') and not line.lstrip().startswith("#")
+    ]
+    delimiter = _delimiter([line for _, line in lines])
+    rows = [
+        Row(number, _cells(line, delimiter, f"{name}, line {number}")) for number, line in lines
+    ]
+    return [row for row in rows if row.cells]
 
 
 def _delimiter(lines: list[str]) -> str | None:
-    """Judge by the last line, which is data. None stands for blanks."""
-    unquoted = re.sub(r'"[^"]*"', "", lines[-1]).strip() if lines else ""
+    """Judge by the last line with a digit, since a title may hold anything. None means blanks."""
+    line = next((line for line in reversed(lines) if re.search(r"\d", line)), "".join(lines[-1:]))
+    unquoted = re.sub(r'"[^"]*"', "", line).strip()
     return next((delimiter for delimiter in _DELIMITERS if delimiter in unquoted), None)
 
 
-def _cells(line: str, delimiter: str | None) -> list[str]:
-    if '"' in line:
-        cells = next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True))
-    else:
+def _cells(line: str, delimiter: str | None, place: str) -> list[str]:
+    if '"' not in line:
         cells = line.split(delimiter)
+    else:
+        try:
+            cells = next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True))
+        except csv.Error as error:
+            raise InputError(f"{place}: {error}") from error
     cells = list(map(str.strip, cells))
     while cells and not cells[-1]:
         cells.pop()
     return cells
 
 
+def _header_and_data(text: str, name: str) -> tuple[list[str] | None, list[Row]]:
+    """Whatever follows the header is data, so that a damaged first row is refused, not skipped."""
+    rows = split_rows(text, name)
+    first = next((i for i, row in enumerate(rows) if _holds_data(row, rows[-1])), None)
+    if first is None:
+        raise InputError(f"{name}: there is no row of numbers in it")
+    width = len(rows[first].cells)
+    for i, row in enumerate(rows[:first]):
+        if len(row.cells) == width or (len(row.cells) > width and i == first - 1):
+            return row.cells, rows[i + 1 :]
+    if _numbers_the_columns(rows[first].cells) and rows[first + 1 :]:
+        return rows[first].cells, rows[first + 1 :]
+    return _header_in_comment(text, rows[first]), rows[first:]
+
+
 def _holds_data(row: Row, last: Row) -> bool:
-    """Any number makes a row data, so that a damaged first row is refused and not skipped."""
-    if len(row.cells) != len(last.cells) and not _NUMBER.fullmatch(row.cells[0]):
-        return sum(map(bool, map(_NUMBER.fullmatch, row.cells))) > 1  # else a title with a year
-    return any(map(_NUMBER.fullmatch, row.cells))
+    numbers = sum(map(bool, map(_NUMBER.fullmatch, row.cells)))
+    may_be_title = len(row.cells) != len(last.cells) and not _NUMBER.fullmatch(row.cells[0])
+    return numbers > may_be_title  # a title may hold a year
+
+
+def _numbers_the_columns(cells: list[str]) -> bool:
+    """pandas names columns 0, 1, 2, ... So short a row as `0,1,2` is more likely a sample."""
+    counting = list(map(str, range(len(cells))))
+    return cells == ["", *counting[:-1]] or (cells == counting and len(cells) > 4)
+
+
+def _header_in_comment(text: str, first: Row) -> list[str] | None:
+    """NumPy writes its header as a comment."""
+    above = text.split("\n", first.line)[first.line - 2].strip() if first.line > 1 else ""
+    names = re.split(rf"\s*[{_DELIMITERS}]\s*|\s+", above.removeprefix("#").strip())
+    return names if above.startswith("#") and len(names) == len(first.cells) else None

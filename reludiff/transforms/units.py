@@ -36,7 +36,7 @@ def in_raw_units(network: Network) -> Network:
         size = network.output_size
         scaling = Term(len(stages), Stencil.identity(size, header.output_range))
         means = np.full(size, header.output_mean)
-        stages.append(Stage((scaling,), means, name="raw outputs", is_layer=False))
+        stages.append(Stage((scaling,), means, name="raw outputs", is_layer=False, roundings=1))
     return replace(network, stages=tuple(stages), header=None, model=None)
 
 

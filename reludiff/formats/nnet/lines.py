@@ -11,6 +11,10 @@ from reludiff.arrays import Floats
 from reludiff.errors import InputError
 from reludiff.formats._decimals import read_rows
 
+MAX_LINE_BYTES = 1 << 26
+
+_FILLED_LINE = re.compile(rb"[ \t\n]*+(.+\n?)")
+
 
 class Lines:
     """A cursor over the lines that hold something: not blank, and not only a comment."""
@@ -35,6 +39,7 @@ class Lines:
         """Read a line without its comment and its trailing commas."""
         if content := self._advance():
             return content
+        self._start = len(self._text.rstrip())
         raise self.error(f"the file ends before {what}")
 
     def numbers(self, what: str) -> list[float]:
@@ -42,8 +47,7 @@ class Lines:
         line = self.line(what)
         if ";" in line:
             raise self.error(f"expected {what} parted by commas, but found a semicolon")
-        fields = re.split(r"[ \t]*,[ \t]*|[ \t]+", line) if " " in line or "\t" in line else None
-        return [self._number(field, what) for field in fields or line.split(",")]
+        return [self._number(field, what) for field in re.split(r"[ \t]*+,[ \t]*|[ \t]+", line)]
 
     def matrix(self, rows: int, columns: int, what: str) -> Floats:
         """Read `rows` lines of `columns` decimals, each rounded to the nearest float32."""
@@ -67,13 +71,14 @@ class Lines:
 
     def _advance(self) -> str:
         """Read the next line that holds something. At the end of the file, return nothing."""
-        while self._next < len(self._text):
-            end = self._text.find(b"\n", self._next)
-            self._start, self._next = self._next, end + 1 if end >= 0 else len(self._text)
-            content, _, comment = self._text[self._start : self._next].decode().partition("//")
+        while line := _FILLED_LINE.match(self._text, self._next):
+            self._start, self._next = line.span(1)
+            if self._next - self._start > MAX_LINE_BYTES:
+                raise self.error(f"it is longer than the limit of {MAX_LINE_BYTES:,} bytes")
+            content, _, comment = line[1].decode().partition("//")
             if comment:
                 self.comments.append(comment.strip())
-            if content := content.rstrip(" \t\n,").lstrip(" \t"):
+            if content := content.rstrip(" \t\n,"):
                 return content
         return ""
 

@@ -32,7 +32,7 @@ class InputLimits:
     """
 
     def __init__(self, declarations: Declarations) -> None:
-        self.emptiness: str | None = None  # why no input is within the limits
+        self.emptiness = ""  # why no input is within the limits
         self._declarations = declarations
         self._size = declarations.input_size()
         self._floors: dict[tuple[int, int], _Floor] = {}
@@ -50,7 +50,8 @@ class InputLimits:
             limits._add(inequality)
         return limits
 
-    def box(self) -> Box:
+    def box(self) -> Box | None:
+        """Return the box, or None if it is empty. Only tied inputs can be said to clash."""
         name = self._declarations.input_name
         if len(self._declarations.networks) == 2:
             for i in np.flatnonzero(~self._ordered.all(axis=0)).tolist():
@@ -58,6 +59,8 @@ class InputLimits:
                     "untied inputs are not supported: both networks must get the same input, "
                     f"but nothing says (== {name(i)} {name(i, 1)})"
                 )
+        if self.emptiness:
+            return None
         if self._coupled:
             names = [name(v.position, v.network) for v, _ in self._coupled.terms[:2]]
             raise SpecError(

@@ -94,12 +94,13 @@ def _interpret(declarations: Declarations, formula: Formula, name: str) -> Spec:
     emptiness = "its assertions are always false"
     for inputs, alternatives in by_inputs.items():
         limits = common.narrowed(inputs)
-        if limits.emptiness:
+        box = limits.box()
+        if box is None:
             emptiness = limits.emptiness
             continue
         for outputs in dict.fromkeys(alternatives):
             boxes_of.setdefault(outputs, []).append(len(boxes))
-        boxes.append(limits.box())
+        boxes.append(box)
     if not boxes:
         raise SpecError(f"the region is empty: {emptiness}")
 

@@ -1,0 +1,161 @@
+import gzip
+import io
+
+import numpy as np
+import pytest
+
+from reludiff.errors import InputError
+from reludiff.formats.samples import read_labels, read_samples
+from tests.formats.mutations import mutants
+
+BARE = "1,0.5,-0.25,1200.5\n0,0.125,3,0.001\n"
+TABLE = "label,a,b,c\n" + BARE
+INPUTS = [[0.5, -0.25, 1200.5], [0.125, 3, 0.001]]
+
+FORMS = {
+    "header": TABLE,
+    "no header": BARE,
+    "label last": "0.5,-0.25,1200.5,1\n0.125,3,0.001,0\n",
+    "label in the middle": "a,Class,b,c\n0.5,1,-0.25,1200.5\n0.125,0,3,0.001\n",
+    "crlf and bom": "\ufeff" + TABLE.replace("\n", "\r\n"),
+    "decimal commas": TABLE.replace(",", ";").replace(".", ","),
+    "tabs": TABLE.replace(",", "\t"),
+    "blanks": TABLE.replace(",", "  "),
+    "quoted": '"label","a","b","c"\n"1","0,5","-0,25","1200,5"\n"0","0,125","3","0,001"\n',
+    "title and empty rows": "Test set; 2024,,,\n\n" + TABLE.replace("\n", "\n,,,\n"),
+    "comments": "# one, two, three, four\n" + TABLE + "# 3,4\n",
+    "numpy's header": "# a b c label\n0.5 -0.25 1200.5 1\n0.125 3 0.001 0\n",
+    "pandas' index": ",label,a,b,c\n0,1,0.5,-0.25,1200.5\n1,0,0.125,3,0.001\n",
+    "pandas' numbers": ",0,1,2,3\n0,1,0.5,-0.25,1200.5\n1,0,0.125,3,0.001\n",
+    "gzip": gzip.compress(TABLE.encode()),
+}
+
+
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def npz(**arrays):
+    file = io.BytesIO()
+    np.savez_compressed(file, **arrays)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_table_reads_the_same(write, form):
+    samples = read_samples(write("x.csv", FORMS[form]), 3)
+    assert samples.inputs.tolist() == INPUTS
+    assert samples.labels.tolist() == [1, 0]
+
+
+def test_without_a_size_only_a_named_column_holds_labels(write):
+    assert read_samples(write("x.csv", BARE)).inputs.shape == (2, 4)
+    assert read_samples(write("x.csv", TABLE)).inputs.tolist() == INPUTS
+
+
+@pytest.mark.parametrize("size", [None, 2])
+def test_a_coordinate_named_y_is_an_input(write, size):
+    assert read_samples(write("x.csv", "x,y\n1,2\n"), size).inputs.tolist() == [[1, 2]]
+
+
+def test_an_image_with_a_black_corner_has_its_label_first(write):
+    samples = read_samples(write("x.csv", "7,0,255,0\n2,0,80,0\n"), 3)
+    assert samples.labels.tolist() == [7, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no row of numbers"),
+        ("1,2,3\n4,5\n", "line 2: it has 2 cells, but line 1 has 3"),
+        ("1,n/a,3\n4,5,6\n", "line 1: 'n/a' is not a number"),
+        ("a,b,c\nm,m,s\n4,5,6\n", "line 2: 'm' is not a number"),
+        ("1,,3\n", "line 1: an empty cell"),
+        ("1,2,3\n4,nan,6\n", "line 2: a value is NaN or infinite"),
+        ("1,200;3;4\n", "may mark decimals or thousands"),
+        ("1,5;0.5;4\n", "may mark decimals or thousands"),
+        ("1,0.5,0.5,2\n", "either end could hold the labels"),
+        ("0.5,0.5,0.5,0.5\n", "neither end can hold the labels"),
+        ("label,a,b\n1,2,3\n", r"takes 3 inputs, but the samples have shape \(1, 2\)"),
+        ("label,a,b,c\n1,2,3,\n", r"takes 3 inputs, but the samples have shape \(1, 2\)"),
+        ("label,a,b,c\n0.5,1,2,3\n", "labels must be class numbers"),
+    ],
+)
+def test_faults_in_tables(write, text, message):
+    with pytest.raises(InputError, match=message):
+        read_samples(write("x.csv", text), 3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "expected"),
+    [
+        ((5, 2, 3), None, (5, 2, 3)),
+        ((5, 2, 3), 6, (5, 2, 3)),
+        ((2, 3), 6, (1, 2, 3)),
+        ((6,), None, (1, 6)),
+        ((6,), 1, (6, 1)),
+    ],
+)
+def test_arrays_keep_the_shape_of_a_sample(write, shape, size, expected):
+    array = np.asfortranarray(np.random.default_rng(0).random(shape).astype(">f4"))
+    samples = read_samples(write("x.npy", npy(array)), size)
+    assert samples.inputs.shape == expected
+    assert samples.flat.ravel().tolist() == array.ravel().tolist()
+
+
+def test_labels_from_an_archive_or_another_file(write):
+    path = write("x.npz", npz(x=INPUTS, y=[3, 4], weights=[1, 1], names=["a", "b"]))
+    assert read_samples(path).labels.tolist() == [3, 4]
+    assert read_samples(path, labels=write("y.csv", "5\n6\n")).labels.tolist() == [5, 6]
+    with pytest.raises(InputError, match="3 labels for 2 samples"):
+        read_samples(path, labels=write("y.csv", "5\n6\n7\n"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1\n0\n2\n",
+        "1,0,2",
+        "file,label\na,1\nb,0\nc,2\n",
+        npy(np.eye(3)[[1, 0, 2]]),
+        npy([1, 0, 2]),
+    ],
+    ids=range(5),
+)
+def test_forms_of_labels(write, content):
+    assert read_labels(write("y", content)).tolist() == [1, 0, 2]
+
+
+def test_a_damaged_first_label_is_not_taken_for_a_header(write):
+    with pytest.raises(InputError, match="line 2: 'n/a' is not a number"):
+        read_labels(write("y.csv", "label\nn/a\n0\n"))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (npy(np.array([{}], object)), "never unpickled"),
+        (npy(np.ones(3, complex)), "no array of real numbers"),
+        (npy(np.ones(3)).replace(b"(3,), }" + b" " * 12, b"(3000000000000,), }"), "more than it"),
+        (npy(np.ones((0, 3))), "no samples"),
+        (npy([[1, 2], [3, np.inf]]), "sample 1 holds a NaN or an infinite value"),
+        (npz(p=[1], q=[2]), "cannot tell which of its arrays"),
+        (npz(x=[1])[:-30], r"cannot read it as \.npz"),
+    ],
+    ids=range(7),
+)
+def test_faults_in_arrays(write, content, message):
+    with pytest.raises(InputError, match=message):
+        read_samples(write("x.npy", content))
+
+
+def test_damaged_tables_are_refused_or_have_the_right_width(write):
+    for text in mutants(TABLE):
+        try:
+            samples = read_samples(write("x.csv", text), 3)
+        except InputError:
+            continue
+        assert samples.flat.shape[1] == 3
+        assert np.isfinite(samples.inputs).all()
