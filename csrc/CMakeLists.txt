@@ -1,2 +1,50 @@
 cmake_minimum_required(VERSION 3.20)
 project(reludiff LANGUAGES C)
+
+option(RELUDIFF_WERROR "Treat warnings as errors" OFF)
+set(RELUDIFF_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+if(RELUDIFF_SANITIZE)
+  add_compile_options(-fsanitize=${RELUDIFF_SANITIZE} -fno-sanitize-recover=all -g -O1)
+  add_link_options(-fsanitize=${RELUDIFF_SANITIZE})
+endif()
+
+# The core, which knows nothing of Python.
+file(GLOB sources CONFIGURE_DEPENDS bounds/*.c search/*.c support/*.c)
+add_library(core STATIC ${sources} kernels/dispatch.c kernels/portable.c)
+target_include_directories(core PUBLIC .)
+target_compile_options(core PRIVATE -Wall -Wextra -Wshadow -Wconversion -fno-math-errno
+                                    -fno-trapping-math -ffp-contract=fast
+                                    $<$<BOOL:${RELUDIFF_WERROR}>:-Werror>)
+find_package(Threads REQUIRED)
+target_link_libraries(core PUBLIC Threads::Threads m)
+
+# Vector flags stay on the kernels, so the rest runs on any processor.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+  target_sources(core PRIVATE kernels/avx2.c kernels/avx512.c)
+  target_compile_definitions(core PRIVATE RD_X86_KERNELS)
+  set_source_files_properties(kernels/avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  set_source_files_properties(kernels/avx512.c PROPERTIES COMPILE_OPTIONS
+                              "-mavx512f;-mavx512dq;-mavx512vl;-mfma")
+endif()
+
+if(SKBUILD)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+  set(binding ${CMAKE_CURRENT_SOURCE_DIR}/binding/_native.pyx)
+  add_custom_command(
+    OUTPUT _native.c
+    COMMAND Python::Interpreter -m cython -3 --module-name reludiff.engine._native
+            -I ${CMAKE_CURRENT_SOURCE_DIR}/binding ${binding} --output-file _native.c
+    DEPENDS ${binding} binding/core.pxd
+    VERBATIM)
+  python_add_library(_native MODULE WITH_SOABI ${CMAKE_CURRENT_BINARY_DIR}/_native.c)
+  target_link_libraries(_native PRIVATE core)
+  install(TARGETS _native DESTINATION reludiff/engine)
+  add_subdirectory(text)
+endif()

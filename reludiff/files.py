@@ -31,7 +31,11 @@ def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES) -> bytes:
 
 def read_text(path: PathLike, limit: int = MAX_FILE_BYTES) -> str:
     """Return a text file's content with no byte-order mark, and with every line end as LF."""
-    content = read_bytes(path, limit)
+    return decode_text(read_bytes(path, limit), path)
+
+
+def decode_text(content: bytes, path: PathLike) -> str:
+    """Return what `read_text` would, from the content of the file at `path`."""
     try:
         text = content.decode(
             "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"

@@ -29,7 +29,7 @@ class Counterexample(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         fields = self._asdict().items()
-        return {name: _plain(values.tolist()) for name, values in fields if values is not None}
+        return {name: plain(values.tolist()) for name, values in fields if values is not None}
 
 
 class OutputBound(NamedTuple):
@@ -109,18 +109,21 @@ class Result:
     def to_json(self) -> dict[str, Any]:
         """Return the object that `--json` prints. A number that is not finite becomes null."""
         fields = {name: value for name, value in vars(self).items() if name != "history"}
-        return {"schema": SCHEMA} | {name: _plain(value) for name, value in fields.items()}
+        return {"schema": SCHEMA} | {name: plain(value) for name, value in fields.items()}
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """Return results, arrays and containers as data that JSON can hold."""
     if isinstance(value, Counterexample):
         return value.to_json()
     if hasattr(value, "_asdict"):
-        return {name: _plain(item) for name, item in value._asdict().items()}
+        return plain(value._asdict())
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
     if hasattr(value, "tolist"):
-        return _plain(value.tolist())
+        return plain(value.tolist())
     if isinstance(value, tuple | list):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, float) and not abs(value) < float("inf"):
         return None
     return value

@@ -1,0 +1,41 @@
+/* Builds one kernel table. The including file names it and describes the registers:
+ * VECTOR_BYTES, how many ACCUMULATORS a tile may keep, and how many TILE_VECTORS of rows it spans. */
+#include <math.h>
+#include <string.h>
+
+#include "kernels/kernels.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 32")
+
+#define real float
+#define integer int32_t
+#define TYPED(name) name##32
+#include "kernels/block.inc"
+#undef real
+#undef integer
+#undef TYPED
+
+#define real double
+#define integer int64_t
+#define TYPED(name) name##64
+#include "kernels/block.inc"
+#undef real
+#undef integer
+#undef TYPED
+
+#include "kernels/weights.inc"
+
+#define BLOCK_KERNELS(bits)                                                                        \
+    {VECTOR_BYTES * 8 / bits, bits / 8,    pack##bits,       multiply##bits,                       \
+     scatter##bits,           relax##bits, relax_pair##bits, score##bits}
+
+const rd_kernels TABLE = {
+    .name = TABLE_NAME,
+    .block = {BLOCK_KERNELS(32), BLOCK_KERNELS(64)},
+    .apply = apply,
+    .apply_transposed = apply_transposed,
+    .spread = spread,
+    .weigh = weigh,
+    .propagate = propagate,
+};

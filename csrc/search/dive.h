@@ -1,0 +1,32 @@
+/* A short depth-first search below one box, by one thread, without the lock. */
+#ifndef RD_DIVE_H
+#define RD_DIVE_H
+
+#include "search/attack.h"
+
+enum { RD_DIVE_LENGTH = 64 };
+
+typedef struct {
+    rd_bounder bounder;
+    rd_attacker attacker;
+    rd_tally tally;
+    rd_node *stack[RD_DIVE_LENGTH + 2]; /* the boxes that the dive leaves open */
+    int height;
+    double *never; /* thresholds that no bound is below */
+    double *floor_point;
+    uint64_t splits, attacks;
+    bool has_news;
+} rd_diver;
+
+bool rd_diver_init(rd_diver *, const rd_model *, rd_memory *, const atomic_bool *stop,
+                   uint64_t seed);
+void rd_diver_free(rd_diver *);
+
+/* Bound and split a copy of `origin` for a while, ending early while `waiting` is not zero. The
+ * tally's settled boxes and the stack then cover the origin. If memory runs out it returns false,
+ * and they must not be used. */
+bool rd_dive(rd_diver *, rd_node *origin, const atomic_int *waiting);
+
+double rd_now(void);
+
+#endif

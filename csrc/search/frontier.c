@@ -1,0 +1,82 @@
+#include "search/frontier.h"
+
+/* Boxes bounded between returns to the worst one. Narrowing a bound gains only from that box. */
+enum { RETURN_PERIOD = 4096, NARROWING_RETURN_PERIOD = 128 };
+
+static void heap_push(rd_frontier *f, rd_entry entry) {
+    rd_entry *heap = f->heap.items;
+    size_t at = f->heap.count++;
+    for (; at > 0 && heap[(at - 1) / 2].priority < entry.priority; at = (at - 1) / 2)
+        heap[at] = heap[(at - 1) / 2];
+    heap[at] = entry;
+    f->node_bytes += rd_node_bytes(f->model, entry.node);
+    f->cache_bytes += rd_cache_bytes(f->model, entry.node);
+}
+
+static rd_node *heap_pop(rd_frontier *f) {
+    rd_entry *heap = f->heap.items, last = heap[--f->heap.count];
+    rd_node *top = heap[0].node;
+    size_t at = 0;
+    for (size_t child = 1; child < f->heap.count; at = child, child = 2 * child + 1) {
+        child += child + 1 < f->heap.count && heap[child + 1].priority > heap[child].priority;
+        if (heap[child].priority <= last.priority)
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = last;
+    f->node_bytes -= rd_node_bytes(f->model, top);
+    f->cache_bytes -= rd_cache_bytes(f->model, top);
+    return top;
+}
+
+static bool has_room(const rd_frontier *f, size_t bytes) {
+    return bytes < f->model->options.frontier_bytes / 2;
+}
+
+bool rd_frontier_reserve(rd_frontier *f, size_t more) {
+    return rd_list_reserve(&f->heap, f->memory, more + f->stack.count, sizeof(rd_entry)) &&
+           rd_list_reserve(&f->stack, f->memory, more, sizeof(rd_entry));
+}
+
+void rd_frontier_push(rd_frontier *f, rd_node *node) {
+    rd_entry entry = {rd_node_largest_bound(f->model, node), node};
+    bool fits = has_room(f, f->node_bytes) && (!node->neurons || has_room(f, f->cache_bytes));
+    if (fits && f->stack.count == 0)
+        heap_push(f, entry);
+    else
+        ((rd_entry *)f->stack.items)[f->stack.count++] = entry;
+}
+
+rd_node *rd_frontier_pop(rd_frontier *f, uint64_t nodes) {
+    rd_entry *stack = f->stack.items;
+    uint64_t period = f->model->question->narrowing ? NARROWING_RETURN_PERIOD : RETURN_PERIOD;
+    while (f->stack.count > 0 && nodes - f->last_return >= period && has_room(f, f->node_bytes)) {
+        rd_entry entry = stack[--f->stack.count];
+        rd_node_forget(f->memory, entry.node);
+        heap_push(f, entry);
+    }
+    if (f->stack.count > 0)
+        return stack[--f->stack.count].node;
+    f->last_return = nodes;
+    return f->heap.count > 0 ? heap_pop(f) : NULL;
+}
+
+const rd_node *rd_frontier_at(const rd_frontier *f, size_t index) {
+    const rd_entry *heap = f->heap.items, *stack = f->stack.items;
+    return index < f->heap.count ? heap[index].node : stack[index - f->heap.count].node;
+}
+
+double rd_frontier_largest_bound(const rd_frontier *f) {
+    const rd_entry *heap = f->heap.items, *stack = f->stack.items;
+    double largest = f->heap.count > 0 ? heap[0].priority : -INFINITY;
+    for (size_t index = 0; index < f->stack.count; index++)
+        largest = rd_max(largest, stack[index].priority);
+    return largest;
+}
+
+void rd_frontier_free(rd_frontier *f) {
+    for (size_t index = 0; index < rd_frontier_size(f); index++)
+        rd_node_free(f->memory, (rd_node *)rd_frontier_at(f, index));
+    rd_release(f->memory, f->heap.items);
+    rd_release(f->memory, f->stack.items);
+}

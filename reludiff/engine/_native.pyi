@@ -1,0 +1,34 @@
+from collections.abc import Sequence
+from typing import Any
+
+from reludiff.arrays import Floats, Indices
+from reludiff.engine.cases import CaseTable
+from reludiff.engine.problem import Settings
+from reludiff.engine.search import Status
+from reludiff.lowering import Joint
+
+MAX_DEPTH: int
+
+def kernels() -> tuple[str, ...]: ...
+
+class Prepared:
+    def __init__(
+        self,
+        joint: Joint,
+        table: CaseTable,
+        lower: Floats,
+        upper: Floats,
+        settings: Settings,
+        gemms: Sequence[object],
+    ) -> None: ...
+    def bound_once(self, root: int, path: Sequence[int]) -> tuple[Floats, Floats]: ...
+
+class Search:
+    def __init__(
+        self, prepared: Prepared, boxes: Indices, box_bounds: Floats, reached: Floats
+    ) -> None: ...
+    def start(self) -> None: ...
+    def wait(self, seconds: float) -> Status: ...
+    def stop(self) -> None: ...
+    def progress(self) -> dict[str, Any]: ...
+    def snapshot(self, take_boxes: bool) -> dict[str, Any]: ...

@@ -1,0 +1,187 @@
+"""A question as cases to refute: the rows and members of `rd_question` in the core's header."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from reludiff.arrays import Floats, Indices, round_down, round_up
+from reludiff.errors import InputError
+from reludiff.question import Avoids, Constraint, HowFar, Question, SameClass, Within
+
+MAX_CLASSES = 128
+
+# How close a search comes to an error floor that it cannot get below.
+_FLOOR_GAP = 0.05
+
+# Replay gives a hair less than the core's own values, so the core aims a little inside the gap.
+_GAP_SHARE = 0.999
+
+
+class CaseTable(NamedTuple):
+    """The claim holds once every case is bounded below `threshold` on every box.
+
+    With `group` 2 the cases are B - A and A - B for each chosen output in turn.
+    """
+
+    row_start: Indices
+    output: Indices
+    on_a: Floats
+    on_delta: Floats
+    offset: Floats
+    case_start: Indices
+    member_row: Indices
+    member_is_soft: Indices
+    member_weight: Floats
+    threshold: float = 0.0
+    gap: float = _FLOOR_GAP
+    narrowing: bool = False
+    group: int = 1
+
+    @property
+    def size(self) -> int:
+        return len(self.case_start) - 1
+
+    @property
+    def is_about_distance(self) -> bool:
+        return self.group == 2
+
+
+class _Row(NamedTuple):
+    entries: tuple[tuple[int, float, float], ...]  # output, coefficient of A, of B - A
+    offset: float
+
+
+class _Member(NamedTuple):
+    row: _Row
+    weight: float
+    is_soft: bool = False
+
+
+def case_table(question: Question, outputs: Sequence[int]) -> CaseTable:
+    """Return the cases of a question about the given outputs."""
+    if isinstance(question, HowFar):
+        return distance_table(outputs)._replace(narrowing=True, gap=question.gap * _GAP_SHARE)
+    if isinstance(question, SameClass):
+        return _table(_class_changes(question, outputs))
+    epsilon = epsilon_of(question)
+    if epsilon is not None:
+        return distance_table(outputs)._replace(threshold=epsilon)
+    assert isinstance(question, Avoids)
+    return _table(
+        [
+            [_Member(_row_of(each), 1 / len(case.constraints)) for each in case.constraints]
+            for case in question.cases
+        ]
+    )
+
+
+def distance_table(outputs: Sequence[int]) -> CaseTable:
+    """Return the cases B - A and A - B of each output, with a threshold of 0."""
+    count = 2 * len(outputs)
+    steps, zeros = np.arange(count + 1, dtype=np.int32), np.zeros(count)
+    signs = np.array([1.0, -1.0] * len(outputs))
+    output = np.repeat(outputs, 2)
+    return CaseTable(
+        steps, output, zeros, signs, zeros, steps, steps[:-1], zeros, zeros + 1, group=2
+    )
+
+
+def epsilon_of(question: Question) -> float | None:
+    """Return epsilon, rounded down, if the question is one of abs(B - A) on some outputs."""
+    if not isinstance(question, Avoids):
+        return question.epsilon if isinstance(question, Within) else None
+    sides, thresholds = set(), set()
+    for constraints, boxes in question.cases:
+        a, b, threshold, _ = constraints[0]
+        if boxes is not None or len(constraints) > 1 or len(b) != 1 or not b[0][1]:
+            return None
+        ((output, factor),) = b
+        if tuple(a) != ((output, -factor),):
+            return None
+        sides.add((output, factor > 0))
+        thresholds.add(threshold / abs(factor))
+    if len(thresholds) > 1 or any((output, not up) not in sides for output, up in sides):
+        return None
+    threshold = thresholds.pop()
+    return round_down(threshold) if 1e-300 < threshold < 1e300 else None
+
+
+def first_bounds(question: Question, table: CaseTable, boxes: int) -> Floats:
+    """Return (boxes, cases) bounds that know nothing, but for a case that does not concern a box."""
+    bounds = np.full((boxes, table.size), np.inf)
+    if isinstance(question, Avoids) and not table.is_about_distance:
+        for c, case in enumerate(question.cases):
+            if case.boxes is not None:
+                bounds[np.setdiff1d(np.arange(boxes), case.boxes), c] = -np.inf
+    return bounds
+
+
+def _class_changes(question: SameClass, classes: Sequence[int]) -> list[list[_Member]]:
+    """One case for each class i that A may pick and each rival j that B may score as well."""
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise InputError(f"top-1 needs from 2 to {MAX_CLASSES} outputs, not {len(classes)}")
+    sign = -1.0 if question.argmin else 1.0
+    confidence = question.confidence
+
+    def lead(i: int, k: int, by: float = 0.0) -> _Row:
+        return _Row(((i, sign, 0.0), (k, -sign, 0.0)), -by)
+
+    cases = []
+    for i in classes:
+        rivals = [k for k in classes if k != i]
+        for j in rivals:
+            case = [_Member(_Row(((j, sign, sign), (i, -sign, -sign)), 0.0), 0.5)]
+            # Half on A's lead over j leaves the differences alone: the differential bound.
+            if confidence is None or confidence < 0.5:
+                case += [_Member(lead(i, k), 0.5 * (k == j)) for k in rivals]
+            if confidence is not None:
+                # softmax_i >= C means sum(exp(-(lead - log odds))) <= 1. Less odds is safe.
+                odds = math.log(confidence) - math.log1p(-confidence) - 1e-12
+                weight = 0.5 * (confidence >= 0.5)
+                case += [_Member(lead(i, k, odds), weight * (k == j), True) for k in rivals]
+            cases.append(case)
+    return cases
+
+
+def _row_of(constraint: Constraint) -> _Row:
+    """Scale a constraint so that its coefficients are float64 values, the largest about 1."""
+    from fractions import Fraction
+
+    pairs: dict[int, list[Fraction]] = {}
+    for of_b, terms in enumerate((constraint.a, constraint.b)):
+        for output, factor in terms:
+            pair = pairs.setdefault(output, [Fraction(0), Fraction(0)])
+            pair[0] += factor
+            pair[1] += factor * of_b  # B = A + (B - A)
+    factors = [factor for pair in pairs.values() for factor in pair]
+    multiple = math.lcm(*(factor.denominator for factor in factors))
+    divisor = math.gcd(*(int(factor * multiple) for factor in factors)) or 1
+    largest = int(max(map(abs, factors), default=0) * multiple / divisor)
+    scale = Fraction(multiple, divisor << max(0, largest.bit_length() - 1))
+    if any(float(factor * scale) != factor * scale for factor in factors):
+        raise InputError("an output constraint's coefficients have too many digits for float64")
+    if abs(constraint.threshold * scale) > 1e300:
+        raise InputError("an output constraint's constant is too large for float64")
+    entries = tuple((j, float(a * scale), float(d * scale)) for j, (a, d) in pairs.items())
+    return _Row(entries, round_up(-constraint.threshold * scale))
+
+
+def _table(cases: list[list[_Member]]) -> CaseTable:
+    members = [member for case in cases for member in case]
+    rows = {row: number for number, row in enumerate(dict.fromkeys(m.row for m in members))}
+    entries = np.array([entry for row in rows for entry in row.entries]).reshape(-1, 3)
+    return CaseTable(
+        row_start=np.cumsum([0, *(len(row.entries) for row in rows)]),
+        output=entries[:, 0].astype(np.int32),
+        on_a=entries[:, 1],
+        on_delta=entries[:, 2],
+        offset=np.array([row.offset for row in rows]),
+        case_start=np.cumsum([0, *map(len, cases)]),
+        member_row=np.array([rows[member.row] for member in members]),
+        member_is_soft=np.array([member.is_soft for member in members]),
+        member_weight=np.array([member.weight for member in members]),
+    )

@@ -1,0 +1,40 @@
+"""How far a float32 execution can stray from a network's exact outputs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from reludiff.arrays import Floats
+from reludiff.engine.cases import distance_table
+from reludiff.engine.problem import Problem, Settings
+from reludiff.engine.search import bound_once
+from reludiff.lowering import Link, PlainStage, join, lower
+from reludiff.network import Network, Stencil, Term
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+def envelope(network: Network, x: ArrayLike) -> tuple[Floats, Floats]:
+    """Return (n, outputs) lower and upper ends that hold every float32 execution on the rows of x.
+
+    An end is infinite where an execution may overflow.
+    """
+    points = np.asarray(x, np.float64).reshape(-1, network.input_size)
+    size, plain = network.output_size, lower(network, "float32")
+    # The core gives ranges of sums, so a last stage turns the outputs into sums.
+    copy = Term(len(plain.stages), Stencil.identity(size))
+    plain = plain._replace(
+        stages=(*plain.stages, PlainStage((copy,), np.zeros(size), "linear", None))
+    )
+    matching = tuple(Link(k, k) for k in range(len(plain.stages)))
+    joint, free = join(plain, plain, matching), np.arange(network.input_size)
+
+    ends = np.full((len(points), size, 2), (-np.inf, np.inf))
+    problem = Problem(joint, matching, free, points, points, distance_table([0]))
+    for row in np.flatnonzero(np.isfinite(points).all(axis=1)):
+        ranges, _ = bound_once(problem, Settings("backward", precise=True), int(row))
+        ends[row] = ranges[-size:, 0]
+    return ends[..., 0], ends[..., 1]

@@ -1,0 +1,58 @@
+"""One query from start to result."""
+
+from __future__ import annotations
+
+from reludiff.engine.cases import distance_table, first_bounds
+from reludiff.engine.evidence import Evidence
+from reludiff.engine.options import Options
+from reludiff.engine.problem import Problem, Settings, make_problem, make_settings
+from reludiff.engine.query import Query
+from reludiff.engine.search import Start, State, local_search
+from reludiff.engine.verdict import Outcome, make_result
+from reludiff.engine.watch import Watch
+from reludiff.question import HowFar
+from reludiff.result import Reason, Result
+
+
+def solve(query: Query, options: Options) -> Result:
+    watch = Watch(options.get("timeout"), options.get("progress"))
+    method = options.get("method", "auto")
+    problem, settings = make_problem(query, method), make_settings(options)
+    evidence = Evidence(query, problem)
+
+    distance, stopped = None, None
+    if not problem.table.is_about_distance:
+        distance, stopped = _one_pass_distance(query, problem, settings, watch)
+        evidence.measure(distance)
+
+    start = Start.at_roots(first_bounds(query.question, problem.table, len(problem.lower)))
+    with local_search(problem, settings, start) as search:
+        stopped = stopped or watch.follow(search, problem, evidence)
+        search.stop()
+        state = search.state()
+
+    outcome = Outcome(state, distance or state, stopped, settings.threads)
+    _gather_evidence(evidence, outcome, problem, settings)
+    return make_result(query, problem, method, outcome, evidence, watch)
+
+
+def _one_pass_distance(
+    query: Query, problem: Problem, settings: Settings, watch: Watch
+) -> tuple[State, Reason | None]:
+    """Every result bounds abs(B - A), whatever its question."""
+    problem = problem._replace(table=distance_table(query.outputs)._replace(narrowing=True))
+    start = Start.at_roots(first_bounds(HowFar(), problem.table, len(problem.lower)))
+    with local_search(problem, settings._replace(depth=0, record_proof=False), start) as search:
+        stopped = watch.follow(search, problem, Evidence(query, problem))
+        watch.history.clear()
+        return search.state(), stopped
+
+
+def _gather_evidence(
+    evidence: Evidence, outcome: Outcome, problem: Problem, settings: Settings
+) -> None:
+    if not outcome.proves(problem.table):
+        evidence.look_for_counterexample(outcome.state)
+    evidence.measure(outcome.distance)
+    if settings.attack and outcome.stopped != "interrupted":
+        evidence.sample_rounding()

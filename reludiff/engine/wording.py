@@ -1,0 +1,126 @@
+"""A query's claim, and hints about its result, in words."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from reludiff.arrays import Floats
+from reludiff.engine.cases import epsilon_of
+from reludiff.engine.query import Query
+from reludiff.network import Network
+from reludiff.question import Avoids, HowFar, SameClass
+from reludiff.result import Result
+from reludiff.text import counted, rounded_down, rounded_up
+from reludiff.transforms.units import headers_differ, in_raw_units, to_network_units, to_raw_units
+
+# A pair is this many times closer in the other units before those are suggested.
+_MUCH_CLOSER = 1000
+
+
+def claim_of(query: Query) -> str:
+    question = query.question
+    where = "" if query.layer is None else f" at layer {query.layer}"
+    epsilon = epsilon_of(question)
+    if isinstance(question, HowFar):
+        return f"how large |B - A| gets{where}"
+    if isinstance(question, SameClass):
+        claim = f"B picks A's class (the {'lowest' if question.argmin else 'highest'} score)"
+        if question.confidence is None:
+            return claim
+        return f"{claim} wherever A's confidence is at least {question.confidence}"
+    if epsilon is not None:
+        return f"|B - A| < {epsilon:.15g}{where}"
+    assert isinstance(question, Avoids)
+    return f"no input meets the spec's {counted(len(question.cases), 'forbidden case')}"
+
+
+def notes_on(query: Query, result: Result) -> tuple[str, ...]:
+    notes = (
+        _on_softmax(query),
+        _on_headers(query),
+        _on_units(query, result),
+        _on_counterexample(query, result),
+        _on_precision(result),
+    )
+    return tuple(note for note in notes if note)
+
+
+def _on_softmax(query: Query) -> str:
+    ends = [network.logits() is not network for network in query.given]
+    if not any(ends) or query.layer is not None:
+        return ""
+    if query.logits:
+        return "The final Softmax or LogSoftmax is left off: the claim is about the logits."
+    if all(ends):
+        return "The final Softmax or LogSoftmax is part of the claim; --logits leaves it off."
+    return (
+        f"Only {'A' if ends[0] else 'B'} ends in Softmax or LogSoftmax, and it is compared as it "
+        "stands; --logits leaves it off."
+    )
+
+
+def _on_headers(query: Query) -> str:
+    a, b = query.given
+    if query.units == "raw" or not headers_differ(a, b):
+        return ""
+    if a.header and b.header:
+        fact = "The two .nnet headers state different normalisations"
+    else:
+        fact = f"Only {'A' if a.header else 'B'} has a .nnet header that normalises"
+    return f"{fact}. Network units apply no header; --units raw applies each network's own."
+
+
+def _on_units(query: Query, result: Result) -> str:
+    """A converted copy may have the normalisation folded in, or may lack it."""
+    a, b = query.given
+    x = result.worst_input
+    if x is None or result.verdict == "verified" or query.layer is not None:
+        return ""
+    if not headers_differ(a, b) or a.output_size != b.output_size:
+        return ""
+    stated = a if a.header else b
+    raw, normal = (x, to_network_units(stated, x))
+    if query.units == "network":
+        raw, normal = to_raw_units(stated, x), x
+    gaps = {"network": _gap(a, b, normal), "raw": _gap(in_raw_units(a), in_raw_units(b), raw)}
+    other = "raw" if query.units == "network" else "network"
+    if not gaps[other] * _MUCH_CLOSER < gaps[query.units]:
+        return ""
+    return (
+        f"At the worst input the networks differ by {gaps[query.units]:.3g} in {query.units} units "
+        f"but by only {gaps[other]:.3g} in {other} units: try --units {other}."
+    )
+
+
+def _gap(a: Network, b: Network, x: Floats) -> float:
+    with np.errstate(all="ignore"):
+        return float(np.abs(b(x) - a(x)).max())
+
+
+def _on_counterexample(query: Query, result: Result) -> str:
+    if result.verdict != "falsified":
+        return ""
+    if isinstance(query.question, SameClass) and query.question.confidence is None:
+        return (
+            "Where a region crosses one of A's decision boundaries, almost any change moves that "
+            "boundary a little. --confidence C asks only where A is at least that sure."
+        )
+    if result.epsilon is None:
+        return ""
+    return (
+        f"The networks differ by at least {rounded_down(result.lower_bound)}. `reludiff bound` on "
+        "the same region gives an epsilon that can be proved."
+    )
+
+
+def _on_precision(result: Result) -> str:
+    if result.reason != "precision":
+        return ""
+    if result.upper_bound is None:
+        return "No finite bound holds: a value may overflow."
+    if result.error_floor is None:
+        return "Rounding alone keeps the bounds from deciding this."
+    return (
+        f"Rounding alone allows a difference of {rounded_down(result.error_floor)} at some input, "
+        f"so no smaller epsilon can be proved. Any above {rounded_up(result.upper_bound)} holds."
+    )
