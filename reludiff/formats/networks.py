@@ -33,7 +33,7 @@ def load(source: PathLike | onnx.ModelProto) -> Network:
         InputError: The file is missing or malformed, or holds something unsupported.
     """
     if isinstance(source, str | os.PathLike):
-        if not _holds_onnx(source):
+        if not holds_onnx(source):
             return read_nnet(source)
         from reludiff.formats.onnx import from_model, read_model
 
@@ -49,7 +49,8 @@ def save(network: Network, path: PathLike, *, round_weights: bool = False) -> No
     """Write a network in the format that the name gives: `.nnet` or `.onnx`, then `.gz` or not.
 
     Args:
-        round_weights: Let a `.nnet` file hold the nearest float32 of weights that are not float32.
+        round_weights: Write the nearest float32 of weights that are not float32. Otherwise `.nnet`
+            refuses them, and ONNX gets a float64 graph.
 
     Raises:
         InputError: The format cannot hold this network, or the file cannot be written.
@@ -59,7 +60,7 @@ def save(network: Network, path: PathLike, *, round_weights: bool = False) -> No
     elif format_of(path) == ".onnx":
         from reludiff.formats.onnx import to_model
 
-        write_bytes(path, to_model(network).SerializeToString())
+        write_bytes(path, to_model(network, round_weights).SerializeToString())
     else:
         raise InputError(f"{path}: the name must end in .nnet or .onnx, with or without .gz")
 
@@ -69,7 +70,8 @@ def format_of(path: PathLike) -> str:
     return os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]
 
 
-def _holds_onnx(path: PathLike) -> bool:
+def holds_onnx(path: PathLike) -> bool:
+    """Whether a file is ONNX rather than `.nnet`. Other well-known formats are refused by name."""
     start = _peek(path)
     for magic, what in _OTHER_FORMATS:
         if start.startswith(magic):

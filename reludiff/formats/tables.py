@@ -15,6 +15,8 @@ _NUMBER = re.compile(
     r"[+-]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|inf(?:inity)?|nan)", re.ASCII | re.I
 )
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+# A spreadsheet's #N/A, #DIV/0! or a cell full of # is a bad value, and no comment.
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?]|#*[\t;,|]\s*[-+.\d])")
 _DELIMITERS = "\t;,|"
 
 
@@ -85,7 +87,7 @@ def split_rows(text: str, name: str) -> list[Row]:
     lines = [
         (number, line)
         for number, line in enumerate(text.split("\n"), 1)
-        if line.strip(f'{_DELIMITERS} "') and not line.lstrip().startswith("#")
+        if line.strip(f'{_DELIMITERS} "') and not _COMMENT.match(line)
     ]
     delimiter = _delimiter([line for _, line in lines])
     rows = [
