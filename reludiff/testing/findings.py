@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from reludiff.arrays import Floats
 from reludiff.result import SCHEMA, Result, Units
-from reludiff.result import _plain as plain
+from reludiff.result import plain
 
 if TYPE_CHECKING:
     import onnx

@@ -13,7 +13,7 @@ from reludiff.testing.findings import LayerRow
 from reludiff.testing.metrics import change_rate, differences, magnitudes
 from reludiff.testing.subjects import Subject
 
-STANDS_OUT = 6  # times the other layers' typical relative error
+STANDS_OUT = 4  # times the other layers' typical relative error
 ALWAYS_ROUNDING = 1e-5  # a relative error that float32 arithmetic explains
 NEVER_ROUNDING = 1e-2  # one that not even bfloat16 weights explain
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from reludiff.graphs import feeds_for
 from reludiff.testing.findings import Comparison, RuntimeRow
+from reludiff.testing.layers import ALWAYS_ROUNDING
 from reludiff.testing.localise import localise
 from reludiff.testing.metrics import relative_gaps
 from reludiff.testing.models import Model
@@ -44,7 +45,9 @@ def compare_runtimes(model: Model, runtimes: Sequence[Runtime], plan: Plan) -> C
         a, b = (GraphSubject(model, runtime) for runtime in pair)
         found, errors = with_layers(found, a, b, plan.x[chosen])
         revealing = [int(chosen[error.argmax()]) for error in errors]
-    if trial.findings or trial.suspicious or revealing:
+    # A runtime that is a little off in every layer, by computing in 16 bits say, gets no flag.
+    coarse = any(row.relative_error > ALWAYS_ROUNDING for row in found.layers)
+    if trial.findings or trial.suspicious or coarse:
         plan.status("trying the nodes one by one")
         found = replace(found, findings=tuple(localise(trial, revealing)))
     if trial.obstacle:

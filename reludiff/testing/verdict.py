@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from reludiff.errors import InputError
 from reludiff.testing.findings import Comparison, Finding, Outcome
-from reludiff.text import counted, index_ranges, rounded_down
+from reludiff.text import counted, index_ranges
 
 _WHAT = {
     "fault": "gives values that rounding cannot explain",
@@ -62,7 +62,7 @@ def _of_findings(found: Comparison) -> tuple[Outcome, str] | None:
 def _of_runtimes(found: Comparison) -> tuple[Outcome, str]:
     if _beyond_epsilon(found):
         return "different", (
-            f"the runtimes differ by {rounded_down(found.largest_difference)}, "
+            f"the runtimes differ by {found.largest_difference:.4g}, "
             "which is beyond epsilon, although rounding can explain it."
         )
     if found.blamed and not found.enveloped:
@@ -75,8 +75,7 @@ def _of_models(found: Comparison) -> tuple[Outcome, str]:
     epsilon = f"epsilon = {found.epsilon:g}"
     if _beyond_epsilon(found) or (proof and proof.verdict == "falsified"):
         largest = max(found.largest_difference or 0, proof.lower_bound if proof else 0)
-        size = rounded_down(largest) if largest < float("inf") else "infinity"
-        return "different", f"B is {size} from A, beyond {epsilon}; {_flagged(found)}."
+        return "different", f"B is {largest:.4g} from A, beyond {epsilon}; {_flagged(found)}."
     if proof and proof.verdict == "verified":
         return "same", f"B is proved within {epsilon} on the region; {_flagged(found)}."
     tested = f"B is within {epsilon} on {counted(found.samples, 'input')}"

@@ -32,7 +32,7 @@ def test_a_nan_on_one_side_is_an_infinite_difference():
 
 
 def test_the_threshold_follows_the_sound_layers_within_fixed_ends():
-    assert threshold([2e-4, 0.05]) == threshold([2e-4]) == pytest.approx(1.2e-3)
+    assert threshold([2e-4, 0.05]) == threshold([2e-4]) == pytest.approx(8e-4)
     assert (threshold([0, 0]), threshold([0.5]), threshold([])) == (1e-5, 1e-2, 1e-2)
 
 

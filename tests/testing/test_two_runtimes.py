@@ -32,10 +32,10 @@ def test_runtimes_that_only_round_differently_pass(runtime):
 
 
 def test_every_wrong_node_is_named_with_its_runtime_even_without_a_majority(runtime):
-    model = around("p = LeakyRelu(a) q = Neg(p) b = HardSigmoid(q)")
+    model = around("p = LeakyRelu(a) q = Neg(p) b = LeakyRelu(q)")
     found = difftest(model, None, X, runtimes=[runtime(WRONG), runtime("reference")])
     assert found.verdict == "different"
-    assert placed(found) == [("fault", WRONG, "LeakyRelu"), ("fault", WRONG, "HardSigmoid")]
+    assert placed(found) == [("fault", WRONG, "LeakyRelu")] * 2
     assert [row.status for row in found.runtimes] == ["outside the envelope", "inside the envelope"]
 
 
