@@ -111,7 +111,7 @@ def epsilon_of(question: Question) -> float | None:
 
 
 def first_bounds(question: Question, table: CaseTable, boxes: int) -> Floats:
-    """Return (boxes, cases) bounds that know nothing, but for a case that does not concern a box."""
+    """Return (boxes, cases) bounds that know nothing, but for cases that do not concern a box."""
     bounds = np.full((boxes, table.size), np.inf)
     if isinstance(question, Avoids) and not table.is_about_distance:
         for c, case in enumerate(question.cases):
