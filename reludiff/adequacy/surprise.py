@@ -1,0 +1,97 @@
+"""Surprise adequacy (Kim, Feldt and Yoo, 2019): how unlike the training set an activation is.
+
+Both measures are infinite for an input whose predicted class gives them nothing to compare with.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from reludiff.arrays import Floats, Indices
+from reludiff.errors import require
+
+_LEAST_VARIANCE = 1e-5  # a neuron that varies less in some class is left out of LSA
+_VARIANCE_FLOOR = 1e-10  # along directions in which a class does not vary at all
+
+
+class LikelihoodSurprise:
+    """LSA: minus the logarithm of the predicted class's Gaussian kernel density.
+
+    Attributes:
+        neurons: Those that vary in every class of two or more training inputs.
+    """
+
+    def __init__(self, activations: Floats, classes: Indices) -> None:
+        groups = {label: activations[classes == label] for label in np.unique(classes)}
+        groups = {label: group for label, group in groups.items() if len(group) > 1}
+        varies = [group.var(axis=0) >= _LEAST_VARIANCE for group in groups.values()]
+        self.neurons = np.flatnonzero(np.all(varies, axis=0) if varies else [])
+        self._densities = {
+            label: _Density(group[:, self.neurons])
+            for label, group in groups.items()
+            if len(self.neurons)
+        }
+
+    def __call__(self, activations: Floats, classes: Indices) -> Floats:
+        surprise = np.full(len(activations), np.inf)
+        for label in self._densities.keys() & set(classes):
+            points = activations[classes == label][:, self.neurons]
+            surprise[classes == label] = -self._densities[label].log_at(points)
+        return surprise
+
+
+class DistanceSurprise:
+    """DSA: |a - u| / |u - v|, with u nearest a in its class, and v nearest u in any other."""
+
+    def __init__(self, activations: Floats, classes: Indices) -> None:
+        self._activations = activations
+        self._classes = classes
+        self._margins = np.full(len(classes), np.nan)  # |u - v|, filled in as each u is met
+        self.is_defined = len(np.unique(classes)) > 1
+
+    def __call__(self, activations: Floats, classes: Indices) -> Floats:
+        surprise = np.full(len(activations), np.inf)
+        for label in np.intersect1d(classes, self._classes) if self.is_defined else ():
+            own = np.flatnonzero(self._classes == label)
+            nearest, distance = _nearest(activations[classes == label], self._activations[own])
+            margin = self._margin(own[nearest], label)
+            endless = np.full(len(margin), np.inf)
+            surprise[classes == label] = np.divide(distance, margin, out=endless, where=margin > 0)
+        return surprise
+
+    def _margin(self, members: Indices, label: int) -> Floats:
+        new = np.unique(members[np.isnan(self._margins[members])])
+        if len(new):
+            others = self._activations[self._classes != label]
+            self._margins[new] = _nearest(self._activations[new], others)[1]
+        return self._margins[members]
+
+
+class _Density:
+    """A Gaussian kernel density with Scott's bandwidth.
+
+    SciPy's `gaussian_kde` gives the same values, but refuses a class with collinear neurons or
+    with fewer inputs than neurons, and ReLU layers give both.
+    """
+
+    def __init__(self, points: Floats) -> None:
+        count, width = points.shape
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(points, rowvar=False)))
+        variances = np.maximum(variances, _VARIANCE_FLOOR) * count ** (-2 / (width + 4))
+        self._centre = points.mean(axis=0)
+        self._whiten = axes / np.sqrt(variances)
+        self._points = (points - self._centre) @ self._whiten
+        self._log_scale = np.log(count) + np.log(2 * np.pi * variances).sum() / 2
+
+    def log_at(self, points: Floats) -> Floats:
+        from scipy.special import logsumexp
+
+        squares = require("sklearn.metrics.pairwise", "adequacy").euclidean_distances(
+            (points - self._centre) @ self._whiten, self._points, squared=True
+        )
+        return logsumexp(-squares / 2, axis=1) - self._log_scale
+
+
+def _nearest(points: Floats, candidates: Floats) -> tuple[Indices, Floats]:
+    nearest = require("sklearn.metrics", "adequacy").pairwise_distances_argmin(points, candidates)
+    return nearest, np.linalg.norm(points - candidates[nearest], axis=1)

@@ -1,0 +1,58 @@
+"""What `select`, `coverage` and `mutants` share: progress over several tasks, and saved tests."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import io
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from reludiff.cli.printing import ProgressBar
+from reludiff.errors import InputError
+from reludiff.files import check_writable, write_bytes
+
+if TYPE_CHECKING:
+    from reludiff.adequacy.data import Progress
+
+TESTS_FORMAT = 1
+
+
+def add_output_arguments(parser: argparse.ArgumentParser, saved: str) -> None:
+    """Declare --out, which saves what `saved` names, and --json."""
+    parser.add_argument("--out", metavar="FILE.npz", help=f"save {saved}")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def check_out(path: str | None) -> None:
+    """Refuse a bad --out before the work."""
+    if path is not None:
+        if not path.lower().endswith(".npz"):
+            raise InputError(f"{path}: the name of saved tests must end in .npz")
+        check_writable(path)
+
+
+def save_tests(path: str, **arrays: Any) -> None:
+    """Write the arrays that are not None as a sample file. The inputs are `x`, any labels `y`."""
+    content = io.BytesIO()
+    given = {name: array for name, array in arrays.items() if array is not None}
+    np.savez_compressed(content, format=TESTS_FORMAT, **given)
+    write_bytes(path, content.getvalue())
+
+
+@contextlib.contextmanager
+def task_progress(title: str) -> Iterator[Progress]:
+    """Show one bar, which starts again with each task."""
+    current = ""
+    with ProgressBar(title) as bar:
+
+        def show(task: str, done: int, total: int) -> None:
+            nonlocal current
+            if task != current:
+                current = task
+                bar.clear()
+            bar(done, total, task)
+
+        yield show

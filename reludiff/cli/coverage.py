@@ -1,0 +1,143 @@
+"""Measure how much of a network, or of an ONNX LSTM, some inputs exercise.
+
+Most criteria compare the tests with --training. --generate makes new inputs within --radius of the
+tests, and exits with 1 if one changes the prediction or splits the model from --other.
+"""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+
+import numpy as np
+
+from reludiff.adequacy import Coverage, CoverageSettings, Generation, Profile, generate
+from reludiff.adequacy.models import opened
+from reludiff.cli.adequacy_io import add_output_arguments, check_out, save_tests, task_progress
+from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK
+from reludiff.cli.printing import print_fields, print_json, print_table, say
+from reludiff.cli.search_options import at_least
+from reludiff.errors import InputError
+from reludiff.formats.samples import read_samples
+from reludiff.text import counted
+
+_FINDINGS_SHOWN = 10
+_GENERATION_OPTIONS = ("radius", "tries", "clip", "other", "epsilon", "seed")
+_SETTINGS: dict[str, tuple[type, str | tuple[str, str], str]] = {
+    "threshold": (float, "T", "NC: a neuron is active above this, on a scale of 0 to 1"),
+    "sections": (int, "K", "KMNC: the sections of each neuron's range"),
+    "top": (int, "K", "TKNC: how many neurons of a layer are on top"),
+    "layer": (int, "L", "LSC, DSC: the affine layer to read (default: the last hidden one)"),
+    "buckets": (int, "N", "LSC, DSC: the buckets"),
+    "lsa_upper": (float, "U", "LSC: where the last bucket ends"),
+    "dsa_upper": (float, "U", "DSC: where the last bucket ends"),
+    "important": (int, "Q", "LSTM: how many units are important at each step"),
+    "state_grid": (int, ("K", "M"), "LSTM: K principal components of M intervals, for states"),
+    "transition_grid": (int, ("K", "M"), "LSTM: the same for transitions"),
+    "boundary_steps": (int, "N", "LSTM: how many cells wide the boundary is"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="NET", help="a .nnet or ONNX file")
+    parser.add_argument("tests", metavar="TESTS", help="the inputs: .npy, .npz or CSV")
+    parser.add_argument("--training", metavar="FILE", help="the inputs that it was trained on")
+    parser.add_argument(
+        "--criteria",
+        type=lambda text: [name.strip().lower() for name in text.split(",")],
+        metavar="A,B",
+        help="default: all that apply",
+    )
+    settings = parser.add_argument_group("criteria")
+    for name, (kind, metavar, text) in _SETTINGS.items():
+        default = getattr(CoverageSettings(), name)
+        settings.add_argument(
+            f"--{name.replace('_', '-')}",
+            type=kind,
+            nargs=2 if isinstance(metavar, tuple) else None,
+            default=default,
+            metavar=metavar,
+            help=text if default is None else f"{text} (default: %(default)s)",
+        )
+    new = parser.add_argument_group("new inputs")
+    new.add_argument(
+        "--generate", type=str.lower, metavar="CRITERION", help="what guides them, or 'random'"
+    )
+    new.add_argument("--radius", type=float, metavar="R", help="how far each value may move")
+    new.add_argument("--clip", type=float, nargs=2, metavar=("LO", "HI"), help="the values' range")
+    new.add_argument("--tries", type=at_least(1), metavar="N", help="default: 10,000")
+    new.add_argument("--other", metavar="NET", help="a second model, to be split from the first")
+    new.add_argument("--epsilon", type=float, metavar="E", help="split means this far apart")
+    new.add_argument("--seed", type=at_least(0), metavar="S", help="default: 0")
+    add_output_arguments(parser, "the new inputs")
+
+
+def run(args: argparse.Namespace) -> int:
+    given = {n: getattr(args, n) for n in _GENERATION_OPTIONS if getattr(args, n) is not None}
+    if args.generate is None and (given or args.out):
+        raise InputError(f"--{next(iter(given), 'out')} needs --generate")
+    if args.generate is not None and args.radius is None:
+        raise InputError("--generate needs --radius")
+    check_out(args.out)
+    names = [field.name for field in dataclasses.fields(CoverageSettings)]
+    settings = CoverageSettings(**{name: getattr(args, name) for name in names})
+    with opened(args.model) as model, task_progress("coverage") as progress:
+        tests = read_samples(args.tests, model.input_size).inputs
+        training = args.training and read_samples(args.training, model.input_size).inputs
+        profile = Profile(model, training, settings, progress)
+        result = (
+            profile.measure(tests, args.criteria)
+            if args.generate is None
+            else generate(profile, tests, args.generate, criteria=args.criteria, **given)
+        )
+    if isinstance(result, Generation) and args.out:
+        failing = np.unique([finding.row for finding in result.findings]).astype(int)
+        inputs = result.inputs.reshape(-1, *tests.shape[1:])
+        save_tests(args.out, x=inputs, origin=result.origins, failing=failing)
+    if args.json:
+        print_json(result.to_json())
+    elif isinstance(result, Generation):
+        _print_scores(result.before, result.after)
+        _print_generation(result, args)
+    else:
+        _print_scores(result)
+    if isinstance(result, Coverage):
+        return OK
+    return INTERRUPTED if result.interrupted else FALSIFIED if result.findings else OK
+
+
+def _print_scores(before: Coverage, after: Coverage | None = None) -> None:
+    say(f"Coverage of {counted(before.inputs, 'input')}")
+    stages = {"coverage": before} if after is None else {"before": before, "after": after}
+    rows = [
+        (name, *(_percent(s.scores[name].share) for s in stages.values()), last.covered, last.total)
+        for name, last in (after or before).scores.items()
+    ]
+    print_table(("criterion", *stages, "covered", "of"), rows)
+    for name, score in before.scores.items():
+        if score.note:
+            say(f"{name} is undefined: {score.note}")
+
+
+def _print_generation(result: Generation, args: argparse.Namespace) -> None:
+    kinds = [finding.kind for finding in result.findings]
+    say()
+    say(f"Tried {counted(result.tried, 'input')} within {result.radius:g} of the tests")
+    fields = {
+        "guide": result.guide,
+        "kept": len(result.inputs),
+        "prediction changed": f"near {counted(kinds.count('changed'), 'test')}",
+        "models split": args.other and f"near {counted(kinds.count('split'), 'test')}",
+        "saved to": args.out,
+    }
+    print_fields((label, value) for label, value in fields.items() if value is not None)
+    if kinds:
+        say()
+        rows = [(f.kind, f.row, f.origin, "{} and {}".format(*f.classes)) for f in result.findings]
+        print_table(("finding", "new input", "near test", "classes"), rows[:_FINDINGS_SHOWN])
+    if len(kinds) > _FINDINGS_SHOWN:
+        say(f"and {len(kinds) - _FINDINGS_SHOWN:,} more, which --json lists")
+
+
+def _percent(share: float | None) -> str | None:
+    return None if share is None else f"{share:.2%}"
