@@ -1,0 +1,1 @@
+"""What diversity and coverage are worth on MNIST."""
