@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple, get_args
 
 from reludiff.engine.cases import epsilon_of
@@ -16,7 +15,7 @@ from reludiff.network import Arithmetic, Network
 from reludiff.question import Avoids, Question, SameClass
 from reludiff.region import Box, Region
 from reludiff.result import Method, Units
-from reludiff.transforms.units import in_raw_units
+from reludiff.transforms.claimed import as_claimed
 
 MAX_THREADS = 1024
 
@@ -59,7 +58,7 @@ def make_query(
         raise InputError("a hidden layer can be asked about epsilon only")
     # A final Softmax keeps the order of the scores, and a confidence is defined on its inputs.
     logits = options.get("logits", False) or isinstance(question, SameClass)
-    cut_a, cut_b = (_as_claimed(network, layer, logits, units) for network in (a, b))
+    cut_a, cut_b = (as_claimed(network, layer, logits, units) for network in (a, b))
     _check_sizes(cut_a, cut_b, region, layer)
     outputs = _chosen_outputs(question, region, options, cut_a.output_size)
     arithmetic = options.get("arithmetic", "real")
@@ -80,18 +79,6 @@ def _check_options(options: Options) -> None:
     timeout = options.get("timeout")
     if timeout is not None and not 0 < timeout <= math.inf:
         raise InputError(f"the timeout must be a positive number of seconds, not {timeout}")
-
-
-def _as_claimed(network: Network, layer: int | None, logits: bool, units: Units) -> Network:
-    if logits:
-        network = network.logits()
-    if units == "raw":
-        # A hidden layer has no raw units, so there the header applies to the inputs alone.
-        if layer is not None and network.header:
-            header = network.header._replace(output_mean=0.0, output_range=1.0)
-            network = replace(network, header=header)
-        network = in_raw_units(network)
-    return network if layer is None else network.up_to_layer(layer)
 
 
 def _check_sizes(a: Network, b: Network, region: Region, layer: int | None) -> None:

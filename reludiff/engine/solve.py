@@ -19,6 +19,11 @@ def solve(query: Query, options: Options) -> Result:
     method = options.get("method", "auto")
     problem, settings = make_problem(query, method), make_settings(options)
     evidence = Evidence(query, problem)
+    certificate = options.get("certificate")
+    if certificate is not None:
+        from reludiff.engine import certify
+
+        certify.refuse_uncertifiable(certificate, query, problem, settings)
 
     distance, stopped = None, None
     if not problem.table.is_about_distance:
@@ -29,11 +34,14 @@ def solve(query: Query, options: Options) -> Result:
     with local_search(problem, settings, start) as search:
         stopped = stopped or watch.follow(search, problem, evidence)
         search.stop()
-        state = search.state()
+        state = search.state(take_boxes=settings.record_proof)
 
     outcome = Outcome(state, distance or state, stopped, settings.threads)
     _gather_evidence(evidence, outcome, problem, settings)
-    return make_result(query, problem, method, outcome, evidence, watch)
+    result = make_result(query, problem, method, outcome, evidence, watch)
+    if certificate is not None:
+        return certify.certified(certificate, query, problem, state.proof, result)
+    return result
 
 
 def _one_pass_distance(

@@ -1,0 +1,92 @@
+"""What a certificate holds: a claim, and either a proof of it or a witness against it.
+
+Nothing but the claim is taken on trust. A wrong proof or witness can only get itself rejected.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from reludiff.arrays import Floats, Indices
+from reludiff.lowering import Matching
+from reludiff.network import Arithmetic, Network
+from reludiff.question import SameClass, Within
+from reludiff.region import Region
+from reludiff.result import Units
+from reludiff.transforms.units import in_raw_units
+
+MAX_DEPTH = 4095
+TUNING_FIELDS = 6
+
+
+class CertificateError(Exception):
+    """The certificate is rejected. That says nothing about whether its claim is true."""
+
+
+class Claim(NamedTuple):
+    """The question, on every input of the region, for the two networks with these digests."""
+
+    digests: tuple[str, str]
+    region: Region
+    question: Within | SameClass
+    outputs: tuple[int, ...]
+    layer: int | None
+    logits: bool
+    units: Units
+    arithmetic: Arithmetic
+
+
+class Split(IntEnum):
+    """How an inner node is divided between its two children.
+
+    Neurons are counted over the free inputs and then over all stages of the joint form.
+    """
+
+    INPUT = 0  # the lower half of an input's range, and the upper half
+    NEURON_A = 1  # where a neuron's sum in A is at most 0, and where it is at least 0
+    NEURON_B = 2
+    CASE = 3  # one case of the question, and all the others
+
+
+class Hint(NamedTuple):
+    """Parameters with which one case was closed at one node.
+
+    Attributes:
+        multipliers: One for each of the case's conditions, from 0 up.
+        tuning: For each of `neurons`: the slope of the ReLU's lower line in A and in B, from 0 to
+            1; the share of the upper and of the lower bound on B - A that comes from the sums'
+            difference alone, from 0 to 1; the multiplier of the sum's sign in A and in B, from 0 up.
+    """
+
+    node: int
+    case: int
+    multipliers: Floats
+    neurons: Indices
+    tuning: Floats
+
+
+class Proof(NamedTuple):
+    """A split tree for each box of the region.
+
+    Attributes:
+        matching: Which neurons are paired; None if the networks stand side by side.
+        tree: One number per node: 0 for a leaf, else 1 + 4 * index + split. The roots come first.
+            Then come the two children of each inner node, in the order of their parents.
+    """
+
+    matching: Matching | None
+    tree: Indices
+    hints: tuple[Hint, ...]
+
+
+class Certificate(NamedTuple):
+    """`evidence` is a proof, or an input in the claim's units at which the claim is false."""
+
+    claim: Claim
+    evidence: Proof | Floats
+
+
+def digest_of(network: Network, units: Units) -> str:
+    """In raw units the `.nnet` header is part of the function, and so of its digest."""
+    return (in_raw_units(network) if units == "raw" else network).digest()

@@ -1,0 +1,206 @@
+"""The file format.
+
+A file is the line `reludiff certificate VERSION`, then one zlib stream. That holds one line of
+JSON, then the arrays whose shapes the JSON gives, little-endian and in the order of `_ARRAYS`.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import zlib
+from dataclasses import asdict
+from typing import Any, TypeVar, get_args
+
+import numpy as np
+
+from reludiff.arrays import Floats, Indices
+from reludiff.certificate.contents import (
+    TUNING_FIELDS,
+    Certificate,
+    CertificateError,
+    Claim,
+    Hint,
+    Proof,
+)
+from reludiff.errors import InputError
+from reludiff.files import MAX_FILE_BYTES, PathLike, read_bytes, write_bytes
+from reludiff.lowering import Link, Matching
+from reludiff.network import Arithmetic
+from reludiff.question import SameClass, Within
+from reludiff.region import Box, Region
+from reludiff.result import Units, plain
+
+VERSION = 1
+MAX_BYTES = MAX_FILE_BYTES  # once unpacked
+MAX_JSON_BYTES = 1 << 24
+
+_MAGIC = b"reludiff certificate "
+
+# The type of each array, and its number of dimensions. `hints` has the columns node, case and
+# how many rows of `neurons` and `tuning` belong to the hint.
+_ARRAYS = {
+    "lower": ("<f8", 2),
+    "upper": ("<f8", 2),
+    "witness": ("<f8", 1),
+    "tree": ("<u4", 1),
+    "hints": ("<u4", 2),
+    "multipliers": ("<f4", 2),
+    "neurons": ("<u4", 1),
+    "tuning": ("<f4", 2),
+}
+
+T = TypeVar("T")
+
+
+def write_certificate(path: PathLike, certificate: Certificate) -> None:
+    """Write a certificate atomically."""
+    claim, evidence = certificate
+    boxes = claim.region.boxes
+    arrays: dict[str, Any] = {"lower": [b.lower for b in boxes], "upper": [b.upper for b in boxes]}
+    fields = claim._asdict() | {
+        "region": claim.region.description,
+        "question": asdict(claim.question),
+    }
+    if isinstance(evidence, Proof):
+        fields["matching"] = evidence.matching and [list(link) for link in evidence.matching]
+        arrays |= {"tree": evidence.tree} | _hint_arrays(evidence.hints)
+    else:
+        arrays["witness"] = evidence
+    arrays = {
+        name: np.asarray(arrays[name], _ARRAYS[name][0]) for name in _ARRAYS if name in arrays
+    }
+    fields["shapes"] = {name: array.shape for name, array in arrays.items()}
+    head = json.dumps(plain(fields)).encode()
+    content = b"".join([head, b"\n", *(array.tobytes() for array in arrays.values())])
+    if len(content) > MAX_BYTES or len(head) > MAX_JSON_BYTES:
+        raise InputError(f"{path}: the proof is too large for a certificate")
+    write_bytes(path, b"%s%d\n%s" % (_MAGIC, VERSION, zlib.compress(content)))
+
+
+def read_certificate(path: PathLike) -> Certificate:
+    """Read a certificate, without checking what it says.
+
+    Raises:
+        InputError: The file is missing, is no certificate, or has a version that we do not know.
+        CertificateError: It is cut short or damaged.
+    """
+    content = _unpacked(_after_first_line(read_bytes(path), path))
+    try:
+        end = content.index(b"\n", 0, MAX_JSON_BYTES + 1)
+        fields = json.loads(content[:end])
+        arrays = _arrays(fields["shapes"], memoryview(content)[end + 1 :])
+        claim = _claim(fields, arrays)
+        if "witness" in arrays:
+            return Certificate(claim, arrays["witness"])
+        hints = _hints(arrays) if "hints" in arrays else ()
+        return Certificate(claim, Proof(_matching(fields["matching"]), arrays["tree"], hints))
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise CertificateError(f"the file is malformed: {cause}") from error
+
+
+def _after_first_line(content: bytes, path: PathLike) -> bytes:
+    if not content or not _MAGIC.startswith(content[: len(_MAGIC)]):
+        raise InputError(f"{path}: this is not a certificate")
+    line = re.match(_MAGIC + rb"(\d{1,9})\n", content)
+    if not line:
+        raise CertificateError("the file is cut short or damaged in its first line")
+    if int(line[1]) != VERSION:
+        raise InputError(
+            f"{path}: it has format version {int(line[1])}, and this reludiff reads {VERSION}"
+        )
+    return content[line.end() :]
+
+
+def _unpacked(stream: bytes) -> bytes:
+    unpacker = zlib.decompressobj()
+    try:
+        content = unpacker.decompress(stream, MAX_BYTES + 1)
+    except zlib.error as error:
+        raise CertificateError(f"the file is damaged: {error}") from error
+    if len(content) > MAX_BYTES:
+        raise CertificateError(f"the file unpacks to more than the limit of {MAX_BYTES:,} bytes")
+    if not unpacker.eof:
+        raise CertificateError("the file is cut short")
+    if unpacker.unused_data:
+        raise CertificateError("the file is damaged: it goes on after its end")
+    return content
+
+
+def _arrays(shapes: dict[str, Any], data: memoryview) -> dict[str, Floats]:
+    arrays = {}
+    for name, (dtype, dimensions) in _ARRAYS.items():
+        if name in _typed(shapes, dict):
+            shape = [_typed(size, int) for size in shapes[name]]
+            if len(shape) != dimensions or min(shape) < 1 - (name in ("neurons", "tuning")):
+                raise ValueError(f"{name} has the wrong shape")
+            arrays[name] = np.frombuffer(data, dtype, math.prod(shape)).reshape(shape)
+            data = data[arrays[name].nbytes :]
+    if data:
+        raise ValueError("it holds more than its arrays")
+    return arrays
+
+
+def _claim(fields: dict[str, Any], arrays: dict[str, Floats]) -> Claim:
+    digest_a, digest_b = (_typed(digest, str) for digest in fields["digests"])
+    boxes = [Box(*ends) for ends in zip(arrays["lower"], arrays["upper"], strict=True)]
+    if fields["units"] not in get_args(Units) or fields["arithmetic"] not in get_args(Arithmetic):
+        raise ValueError("its units or its arithmetic are unknown")
+    return Claim(
+        digests=(digest_a, digest_b),
+        region=Region(boxes, _typed(fields["region"], str)),
+        question=_question(fields["question"]),
+        outputs=tuple(_typed(output, int) for output in fields["outputs"]),
+        layer=None if fields["layer"] is None else _typed(fields["layer"], int),
+        logits=_typed(fields["logits"], bool),
+        units=fields["units"],
+        arithmetic=fields["arithmetic"],
+    )
+
+
+def _question(fields: dict[str, Any]) -> Within | SameClass:
+    if "epsilon" in _typed(fields, dict):
+        return Within(_typed(fields["epsilon"], float))
+    confidence = None if fields["confidence"] is None else _typed(fields["confidence"], float)
+    return SameClass(confidence, _typed(fields["argmin"], bool))
+
+
+def _matching(links: list[Any] | None) -> Matching | None:
+    def indices(neurons: list[int] | None) -> Indices | None:
+        return None if neurons is None else np.array([_typed(i, int) for i in neurons], np.int64)
+
+    if links is None:
+        return None
+    return tuple(
+        Link(_typed(a, int), _typed(b, int), indices(neurons_a), indices(neurons_b))
+        for a, b, neurons_a, neurons_b in links
+    )
+
+
+def _hint_arrays(hints: tuple[Hint, ...]) -> dict[str, Any]:
+    if not hints:
+        return {}
+    return {
+        "hints": [(hint.node, hint.case, len(hint.neurons)) for hint in hints],
+        "multipliers": [hint.multipliers for hint in hints],
+        "neurons": np.concatenate([hint.neurons for hint in hints]),
+        "tuning": np.concatenate([hint.tuning for hint in hints]),
+    }
+
+
+def _hints(arrays: dict[str, Floats]) -> tuple[Hint, ...]:
+    nodes, cases, counts = arrays["hints"].T.tolist()
+    neurons, tuning = arrays["neurons"], arrays["tuning"]
+    if len(neurons) != sum(counts) or tuning.shape != (len(neurons), TUNING_FIELDS):
+        raise ValueError("its hints do not fit together")
+    starts = np.cumsum(counts[:-1], dtype=np.int64)
+    columns = nodes, cases, arrays["multipliers"], *(np.split(x, starts) for x in (neurons, tuning))
+    return tuple(Hint(*fields) for fields in zip(*columns, strict=True))
+
+
+def _typed(value: object, kind: type[T]) -> T:
+    if type(value) is not kind:
+        raise TypeError(f"a {type(value).__name__} stands where a {kind.__name__} belongs")
+    return value

@@ -1,0 +1,142 @@
+"""Turn what a search recorded into a certificate."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+
+import numpy as np
+
+from reludiff.arrays import Floats, Indices
+from reludiff.certificate.contents import TUNING_FIELDS, Certificate, Claim, Hint, Proof, digest_of
+from reludiff.certificate.layers import refuse_unsupported
+from reludiff.certificate.storage import write_certificate
+from reludiff.engine.cases import epsilon_of
+from reludiff.engine.problem import Problem, Settings
+from reludiff.engine.query import Query
+from reludiff.errors import InputError
+from reludiff.files import PathLike, check_writable
+from reludiff.question import HowFar, SameClass, Within
+from reludiff.result import Result
+
+# The words of a record, as `rd_snapshot` in the core's header defines it.
+_ROOT, _DEPTH, _CASE, _PATH = range(4)
+_LEAF = 0xFFFFFFFF
+
+
+def refuse_uncertifiable(
+    path: PathLike, query: Query, problem: Problem, settings: Settings
+) -> None:
+    """Raise InputError, before any work is lost, if the checker could not confirm this search."""
+    question = _question(query)
+    if settings.passes == "forward":
+        raise InputError("a certificate needs the method auto or deeppoly")
+    if settings.depth is not None and (
+        isinstance(question, SameClass) or settings.branching == "neurons"
+    ):
+        raise InputError("with a fixed depth, certificates cover epsilon and input splits only")
+    refuse_unsupported(problem.joint)
+    check_writable(path)
+
+
+def certified(
+    path: PathLike, query: Query, problem: Problem, records: Indices, result: Result
+) -> Result:
+    """Write the certificate of a result, or note that there is none.
+
+    `records` is the proof of one search, or those of all its parts joined in any order.
+    """
+    evidence: Proof | Floats
+    if result.counterexample:
+        witness, _, _, raw = result.counterexample
+        evidence = raw if query.units == "raw" and raw is not None else witness
+    elif result.verdict == "verified":
+        evidence = proof_of(problem, records)
+    else:
+        note = "No certificate was written, since nothing was decided."
+        if os.path.exists(path):
+            note += f" {path} is from an earlier run."
+        return replace(result, notes=(*result.notes, note))
+    write_certificate(path, Certificate(_claim(query), evidence))
+    return result
+
+
+def proof_of(problem: Problem, records: Indices) -> Proof:
+    """Grow the tree level by level, moving all records down their paths together."""
+    words = np.asarray(records, np.uint32)
+    members = int(problem.table.case_start[1])  # the same in every case
+    starts, hints = _starts(words, members), []
+    nodes = words[starts + _ROOT].astype(np.int64)  # counted within the level
+    levels: list[Indices] = []
+    first, count = 0, len(problem.lower)
+    while count:
+        ends = words[starts + _DEPTH] == len(levels)
+        is_leaf = words[starts + _CASE] == _LEAF
+        for start, node in zip(starts[ends & ~is_leaf], nodes[ends & ~is_leaf], strict=True):
+            hints.append(_hint(words[start:], first + int(node), members))
+        leaves = nodes[ends & is_leaf]
+        starts, nodes, is_leaf = starts[~ends], nodes[~ends], is_leaf[~ends]
+        decisions = words[starts + _PATH + len(levels)]
+        splits = (decisions >> 1) + 1
+        level = _level(count, leaves, nodes[is_leaf], splits[is_leaf])
+        levels.append(level)
+
+        # A box that was searched twice may have left records off the tree that is kept.
+        on_tree = level[nodes] == splits
+        nodes = (2 * (np.cumsum(level > 0) - 1)[nodes] + (decisions & 1))[on_tree]
+        starts = starts[on_tree]
+        first, count = first + count, 2 * int(np.count_nonzero(level))
+    return Proof(problem.matching, np.concatenate(levels), tuple(hints))
+
+
+def _level(count: int, leaves: Indices, inner: Indices, splits: Indices) -> Indices:
+    level = np.full(count, -1)
+    level[inner] = splits
+    level[leaves] = 0
+    if (level < 0).any():
+        raise RuntimeError("the recorded proof does not cover the region; please report this")
+    return level
+
+
+def _starts(words: Indices, members: int) -> Indices:
+    starts, at, view = [], 0, words.data
+    while at < len(words):
+        starts.append(at)
+        is_hint = view[at + _CASE] != _LEAF
+        at += _PATH + view[at + _DEPTH]
+        if is_hint:
+            at += members + 1 + view[at + members] * (1 + TUNING_FIELDS)
+    return np.array(starts, np.int64)
+
+
+def _hint(record: Indices, node: int, members: int) -> Hint:
+    body = record[_PATH + record[_DEPTH] :]
+    rows = body[members + 1 :][: body[members] * (1 + TUNING_FIELDS)].reshape(-1, 1 + TUNING_FIELDS)
+    multipliers, tuning = body[:members].view(np.float32), rows[:, 1:].view(np.float32)
+    return Hint(node, int(record[_CASE]), multipliers, rows[:, 0], tuning)
+
+
+def _claim(query: Query) -> Claim:
+    a, b = query.given
+    return Claim(
+        digests=(digest_of(a, query.units), digest_of(b, query.units)),
+        region=query.region,
+        question=_question(query),
+        outputs=query.outputs,
+        layer=None if query.layer is None else int(query.layer),
+        logits=bool(query.logits),
+        units=query.units,
+        arithmetic=query.arithmetic,
+    )
+
+
+def _question(query: Query) -> Within | SameClass:
+    question, epsilon = query.question, epsilon_of(query.question)
+    if isinstance(question, SameClass):
+        confidence = None if question.confidence is None else float(question.confidence)
+        return SameClass(confidence, bool(question.argmin))
+    if isinstance(question, HowFar):
+        raise InputError("bound writes no certificate: verify an epsilon just above its bound")
+    if epsilon is None:
+        raise InputError("certificates cover epsilon and top-1, and this spec states neither")
+    return Within(float(epsilon))
