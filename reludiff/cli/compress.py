@@ -1,0 +1,101 @@
+"""Search for the smallest mix of per-layer formats that is proved within epsilon, and write it.
+
+No file is written unless its network was verified. After --timeout or Ctrl-C, the smallest copy
+that was proved by then is written.
+"""
+
+from __future__ import annotations
+
+import argparse
+import tempfile
+
+from reludiff.cli.copies import add_copy_arguments, load_original
+from reludiff.cli.exits import INTERRUPTED, OK, UNKNOWN
+from reludiff.cli.printing import ProgressBar, print_json, print_table, say
+from reludiff.cli.regions import add_region_arguments, region_from
+from reludiff.cli.results import print_result
+from reludiff.cli.search_options import add_search_arguments, search_options, seconds
+from reludiff.compression import DEFAULT_FORMATS, PROOF_TIMEOUT, Attempt, Compression, compress
+from reludiff.formats.networks import format_of, save
+from reludiff.network import Network
+from reludiff.text import counted, rounded_up
+from reludiff.transforms.truncate import truncate
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_copy_arguments(parser)
+    parser.add_argument(
+        "--epsilon", type=float, required=True, metavar="E", help="the difference to stay below"
+    )
+    parser.add_argument(
+        "--formats",
+        type=lambda text: text.split(","),
+        default=DEFAULT_FORMATS,
+        metavar="F,G",
+        help="the formats to choose from (default: fp16, bf16, fp8 and int2 to int16)",
+    )
+    parser.add_argument(
+        "--proof-timeout",
+        type=seconds,
+        default=PROOF_TIMEOUT,
+        metavar="S",
+        help="the time that each mix gets (default: %(default)g)",
+    )
+    add_region_arguments(parser)
+    add_search_arguments(parser, without=("layer", "depth", "certificate", "checkpoint"))
+
+
+def run(args: argparse.Namespace) -> int:
+    network = load_original(args.network, args.out)
+    _check_format_fits(network, args.out)
+    tried: list[Attempt] = []
+    with ProgressBar("compress", unit="mix") as bar:
+
+        def show(attempt: Attempt) -> None:
+            tried.append(attempt)
+            bar(len(tried), note=f"{attempt.bits:,} bits: {attempt.result.verdict}")
+
+        found = compress(
+            network,
+            region_from(args, network),
+            args.epsilon,
+            formats=args.formats,
+            layers=args.layers,
+            proof_timeout=args.proof_timeout,
+            on_attempt=show,
+            **search_options(args),
+        )
+    if found.network:
+        save(found.network, args.out)
+    if args.json:
+        print_json(found.to_json() | {"file": found.network and args.out})
+    else:
+        _print(found, args.out)
+    return INTERRUPTED if found.stopped == "interrupted" else OK if found.best else UNKNOWN
+
+
+def _check_format_fits(network: Network, out: str) -> None:
+    """Learn that .nnet cannot hold an ONNX model before the search, and not after it."""
+    if network.model is not None and format_of(out) == ".nnet":
+        with tempfile.TemporaryDirectory() as folder:
+            save(truncate(network, "fp32"), f"{folder}/trial.nnet")
+
+
+def _print(found: Compression, out: str) -> None:
+    ending = f", then stopped ({found.stopped})" if found.stopped else ""
+    say(f"Tried {counted(len(found.attempts), 'mix', 'mixes')} of formats{ending}.")
+    if found.best is None:
+        say("None was proved, so nothing was written.")
+        say("A larger epsilon, a longer --proof-timeout or finer --formats may help.")
+        return
+    bits, bound = found.best.bits, rounded_up(found.best.result.upper_bound)
+    count = sum(layer.parameters for layer in found.best.layers)
+    say(f"Wrote {out}: {bits / count:.3g} bits per parameter, {bits / (16 * count):.0%} of fp16.")
+    say()
+    rows = [(*layer, "") for layer in found.best.layers]
+    print_table(
+        ("layer", "format", "parameters", "bits", "proved bound"),
+        [*rows, ("all", "", count, bits, bound)],
+    )
+    say()
+    print_result(found.best.result)
