@@ -1,0 +1,1 @@
+"""Measurements of speed, memory and tightness. README.md says how to run them."""

@@ -1,0 +1,53 @@
+"""Running tools on cases, with a file of results from which a later run resumes."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from benchmarks.model import Case, Outcome, Outcomes
+from benchmarks.tools import Limits, Own, Peer
+from reludiff.cli.printing import ProgressBar
+
+SCHEMA = 1
+
+
+def run_all(
+    cases: Sequence[Case], tools: Sequence[Own | Peer], limits: Limits, path: Path, fresh: bool
+) -> Outcomes:
+    """Run the tools case by case, so that a drift in the machine's speed falls on all alike.
+
+    A stored outcome is used again if its command line and limits were the same.
+    """
+    stored = {} if fresh else read_results(path)
+    outcomes: Outcomes = {case.title: {} for case in cases}
+    with path.open("a") as file, ProgressBar(path.stem, len(cases), "case") as bar:
+        if file.tell() and not path.read_bytes().endswith(b"\n"):
+            print(file=file)  # so that a line which a crash cut short spoils no other
+        for done, case in enumerate(cases):
+            for tool in tools:
+                if (command := tool.command(case, limits)) is None:
+                    continue
+                key = json.dumps([command, limits])
+                if key not in stored or stored[key].verdict == "failed":
+                    bar(done, note=f"{tool.name} on {case.title}")
+                    stored[key] = tool.run(case, limits, command)
+                    about = {"schema": SCHEMA, "case": case.title, "tool": tool.name, "run": key}
+                    print(json.dumps(about | {"outcome": asdict(stored[key])}), file=file)
+                    file.flush()
+                outcomes[case.title][tool.name] = stored[key]
+    return outcomes
+
+
+def read_results(path: Path) -> dict[str, Outcome]:
+    """The last line for a run counts. A line that a crash cut short is run again."""
+    stored = {}
+    for line in path.read_text().splitlines() if path.exists() else []:
+        with contextlib.suppress(json.JSONDecodeError):
+            record = json.loads(line)
+            if record["schema"] == SCHEMA:
+                stored[record["run"]] = Outcome(**record["outcome"])
+    return stored
