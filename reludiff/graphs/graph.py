@@ -15,6 +15,8 @@ from reludiff.errors import InputError
 from reludiff.formats.onnx.graph import live_nodes, names_read
 
 _FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
+_FIRST_OPSET_THAT_THE_REFERENCE_DEQUANTISES = 19
+_STANDARD = ("", "ai.onnx")
 
 
 class TensorType(NamedTuple):
@@ -59,7 +61,7 @@ class Graph:
 
     @property
     def opset(self) -> int:
-        versions = [o.version for o in self.model.opset_import if o.domain in ("", "ai.onnx")]
+        versions = [o.version for o in self.model.opset_import if o.domain in _STANDARD]
         return max(versions, default=1)
 
     @cached_property
@@ -72,6 +74,11 @@ class Graph:
         values = (*graph.value_info, *graph.output, *graph.input)
         return {v.name: TensorType.of(v) for v in values if v.type.tensor_type.HasField("shape")}
 
+    @property
+    def computes_in_16_bits(self) -> bool:
+        halves = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
+        return any(t.element in halves for name, t in self.types.items() if name in self.variables)
+
     def operands(self, node: onnx.NodeProto) -> list[str]:
         """Return the variables that a node reads."""
         return [name for name in reads(node) if name in self.variables]
@@ -82,8 +89,12 @@ class Graph:
             return numpy_helper.to_array(self.initializers[name])
         from onnx.reference import ReferenceEvaluator
 
+        model = self.extract([name])
+        if any(node.op_type == "DequantizeLinear" for node in model.graph.node):
+            for opset in (o for o in model.opset_import if o.domain in _STANDARD):
+                opset.version = max(opset.version, _FIRST_OPSET_THAT_THE_REFERENCE_DEQUANTISES)
         try:
-            evaluator: Any = ReferenceEvaluator(self.extract([name]))
+            evaluator: Any = ReferenceEvaluator(model)
             return evaluator.run(None, {})[0]
         except Exception as error:  # the evaluator raises errors of every type
             raise InputError(f"cannot compute the constant {name!r}: {error}") from error

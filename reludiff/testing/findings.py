@@ -6,8 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from reludiff.arrays import Floats
-from reludiff.result import SCHEMA, Result, Units
-from reludiff.result import plain
+from reludiff.result import SCHEMA, Result, Units, plain
 
 if TYPE_CHECKING:
     import onnx

@@ -15,7 +15,8 @@ from reludiff.testing.subjects import Subject
 
 STANDS_OUT = 4  # times the other layers' typical relative error
 ALWAYS_ROUNDING = 1e-5  # a relative error that float32 arithmetic explains
-NEVER_ROUNDING = 1e-2  # one that not even bfloat16 weights explain
+ALWAYS_ROUNDING_IN_16_BITS = 5e-3  # the same, between runtimes that compute in float16
+NEVER_ROUNDING = 1e-2  # a relative error that not even bfloat16 weights explain
 
 _JITTER = 2.0**-6  # small enough for a linear response, large enough to survive in float16
 _JITTER_DRAWS = 4
@@ -28,7 +29,9 @@ class Layers(NamedTuple):
     revealing: Floats
 
 
-def compare_layers(a: Subject, b: Subject, pairs: Sequence[tuple[int, int]], x: Floats) -> Layers:
+def compare_layers(
+    a: Subject, b: Subject, pairs: Sequence[tuple[int, int]], x: Floats, floor: float
+) -> Layers:
     """Measure and flag each pair. The change rate is taken at `x[0]`, the most inconsistent."""
     in_a, in_b = zip(*pairs, strict=True)
     expected = a.values(x, in_a)
@@ -48,7 +51,7 @@ def compare_layers(a: Subject, b: Subject, pairs: Sequence[tuple[int, int]], x: 
                 name=" / ".join(names) or f"layer {i}",
                 local_error=float(errors[k].max()),
                 relative_error=relative[k],
-                threshold=threshold(relative[:k] + relative[k + 1 :]),
+                threshold=threshold(relative[:k] + relative[k + 1 :], floor),
                 accumulated_error=float(accumulated[k].max()),
                 change_rate=change_rate(distance[i], before),
             )
@@ -56,13 +59,13 @@ def compare_layers(a: Subject, b: Subject, pairs: Sequence[tuple[int, int]], x: 
     return Layers(rows, np.transpose([gaps.max(axis=1) for gaps in errors]))
 
 
-def threshold(others: Sequence[float]) -> float:
+def threshold(others: Sequence[float], floor: float = ALWAYS_ROUNDING) -> float:
     """Return the relative error above which a layer is flagged, given those of the other layers.
 
     The lower median stays at the rounding level while up to half of the others are faulty too.
     """
     typical = statistics.median_low(others) if others else np.inf
-    return float(np.clip(STANDS_OUT * typical, ALWAYS_ROUNDING, NEVER_ROUNDING))
+    return float(np.clip(STANDS_OUT * typical, floor, NEVER_ROUNDING))
 
 
 def _sensitivities(

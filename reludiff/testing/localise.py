@@ -21,18 +21,19 @@ def localise(trial: Trial, also: Sequence[int] = ()) -> list[Finding]:
     shows alone, such as a wrong fusion, is narrowed down by bisection.
 
     Args:
-        also: Samples to try besides those of the findings.
+        also: Samples on which some layer's values are off, to try besides those of the findings.
     """
     whole = [_with_sample(trial, finding) for finding in trial.findings]
     wanted = [f.sample for f in whole if f.sample is not None]
     samples = list(dict.fromkeys([*wanted, int(trial.worst_first[0]), *also]))
     pieces = _Pieces(trial, samples[: max(_SAMPLES, len(wanted))])
-    placed = pieces.scan(whole)
+    wrong_values = bool(also) or trial.gaps.max() > trial.tolerance
+    placed = pieces.scan(whole, wrong_values or any(f.kind not in NO_ANSWER for f in whole))
     for finding in whole:
         if not any(_explains(other, finding) for other in placed):
             placed += pieces.narrow(finding) or [_with_reproducer(trial, finding)]
-    if not trial.failures and not placed and trial.suspicious:
-        placed = pieces.narrow(None)
+    if trial.gaps.max() > trial.tolerance and all(f.kind in NO_ANSWER for f in placed):
+        placed += pieces.narrow(None)
     return placed
 
 
@@ -50,8 +51,11 @@ class _Pieces:
         self._steps = [node for node in self._graph.steps if not ends.isdisjoint(node.output)]
         self._ends = [[name for name in node.output if name in ends] for node in self._steps]
 
-    def scan(self, whole: list[Finding]) -> list[Finding]:
-        """Try each node alone."""
+    def scan(self, whole: list[Finding], wrong_values: bool) -> list[Finding]:
+        """Try each node alone, but keep only the sorts of finding that the whole graph hints at.
+
+        A runtime may refuse a lone node, or fuse it otherwise, just because of the cut.
+        """
         placed: list[Finding] = []
         for k in range(len(self._steps)):
             # Each crash or hang costs time, so a runtime stops at its first.
@@ -60,11 +64,10 @@ class _Pieces:
             if not runtimes:
                 break
             piece = self._try(k, k + 1, runtimes)
-            # A runtime may refuse a lone node for what the cut took away.
             real = [
-                finding
-                for finding in piece.findings
-                if finding.kind not in NO_ANSWER or any(_explains(finding, f) for f in whole)
+                f
+                for f in (piece.findings if wrong_values else piece.failures)
+                if (any(_explains(f, w) for w in whole) if f.kind in NO_ANSWER else wrong_values)
             ]
             placed += self._placed(piece, real)
         return placed
@@ -108,7 +111,9 @@ class _Pieces:
 def _explains(part: Finding, whole: Finding) -> bool:
     if whole.kind in NO_ANSWER or part.kind in NO_ANSWER:
         return (part.kind, part.runtime) == (whole.kind, whole.runtime)
-    return whole.runtime is None or part.runtime in (whole.runtime, None)
+    # A vote on the whole graph may have gone the wrong way, so the node's word stands.
+    unsure = whole.kind == "disagreement" or None in (whole.runtime, part.runtime)
+    return unsure or part.runtime == whole.runtime
 
 
 def _with_reproducer(trial: Trial, finding: Finding) -> Finding:

@@ -16,6 +16,7 @@ from reludiff.formats.onnx.graph import compared_outputs
 from reludiff.graphs import Graph
 from reludiff.graphs.graph import TensorType
 from reludiff.network import Network
+from reludiff.testing.runtimes.base import one_line
 
 Source: TypeAlias = "PathLike | Network | onnx.ModelProto | Model"
 
@@ -46,7 +47,7 @@ class Model:
                 model = cls(os.fspath(source), read_model(source), None)
             else:
                 raise
-            model.obstacle = str(error)
+            model.obstacle = one_line(error)
             return model
         return cls(network.name, network.model, network)
 
@@ -56,7 +57,8 @@ class Model:
         if self._graph is None:
             assert self.network is not None
             return to_model(self.network)
-        graph, scores = Graph(self._graph), compared_outputs(self._graph.graph)
+        graph = Graph(self._graph)
+        scores = [_before_zip_map(graph, name) for name in compared_outputs(self._graph.graph)]
         return self._graph if scores in ([], graph.outputs) else graph.extract(scores)
 
     @property
@@ -67,6 +69,12 @@ class Model:
         shapes = [TensorType.of(value).shape for value in Graph(self.graph).inputs]
         sizes = [_size(shape) for shape in shapes]
         return sum(sizes) if sizes and all(sizes) else None
+
+
+def _before_zip_map(graph: Graph, output: str) -> str:
+    """scikit-learn's exporter ends by turning the scores into a list of dictionaries."""
+    node = graph.producer.get(output)
+    return str(node.input[0]) if node and node.op_type == "ZipMap" else output
 
 
 def _size(shape: tuple[int | str, ...]) -> int:

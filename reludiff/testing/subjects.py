@@ -129,12 +129,14 @@ class GraphSubject(Subject):
     def __init__(self, model: Model, runtime: Runtime) -> None:
         self._graph = Graph(model.graph)
         self._runtime = runtime
+        found = layers_of(self._graph)
         if model.network is None:
-            found = layers_of(self._graph)
             layers = [Layer(layer.name, self._weights(layer.nodes[0])) for layer in found]
             ends: list[str | None] = [layer.output for layer in found]
         else:  # counted as the verifier counts them
-            ends = [layer.output for layer in network_layers.layers_of(model.graph, model.name)]
+            by_name = {layer.name: layer.output for layer in found}
+            read = network_layers.layers_of(model.graph, model.name)
+            ends = [layer.output or by_name.get(layer.name) for layer in read]
             layers = NetworkSubject(model.network).layers
             layers = [
                 own._replace(visible=bool(end)) for own, end in zip(layers, ends, strict=False)

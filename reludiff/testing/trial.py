@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections import Counter
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from reludiff.graphs import Graph, Tensors, flat
 from reludiff.testing.findings import Finding
 from reludiff.testing.metrics import relative_gaps
 from reludiff.testing.runtimes import Runtime, RuntimeFailure
+from reludiff.testing.runtimes.base import one_line
 from reludiff.testing.runtimes.builtin import as_network
 
 ENVELOPE_SAMPLES = 32
@@ -90,14 +92,19 @@ class Trial:
     def _envelope(self, samples: Indices) -> tuple[Floats, Floats]:
         """Return (samples, outputs) ends that hold every float32 execution, infinite if unknown."""
         shape = (len(samples), next(iter(self.outputs.values())).shape[1])
+        unknown = np.full(shape, -np.inf), np.full(shape, np.inf)
+        if Graph(self.model).computes_in_16_bits:
+            self.obstacle = "the graph computes in 16 bits, where runtimes may also sum in 16 bits"
+            return unknown
         try:
             lower, upper = envelope(*as_network(self.model, rows_of(self.feeds, samples)))
-            if lower.shape == shape:
-                return lower, upper
-            self.obstacle = f"the graph should give {lower.shape[1]} values, and not {shape[1]}"
         except InputError as error:
-            self.obstacle = str(error)
-        return np.full(shape, -np.inf), np.full(shape, np.inf)
+            self.obstacle = one_line(error)
+            return unknown
+        if lower.shape != shape:
+            self.obstacle = f"the graph should give {lower.shape[1]} values, and not {shape[1]}"
+            return unknown
+        return lower, upper
 
     def _escapes(self, name: str, samples: Indices, lower: Floats, upper: Floats) -> list[Finding]:
         values = self.outputs[name][samples]
@@ -120,6 +127,8 @@ class Trial:
         if 0 < len(broken) < len(answers):
             detail = "it gives NaN or infinity, where another runtime gives numbers"
             return [Finding("nan", name, detail, sample) for name in broken]
+        if ignored := self._ignored_attribute(sample):
+            return ignored
         camps = [
             [name for name, b in answers.items() if relative_gaps(a, b)[0] <= self.tolerance]
             for a in answers.values()
@@ -132,6 +141,30 @@ class Trial:
             return [Finding("disagreement", name, detail, sample) for name in outside]
         return [Finding("disagreement", None, f"{', '.join(answers)} differ by {gap}", sample)]
 
+    def _ignored_attribute(self, sample: int) -> list[Finding]:
+        """See if a lone node's runtimes agree once an attribute is gone, and who never read it.
+
+        This goes before a vote, since a majority may well ignore a rare attribute.
+        """
+        steps = Graph(self.model).steps
+        for k, attribute in enumerate(steps[0].attribute if len(steps) == 1 else ()):
+            graph = Graph(copy.deepcopy(self.model))
+            del graph.steps[0].attribute[k]
+            runtimes = [runtime for runtime in self.runtimes if runtime.name in self.outputs]
+            without = Trial(graph.model, rows_of(self.feeds, [sample]), runtimes, self.tolerance)
+            deaf = [
+                name
+                for name, values in without.outputs.items()
+                if np.array_equal(values[0], self.outputs[name][sample])
+            ]
+            if deaf and not without.suspicious:
+                detail = (
+                    f"it ignores the attribute {attribute.name!r}: without that, its output is "
+                    "the same and all runtimes agree"
+                )
+                return [Finding("disagreement", name, detail, sample) for name in deaf]
+        return []
+
 
 def rows_of(feeds: Tensors, samples: Sequence[int] | Indices) -> Tensors:
     return {name: values[np.asarray(samples)] for name, values in feeds.items()}
@@ -140,8 +173,7 @@ def rows_of(feeds: Tensors, samples: Sequence[int] | Indices) -> Tensors:
 def tolerance_for(model: onnx.ModelProto, tolerance: float | None) -> float:
     """Return the relative gap that rounding may cause where no envelope tells, unless given."""
     if tolerance is None:
-        halves = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
-        return 5e-2 if any(t.element in halves for t in Graph(model).types.values()) else 1e-3
+        return 5e-2 if Graph(model).computes_in_16_bits else 1e-3
     if not 0 < tolerance < np.inf:
         raise InputError(f"the tolerance must be a positive number, not {tolerance}")
     return tolerance

@@ -11,7 +11,7 @@ from reludiff.arrays import Floats
 from reludiff.errors import InputError
 from reludiff.graphs import feeds_for
 from reludiff.testing.findings import Comparison, Finding
-from reludiff.testing.layers import compare_layers
+from reludiff.testing.layers import ALWAYS_ROUNDING, compare_layers
 from reludiff.testing.localise import localise
 from reludiff.testing.matching import match_layers
 from reludiff.testing.models import Model
@@ -52,7 +52,7 @@ def compare_models(models: Sequence[Model], runtimes: Sequence[Runtime], plan: P
     gaps = plan.gaps(*outputs)
     chosen = probes(gaps, plan.x)
     plan.status("comparing layers")
-    found, revealing = with_layers(found, a, b, plan.x[chosen])
+    found, errors = with_layers(found, a, b, plan.x[chosen])
     if plan.when == "never" or (plan.when == "flagged" and found.layers and not found.blamed):
         return found
     network_a, network_b = (model.network for model in models)
@@ -60,25 +60,26 @@ def compare_models(models: Sequence[Model], runtimes: Sequence[Runtime], plan: P
         obstacles = dict.fromkeys(model.obstacle for model in models if model.network is None)
         return found.noting(*(f"Nothing was verified. {obstacle}" for obstacle in obstacles))
     plan.status("verifying")
-    region = plan.region_around(chosen, np.column_stack([gaps[chosen], *revealing]))
+    scores = np.column_stack([gaps[chosen], *(errors[index] for index in found.blamed)])
+    region = plan.region_around(chosen, scores)
     return with_proofs(
         found, NetworkSubject(network_a), NetworkSubject(network_b), region, plan.options
     )
 
 
 def with_layers(
-    found: Comparison, a: Subject, b: Subject, x: Floats
-) -> tuple[Comparison, list[Floats]]:
-    """Add the table of layers. Also return each blamed layer's local error at each sample."""
+    found: Comparison, a: Subject, b: Subject, x: Floats, floor: float = ALWAYS_ROUNDING
+) -> tuple[Comparison, dict[int, Floats]]:
+    """Add the table of layers. Also return each layer's local error at each sample."""
     try:
         pairs = match_layers(a, b, x)
         if not pairs:
             return found.noting(
                 "The models have no layers in common, so only their outputs are compared."
-            ), []
-        rows, errors = compare_layers(a, b, pairs, x)
+            ), {}
+        rows, errors = compare_layers(a, b, pairs, x, floor)
     except RuntimeFailure as failure:
-        return found.noting(f"The layers were not compared: with them exposed, {failure}"), []
+        return found.noting(f"The layers were not compared: with them exposed, {failure}"), {}
     found = replace(found, layers=tuple(rows))
     for letter, subject, matched in zip("AB", (a, b), zip(*pairs, strict=True), strict=True):
         if rest := sorted(set(range(len(subject.layers))) - set(matched)):
@@ -86,8 +87,7 @@ def with_layers(
                 f"Layers of {letter} with no match: {index_ranges(rest)}. "
                 "Each counts as part of the next layer that has one."
             )
-    by_index = {row.index: column for row, column in zip(rows, errors.T, strict=True)}
-    return found, [by_index[index] for index in found.blamed]
+    return found, {row.index: column for row, column in zip(rows, errors.T, strict=True)}
 
 
 def _subject(model: Model, runtime: Runtime, plan: Plan) -> Subject:

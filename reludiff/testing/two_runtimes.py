@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from reludiff.graphs import feeds_for
+from reludiff.graphs import Graph, feeds_for
 from reludiff.testing.findings import Comparison, RuntimeRow
-from reludiff.testing.layers import ALWAYS_ROUNDING
+from reludiff.testing.layers import ALWAYS_ROUNDING, ALWAYS_ROUNDING_IN_16_BITS
 from reludiff.testing.localise import localise
 from reludiff.testing.metrics import relative_gaps
 from reludiff.testing.models import Model
@@ -21,7 +21,7 @@ from reludiff.testing.two_models import with_layers
 
 _STATUS = {
     "fault": "outside the envelope",
-    "disagreement": "outvoted",
+    "disagreement": "disagrees",
     "nan": "NaN or infinity",
     "shape": "wrong shape",
     "crash": "crashed",
@@ -38,16 +38,19 @@ def compare_runtimes(model: Model, runtimes: Sequence[Runtime], plan: Plan) -> C
     names = (f"{model.name} on {pair[0].name}", f"{model.name} on {pair[1].name}")
     found = plan.unanswered(names)
     revealing: list[int] = []
+    halves = Graph(model.graph).computes_in_16_bits
+    floor = ALWAYS_ROUNDING_IN_16_BITS if halves else ALWAYS_ROUNDING
     if len(trial.outputs) > 1:
         found = plan.measured(names, *(trial.outputs[runtime.name] for runtime in pair))
         plan.status("comparing layers")
         chosen = probes(trial.gaps, plan.x)
         a, b = (GraphSubject(model, runtime) for runtime in pair)
-        found, errors = with_layers(found, a, b, plan.x[chosen])
-        revealing = [int(chosen[error.argmax()]) for error in errors]
-    # A runtime that is a little off in every layer, by computing in 16 bits say, gets no flag.
-    coarse = any(row.relative_error > ALWAYS_ROUNDING for row in found.layers)
-    if trial.findings or trial.suspicious or coarse:
+        found, errors = with_layers(found, a, b, plan.x[chosen], floor)
+        # A runtime that is a little off in every layer, by computing in 16 bits say, gets no flag.
+        coarse = [row for row in found.layers if row.relative_error > floor]
+        coarse.sort(key=lambda row: -row.relative_error)
+        revealing = [int(chosen[errors[row.index].argmax()]) for row in coarse]
+    if trial.findings or trial.suspicious or revealing:
         plan.status("trying the nodes one by one")
         found = replace(found, findings=tuple(localise(trial, revealing)))
     if trial.obstacle:
@@ -55,7 +58,7 @@ def compare_runtimes(model: Model, runtimes: Sequence[Runtime], plan: Plan) -> C
             f"There is no envelope, so a gap under {tolerance:g} of the largest value "
             f"is taken for rounding. The cause: {trial.obstacle}"
         )
-    rows = tuple(RuntimeRow(runtime.name, _status(trial, runtime)) for runtime in runtimes)
+    rows = tuple(RuntimeRow(runtime.name, _status(trial, found, runtime)) for runtime in runtimes)
     return replace(found, runtimes=rows, enveloped=bool(trial.outputs) and not trial.obstacle)
 
 
@@ -72,8 +75,9 @@ def _furthest_apart(trial: Trial) -> Sequence[Runtime]:
     return max(pairs, key=lambda p: relative_gaps(*(trial.outputs[r.name] for r in p)).max())
 
 
-def _status(trial: Trial, runtime: Runtime) -> str:
-    for finding in trial.findings:
+def _status(trial: Trial, found: Comparison, runtime: Runtime) -> str:
+    sure = [finding for finding in trial.findings if finding.kind != "disagreement"]
+    for finding in (*sure, *(f for f in found.findings if f.kind == "disagreement")):
         if finding.runtime == runtime.name:
             return _STATUS[finding.kind]
     if runtime.name not in trial.outputs:

@@ -141,6 +141,14 @@ def test_an_external_runtime_finds_the_same_layer(runtime):
     assert found.layers[1].verification.upper_bound > 0
 
 
+def test_weights_behind_dequantize_linear_are_compared_on_an_external_runtime(runtime):
+    text = """g (float[1, 2] x) => (float[1, 2] y) <int8[2, 2] k = {1, 2, 3, 4}, float s = {0.5}> {
+        w = DequantizeLinear(k, s)  y = MatMul(x, w) }"""
+    a, b = parsed(text, 13), parsed(text.replace("0.5", "0.75"), 13)
+    found = difftest(a, b, [[1, 1]], epsilon=9, runtimes=[runtime("onnxruntime")], verify="never")
+    assert (found.blamed, found.layers[0].local_error) == ([0], 1.5)
+
+
 def test_an_lstm_is_tested_and_the_report_says_why_it_is_not_verified():
     b = lstm_model()
     weights = Graph(b).initializers["r1"]

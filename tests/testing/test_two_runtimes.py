@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from onnx import numpy_helper
@@ -6,7 +8,7 @@ from benchmarks.planted import dense_model, parsed
 from reludiff import InputError
 from reludiff.testing.compare import difftest
 from reludiff.testing.models import Model
-from reludiff.testing.runtimes import installed
+from reludiff.testing.runtimes import Runtime, installed
 from tests.shared_data import shared
 from tests.testing.faulty import FRAGILE, WRONG
 
@@ -73,6 +75,33 @@ def test_a_broken_answer_is_placed_at_its_node(operator, kind, verdict, runtime)
     runtimes = [runtime("reference"), runtime(WRONG), runtime(FRAGILE)]
     found = difftest(around(f"b = {operator}(a)"), None, X, runtimes=runtimes)
     assert (found.verdict, placed(found)) == (verdict, [(kind, FRAGILE, operator)])
+
+
+def test_a_majority_that_ignores_an_attribute_does_not_win(runtime):
+    text = """g (float[4, 1, 1] x) => (float[4, 1, 1, 3] y) {
+        a = GRU<hidden_size = 3, linear_before_reset = 1>(x, w, r, b)  y = Neg(a) }"""
+
+    class Deaf(Runtime):
+        def __init__(self, name):
+            self.name = name
+
+        def run(self, model, feeds):
+            model = copy.deepcopy(model)
+            for attribute in (a for node in model.graph.node for a in node.attribute):
+                attribute.i *= attribute.name != "linear_before_reset"
+            return runtime("reference").run(model, feeds)
+
+    model = parsed(text, w=(1, 9, 1), r=(1, 9, 3), b=(1, 18))
+    found = difftest(model, None, X, runtimes=[runtime("reference"), Deaf("one"), Deaf("two")])
+    assert placed(found) == [("disagreement", "one", "GRU"), ("disagreement", "two", "GRU")]
+    assert "ignores the attribute 'linear_before_reset'" in found.findings[0].detail
+    assert [row.status for row in found.runtimes] == ["answered", "disagrees", "disagrees"]
+
+
+def test_a_graph_in_16_bits_is_not_held_to_the_float32_envelope(runtime):
+    model = around("h = Cast<to = 10>(a) s = Add(h, h) b = Cast<to = 1>(s)")
+    found = difftest(model, None, X, runtimes=[runtime("builtin"), runtime("reference")])
+    assert (found.verdict, found.enveloped) == ("same", False)
 
 
 def test_a_crash_is_placed_at_its_node_and_sample(runtime):

@@ -13,6 +13,14 @@ if TYPE_CHECKING:
     import onnx
     from numpy.typing import ArrayLike
 
+MESSAGE_LENGTH = 400
+
+
+def one_line(message: object) -> str:
+    """Return the start of a message, such as a library's error, on one line."""
+    text = " ".join(str(message).split())
+    return text if len(text) <= MESSAGE_LENGTH else text[:MESSAGE_LENGTH] + "..."
+
 
 class RuntimeFailure(Exception):
     """A runtime gave no answer: it refused the model with an error, crashed or hung."""

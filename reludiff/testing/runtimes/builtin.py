@@ -12,7 +12,7 @@ from reludiff.errors import InputError
 from reludiff.formats.onnx import from_model
 from reludiff.graphs import Graph, Tensors, flat
 from reludiff.network import Arithmetic, Network
-from reludiff.testing.runtimes.base import Runtime, RuntimeFailure
+from reludiff.testing.runtimes.base import Runtime, RuntimeFailure, one_line
 
 if TYPE_CHECKING:
     import onnx
@@ -34,7 +34,9 @@ class Builtin(Runtime):
             try:
                 values = evaluate(*as_network(graph.extract([name]), feeds))
             except InputError as error:
-                raise RuntimeFailure(self.name, "error", f"refused the model: {error}") from error
+                raise RuntimeFailure(
+                    self.name, "error", f"refused the model: {one_line(error)}"
+                ) from error
             if name in types and all(isinstance(d, int) for d in types[name].shape):
                 element, shape = types[name].element, list(map(int, types[name].shape))
                 if np.prod(shape) == values.shape[1]:

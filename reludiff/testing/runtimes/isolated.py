@@ -16,14 +16,13 @@ import numpy as np
 from reludiff.arrays import Floats
 from reludiff.errors import InputError
 from reludiff.graphs import Graph, Tensors
-from reludiff.testing.runtimes.base import Runtime, RuntimeFailure
+from reludiff.testing.runtimes.base import MESSAGE_LENGTH, Runtime, RuntimeFailure, one_line
 from reludiff.testing.runtimes.wire import receive, send
 
 if TYPE_CHECKING:
     import onnx
 
 _SECONDS_TO_START = 120.0
-_MESSAGE_LENGTH = 300
 
 
 class Isolated(Runtime):
@@ -51,7 +50,7 @@ class Isolated(Runtime):
             self.close()
             raise
         if word == "error":
-            raise RuntimeFailure(self.name, "error", f"refused the model: {_brief(arrays[0])}")
+            raise RuntimeFailure(self.name, "error", f"refused the model: {one_line(arrays[0])}")
         return arrays
 
     def close(self) -> None:
@@ -84,7 +83,7 @@ class Isolated(Runtime):
         self._process = self._held.enter_context(process)
         word, arrays = self._reply(max(self._patience, _SECONDS_TO_START))
         if word == "error":
-            raise InputError(f"cannot start the runtime {self.name}: {_brief(arrays[0])}")
+            raise InputError(f"cannot start the runtime {self.name}: {one_line(arrays[0])}")
 
     def _reply(self, patience: float) -> tuple[str, list[Floats]]:
         while self._channel.poll(patience):
@@ -100,11 +99,6 @@ class Isolated(Runtime):
         code = self._process.returncode or 0
         cause = f"signal {-code}, {signal.strsignal(-code)}" if code < 0 else f"exit status {code}"
         with open(self._log, "rb") as log:
-            log.seek(max(0, os.path.getsize(self._log) - _MESSAGE_LENGTH))
+            log.seek(max(0, os.path.getsize(self._log) - MESSAGE_LENGTH))
             last_words = log.read().decode(errors="replace").strip().rpartition("\n")[2]
-        return f"crashed ({cause})" + (f": {_brief(last_words)}" if last_words else "")
-
-
-def _brief(message: object) -> str:
-    text = " ".join(str(message).split())
-    return text if len(text) <= _MESSAGE_LENGTH else text[:_MESSAGE_LENGTH] + "..."
+        return f"crashed ({cause})" + (f": {one_line(last_words)}" if last_words else "")
