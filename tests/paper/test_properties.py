@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from reludiff import verify
 from reludiff.errors import InputError
 from reludiff.formats.networks import load
 from reludiff.formats.vnnlib import read_vnnlib
@@ -19,11 +20,12 @@ def network(inputs):
 
 
 def assert_encloses(box, lower, upper):
-    """The box holds the exact ends, closely, and its inner ends are within them."""
+    """The box holds the exact ends, closely, and its inner ends are within them unless fixed."""
     rows = zip(box.lower, lower, box.inner[0], box.inner[1], upper, box.upper, strict=True)
     for outer_low, low, inner_low, inner_high, high, outer_high in rows:
-        assert outer_low <= low <= inner_low
-        assert inner_high <= high <= outer_high
+        assert outer_low <= low <= high <= outer_high
+        assert outer_low <= inner_low <= inner_high <= outer_high
+        assert low == high or low <= inner_low <= inner_high <= high
         assert max(inner_low - outer_low, outer_high - inner_high) <= 1e-15 * max(1, abs(high))
 
 
@@ -95,6 +97,13 @@ def test_drawn_pixels_need_no_data_and_follow_the_seed():
     assert len(free(400, 50, 0)) == 50
     assert free(400, 5, 0) < free(400, 50, 0)
     assert free(400, 5, 1) != free(400, 5, 0) != free(401, 5, 0)
+
+
+def test_a_pixel_property_can_be_falsified():
+    a = network(784)
+    b = Network.dense([np.ones((10, 784))], [np.zeros(10)])
+    region = paper_property(400, a, three_pixels=True, pixel_seed=0)
+    assert verify(a, b, region, 1.0).verdict == "falsified"
 
 
 @pytest.mark.usefixtures("paper_data")
