@@ -14,20 +14,27 @@ from reludiff.network import Clip, Header, Network, Stage, Stencil, Term
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from reludiff.region import Region
+
 # A float64 quotient q that does not underflow is within 2^-53 * abs(q) of the true one.
 _QUOTIENT_TOLERANCE = 2.0**-52
 
 
-def in_raw_units(network: Network) -> Network:
+def in_raw_units(network: Network, region: Region | None = None) -> Network:
     """Return the network that clips and normalises raw inputs, and gives raw outputs.
 
     The added stages do not count as layers, and the result has no header left to apply. A network
     without a header is returned as it is.
+
+    Args:
+        region: The raw inputs that the result will get. If they are all within the header's limits
+            the clip changes nothing and is left out, so that the layers still pair with those of a
+            copy that has the normalisation folded in.
     """
     header = network.header
     if header is None:
         return network
-    stages = _input_stages(header, network.name)
+    stages = _input_stages(header, region, network.name)
     shift = len(stages)
     for stage in network.stages:
         terms = tuple(Term(source + shift, linear) for source, linear in stage.terms)
@@ -62,10 +69,11 @@ def headers_differ(a: Network, b: Network) -> bool:
     return not all(np.array_equal(np.asarray(x), np.asarray(y)) for x, y in pairs)
 
 
-def _input_stages(header: Header, name: str) -> list[Stage]:
+def _input_stages(header: Header, region: Region | None, name: str) -> list[Stage]:
     size = len(header.means)
     stages: list[Stage] = []
-    if np.isfinite([header.minima, header.maxima]).any():
+    lower, upper = (region.lower, region.upper) if region else (-np.inf, np.inf)
+    if (lower < header.minima).any() or (upper > header.maxima).any():
         copy, clip = Term(0, Stencil.identity(size)), Clip(header.minima, header.maxima)
         stages.append(Stage((copy,), np.zeros(size), clip, "clip raw inputs", is_layer=False))
     if header.means.any() or (header.ranges != 1).any():

@@ -6,6 +6,7 @@ import pytest
 
 from reludiff.formats.networks import load
 from reludiff.network import Header, Network
+from reludiff.region import Box, Region
 from reludiff.transforms.units import headers_differ, in_raw_units, to_network_units, to_raw_units
 from tests.shared_data import shared
 
@@ -26,6 +27,14 @@ def test_layers_keep_their_numbers_and_the_header_applies_once():
     raw = in_raw_units(SCALED)
     assert len(raw.layers) == 2
     assert in_raw_units(raw) is raw
+
+
+@pytest.mark.parametrize(("lower", "upper", "stages"), [(0, 5, 4), (-1e-300, 5, 5), (0, 5.5, 5)])
+def test_the_clip_is_left_out_only_where_it_changes_nothing(lower, upper, stages):
+    corners = np.array([[lower, -99], [10, upper]])
+    raw = in_raw_units(SCALED, Region([Box(*corners)]))
+    assert len(raw.stages) == stages
+    assert raw(corners).tolist() == in_raw_units(SCALED)(corners).tolist()
 
 
 def test_the_tolerance_covers_the_rounded_constants():
