@@ -18,8 +18,8 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.vnncomp.instance import network_paths
 from benchmarks.vnncomp.replay import replay_fault
+from reludiff.batches.competition import network_paths
 from reludiff.cli.exits import guarded
 from reludiff.files import read_text
 from reludiff.formats.vnnlib import read_vnnlib

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import ast
 import sys
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import reludiff
+from reludiff.batches.competition import in_declared_order, network_paths
 from reludiff.cli.exits import OK, guarded
-from reludiff.errors import InputError
 from reludiff.files import write_bytes
 from reludiff.formats.vnnlib import Spec, read_vnnlib
 from reludiff.network import Network
@@ -27,25 +26,10 @@ class Instance(NamedTuple):
     b: Network
 
 
-def network_paths(text: str) -> dict[str, str]:
-    """Read `[('f', 'a.onnx'), ('g', 'b.onnx')]`."""
-    try:
-        return {str(name): str(path) for name, path in ast.literal_eval(text)}
-    except (ValueError, SyntaxError, TypeError) as error:
-        raise InputError(
-            f"expected two networks, as in [('f', 'a.onnx'), ('g', 'b.onnx')], but got {text}"
-        ) from error
-
-
 def read_instance(networks: str, vnnlib: str) -> Instance:
     """Load the networks in the order in which the spec declares their names."""
     spec = read_vnnlib(vnnlib)
-    if spec.question is None:
-        raise InputError(f"{vnnlib}: it is about one network, and reludiff compares two")
-    paths, names = network_paths(networks), [network.name for network in spec.networks]
-    if sorted(paths) != sorted(names):
-        raise InputError(f"{vnnlib} declares the networks {names}, but {list(paths)} are given")
-    a, b = (reludiff.load(paths[name]) for name in names)
+    a, b = map(reludiff.load, in_declared_order(network_paths(networks), spec))
     spec.check_fits(a, b)
     return Instance(spec, a, b)
 
