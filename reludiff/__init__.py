@@ -9,6 +9,14 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 _EXPORTS = {
+    "adequacy": (
+        "analyse_mutants",
+        "analyse_training",
+        "coverage",
+        "generate",
+        "profile",
+        "select",
+    ),
     "batches.runs": ("batch",),
     "compression": ("Compression", "compress"),
     "engine.api": ("assert_equivalent", "bound", "verify"),
@@ -32,6 +40,12 @@ _EXPORTS = {
 }
 
 if TYPE_CHECKING:
+    from reludiff.adequacy import analyse_mutants as analyse_mutants
+    from reludiff.adequacy import analyse_training as analyse_training
+    from reludiff.adequacy import coverage as coverage
+    from reludiff.adequacy import generate as generate
+    from reludiff.adequacy import profile as profile
+    from reludiff.adequacy import select as select
     from reludiff.batches.runs import batch as batch
     from reludiff.compression import Compression as Compression
     from reludiff.compression import compress as compress

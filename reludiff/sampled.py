@@ -40,7 +40,7 @@ def combined(results: Sequence[Result], total: int) -> Result:
     uppers = [result.upper_bound for result in results if result.upper_bound is not None]
     whole = replace(
         worst,
-        region=f"the boxes around {total:,} samples, such as {worst.region}",
+        region=f"{total:,} boxes, one for each sample; the worst is {worst.region}",
         upper_bound=max(uppers) if len(uppers) == total else None,
         lower_bound=largest.lower_bound,
         worst_input=largest.worst_input,

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import decimal
 import math
+import re
 from collections.abc import Sequence
 
 DIGITS = 4
+
+_NUMERIC = r"|-|none|nan|[+-]?(inf|[\d.,]+(e[+-]\d+)?(%| .*)?)"
 
 
 def harmless(value: object) -> str:
@@ -31,7 +34,7 @@ def as_text(value: object) -> str:
 
 def is_numeric(column: Sequence[str]) -> bool:
     """Whether a column's cells are numbers, which read best aligned to the right."""
-    return all(cell == "none" or cell[:1] in "0123456789+-" for cell in column)
+    return all(re.fullmatch(_NUMERIC, cell) for cell in column)
 
 
 def rounded_up(value: float | None) -> str:

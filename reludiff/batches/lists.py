@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import functools
 import os
 import re
 from collections.abc import Callable
@@ -10,10 +11,12 @@ from dataclasses import fields
 from difflib import get_close_matches
 from typing import Any, cast, get_args
 
+from reludiff.batches.competition import PAIR, in_declared_order, network_paths
 from reludiff.batches.instances import BadRow, Instance
 from reludiff.engine.options import Branching, Options
 from reludiff.errors import InputError
 from reludiff.files import PathLike, read_text
+from reludiff.formats.vnnlib import read_vnnlib
 from reludiff.network import Arithmetic
 from reludiff.question import HowFar, Question, SameClass, Within
 from reludiff.regions import RegionSource
@@ -24,9 +27,6 @@ MAX_LIST_BYTES = 1 << 26
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
-# A tuple such as ('f', 'a.onnx'). Inside a quoted cell, double quotes are doubled.
-_NAMED_PATH = r"""\(\s*['"]{1,2}[^'"]+['"]{1,2}\s*,\s*(?:'([^']+)'|"{1,2}([^"]+)"{1,2})\s*\)"""
-_PAIR = re.compile(rf"\[\s*{_NAMED_PATH}\s*,\s*{_NAMED_PATH}\s*\]")
 _PATHS = ("a", "b", "box", "vnnlib", "center")
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
@@ -51,7 +51,7 @@ def _two_numbers(text: str) -> tuple[float, ...]:
 
 
 COLUMNS: dict[str, Callable[[str], Any]] = {
-    **dict.fromkeys((*_PATHS, "name", "comment"), str),
+    **dict.fromkeys((*_PATHS, "name", "comment", "note", "notes", "remarks"), str),
     **dict.fromkeys(("epsilon", "gap", "confidence", "perturb", "radius"), number),
     **dict.fromkeys(("prop", "pixels", "pixel_seed", "layer", "depth"), at_least(0)),
     **dict.fromkeys(("top1", "argmin", "three_pixels", "logits"), _flag),
@@ -100,8 +100,8 @@ def _layout(
             if {"a", "b"} <= set(header):
                 _check_header(header, f"{path}, line {line}")
                 return _named_columns(header, delimiter), k + 1
-    if any(_PAIR.search(text) for _, text in lines):
-        return _competition_row, 0
+    if any(PAIR.search(text) for _, text in lines):
+        return _competition_rows(os.path.dirname(path)), 0
     raise InputError(
         f"{path}: it has neither a header with the columns a and b, nor VNN-COMP's rows for "
         "pairs, which start with [('f', 'a.onnx'), ('g', 'b.onnx')]"
@@ -128,14 +128,21 @@ def _named_columns(header: list[str], delimiter: str) -> Callable[[str], dict[st
     return read
 
 
-def _competition_row(text: str) -> dict[str, str]:
-    """Read the two networks, the spec and the time limit."""
-    pair = _PAIR.search(text)
-    rest = text[pair.end() :].lstrip('" ') if pair else ""
-    if pair is None or not rest.startswith(tuple(_DELIMITERS)):
-        raise InputError("a row is [('f', A), ('g', B)], then a spec and a time limit")
-    a, b = (path for path in pair.groups() if path is not None)
-    return {"a": a, "b": b} | _named_columns(["", "vnnlib", "timeout"], rest[0])(rest)
+def _competition_rows(folder: str) -> Callable[[str], dict[str, str]]:
+    """The spec says which of a row's networks is A."""
+    spec_in = functools.cache(read_vnnlib)
+
+    def read(text: str) -> dict[str, str]:
+        pair = PAIR.search(text)
+        rest = text[pair.end() :].lstrip('" ') if pair else ""
+        if pair is None or not rest.startswith(tuple(_DELIMITERS)) or not _split(rest, rest[0]):
+            raise InputError("a row is [('f', A), ('g', B)], then a spec and a time limit")
+        cells = _named_columns(["", "vnnlib", "timeout"], rest[0])(rest)
+        spec = spec_in(os.path.join(folder, cells["vnnlib"]))
+        a, b = in_declared_order(network_paths(pair[0]), spec)
+        return cells | {"a": a, "b": b}
+
+    return read
 
 
 def _split(text: str, delimiter: str) -> list[str]:

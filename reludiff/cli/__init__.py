@@ -7,6 +7,7 @@ its help. Only the chosen command's module is imported.
 from __future__ import annotations
 
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
@@ -30,6 +31,10 @@ Exit codes: 0 verified or done, 1 falsified, 2 bad input, 3 unknown,
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit code."""
+    if "numpy" not in sys.modules:
+        # OpenBLAS's idle threads spin for 2^28 cycles after it loads and after each product, which
+        # is longer than most searches. 2^18 still bridges the gap between two products.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
     return guarded(lambda: _dispatch(sys.argv[1:] if argv is None else argv))
 
 

@@ -47,10 +47,20 @@ GROUPS = {
             "find the layers where two models or runtimes part, then verify them",
             "a.onnx b.onnx --inputs x.npy --radius 0.01 --epsilon 0.05",
         ),
-        Command("fuzz", "mutate a model until two runtimes disagree", "a.onnx"),
+        Command(
+            "fuzz", "mutate a model until two runtimes disagree", "a.onnx --out bugs --seconds 60"
+        ),
         Command("select", "pick diverse inputs from a pool", "pool.npy -k 100"),
-        Command("coverage", "measure how much of a network some inputs exercise", "a.onnx x.npy"),
-        Command("mutants", "see which faults some inputs would notice", "a.onnx x.npy"),
+        Command(
+            "coverage",
+            "measure how much of a network some inputs exercise",
+            "a.onnx x.npy --training train.npy",
+        ),
+        Command(
+            "mutants",
+            "see which faults some inputs would notice",
+            "a.onnx x.npy --box box.json --epsilon 0.05",
+        ),
     ),
     "Files": (
         Command("info", "describe a network", "a.onnx"),

@@ -6,6 +6,7 @@ import argparse
 import re
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 from reludiff.cli.exits import BAD_INPUT
@@ -17,9 +18,9 @@ class Parser(argparse.ArgumentParser):
     """Takes options anywhere and -1e-3 as a number, and says in two lines what is wrong."""
 
     def __init__(self, **settings: Any) -> None:
-        super().__init__(
-            allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **settings
-        )
+        # The docstrings are this wide, and without a width every run would import shutil.
+        formatter = partial(argparse.RawDescriptionHelpFormatter, width=100)
+        super().__init__(allow_abbrev=False, formatter_class=formatter, **settings)
         self._negative_number_matcher = re.compile(r"-(\.?\d|inf$)")
 
     def read(self, arguments: Sequence[str]) -> argparse.Namespace:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
+from reludiff.result import plain
 from reludiff.text import as_text, harmless, is_numeric
 
 _SECONDS_BEFORE_A_BAR = 1.0
@@ -42,7 +43,7 @@ def print_json(value: object) -> None:
     """Print one line of standard JSON. NumPy values become plain ones, NaN and infinity null."""
     import json
 
-    print(json.dumps(_plain(value), allow_nan=False))
+    print(json.dumps(plain(value), allow_nan=False))
 
 
 class ProgressBar:
@@ -111,12 +112,3 @@ def _aligned(column: Sequence[str]) -> list[str]:
 def _encodable(line: str) -> str:
     encoding = sys.stdout.encoding or "utf-8"
     return line.encode(encoding, "backslashreplace").decode(encoding)
-
-
-def _plain(value: Any) -> Any:
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not abs(value) < float("inf") else value

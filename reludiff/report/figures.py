@@ -35,8 +35,8 @@ def bounds_over_time(history: Sequence[Progress], epsilon: float | None) -> byte
     axes.step(seconds, lower, ".-", where="post", color=_ORANGE, label="largest found")
     if epsilon is not None and epsilon < _LARGEST:
         axes.axhline(epsilon, color=_RED, linestyle="--", label="epsilon")
-    axes.set(xlabel="seconds", ylabel=_DIFFERENCE, yscale=_scale(upper, lower))
-    axes.set_xlim(left=0)
+    axes.set(xlabel="seconds", xscale=_scale(_drawable(seconds)))
+    axes.set(ylabel=_DIFFERENCE, yscale=_scale(upper, lower))
     return _svg(figure, legend=True)
 
 
@@ -57,17 +57,16 @@ def heat_map(cut: Slice, epsilon: float | None) -> bytes:
     """Draw the difference over two inputs, or as a curve where only one is free."""
     figure, (axes,) = _new(4.6 if len(cut.inputs) == 2 else 3.0)
     values, ticks = _drawable(cut.differences), [_drawable(axis) for axis in cut.axes]
-    crossed = epsilon is not None and (values < epsilon).any() and (values > epsilon).any()
     axes.set_xlabel(f"input {cut.inputs[0]}")
     if len(cut.inputs) == 1:
         axes.plot(ticks[0], values, color=_BLUE)
         axes.set_ylabel(_DIFFERENCE)
-        if crossed:
+        if cut.crosses(epsilon):
             axes.axhline(epsilon, color=_RED, linestyle="--")
         return _svg(figure)
     mesh = axes.pcolormesh(*ticks, values.T, shading="nearest", rasterized=True)
     figure.colorbar(mesh, label=_DIFFERENCE)
-    if crossed:
+    if cut.crosses(epsilon):
         axes.contour(*ticks, values.T, [epsilon], colors=_RED, linestyles="--")
     axes.plot(*cut.point, "X", color="white", markeredgecolor="black", markersize=11, clip_on=False)
     axes.set_ylabel(f"input {cut.inputs[1]}")

@@ -26,6 +26,10 @@ class Slice(NamedTuple):
     differences: Floats
     point: Floats
 
+    def crosses(self, level: float | None) -> bool:
+        values = self.differences
+        return level is not None and bool((values < level).any() and (values > level).any())
+
 
 class Pair(NamedTuple):
     """Two networks, and how they were compared."""

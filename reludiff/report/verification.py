@@ -24,7 +24,7 @@ from reludiff.summary import (
     scope,
     verdict_table,
 )
-from reludiff.transforms.units import in_raw_units, to_raw_units
+from reludiff.transforms.claimed import as_claimed
 
 _RANDOM_POINTS = 255
 _MOST_ROWS = 32
@@ -51,13 +51,13 @@ def write_report(
     """
     check_report(path)
     shown = samples[worst_first(samples)[0]] if samples else result
-    a_seen, b_seen = (_as_compared(network, shown, logits) for network in (a, b))
-    pair = Pair(a_seen, b_seen, shown.outputs, shown.arithmetic)
+    cut_a, cut_b = (as_claimed(network, shown.layer, logits, shown.units) for network in (a, b))
+    pair = Pair(cut_a, cut_b, shown.outputs, shown.arithmetic)
     sections = [
         Section("What was checked", fields=scope(result)),
         Section("What was found", result.notes, findings(result), table=_outputs(result)),
         _samples(samples),
-        *_at_points(pair, Region.of(region), _point(shown, a, b), shown),
+        *_at_points(pair, Region.of(region), _point(shown), shown),
         _history(shown),
         Section("Bounds at each depth", table=depth_table(shown)) if shown.depth_bounds else None,
         files_section([("A", a.name), ("B", b.name), *(("region", file) for file in files)]),
@@ -65,18 +65,13 @@ def write_report(
     write_page(path, f"{b.name} against {a.name}", result.verdict, headline(result), sections)
 
 
-def _as_compared(network: Network, result: Result, logits: bool) -> Network:
-    network = network.logits() if logits else network
-    network = in_raw_units(network) if result.units == "raw" else network
-    return network if result.layer is None else network.up_to_layer(result.layer)
-
-
-def _point(result: Result, a: Network, b: Network) -> Floats | None:
+def _point(result: Result) -> Floats | None:
     """Return the counterexample, or else the worst input found, in the region's units."""
-    point = result.counterexample.input if result.counterexample else result.worst_input
-    if point is None or result.units != "raw":
-        return point
-    return to_raw_units(a if a.header else b, point)
+    witness = result.counterexample
+    if witness is None:
+        return result.worst_input
+    is_raw = result.units == "raw" and witness.raw_input is not None
+    return witness.raw_input if is_raw else witness.input
 
 
 def _outputs(result: Result) -> Table | None:
@@ -120,7 +115,7 @@ def _at_points(
 
 def _input(point: Floats, box: Box, shape: Sequence[int] | None, result: Result) -> Section:
     title = "The counterexample" if result.counterexample else "The worst input found"
-    section = Section(title, folded=("All its digits", ", ".join(map(repr, point.tolist()))))
+    section = Section(title, folded=("Exact values", ", ".join(map(repr, point.tolist()))))
     image = as_image(point, shape)
     centre = as_image(box.lower / 2 + box.upper / 2, shape)
     if image is not None and centre is not None:
@@ -150,7 +145,7 @@ def _slice(pair: Pair, point: Floats, box: Box, epsilon: float | None) -> Sectio
         "The largest difference over the checked outputs, measured on a grid through the input "
         "above. The inputs shown are those that move it most."
     )
-    if epsilon is not None and (cut.differences > epsilon).any():
+    if cut.crosses(epsilon):
         text += " A dashed line marks where it crosses epsilon."
     return Section("A slice of the region", [text], figure=figures.heat_map(cut, epsilon))
 

@@ -1,0 +1,176 @@
+"""Running and resuming a batch."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import reludiff
+from reludiff.batches import instances
+from reludiff.batches.journal import open_journal
+from tests.toy_files import write_box, write_pair_spec, write_relu
+
+LIST = """\
+name,a,b,box,epsilon,gap
+loose,a.nnet,b.nnet,box.json,1
+tight,a.nnet,b.nnet,box.json,0.25
+how far,a.nnet,steep.nnet,box.json,,0.05
+"""
+VERDICTS = ["verified", "falsified", "bounded"]
+OUT = Path("out.jsonl")
+
+
+@pytest.fixture(autouse=True)
+def _list(toys):
+    Path("list.csv").write_text(LIST)
+
+
+@pytest.fixture
+def solved(monkeypatch):
+    """The names of the instances that reach the solver."""
+    names = []
+
+    def solve(instance, progress):
+        names.append(instance.name)
+        return instances.solve(instance, progress)
+
+    monkeypatch.setattr("reludiff.batches.runs.solve", solve)
+    return names
+
+
+def run(**options):
+    return [record["verdict"] for record in reludiff.batch("list.csv", OUT, **options).records]
+
+
+def stored(field="verdict"):
+    return [json.loads(line)[field] for line in OUT.read_text().splitlines()]
+
+
+def test_each_row_gets_one_versioned_line(cli):
+    done = cli("batch", "list.csv", "--out", OUT)
+    assert done.code == 1
+    assert "1 verified, 1 bounded, 1 falsified" in done.stdout
+    assert (stored(), stored("line"), stored("batch")) == (VERDICTS, [2, 3, 4], [1, 1, 1])
+
+
+def test_the_competitions_list_runs_from_another_folder(cli, toys, monkeypatch):
+    write_pair_spec(toys / "pair.vnnlib", 0.75)
+    Path("list.csv").write_text("\"[('f', 'a.nnet'), ('g', 'b.nnet')]\",pair.vnnlib,100\n")
+    monkeypatch.chdir(toys.parent)
+    done = cli("batch", toys / "list.csv", "--out", toys / OUT, "--json")
+    assert (done.code, done.json()["counts"]) == (0, {"verified": 1})
+
+
+def test_a_finished_batch_is_not_run_again(solved):
+    run()
+    before = OUT.read_bytes()
+    assert run() == VERDICTS
+    assert (len(solved), OUT.read_bytes()) == (3, before)
+
+
+@pytest.mark.parametrize("kept", [0, 3, 40, -2])
+@pytest.mark.parametrize("padding", [b"", b"\0" * 9])
+def test_it_resumes_after_a_cut_last_line(solved, kept, padding):
+    run()
+    first, second, _ = OUT.read_bytes().splitlines(keepends=True)
+    OUT.write_bytes(first + second[:kept] + padding)
+    assert run() == stored() == VERDICTS
+    assert solved[3:] == ["tight", "how far"]
+
+
+def test_a_whole_last_line_counts_without_its_line_end(solved):
+    run()
+    OUT.write_bytes(OUT.read_bytes().splitlines()[0])
+    assert run() == stored() == VERDICTS
+    assert solved[3:] == ["tight", "how far"]
+
+
+def test_an_answer_does_not_outlive_a_change_to_a_network(toys, solved):
+    run()
+    write_relu(toys / "b.nnet", shift=2.0)
+    assert run() == ["falsified", "falsified", "bounded"]
+    assert solved[3:] == ["loose", "tight"]
+
+
+def test_an_answer_does_not_outlive_a_change_to_the_region_or_the_options(toys, solved):
+    run()
+    write_box(toys / "box.json", [-1], [2])
+    run()
+    run(arithmetic="float32")
+    assert len(solved) == 9
+
+
+def test_rows_may_move(solved):
+    run()
+    header, *rows = LIST.splitlines()
+    Path("list.csv").write_text("\n".join([header, *reversed(rows)]))
+    assert run(threads=1) == VERDICTS[::-1]
+    assert len(solved) == 3
+
+
+def stop_each_verify(monkeypatch, reason):
+    def stopped(*arguments, **options):
+        return replace(reludiff.verify(*arguments, **options), verdict="unknown", reason=reason)
+
+    monkeypatch.setattr(instances, "verify", stopped)
+
+
+def test_only_a_longer_time_limit_tries_a_time_out_again(monkeypatch, solved):
+    stop_each_verify(monkeypatch, "timeout")
+    run(timeout=5)
+    run(timeout=5)
+    assert len(solved) == 3
+    run(timeout=6)
+    assert solved[3:] == ["loose", "tight"]
+
+
+def test_an_interrupted_instance_is_not_recorded(cli, monkeypatch):
+    stop_each_verify(monkeypatch, "interrupted")
+    done = cli("batch", "list.csv", "--out", OUT)
+    assert (done.code, stored()) == (130, [])
+    assert "3 not run" in done.stdout
+
+
+def test_bad_rows_are_recorded_once_and_tried_again(cli, toys):
+    rows = ["a,b,box,epsilon", "a.nnet,c.nnet,box.json,1", "?", "a.nnet,b.nnet,box.json,1"]
+    Path("list.csv").write_text("\n".join(rows))
+    for _ in range(2):
+        done = cli("batch", "list.csv", "--out", OUT)
+        assert (done.code, stored()) == (2, ["error", "error", "verified"])
+        assert "c.nnet: cannot read it" in done.stderr
+    write_relu(toys / "c.nnet")
+    assert run() == ["verified", "error", "verified"]
+
+
+def test_an_internal_error_is_no_verdict_and_stops_no_other_row(cli, monkeypatch):
+    monkeypatch.setattr(instances, "verify", lambda *arguments, **options: 1 / 0)
+    assert cli("batch", "list.csv", "--out", OUT).code == 4
+    assert stored() == ["error", "error", "bounded"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"my notes", "line 1: this is not a result"),
+        (b'{"verdict": "verified"}\n', "line 1: this is not a result"),
+        (b'\n{"batch": 1, "verdict": "verified"}\n{"ba', "line 2: this is not a result"),
+        (b'{"batch": 2, "verdict": "error"}\n', "its format is 2"),
+    ],
+)
+def test_another_file_is_refused_and_left_alone(cli, content, cause):
+    OUT.write_bytes(content)
+    done = cli("batch", "list.csv", "--out", OUT)
+    assert (done.code, OUT.read_bytes()) == (2, content)
+    assert cause in done.stderr
+
+
+def test_two_batches_cannot_share_their_results():
+    with open_journal(OUT), pytest.raises(reludiff.InputError, match="another batch"):
+        run()
+
+
+def test_results_of_format_1_still_resume(solved):
+    shutil.copy(Path(__file__).with_name("results_v1.jsonl"), OUT)
+    assert (run(), solved) == (VERDICTS, [])

@@ -1,0 +1,89 @@
+import hashlib
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import reludiff
+from reludiff.result import Progress
+from tests.report.browser import Page, in_browser
+from tests.shared_data import CHECKOUT
+
+pytestmark = pytest.mark.usefixtures("toys")
+
+MNIST = CHECKOUT / "nnets" / "mnist.nnet", CHECKOUT / "nnets" / "mnist_fp16.nnet"
+MARKUP = "<script>document.title='run'<b a=\"$\\frac{$\">"
+REPORT = Path("report.html")
+
+
+def written():
+    return Page(REPORT.read_text())
+
+
+def test_a_counterexample_on_images_is_a_picture_in_a_page_that_needs_nothing_else(cli):
+    assert cli("verify", "--prop", 400, *MNIST, 1e-6, "--report", REPORT).code == 1
+    page = written()
+    assert page.headings[0].startswith("Falsified")
+    figures = {image["alt"] for image in page.attributes("img")}
+    assert figures >= {"The counterexample", "A slice of the region", "Error by layer"}
+    assert all(hashlib.sha256(path.read_bytes()).hexdigest() in page.text for path in MNIST)
+    links = [tag[key] for _, tag in page.elements for key in ("src", "href") if key in tag]
+    assert all(link.startswith("data:image/svg+xml;base64,") for link in links)
+
+
+def test_the_page_states_the_claim_and_the_bound_as_the_terminal_does(cli):
+    text = cli("bound", "--box", "box.json", "a.nnet", "steep.nnet", "--report", REPORT).stdout
+    values = [line.split(":", 1)[1].strip() for line in text.splitlines() if ":  " in line]
+    assert len(values) > 5
+    assert [value for value in values if value not in written().text] == []
+
+
+def test_many_samples_get_a_table_and_the_worst_one_the_figures(cli):
+    np.save("x.npy", [[-1.0], [1.0]])
+    region = ("--center", "x.npy", "--radius", 0.25)
+    assert cli("verify", *region, "a.nnet", "steep.nnet", 0.5, "--report", REPORT).code == 1
+    assert "1 verified, 1 falsified" in written().text
+    assert "of sample 1" in written().text
+
+
+@pytest.mark.parametrize("upper", [None, 0.0, 1e308])
+def test_bounds_that_are_missing_or_extreme_can_be_drawn(upper):
+    a, point = reludiff.load("a.nnet"), reludiff.Box([1], [1])
+    history = (Progress(0, 1, 0, 0, upper), Progress(1, 2, 0, 0, upper))
+    result = replace(reludiff.verify(a, a, point, 1), history=history, worst_input=None)
+    reludiff.write_report(REPORT, result, a, a, point)
+    assert "The bounds over time" in written().headings
+    assert "A slice of the region" not in written().headings
+
+
+def test_a_missing_extra_is_named_before_the_search(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    run = cli("verify", "--box", "box.json", "a.nnet", "b.nnet", 1, "--report", REPORT)
+    assert (run.code, run.stdout) == (2, "")
+    assert "'report'" in run.stderr
+
+
+def assert_markup_is_text(page, times):
+    assert page.attributes("script") == page.attributes("b") == []
+    assert page.text.count(MARKUP) >= times
+
+
+def test_a_layer_and_a_file_named_as_markup_show_as_text_in_a_browser():
+    a = reludiff.load(Path("a.nnet").rename(f"{MARKUP}.nnet"))
+    a = replace(a, stages=tuple(replace(stage, name=MARKUP) for stage in a.stages))
+    b, region = reludiff.load("b.nnet"), reludiff.Region([reludiff.Box([-1], [1])], MARKUP)
+    reludiff.write_report(REPORT, reludiff.verify(a, b, region, 1), a, b, region)
+    page = in_browser(REPORT)
+    assert page.headings[0].startswith("Verified")
+    assert_markup_is_text(page, times=6)  # the title twice, the region, two layers and the file
+
+
+def test_a_batch_shows_every_row_and_its_names_as_text_in_a_browser(cli):
+    rows = [f"{MARKUP};a.nnet;b.nnet;box.json;{epsilon}" for epsilon in (1, 0.25, MARKUP)]
+    Path("list.csv").write_text("\n".join(["name;a;b;box;epsilon", *rows]))
+    assert cli("batch", "list.csv", "--out", "out.jsonl", "--report", REPORT).code == 1
+    page = in_browser(REPORT)
+    assert page.headings[0] == "3 instances: 1 verified, 1 falsified, 1 error."
+    assert_markup_is_text(page, times=4)
