@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
-from typing import Literal, NamedTuple, Protocol
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -68,9 +68,16 @@ class Start(NamedTuple):
         boxes[::2] = np.arange(len(bounds))
         return cls(boxes, bounds, np.full(bounds.shape[1], -np.inf))
 
+    def without_boxes(self) -> Start:
+        return Start(self.boxes[:0], self.box_bounds[:0], self.reached)
+
 
 class Search(Protocol):
     """A search that runs in the background from the moment it is made."""
+
+    @property
+    def threads(self) -> int:
+        """The most threads that it has had at one time."""
 
     def wait(self, seconds: float) -> Status:
         """Return as soon as there is news or the search ends, and after `seconds` at the latest."""
@@ -84,9 +91,14 @@ class Search(Protocol):
         """Stop for good, within a second. The state can still be read."""
 
 
+Searcher: TypeAlias = Callable[
+    [Problem, Settings, Start], contextlib.AbstractContextManager[Search]
+]
+
+
 class _LocalSearch:
-    def __init__(self, search: native.Search) -> None:
-        self._search = search
+    def __init__(self, search: native.Search, threads: int) -> None:
+        self._search, self.threads = search, threads
 
     def wait(self, seconds: float) -> Status:
         return self._search.wait(seconds)
@@ -108,7 +120,7 @@ def local_search(problem: Problem, settings: Settings, start: Start) -> Iterator
         search = native.Search(prepared, *start)
         try:
             search.start()
-            yield _LocalSearch(search)
+            yield _LocalSearch(search, settings.threads)
         finally:
             search.stop()
 

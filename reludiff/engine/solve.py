@@ -2,28 +2,42 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
 from reludiff.engine.cases import distance_table, first_bounds
 from reludiff.engine.evidence import Evidence
 from reludiff.engine.options import Options
 from reludiff.engine.problem import Problem, Settings, make_problem, make_settings
 from reludiff.engine.query import Query
-from reludiff.engine.search import Start, State, local_search
+from reludiff.engine.search import Searcher, Start, State, local_search
 from reludiff.engine.verdict import Outcome, make_result
 from reludiff.engine.watch import Watch
 from reludiff.question import HowFar
 from reludiff.result import Reason, Result
 
+if TYPE_CHECKING:
+    from reludiff.engine.checkpoint import Checkpoint
+
+_NO_WORKERS = "The cluster had no workers."
+
 
 def solve(query: Query, options: Options) -> Result:
     watch = Watch(options.get("timeout"), options.get("progress"))
     method = options.get("method", "auto")
-    problem, settings = make_problem(query, method), make_settings(options)
+    checkpoint = _checkpoint(query, options)
+    problem = make_problem(query, method, checkpoint.matching if checkpoint else None)
+    settings = make_settings(options)
     evidence = Evidence(query, problem)
     certificate = options.get("certificate")
     if certificate is not None:
         from reludiff.engine import certify
 
         certify.refuse_uncertifiable(certificate, query, problem, settings)
+    searcher = _searcher(options.get("scheduler"))
+    if checkpoint:
+        searcher = partial(checkpoint.search, searcher, evidence)
 
     distance, stopped = None, None
     if not problem.table.is_about_distance:
@@ -31,17 +45,37 @@ def solve(query: Query, options: Options) -> Result:
         evidence.measure(distance)
 
     start = Start.at_roots(first_bounds(query.question, problem.table, len(problem.lower)))
-    with local_search(problem, settings, start) as search:
+    with searcher(problem, settings, start) as search:
         stopped = stopped or watch.follow(search, problem, evidence)
         search.stop()
         state = search.state(take_boxes=settings.record_proof)
+        outcome = Outcome(state, distance or state, stopped, max(search.threads, 1))
+        _gather_evidence(evidence, outcome, problem, settings)
 
-    outcome = Outcome(state, distance or state, stopped, settings.threads)
-    _gather_evidence(evidence, outcome, problem, settings)
     result = make_result(query, problem, method, outcome, evidence, watch)
+    notes = (*(checkpoint.notes if checkpoint else ()), *(() if search.threads else [_NO_WORKERS]))
+    if notes:
+        result = replace(result, notes=(*result.notes, *notes))
     if certificate is not None:
         return certify.certified(certificate, query, problem, state.proof, result)
     return result
+
+
+def _checkpoint(query: Query, options: Options) -> Checkpoint | None:
+    path = options.get("checkpoint")
+    if path is None:
+        return None
+    from reludiff.engine.checkpoint import Checkpoint
+
+    return Checkpoint(path, query, options)
+
+
+def _searcher(scheduler: object) -> Searcher:
+    if scheduler is None:
+        return local_search
+    from reludiff.engine.cluster.driver import cluster_search
+
+    return partial(cluster_search, scheduler)
 
 
 def _one_pass_distance(

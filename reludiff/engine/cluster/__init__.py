@@ -1,0 +1,1 @@
+"""A search spread over a Dask cluster, whose driver owns the open boxes."""

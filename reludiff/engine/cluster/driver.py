@@ -1,0 +1,214 @@
+"""The driver: it keeps one task on each thread of each worker, for as long as boxes wait.
+
+It runs on the Dask client's own event loop. So the cluster stays busy while the caller's thread
+replays a point or saves a checkpoint, and Ctrl-C cannot strike in the middle of its bookkeeping.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import math
+import threading
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import reludiff
+from reludiff.engine.cluster.connection import connected, lost_scheduler, on_worker
+from reludiff.engine.cluster.frontier import Frontier
+from reludiff.engine.cluster.task import Budget, search_boxes
+from reludiff.engine.problem import Problem, Settings
+from reludiff.engine.search import Pulse, Search, Start, State, Status
+from reludiff.engine.states import empty_state
+from reludiff.errors import InputError
+
+# While few boxes wait, tasks are short, so that what they split is soon shared out.
+LONG_TASK, SHORT_TASK = Budget(0.5, 32), Budget(0.05, 1)
+_PLENTY_PER_THREAD = 4
+
+# A box that a task never starts on costs only its bytes, and one that closes at once must not
+# cost a round trip.
+_MOST_BOXES = 256
+
+_ROLL_CALL_SECONDS = 0.25
+_MOST_FAILURES = 3  # in a row, after which a worker gets no more tasks
+
+
+@contextlib.contextmanager
+def cluster_search(
+    scheduler: object, problem: Problem, settings: Settings, start: Start
+) -> Iterator[Search]:
+    """Run a search on the workers of a Dask client, or of the scheduler at an address."""
+    frontier = Frontier(empty_state(problem, settings), start, settings.frontier_bytes)
+    with connected(scheduler) as client:
+        driver = _Driver(client, problem, settings, frontier)
+        try:
+            driver.start()
+            yield driver
+        finally:
+            driver.stop()
+
+
+class _Driver:
+    """The methods of `Search` are for the caller's thread, and the rest for the event loop."""
+
+    def __init__(
+        self, client: Any, problem: Problem, settings: Settings, frontier: Frontier
+    ) -> None:
+        self._client, self._problem, self._settings = client, problem, settings
+        self._frontier = frontier
+        self._workers: dict[str, int] = {}  # the threads of each
+        self._running: dict[Any, str] = {}  # the worker of each Dask future
+        self._failures: Counter[str] = Counter()
+        self._coroutines: set[asyncio.Task[None]] = set()
+        self._has_stopped = False
+        self._error: Exception | None = None
+        self._has_news = threading.Event()
+        self._has_ended = threading.Event()
+        self._shared: Any = None
+        self.threads = 0
+
+    def start(self) -> None:
+        self._client.loop.add_callback(self._spawn, self._call_the_roll)
+
+    def wait(self, seconds: float) -> Status:
+        has_news = self._has_news.wait(0 if self._frontier.is_finished else max(seconds, 0))
+        if has_news:
+            self._has_news.clear()
+        if self._frontier.is_finished:
+            return "finished"
+        if isinstance(self._error, MemoryError):
+            return "out of memory"
+        if self._error:
+            raise self._error
+        if self._client.status != "running":
+            raise lost_scheduler()
+        return "news" if has_news else "running"
+
+    def pulse(self) -> Pulse:
+        return self._frontier.pulse()
+
+    def state(self, take_boxes: bool = False) -> State:
+        return self._frontier.state(take_boxes)
+
+    def stop(self) -> None:
+        """Abandon the running tasks. Their boxes stay open."""
+        if not self._has_stopped:
+            self._has_stopped = True
+            self._client.loop.add_callback(self._end)
+            self._has_ended.wait(0.5)
+
+    def _end(self) -> None:
+        self._has_stopped = True
+        for future in filter(None, [*self._running, self._shared]):
+            future.release()
+        self._has_ended.set()
+
+    def _spawn(self, work: Callable[..., Any], *arguments: object) -> None:
+        """Start a coroutine, whose failure ends the search and reaches the caller."""
+
+        async def guarded() -> None:
+            try:
+                await work(*arguments)
+            except Exception as error:
+                self._error = self._error or error
+                self._end()
+                self._has_news.set()
+
+        coroutine = asyncio.ensure_future(guarded())
+        self._coroutines.add(coroutine)  # the loop holds only a weak reference
+        coroutine.add_done_callback(self._coroutines.discard)
+
+    async def _call_the_roll(self) -> None:
+        """Give work to workers that have joined, and take it back from those that are gone."""
+        # The result of a task, unlike scattered data, can be made again when its workers are lost.
+        self._shared = self._client.submit(partial(_itself, self._problem), key=_key("problem"))
+        while not self._has_stopped:
+            try:
+                self._workers = await self._client.nthreads()
+            except OSError as error:
+                raise lost_scheduler() from error
+            self.threads = max(self.threads, sum(self._workers.values()))
+            for future, worker in self._running.items():
+                if worker not in self._workers:
+                    future.release()
+            self._deal()
+            await asyncio.sleep(_ROLL_CALL_SECONDS)
+        self._end()
+
+    def _deal(self) -> None:
+        usable = {w: n for w, n in self._workers.items() if self._failures[w] < _MOST_FAILURES}
+        threads = sum(usable.values())
+        for worker in (Counter(usable) - Counter(self._running.values())).elements():
+            waiting = self._frontier.waiting
+            if self._has_stopped or not waiting:
+                return
+            # Half of the boxes are held back, for the tasks that end early.
+            loan, start = self._frontier.lend(min(_MOST_BOXES, math.ceil(waiting / (2 * threads))))
+            is_plenty = waiting >= _PLENTY_PER_THREAD * threads
+            job = partial(
+                search_boxes, self._settings, start, LONG_TASK if is_plenty else SHORT_TASK
+            )
+            future = self._client.submit(
+                partial(on_worker, reludiff.__version__, job),
+                self._shared,
+                key=_key("search"),
+                workers=[worker],
+            )
+            self._running[future] = worker
+            self._spawn(self._collect, future, loan)
+
+    async def _collect(self, future: Any, loan: int) -> None:
+        worker = self._running[future]
+        try:
+            state = await future
+        except Exception as error:
+            self._frontier.call_in(loan)
+            if not self._has_stopped and worker in self._workers:
+                self._blame(worker, error)
+        else:
+            if not self._has_stopped:
+                self._failures.pop(worker, None)
+                self._accept(loan, state)
+        finally:
+            del self._running[future]
+            future.release()
+        self._deal()
+
+    def _accept(self, loan: int, state: State) -> None:
+        table = self._problem.table
+        self._frontier.settle(loan, state)
+        may_violate = (
+            not table.narrowing
+            and (state.witness_roots >= 0).any()
+            and (state.floor > -math.inf or (state.reached >= table.threshold).any())
+        )
+        if may_violate or self._frontier.is_finished:
+            self._has_news.set()
+
+    def _blame(self, worker: str, error: Exception) -> None:
+        """Raise if the search cannot go on: the cluster is set up wrongly, or all of it fails."""
+        if self._client.status != "running":
+            raise lost_scheduler() from error
+        if isinstance(error, InputError):
+            raise error
+        self._failures[worker] += 1
+        if any(self._failures[each] < _MOST_FAILURES for each in self._workers):
+            return
+        if isinstance(error, MemoryError):
+            raise error
+        raise InputError(
+            f"tasks fail on every worker (is reludiff {reludiff.__version__} installed on them and "
+            f"on the scheduler?); on {worker} with {type(error).__name__}: {error}"
+        ) from error
+
+
+def _itself(problem: Problem) -> Problem:
+    return problem
+
+
+def _key(kind: str) -> str:
+    return f"reludiff_{kind}-{uuid.uuid4().hex}"

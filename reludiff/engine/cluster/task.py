@@ -1,0 +1,44 @@
+"""A task: search some boxes for a while, on one thread of a worker."""
+
+from __future__ import annotations
+
+import time
+from typing import NamedTuple
+
+from reludiff.engine.cluster.connection import is_abandoned
+from reludiff.engine.problem import Problem, Settings
+from reludiff.engine.search import Start, State, local_search
+
+# A box that leaves its task loses its cached ranges, and its next pass costs about five ordinary
+# ones. With so little room a task searches depth first, and leaves few boxes behind.
+_FRONTIER_BYTES = 64 << 10
+
+_LOOK_SECONDS = 0.05
+
+
+class Budget(NamedTuple):
+    """A task uses up both, so that it gains something however long one pass takes."""
+
+    seconds: float
+    nodes: int
+
+
+def search_boxes(settings: Settings, start: Start, budget: Budget, problem: Problem) -> State:
+    """Return the state, with its open boxes, at the end of the budget or at a likely violation."""
+    settings = settings._replace(
+        threads=1, frontier_bytes=_FRONTIER_BYTES, memory_limit=Settings().memory_limit
+    )
+    table, end = problem.table, time.monotonic() + budget.seconds
+    with local_search(problem, settings, start) as search:
+        while not is_abandoned():
+            left = end - time.monotonic()
+            status = search.wait(left if 0 < left < _LOOK_SECONDS else _LOOK_SECONDS)
+            if status == "out of memory":
+                raise MemoryError
+            pulse = search.pulse()
+            violated = status == "news" and not table.narrowing and pulse.reached >= table.threshold
+            is_spent = time.monotonic() >= end and pulse.nodes >= budget.nodes
+            if status == "finished" or violated or is_spent:
+                break
+        search.stop()
+        return search.state(take_boxes=True)
