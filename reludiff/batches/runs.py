@@ -5,18 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Unpack
 
 from reludiff.batches.instances import BadRow, Instance, Record, solve
-from reludiff.batches.journal import Journal, open_journal
+from reludiff.batches.journal import open_journal
 from reludiff.batches.lists import read_list
 from reludiff.engine.options import Options
 from reludiff.errors import InputError
 from reludiff.files import PathLike
 from reludiff.question import Within
-from reludiff.result import SCHEMA
+from reludiff.result import SCHEMA, Progress
 
 
 @dataclass(frozen=True)
@@ -54,36 +54,52 @@ def batch(
     Args:
         epsilon: For the rows that have no question in their columns.
         on_record: Called with each row's record, new or earlier, and the number of rows.
-        options: For the rows that do not set them. A time limit holds for each row.
+        options: For the rows that do not set them. A time limit holds for each row. With a
+            `scheduler`, each row is a task, whose worker must see the same files.
     """
     if epsilon is not None:
         Within(epsilon)
     for name in ("certificate", "checkpoint"):
         if options.get(name) is not None:
             raise InputError(f"a {name} belongs to one instance, and not to a batch")
-    progress = options.pop("progress", None)
+    progress, scheduler = options.pop("progress", None), options.pop("scheduler", None)
     rows = read_list(instances, epsilon, options)
     records: list[Record] = []
-    with open_journal(out) as journal, contextlib.suppress(KeyboardInterrupt):
+
+    def report(record: Record) -> None:
+        records.append(record)
+        if on_record:
+            on_record(record, len(rows))
+
+    def unanswered() -> Iterator[Instance]:
         for row in rows:
-            record = _record_of(row, journal, lambda instance: solve(instance, progress))
+            if isinstance(row, BadRow):
+                journal.append(row.record())
+                report(row.record())
+            elif earlier := journal.answer(row):
+                report(earlier)
+            else:
+                yield row
+
+    solved = contextlib.closing(_solved(unanswered(), scheduler, progress))
+    with open_journal(out) as journal, contextlib.suppress(KeyboardInterrupt), solved as new:
+        for record in new:
             if record["reason"] == "interrupted":
                 break
-            records.append(record)
-            if on_record:
-                on_record(record, len(rows))
+            journal.append(record)
+            report(record)
+    records.sort(key=lambda record: record["line"])
     return Batch(os.fspath(instances), os.fspath(out), len(rows), tuple(records))
 
 
-def _record_of(
-    row: Instance | BadRow, journal: Journal, solver: Callable[[Instance], Record]
-) -> Record:
-    if isinstance(row, Instance) and (earlier := journal.answer(row)):
-        return earlier
-    record = solver(row) if isinstance(row, Instance) else row.record()
-    if record["reason"] != "interrupted":
-        journal.append(record)
-    return record
+def _solved(
+    instances: Iterable[Instance], scheduler: object, progress: Callable[[Progress], None] | None
+) -> Generator[Record]:
+    if scheduler is None:
+        return (solve(instance, progress) for instance in instances)
+    from reludiff.batches.spread import solved_on_cluster
+
+    return solved_on_cluster(instances, scheduler)
 
 
 def label_of(record: Record) -> str:

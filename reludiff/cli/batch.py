@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--epsilon", type=float, metavar="E", help="for rows with no question in their columns"
     )
-    add_search_arguments(parser, without=("certificate", "checkpoint", "scheduler"))
+    add_search_arguments(parser, without=("certificate", "checkpoint"))
     add_output_arguments(parser)
 
 

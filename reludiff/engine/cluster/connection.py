@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import uuid
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 import reludiff
@@ -41,12 +43,19 @@ def lost_scheduler() -> InputError:
     return InputError("the connection to the Dask scheduler was lost")
 
 
-def on_worker(version: str, job: Callable[..., T], *arguments: object) -> T:
-    """Run a job, unless the driver's reludiff is another version, whose boxes may mean others."""
+def submit(client: Any, job: Callable[..., object], *futures: Any, **placement: Any) -> Any:
+    """Return the future of `job` on the results of `futures`, on a worker of this version."""
+    key = f"reludiff-{uuid.uuid4().hex}"
+    task = partial(_checked, reludiff.__version__, job)
+    return client.submit(task, *futures, key=key, **placement)
+
+
+def _checked(version: str, job: Callable[..., T], *arguments: object) -> T:
+    """To another version, the same numbers may mean other boxes."""
     if version != reludiff.__version__:
         raise InputError(
-            f"the worker {distributed.get_worker().address} has reludiff {reludiff.__version__}, and this "
-            f"machine {version}: install one version on all"
+            f"the worker {distributed.get_worker().address} has reludiff {reludiff.__version__}, "
+            f"and this machine {version}: install one version on all"
         )
     return job(*arguments)
 

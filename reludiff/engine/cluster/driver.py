@@ -10,14 +10,13 @@ import asyncio
 import contextlib
 import math
 import threading
-import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import reludiff
-from reludiff.engine.cluster.connection import connected, lost_scheduler, on_worker
+from reludiff.engine.cluster.connection import connected, lost_scheduler, submit
 from reludiff.engine.cluster.frontier import Frontier
 from reludiff.engine.cluster.task import Budget, search_boxes
 from reludiff.engine.problem import Problem, Settings
@@ -125,7 +124,7 @@ class _Driver:
     async def _call_the_roll(self) -> None:
         """Give work to workers that have joined, and take it back from those that are gone."""
         # The result of a task, unlike scattered data, can be made again when its workers are lost.
-        self._shared = self._client.submit(partial(_itself, self._problem), key=_key("problem"))
+        self._shared = submit(self._client, partial(_itself, self._problem))
         while not self._has_stopped:
             try:
                 self._workers = await self._client.nthreads()
@@ -148,16 +147,9 @@ class _Driver:
                 return
             # Half of the boxes are held back, for the tasks that end early.
             loan, start = self._frontier.lend(min(_MOST_BOXES, math.ceil(waiting / (2 * threads))))
-            is_plenty = waiting >= _PLENTY_PER_THREAD * threads
-            job = partial(
-                search_boxes, self._settings, start, LONG_TASK if is_plenty else SHORT_TASK
-            )
-            future = self._client.submit(
-                partial(on_worker, reludiff.__version__, job),
-                self._shared,
-                key=_key("search"),
-                workers=[worker],
-            )
+            budget = LONG_TASK if waiting >= _PLENTY_PER_THREAD * threads else SHORT_TASK
+            job = partial(search_boxes, self._settings, start, budget)
+            future = submit(self._client, job, self._shared, workers=[worker])
             self._running[future] = worker
             self._spawn(self._collect, future, loan)
 
@@ -179,14 +171,9 @@ class _Driver:
         self._deal()
 
     def _accept(self, loan: int, state: State) -> None:
-        table = self._problem.table
         self._frontier.settle(loan, state)
-        may_violate = (
-            not table.narrowing
-            and (state.witness_roots >= 0).any()
-            and (state.floor > -math.inf or (state.reached >= table.threshold).any())
-        )
-        if may_violate or self._frontier.is_finished:
+        is_suspect = state.floor > -math.inf or state.reached.max() >= self._problem.table.threshold
+        if (is_suspect and (state.witness_roots >= 0).any()) or self._frontier.is_finished:
             self._has_news.set()
 
     def _blame(self, worker: str, error: Exception) -> None:
@@ -208,7 +195,3 @@ class _Driver:
 
 def _itself(problem: Problem) -> Problem:
     return problem
-
-
-def _key(kind: str) -> str:
-    return f"reludiff_{kind}-{uuid.uuid4().hex}"
