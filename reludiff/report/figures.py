@@ -58,6 +58,7 @@ def heat_map(cut: Slice, epsilon: float | None) -> bytes:
     figure, (axes,) = _new(4.6 if len(cut.inputs) == 2 else 3.0)
     values, ticks = _drawable(cut.differences), [_drawable(axis) for axis in cut.axes]
     axes.set_xlabel(f"input {cut.inputs[0]}")
+    axes.locator_params(axis="x", nbins=5)
     if len(cut.inputs) == 1:
         axes.plot(ticks[0], values, color=_BLUE)
         axes.set_ylabel(_DIFFERENCE)

@@ -87,3 +87,14 @@ def test_a_batch_shows_every_row_and_its_names_as_text_in_a_browser(cli):
     page = in_browser(REPORT)
     assert page.headings[0] == "3 instances: 1 verified, 1 falsified, 1 error."
     assert_markup_is_text(page, times=4)
+
+
+def test_a_difftest_page_shows_the_flagged_layer(cli):
+    a, box = CHECKOUT / "nnets" / "controller.nnet", CHECKOUT / "nnets" / "controller_box.json"
+    assert cli("prune", a, "cut.nnet", "--fraction", 0.3, "--layers", 2).code == 0
+    run = cli("difftest", a, "cut.nnet", "--box", box, "--epsilon", 0.02, "--report", REPORT)
+    page = written()
+    assert run.code == 1
+    assert page.headings[0] == run.stdout.splitlines()[0]
+    assert page.text.count("FLAGGED") == 1
+    assert [image["alt"] for image in page.attributes("img")] == ["Error by layer"]
