@@ -118,7 +118,7 @@ class _Side:
 
 
 def _check_neurons(neurons: Indices, width: int) -> None:
-    if neurons.ndim != 1 or neurons.dtype.kind != "i" or len(neurons) > 2**31:
+    if neurons.ndim != 1 or neurons.dtype.kind != "i":
         raise _invalid("neurons must be a list of integers")
     if not np.array_equal(np.sort(neurons[neurons != ABSENT]), np.arange(width)):
         raise _invalid("it does not list each neuron of a stage once")
