@@ -56,7 +56,8 @@ class Hint(NamedTuple):
         multipliers: One for each of the case's conditions, from 0 up.
         tuning: For each of `neurons`: the slope of the ReLU's lower line in A and in B, from 0 to
             1; the share of the upper and of the lower bound on B - A that comes from the sums'
-            difference alone, from 0 to 1; the multiplier of the sum's sign in A and in B, from 0 up.
+            difference alone, from 0 to 1; and the multiplier of the sum's sign in A and in B,
+            from 0 up.
     """
 
     node: int

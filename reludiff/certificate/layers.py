@@ -17,6 +17,8 @@ A, B, DELTA = 0, 1, 2
 
 MAX_WEIGHTS = 1 << 25  # in each network, once every convolution is written out as a matrix
 
+_QUIET = 1e-10
+
 
 class Weights(NamedTuple):
     """The (2, width, source's width) matrices with which A and B read an earlier layer.
@@ -49,10 +51,13 @@ class Pair(NamedTuple):
     The longest chain is a sum with one product per neuron and side, or per tap of a stencil, and a
     few more additions for each layer and term. With n such steps the error is below
     n * 2**-53 / (1 - n * 2**-53), and no bound here is charged for more than three such chains.
+
+    A pair `is_noisy` if it has more noise than float64's own rounding would make.
     """
 
     layers: tuple[Layer, ...]
     gamma: float
+    is_noisy: bool
 
 
 def refuse_unsupported(joint: Joint) -> None:
@@ -84,7 +89,9 @@ def pair_of(joint: Joint) -> Pair:
         neurons = slice(start, start + width)
         layers.append(Layer(neurons, terms, bias, noise, stage.kind == "relu", stage.shared))
         steps += 16 + sum(m.fan_in + 4 for _, *maps in stage.terms for m in maps if m)
-    return Pair(tuple(layers), math.ldexp(steps, -51))
+    noises = [noise for layer in layers for noise in layer.noise if noise]
+    is_noisy = any(max(n.of_terms, n.of_sum, n.absolute.max()) > _QUIET for n in noises)
+    return Pair(tuple(layers), math.ldexp(steps, -51), is_noisy)
 
 
 def _widths(joint: Joint) -> list[int]:

@@ -1,0 +1,126 @@
+"""Check the certificates of ACAS Xu at 0.05 (without properties 7 and 8) and the isomorphic pairs.
+
+Times are this process's CPU time on one thread, without reading the networks. Solving is timed
+without a certificate. The exit code is 1 if an instance is undecided or a certificate is rejected.
+"""
+
+from __future__ import annotations
+
+import csv
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks.networks import acas_name, paper_network, reference_file
+from benchmarks.paper_suites import ACAS_NETWORKS
+from benchmarks.vnncomp.instance import network_paths
+from reludiff.certificate import CertificateError, check
+from reludiff.cli.exits import guarded
+from reludiff.cli.parsing import Parser
+from reludiff.cli.printing import print_table, warn
+from reludiff.cli.search_options import at_least
+from reludiff.engine.api import verify
+from reludiff.files import read_text
+from reludiff.formats.networks import load
+from reludiff.formats.vnnlib import read_vnnlib
+from reludiff.network import Network
+from reludiff.paper import paper_property
+from reludiff.question import Question, Within
+from reludiff.region import Region
+from reludiff.transforms.truncate import truncate
+
+COLUMNS = ("suite", "confirmed", "nodes", "checked", "own", "kB", "solve s", "check s", "ratio")
+
+
+class Instance(NamedTuple):
+    name: str
+    a: Network
+    b: Network
+    region: Region
+    question: Question | None
+
+
+class Figures(NamedTuple):
+    nodes: int
+    boxes: int
+    own_boxes: int
+    kilobytes: float
+    solving: float
+    checking: float
+
+
+def acas() -> Iterator[Instance]:
+    for number, names in ACAS_NETWORKS.items():
+        for name in names if number not in (7, 8) else ():
+            a = load(paper_network(acas_name(name)))
+            region = paper_property(number, a)
+            yield Instance(f"{number} on {name}", a, truncate(a), region, Within(0.05))
+
+
+def isomorphic() -> Iterator[Instance]:
+    folder = reference_file("pairs/isomorphic")
+    rows = csv.reader(read_text(folder / "instances.csv").splitlines())
+    for number, (networks, vnnlib, _) in enumerate(rows):
+        spec, paths = read_vnnlib(folder / vnnlib), network_paths(networks)
+        a, b = (load(folder / paths[network.name]) for network in spec.networks)
+        yield Instance(f"pair {number}", a, b, spec.region, spec.question)
+
+
+SUITES: dict[str, Callable[[], Iterator[Instance]]] = {"acas": acas, "isomorphic": isomorphic}
+
+
+def measure(instance: Instance, path: Path) -> Figures:
+    _, a, b, region, question = instance
+    solve = partial(verify, a, b, region, question=question, threads=1)
+    started = time.process_time()
+    result = solve()
+    solving = time.process_time() - started
+    if solve(certificate=path).verdict == "unknown":
+        raise CertificateError("nothing was decided")
+    started = time.process_time()
+    confirmed = check(path, a, b)
+    checking = time.process_time() - started
+    if confirmed.verdict != result.verdict:
+        raise CertificateError(f"it says {confirmed.verdict}, and the search {result.verdict}")
+    size = path.stat().st_size / 1000
+    return Figures(result.nodes, confirmed.boxes, confirmed.own_boxes, size, solving, checking)
+
+
+def run_suite(instances: list[Instance], path: Path) -> list[Figures]:
+    figures = []
+    for instance in instances:
+        try:
+            figures.append(measure(instance, path))
+        except CertificateError as error:
+            warn(f"{instance.name}: {error}")
+    return figures
+
+
+def main() -> int:
+    parser = Parser(prog="python -m benchmarks.certificates", description=__doc__)
+    parser.add_argument("--suite", choices=SUITES, help="default: both")
+    parser.add_argument("--every", type=at_least(1), default=1, metavar="N", help="skip the rest")
+    args = parser.parse_args()
+    rows, failures = [], 0
+    with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
+        for name in [args.suite] if args.suite else SUITES:
+            instances = list(islice(SUITES[name](), 0, None, args.every))
+            figures = run_suite(instances, Path(scratch, "proof"))
+            failures += len(instances) - len(figures)
+            if figures:
+                total = Figures(*map(sum, zip(*figures, strict=True)))
+                count = f"{len(figures)} of {len(instances)}"
+                rows.append((name, count, *total, total.checking / total.solving))
+    print_table(COLUMNS, rows)
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(guarded(main))

@@ -1,0 +1,210 @@
+"""Bounds on a batch of boxes, by substituting rows back to the input.
+
+A row is an inequality: target <= constant + the sum of coefficient * value over some neurons. It is
+taken back through a layer's ReLUs (lines.py), then through its weights, and so on to the input,
+where each coefficient takes its end of the box. Arrays of rows are (rows, boxes, neurons).
+
+Rounding. With the coefficient c on a sum, the step through its weights, bias and noise errs by less
+than abs(c) * gamma * (mass + abs(bias) + noise), which joins the constant. A product that
+underflows, or is flushed to zero, errs by under 2**-1022 times the value that it goes on to
+multiply. No value may pass `_LARGEST`, so `FLOOR` covers all of these. An overflow leaves the
+constant infinite or NaN for good, and such a row bounds nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from reludiff.arrays import Floats, Indices
+from reludiff.certificate.layers import DELTA, A, B, Layer, Pair
+from reludiff.certificate.lines import Lines, Relaxation, relax
+from reludiff.certificate.ranges import Outputs, Ranges, add_products
+from reludiff.lowering.noise import FLOOR
+
+_LARGEST = 2.0**500
+
+# These bear on speed and tightness alone.
+_BLOCK_ENTRIES, _LEAST_BLOCK_ROWS = 1 << 15, 256  # of the rows that are substituted together
+_OWN_ROWS_SHARE = 0.1  # B's sum gets rows of its own where delta is this share as wide as A's
+
+# The coefficients of a layer's neurons, by side. A side that is missing has zeros.
+Rows = dict[int, Floats]
+
+
+class _Step(NamedTuple):
+    """The way back through a layer's weights, for its `live` neurons and those of its sources."""
+
+    live: Indices
+    terms: tuple[tuple[int, Floats], ...]
+    bias: Floats
+    error: Floats  # (2, boxes, live), for each unit of a coefficient
+
+
+class Bounds:
+    """Narrows the ranges of a batch in place, layer by layer, and then bounds rows on it.
+
+    Attributes:
+        is_empty: For each box, whether no input meets its splits.
+        output_sizes: (2, boxes, outputs) bounds on the magnitudes of both networks' outputs.
+    """
+
+    def __init__(self, pair: Pair, ranges: Ranges) -> None:
+        self._pair, self.gamma = pair, pair.gamma
+        boxes = ranges.low.shape[1]
+        self._dust = np.full(boxes, FLOOR)  # infinite for a box on which nothing can be proved
+        self._steps: dict[int, _Step] = {}
+        self._relaxations: dict[int, Relaxation] = {}
+        self.is_empty = np.zeros(boxes, bool)
+        self._outputs: list[Outputs] = []
+        for k, layer in enumerate(pair.layers):
+            self._bound_layer(k, layer, ranges.at(layer.neurons))
+        self.output_sizes = ranges.at(pair.layers[-1].neurons).magnitudes[:DELTA]
+
+    def upper(self, rows: Rows, constant: Floats, tuning: Floats | None = None) -> Floats:
+        """Bound rows on the last layer's outputs. `tuning` is (6, rows, boxes, all neurons)."""
+        last = len(self._pair.layers) - 1
+        pending: dict[int, Rows] = {}
+        for side, coefficients in rows.items():
+            self._add(pending, last, side, coefficients.take(self._steps[last].live, -1))
+        return self._substitute(last, pending, constant, tuning)
+
+    def each(self, wanted: Indices, bound: Callable[[Indices], Floats]) -> Floats:
+        """Bound the entries of a (boxes, items) mask, by giving `bound` (rows, boxes) items.
+
+        Boxes that want fewer items than others get some for free. The rest are infinite.
+        """
+        boxes = len(wanted)
+        order = np.argsort(~wanted, axis=1, kind="stable").T[: wanted.sum(axis=1).max()]
+        widest = max(len(step.live) for step in self._steps.values())
+        block = -(-max(_BLOCK_ENTRIES // widest, _LEAST_BLOCK_ROWS) // boxes)
+        bounds = np.full(wanted.shape, np.inf)
+        for first in range(0, len(order), block):
+            items = order[first : first + block]
+            bounds[np.arange(boxes), items] = bound(items)
+        return bounds
+
+    def _bound_layer(self, k: int, layer: Layer, sums: Ranges) -> None:
+        gamma = self.gamma
+        terms = [(t.source, t.matrices.take(self._steps[t.source].live, -1)) for t in layer.terms]
+        mass = np.zeros_like(sums.noise)
+        if k > 0:
+            mass = self._by_intervals(layer, sums, terms)
+        error = gamma * (mass + np.abs(layer.bias[:, None]))
+        if any(source > 0 for source, _ in terms):  # on the input alone, intervals are exact
+            self._steps[k] = _step(layer, sums, terms, error)
+            self._by_rows(k, sums, mass)
+
+        is_tame = (mass + sums.noise + sums.magnitudes[:DELTA] < _LARGEST).all(axis=(0, 2))
+        self._dust[~is_tame] = np.inf
+        self.is_empty |= (sums.low > sums.high).any(axis=(0, 2)) & (self._dust < np.inf)
+
+        self._steps[k] = _step(layer, sums, terms, error + (1 + gamma) * sums.noise)
+        live = Ranges(*(array.take(self._steps[k].live, -1) for array in sums))
+        self._outputs.append(Outputs.of(layer, live, gamma))
+        if k == 0:
+            margin, flat = gamma * self._outputs[0].magnitude[A], np.zeros(())
+            self._box = Lines(flat, sums.high[A] + margin, flat, sums.low[A] - margin)
+        elif layer.is_relu:
+            self._relaxations[k] = relax(live.low, live.high, gamma)
+
+    def _by_intervals(self, layer: Layer, sums: Ranges, terms: list[tuple[int, Floats]]) -> Floats:
+        """Narrow every range of a layer, and return bounds on its two sides' masses."""
+        gamma, bias = self.gamma, layer.bias[:, None]
+        totals = np.zeros((3, *sums.low.shape))
+        for (source, matrices), term in zip(terms, layer.terms, strict=True):
+            sizes = term.sizes.take(self._steps[source].live, -1)
+            add_products(totals, matrices, sizes, self._outputs[source])
+        centre, radius, mass = totals[0], totals[1], totals[2, :DELTA] * (1 + gamma) + FLOOR
+        error = gamma * (mass + np.abs(bias))
+        centre += [bias[A], bias[B], bias[B] - bias[A]]
+        radius += np.stack([*error, error[A] + error[B]]) + self._dust[:, None]
+        for quantity in sorted(_quantities(layer)):  # delta needs both sides' noise
+            middle, reach = centre[quantity], radius[quantity]
+            sums.learn(layer, quantity, middle - reach, middle + reach, mass)
+        sums.reconcile(layer)
+        return np.asarray(mass)
+
+    def _by_rows(self, k: int, sums: Ranges, mass: Floats) -> None:
+        layer, live = self._pair.layers[k], self._steps[k].live
+        for quantity in _quantities(layer):
+            wanted = _wanted(layer, sums, quantity, self._pair.is_noisy)[:, live]
+            if wanted.any():
+                bounds = self.each(np.tile(wanted, 2), partial(self._bound_sums, k, quantity))
+                ends = np.full((2, *mass[A].shape), np.inf)
+                ends[..., live] = np.split(bounds, 2, axis=1)
+                sums.learn(layer, quantity, -ends[1], ends[0], mass)
+                sums.reconcile(layer)
+
+    def _bound_sums(self, k: int, quantity: int, items: Indices) -> Floats:
+        """Bound live neurons' sums before their noise. Past the last, items are negated sums."""
+        count = len(self._steps[k].live)
+        seeds = np.zeros((*items.shape, count))
+        signs = np.where(items < count, 1.0, -1.0)
+        np.put_along_axis(seeds, (items % count)[..., None], signs[..., None], axis=2)
+        pending: dict[int, Rows] = {}
+        rows = {A: -seeds, B: seeds} if quantity == DELTA else {quantity: seeds}
+        constant = self._through_weights(k, rows, pending)
+        return self._substitute(k - 1, pending, constant)
+
+    def _substitute(
+        self, top: int, pending: dict[int, Rows], constant: Floats, tuning: Floats | None = None
+    ) -> Floats:
+        for k in range(top, 0, -1):
+            rows = pending.pop(k, {})
+            if rows and k in self._relaxations:
+                relaxation = self._relaxations[k]
+                if tuning is not None:
+                    neurons = self._pair.layers[k].neurons.start + self._steps[k].live
+                    relaxation = relaxation.tuned(tuning.take(neurons, -1))
+                rows, cost = relaxation.apply(rows)
+                constant = constant + cost
+            constant = constant + self._through_weights(k, rows, pending)
+        for on_inputs in pending.get(0, {}).values():
+            constant = constant + self._box.apply(on_inputs)[1]
+        bounds = constant + self._dust
+        return np.where(np.isfinite(bounds), bounds, np.inf)
+
+    def _through_weights(self, k: int, rows: Rows, pending: dict[int, Rows]) -> Floats:
+        """Pass coefficients of a layer's sums on to its sources, and return the constant."""
+        step, constant = self._steps[k], np.zeros(())
+        for side, coefficients in rows.items():
+            *shape, width = coefficients.shape
+            flat = coefficients.reshape(-1, width)
+            cost = np.vecdot(np.abs(coefficients), step.error[side])
+            constant = constant + cost + (flat @ step.bias[side]).reshape(shape)
+            for source, matrices in step.terms:
+                self._add(pending, source, side, (flat @ matrices[side]).reshape(*shape, -1))
+        return constant
+
+    def _add(self, pending: dict[int, Rows], k: int, side: int, coefficients: Floats) -> None:
+        rows = pending.setdefault(k, {})
+        side = A if self._pair.layers[k].is_shared else side
+        rows[side] = rows[side] + coefficients if side in rows else coefficients
+
+
+def _step(layer: Layer, sums: Ranges, terms: list[tuple[int, Floats]], error: Floats) -> _Step:
+    """Leave out the ReLUs that are off in both networks on every box, but always keep one."""
+    is_live = ~(layer.is_relu & (sums.high[:DELTA] < 0) & (sums.noise < np.inf)).all(axis=(0, 1))
+    is_live[0] |= not is_live.any()
+    live = np.flatnonzero(is_live)
+    cut = tuple((source, matrices.take(live, 1)) for source, matrices in terms)
+    return _Step(live, cut, layer.bias.take(live, -1), error.take(live, -1))
+
+
+def _quantities(layer: Layer) -> tuple[int, ...]:
+    return (A,) if layer.is_shared else (A, DELTA, B)
+
+
+def _wanted(layer: Layer, sums: Ranges, quantity: int, is_noisy: bool) -> Indices:
+    """Choose the neurons whose ranges are worth rows. Noise grows with any range that is loose."""
+    bends = layer.is_relu & (sums.low[:DELTA] < 0) & (sums.high[:DELTA] > 0)
+    if is_noisy:
+        bends = ~(layer.is_relu & (sums.high[:DELTA] < 0))
+    if quantity != B:
+        return np.asarray(bends.any(axis=0))
+    widths = sums.high - sums.low
+    return np.asarray(bends[B] & ~(widths[DELTA] < _OWN_ROWS_SHARE * widths[A]))

@@ -1,0 +1,119 @@
+"""Confirm a certificate against the two networks, or reject it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from reludiff.arrays import Floats
+from reludiff.certificate.cases import cases_of
+from reludiff.certificate.contents import Certificate, CertificateError, Claim, Proof, digest_of
+from reludiff.certificate.layers import pair_of
+from reludiff.certificate.storage import read_certificate
+from reludiff.certificate.tree import Tree
+from reludiff.certificate.walk import walk
+from reludiff.errors import InputError
+from reludiff.exact import violating_outputs
+from reludiff.files import PathLike
+from reludiff.lowering import join, lower, restrict, side_by_side
+from reludiff.network import Network
+from reludiff.question import SameClass
+from reludiff.result import Counterexample
+from reludiff.transforms.claimed import as_claimed
+
+
+class Confirmation(NamedTuple):
+    """What `check` confirmed: that `claim` holds ("verified"), or that it does not ("falsified").
+
+    Attributes:
+        counterexample: The witness, in the claim's units, and the outputs that replaying it gave.
+        leaves: How many leaves the proof has.
+        boxes: How many boxes the checker bounded. It made `own_boxes` of them by halving leaves.
+    """
+
+    verdict: Literal["verified", "falsified"]
+    claim: Claim
+    counterexample: Counterexample | None = None
+    leaves: int = 0
+    boxes: int = 0
+    own_boxes: int = 0
+
+
+def check(
+    certificate: PathLike | Certificate,
+    a: Network,
+    b: Network,
+    progress: Callable[[float], None] | None = None,
+) -> Confirmation:
+    """Confirm a certificate without the verifier, and return the claim that it settles.
+
+    The claim is the certificate's own, so see that it is the one you want.
+
+    Args:
+        certificate: A file that `verify` wrote.
+        progress: Called now and then with the share of the region that is confirmed.
+
+    Raises:
+        CertificateError: The certificate is rejected.
+        InputError: The file cannot be read, or is no certificate.
+    """
+    if not (isinstance(a, Network) and isinstance(b, Network)):
+        raise InputError("A and B must be networks: read files with reludiff.load")
+    if not isinstance(certificate, Certificate):
+        certificate = read_certificate(certificate)
+    claim, evidence = certificate
+    try:
+        with np.errstate(all="ignore"):
+            a, b = _networks_of(claim, a, b)
+            if isinstance(evidence, Proof):
+                return _check_proof(claim, evidence, a, b, progress)
+            return _check_witness(claim, evidence, a, b)
+    except InputError as error:  # the networks are sound, so the fault is the certificate's
+        raise CertificateError(str(error)) from error
+
+
+def _networks_of(claim: Claim, a: Network, b: Network) -> tuple[Network, Network]:
+    digests = digest_of(a, claim.units), digest_of(b, claim.units)
+    for name, network, digest, stated in zip("AB", (a, b), digests, claim.digests, strict=True):
+        if digest != stated:
+            advice = " (A and B are swapped)" if digests[::-1] == claim.digests else ""
+            raise CertificateError(f"it was made for another {name} than {network.name}{advice}")
+    if isinstance(claim.question, SameClass) and (claim.layer is not None or not claim.logits):
+        raise CertificateError("top-1 is a claim about the last layer's logits")
+    a, b = (as_claimed(network, claim.layer, claim.logits, claim.units) for network in (a, b))
+    if not (claim.region.size == a.input_size == b.input_size and a.output_size == b.output_size):
+        raise CertificateError("the sizes of its region and of the networks do not agree")
+    chosen = set(claim.outputs)
+    if not (0 < len(chosen) == len(claim.outputs) and chosen <= set(range(a.output_size))):
+        raise CertificateError("its outputs are not a choice of the networks' outputs")
+    return a, b
+
+
+def _check_proof(
+    claim: Claim, proof: Proof, a: Network, b: Network, progress: Callable[[float], None] | None
+) -> Confirmation:
+    region = claim.region
+    plain_a, free = restrict(lower(a, claim.arithmetic), region.lower, region.upper)
+    plain_b, _ = restrict(lower(b, claim.arithmetic), region.lower, region.upper)
+    if proof.matching is None:
+        pair = pair_of(side_by_side(plain_a, plain_b))
+    else:
+        pair = pair_of(join(plain_a, plain_b, proof.matching))
+    cases = cases_of(claim.question, claim.outputs, a.output_size)
+    roots = [(box.lower[free], box.upper[free]) for box in region.boxes]
+    tree = Tree(proof, len(roots), pair, cases)
+    effort = walk(pair, cases, tree, roots, progress)
+    return Confirmation("verified", claim, None, tree.leaves, *effort)
+
+
+def _check_witness(claim: Claim, x: Floats, a: Network, b: Network) -> Confirmation:
+    if x.shape != (a.input_size,) or not any(
+        ((box.lower <= x) & (x <= box.upper)).all() for box in claim.region.boxes
+    ):
+        raise CertificateError("the witness lies outside the region")
+    outputs = violating_outputs(a, b, x, claim.question, claim.outputs, claim.arithmetic)
+    if outputs is None:
+        raise CertificateError("the witness does not violate the claim when it is replayed")
+    return Confirmation("falsified", claim, Counterexample(x, *outputs))

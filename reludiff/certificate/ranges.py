@@ -1,0 +1,123 @@
+"""Ranges of the neurons' sums on many boxes at once, and interval arithmetic on them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from reludiff.arrays import Floats
+from reludiff.certificate.layers import DELTA, A, B, Layer, Pair
+from reludiff.lowering.noise import FLOOR, SLACK, padded
+
+
+class Ranges(NamedTuple):
+    """What holds for every input of a box, and every noise, that meets the splits above it.
+
+    Attributes:
+        low: (3, boxes, neurons) lower ends of A's sums, of B's, and of B's less A's. Likewise
+            `high`. One box alone has no middle axis.
+        noise: (2, boxes, neurons) bounds on each side's noise; infinite if a sum may overflow.
+    """
+
+    low: Floats
+    high: Floats
+    noise: Floats
+
+    @classmethod
+    def of_box(cls, pair: Pair, lower: Floats, upper: Floats) -> Ranges:
+        count = pair.layers[-1].neurons.stop
+        low, high = np.full((3, count), -np.inf), np.full((3, count), np.inf)
+        noise = np.zeros((2, count))
+        low[:DELTA, : len(lower)], high[:DELTA, : len(upper)] = lower, upper
+        for layer in pair.layers:
+            noise[:, layer.neurons] = [[np.inf if each else 0.0] for each in layer.noise]
+            if layer.is_shared:
+                low[DELTA, layer.neurons] = high[DELTA, layer.neurons] = 0.0
+        return cls(low, high, noise)
+
+    def at(self, neurons: slice) -> Ranges:
+        """Return a view, so that narrowing it narrows the whole."""
+        return Ranges(*(array[..., neurons] for array in self))
+
+    @property
+    def magnitudes(self) -> Floats:
+        return np.asarray(np.maximum(-self.low, self.high))
+
+    def learn(self, layer: Layer, quantity: int, low: Floats, high: Floats, mass: Floats) -> None:
+        """Narrow one of a layer's three ranges, given the ends of that sum before its noise."""
+        if quantity != DELTA and (noise := layer.noise[quantity]):
+            terms = padded(mass[quantity] + noise.bias_magnitude)
+            size = padded(np.maximum(-low, high))
+            bound = padded(noise.of_terms * terms + noise.of_sum * size + noise.absolute)
+            is_safe = (terms < noise.terms_limit) & (size < noise.sum_limit)
+            np.fmin(self.noise[quantity], bound, out=self.noise[quantity], where=is_safe)
+        if any(layer.noise):
+            if layer.is_shared:
+                self.noise[B] = self.noise[A]
+            spread = padded(self.noise.sum(axis=0)) if quantity == DELTA else self.noise[quantity]
+            low, high = _below(low) - spread, _above(high) + spread
+        self._narrow(quantity, low, high)
+
+    def reconcile(self, layer: Layer) -> None:
+        """Narrow each of a layer's three ranges by the other two."""
+        low, high, _ = self
+        if layer.is_shared:
+            low[:DELTA], high[:DELTA] = low[:DELTA].max(axis=0), high[:DELTA].min(axis=0)
+            return
+        self._narrow(B, low[A] + low[DELTA], high[A] + high[DELTA])
+        self._narrow(DELTA, low[B] - high[A], high[B] - low[A])
+        self._narrow(A, low[B] - high[DELTA], high[B] - low[DELTA])
+
+    def _narrow(self, quantity: int, low: Floats, high: Floats) -> None:
+        """The new ends may be one rounding off. One that overflowed becomes NaN, and is ignored."""
+        np.fmax(self.low[quantity], _below(low), out=self.low[quantity])
+        np.fmin(self.high[quantity], _above(high), out=self.high[quantity])
+
+
+class Outputs(NamedTuple):
+    """(3, boxes, neurons) enclosures of a layer's outputs a and b, and of b - a.
+
+    `radius` has room for the rounding of any product of these with a matrix.
+    """
+
+    centre: Floats
+    radius: Floats
+    magnitude: Floats
+
+    @classmethod
+    def of(cls, layer: Layer, sums: Ranges, gamma: float) -> Outputs:
+        low, high, _ = sums
+        if layer.is_relu:
+            # b - a lies between 0 and delta, and is delta where both neurons are on.
+            is_on = (low[:DELTA] >= 0).all(axis=0)
+            least = np.where(is_on, low[DELTA], np.minimum(low[DELTA], 0.0))
+            most = np.where(is_on, high[DELTA], np.maximum(high[DELTA], 0.0))
+            low, high = np.maximum(low, 0.0), np.maximum(high, 0.0)
+            low[DELTA] = np.maximum(least, low[B] - high[A])
+            high[DELTA] = np.minimum(most, high[B] - low[A])
+        magnitude = np.maximum(-low, high) + FLOOR
+        return cls((low + high) / 2, (high - low) / 2 + gamma * magnitude, magnitude)
+
+
+def add_products(totals: Floats, matrices: Floats, sizes: Floats, source: Outputs) -> None:
+    """Add one term to a layer's centres, radii and masses, the sums of abs(weight * source).
+
+    The difference is W_B b - W_A a = (W_B - W_A) a + W_B (b - a).
+    """
+    centre, radius, mass = totals
+    change = (matrices[B] - matrices[A]).T
+    matrices, sizes = matrices.mT, sizes.mT
+    centre[:DELTA] += source.centre[:DELTA] @ matrices
+    radius[:DELTA] += source.radius[:DELTA] @ sizes
+    mass[:DELTA] += source.magnitude[:DELTA] @ sizes
+    centre[DELTA] += source.centre[A] @ change + source.centre[DELTA] @ matrices[B]
+    radius[DELTA] += source.radius[A] @ np.abs(change) + source.radius[DELTA] @ sizes[B]
+
+
+def _above(x: Floats) -> Floats:
+    return np.asarray(x + (np.abs(x) * SLACK + FLOOR))
+
+
+def _below(x: Floats) -> Floats:
+    return np.asarray(x - (np.abs(x) * SLACK + FLOOR))

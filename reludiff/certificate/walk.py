@@ -1,0 +1,173 @@
+"""Walk the split tree, and close every case on every part of the region.
+
+The two children of a split cover their parent by construction, and a node is dropped only when
+none of its cases is open. So the claim holds once no node is left, whatever tree was given.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from reludiff.arrays import Floats, Indices
+from reludiff.certificate.bounds import Bounds
+from reludiff.certificate.cases import Cases
+from reludiff.certificate.contents import TUNING_FIELDS, CertificateError, Hint, Split
+from reludiff.certificate.layers import DELTA, A, B, Pair
+from reludiff.certificate.ranges import Ranges
+from reludiff.certificate.tree import Tree
+
+# Slopes are chosen by rules that jump, so a leaf that closed in the search may just miss here. It
+# is then halved further: this deep, and in all this many boxes for each node of the tree.
+MAX_OWN_DEPTH, MAX_OWN_BOXES = 16, 64
+
+_BATCH_BOXES, _BATCH_NEURONS = 32, 1 << 14
+
+
+class _Node(NamedTuple):
+    """A node of the tree or, `own_depth` halvings further, a part of one of its leaves."""
+
+    index: int
+    own_depth: int
+    share: float  # of the region, for the display of progress
+    ranges: Ranges
+    is_open: Indices
+    hints: dict[int, Hint]  # by case
+
+
+class Effort(NamedTuple):
+    """How many boxes were bounded, and how many of those were the checker's own."""
+
+    boxes: int
+    own_boxes: int
+
+
+def walk(
+    pair: Pair,
+    cases: Cases,
+    tree: Tree,
+    roots: list[tuple[Floats, Floats]],
+    progress: Callable[[float], None] | None = None,
+) -> Effort:
+    """Raise CertificateError unless every case is ruled out on every root box."""
+    everything = np.ones(len(cases.members), bool)
+    waiting = (
+        _Node(index, 0, 1 / len(roots), Ranges.of_box(pair, *box), everything, {})
+        for index, box in enumerate(roots)
+    )
+    size = min(_BATCH_BOXES, 1 + _BATCH_NEURONS // pair.layers[-1].neurons.stop)
+    stack: list[_Node] = []
+    boxes, own_boxes, done = 0, 0, 0.0
+    while batch := [stack.pop() for _ in stack[-size:]] or list(islice(waiting, size)):
+        batch = [node._replace(hints=node.hints | tree.hints_at(node.index)) for node in batch]
+        for node in _bounded(pair, cases, batch):
+            if node.is_open.any():
+                stack.extend(_children(pair, tree, node))
+            else:
+                done += node.share
+        boxes += len(batch)
+        own_boxes += sum(node.own_depth > 0 for node in batch)
+        if own_boxes > MAX_OWN_BOXES * tree.size:
+            raise _stays_open(next(node for node in batch if node.own_depth))
+        if progress:
+            progress(done)
+    return Effort(boxes, own_boxes)
+
+
+def _bounded(pair: Pair, cases: Cases, batch: list[_Node]) -> Iterator[_Node]:
+    """Return the nodes with narrower ranges, and with fewer cases open."""
+    fields = zip(*(node.ranges for node in batch), strict=True)
+    ranges = Ranges(*(np.stack(arrays, axis=1) for arrays in fields))
+    bounds = Bounds(pair, ranges)
+    is_open = np.array([node.is_open for node in batch]) & ~bounds.is_empty[:, None]
+    if cases.members.shape[1] > 1:
+        is_open &= ~_closed_by_one_condition(cases, bounds, is_open)
+    is_open &= ~_closed_by_default(cases, bounds, is_open)
+    is_open &= ~_closed_by_hints(pair, cases, bounds, is_open, batch)
+    for box, node in enumerate(batch):
+        yield node._replace(ranges=Ranges(*(x[:, box] for x in ranges)), is_open=is_open[box])
+
+
+def _closed_by_one_condition(cases: Cases, bounds: Bounds, is_open: Indices) -> Indices:
+    """Cases share conditions, and fall with any one of them."""
+
+    def bound(conditions: Indices) -> Floats:
+        return cases.bound(bounds, conditions[..., None], np.ones((*conditions.shape, 1)))
+
+    box, case = np.nonzero(is_open)
+    wanted = np.zeros((len(is_open), len(cases.plus)), bool)
+    wanted[box[:, None], cases.members[case]] = True
+    return np.asarray((bounds.each(wanted, bound) < 0)[:, cases.members].any(axis=2))
+
+
+def _closed_by_default(cases: Cases, bounds: Bounds, is_open: Indices) -> Indices:
+    def bound(chosen: Indices) -> Floats:
+        return cases.bound(bounds, cases.members[chosen], cases.multipliers[chosen])
+
+    return bounds.each(is_open, bound) < 0
+
+
+def _closed_by_hints(
+    pair: Pair, cases: Cases, bounds: Bounds, is_open: Indices, batch: list[_Node]
+) -> Indices:
+    def bound(chosen: Indices) -> Floats:
+        multipliers = cases.multipliers[chosen]
+        tuning = np.full((TUNING_FIELDS, *chosen.shape, pair.layers[-1].neurons.stop), np.nan)
+        for (row, box), case in np.ndenumerate(chosen):
+            if hint := batch[box].hints.get(int(case)):
+                multipliers[row, box] = hint.multipliers
+                tuning[:, row, box, hint.neurons] = hint.tuning.T
+        return cases.bound(bounds, cases.members[chosen], multipliers, tuning)
+
+    has_hint = np.zeros_like(is_open)
+    for box, node in enumerate(batch):
+        has_hint[box, list(node.hints)] = True
+    return bounds.each(is_open & has_hint, bound) < 0
+
+
+def _children(pair: Pair, tree: Tree, node: _Node) -> Iterator[_Node]:
+    if step := tree.split_at(node.index):
+        split, index, first = step
+        children = [node._replace(index=first + side) for side in (0, 1)]
+    elif node.own_depth < MAX_OWN_DEPTH:
+        split, index = Split.INPUT, _widest_input(pair, node.ranges)
+        children = [node._replace(own_depth=node.own_depth + 1)] * 2
+    else:
+        raise _stays_open(node)
+    for side, child in enumerate(children):
+        yield _side_of(child._replace(share=node.share / 2), split, index, side)
+
+
+def _side_of(node: _Node, split: Split, index: int, side: int) -> _Node:
+    """Side 0 is the chosen case, or what lies at or below the cut. Side 1 is the rest."""
+    if split == Split.CASE:
+        is_chosen = np.arange(len(node.is_open)) == index
+        return node._replace(is_open=node.is_open & (~is_chosen if side else is_chosen))
+    low, high, noise = node.ranges
+    where = (slice(DELTA), A, B)[split], index
+    cut = 0.5 * low[A, index] + 0.5 * high[A, index] if split == Split.INPUT else 0.0
+    if side:
+        low = low.copy()
+        low[where] = np.maximum(low[where], cut)
+    else:
+        high = high.copy()
+        high[where] = np.minimum(high[where], cut)
+    return node._replace(ranges=Ranges(low, high, noise))
+
+
+def _widest_input(pair: Pair, ranges: Ranges) -> int:
+    """The input whose range spreads the layers that read it the most."""
+    low, high, _ = ranges.at(pair.layers[0].neurons)
+    terms = [term for layer in pair.layers for term in layer.terms if term.source == 0]
+    weights = sum(term.sizes.sum(axis=(0, 1)) for term in terms)
+    return int(np.argmax((high[A] - low[A]) * weights))
+
+
+def _stays_open(node: _Node) -> CertificateError:
+    return CertificateError(
+        f"the bounds do not prove the claim at node {node.index} of the tree, "
+        "even when it is split further"
+    )
