@@ -3,6 +3,7 @@
 #define RD_ACTIVATION_H
 
 #include "support/rounding.h"
+#include "support/knob.h"
 
 enum { RD_UPPER, RD_LOWER };
 
@@ -52,7 +53,7 @@ static inline void rd_lines(rd_kind kind, rd_range z, rd_line lines[2]) {
         lines[RD_UPPER] = lines[RD_LOWER] = (rd_line){1, 0};
     } else if (kind == RD_RELU) {
         lines[RD_UPPER] = rd_chord(0, 1, z);
-        lines[RD_LOWER] = (rd_line){z.hi > -z.lo ? 1 : 0, 0};
+        lines[RD_LOWER] = (rd_line){z.hi > -KNOB("KAPPA", 2) * z.lo ? 1 : 0, 0};
     } else {
         rd_smooth_lines(kind, z, lines);
     }

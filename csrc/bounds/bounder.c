@@ -3,19 +3,23 @@
 #include <string.h>
 
 static void init_packed(rd_bounder *b, rd_packed *packed, int width, const rd_term *term) {
-    for (int q = RD_A; q <= RD_DELTA && !term->taps; q++) {
+    if (term->taps)
+        return;
+    for (int q = RD_A; q <= RD_DELTA; q++)
         packed->rows[q] = RD_TAKE(&b->arena, (size_t)width * rd_packed_stride(term->fan_in), double);
-        packed->stamps[q] = RD_ZEROS(&b->arena, width, uint64_t);
-    }
+    for (int all = 0; all < 2; all++)
+        packed->stamps[all] = RD_ZEROS(&b->arena, width, uint64_t);
 }
 
 static void init_layer(rd_bounder *b, int k) {
     const rd_stage *stage = &b->model->stages[k];
     rd_layer *layer = &b->layers[k];
     size_t width = (size_t)stage->width;
-    layer->live = RD_TAKE(&b->arena, width, int);
+    layer->live = RD_ZEROS(&b->arena, width + RD_COLUMN_STEP, int);
     layer->place = RD_TAKE(&b->arena, width, int);
     layer->version = 1;
+    if (layer->place)
+        memset(layer->place, -1, width * sizeof(int));
     if (b->model->options.method == RD_FORWARD)
         return;
     layer->planes = RD_TAKE(&b->arena, width * RD_PLANE_SIZE, double);
@@ -44,6 +48,8 @@ bool rd_bounder_init(rd_bounder *b, const rd_model *model, rd_memory *memory,
     b->scores = RD_ZEROS(arena, model->inputs, double);
     b->slack = RD_ZEROS(arena, 2 * model->neurons, double);
     b->chosen = RD_TAKE(arena, widest, int);
+    b->sorted[0] = RD_TAKE(arena, widest, int);
+    b->sorted[1] = RD_TAKE(arena, widest, int);
     b->pending = RD_TAKE(arena, model->question->row_count + model->question->case_count, int);
     b->row_bounds = RD_TAKE(arena, model->question->row_count, double);
     b->seeds = RD_TAKE(arena, RD_BLOCK_ROWS * RD_BLOCK_ROWS, double);
@@ -88,17 +94,34 @@ void rd_bounder_set_precision(rd_bounder *b, bool precise) {
     b->kernels = &b->model->kernels->block[precise];
 }
 
+int rd_sort_neurons(rd_bounder *b, int k, int *bent_count) {
+    const rd_stage *stage = &b->model->stages[k];
+    const rd_neuron *neurons = rd_neurons(b, k);
+    const int8_t *in_a = b->phase[RD_A] + b->model->layout[k].first;
+    const int8_t *in_b = b->phase[RD_B] + b->model->layout[k].first;
+    int *bent = b->sorted[0], *straight = b->sorted[1], bents = 0, straights = 0;
+    for (int i = 0; i < stage->width; i++) {
+        bool identity = rd_is_identity(stage->kind, &neurons[i]);
+        /* A dead neuron drops out, unless a split on it may yet serve as a constraint. */
+        bool drops_out = rd_is_dead(stage->kind, &neurons[i]) & !(in_a[i] | in_b[i]);
+        bent[bents] = straight[straights] = i;
+        bents += !identity & !drops_out;
+        straights += identity & !drops_out;
+    }
+    memcpy(bent + bents, straight, (size_t)straights * sizeof(int));
+    *bent_count = bents;
+    return bents + straights;
+}
+
 void rd_update_live(rd_bounder *b, int k) {
     rd_layer *layer = &b->layers[k];
-    int count = 0;
-    bool changed = false;
-    for (int i = 0; i < b->model->stages[k].width; i++) {
-        bool live = rd_is_live(b, k, i);
-        changed |= layer->count == 0 || live != (layer->place[i] >= 0);
-        layer->place[i] = live ? count : -1;
-        layer->live[count] = i;
-        count += live;
-    }
+    int count = rd_sort_neurons(b, k, &layer->bent);
+    if (count == layer->count && !memcmp(layer->live, b->sorted[0], (size_t)count * sizeof(int)))
+        return;
+    memcpy(layer->live, b->sorted[0], (size_t)count * sizeof(int));
+    memset(layer->place, -1, (size_t)b->model->stages[k].width * sizeof(int));
+    for (int p = 0; p < count; p++)
+        layer->place[layer->live[p]] = p;
     layer->count = count;
-    layer->version += changed;
+    layer->version++;
 }

@@ -8,12 +8,14 @@
 /* A dense term's weights in the working precision, on the source's live columns only. A row is
  * packed when it is first needed, and is current while its stamp equals the source's version. */
 typedef struct {
-    void *rows[3]; /* W_A, W_B and their difference */
-    uint64_t *stamps[3];
+    void *rows[3];       /* W_A, W_B and their difference */
+    uint64_t *stamps[2]; /* of W_A, and of all three */
+    uint64_t whole[2];   /* the two stages' versions when every live row last had all three */
 } rd_packed;
 
 typedef struct {
     int *live, count; /* the neurons that take part in products */
+    int bent;         /* how many of them, listed first, do not just pass their sums on */
     int *place;       /* a neuron's position in `live`, or -1 */
     uint64_t version; /* changes with `live` and with the precision */
     void *planes;     /* a relaxation per live neuron */
@@ -48,7 +50,7 @@ typedef struct {
     rd_list *proof; /* where the hints that close a case go, or null */
 
     /* Scratch. */
-    int *chosen, *pending;
+    int *chosen, *pending, *sorted[2];
     void *seeds, *gathered;
     double *weighed_source, *weighed_sums, *row_bounds;
     rd_vectors coefficients, values;
@@ -63,18 +65,14 @@ void rd_bounder_enter(rd_bounder *, const rd_node *);
 
 void rd_bounder_set_precision(rd_bounder *, bool precise);
 
+/* List a stage's live neurons in `sorted[0]`, the bent ones first. Returns how many there are. */
+int rd_sort_neurons(rd_bounder *, int k, int *bent);
+
 /* Rebuild a stage's list of live neurons from what is now known. */
 void rd_update_live(rd_bounder *, int k);
 
 static inline rd_neuron *rd_neurons(const rd_bounder *b, int k) {
     return b->neurons + b->model->layout[k].first;
-}
-
-/* A dead neuron drops out, unless a split on it may yet serve as a constraint. */
-static inline bool rd_is_live(const rd_bounder *b, int k, int i) {
-    int index = b->model->layout[k].first + i;
-    return !rd_is_dead(b->model->stages[k].kind, &b->neurons[index]) ||
-           (b->has_phases && (b->phase[RD_A][index] || b->phase[RD_B][index]));
 }
 
 static inline bool rd_must_stop(const rd_bounder *b) {

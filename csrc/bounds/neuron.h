@@ -14,16 +14,18 @@ typedef struct {
     double noise[2]; /* at least the magnitude of each network's noise */
 } rd_neuron;
 
-static inline bool rd_straddles(rd_range r) { return r.lo < 0 && r.hi > 0; }
+/* These tests use & and |, because branches on them cannot be predicted. */
+static inline bool rd_straddles(rd_range r) { return (r.lo < 0) & (r.hi > 0); }
 
 /* Both outputs are 0. */
 static inline bool rd_is_dead(rd_kind kind, const rd_neuron *n) {
-    return kind == RD_RELU && n->sum[RD_A].hi <= 0 && n->sum[RD_B].hi <= 0;
+    return (kind == RD_RELU) & (n->sum[RD_A].hi <= 0) & (n->sum[RD_B].hi <= 0);
 }
 
 /* Both outputs equal their sums. */
 static inline bool rd_is_identity(rd_kind kind, const rd_neuron *n) {
-    return kind == RD_LINEAR || (kind == RD_RELU && n->sum[RD_A].lo >= 0 && n->sum[RD_B].lo >= 0);
+    return (kind == RD_LINEAR) |
+           ((kind == RD_RELU) & (n->sum[RD_A].lo >= 0) & (n->sum[RD_B].lo >= 0));
 }
 
 /* One network's activation is not linear on its range. */

@@ -27,10 +27,13 @@ typedef struct {
     double smallest; /* normal number, or RD_TINY if that is larger */
 } margins;
 
-/* Move an offset outwards by `error`, and by what its own use will cost. */
+/* How far an offset must move outwards: by `error`, and by what its own use will cost. */
+static inline double margin(const margins *m, double offset, double error) {
+    return error + 2 * m->of_offsets * (fabs(offset) + error) + m->smallest;
+}
+
 static inline double pay(const margins *m, int end, double offset, double error) {
-    double total = error + 2 * m->of_offsets * (fabs(offset) + error) + m->smallest;
-    return end == RD_UPPER ? offset + total : offset - total;
+    return end == RD_UPPER ? offset + margin(m, offset, error) : offset - margin(m, offset, error);
 }
 
 /* One of a neuron's sums, as the planes see it. */
@@ -79,26 +82,40 @@ static inline void set_d_plane(const margins *m, double *fields, int end, d_plan
     fields[RD_D_OFFSET + end] = pay(m, end, offset, error);
 }
 
-static inline void set_neuron(const margins *m, double *fields, rd_kind kind, const rd_neuron *n,
-                              const rd_shape *shape, const sum_terms sums[3]) {
-    set_lines(m, fields + RD_A_SLOPE, shape->a, sums[RD_A], n->noise[RD_A]);
-    set_lines(m, fields + RD_B_SLOPE, shape->b, sums[RD_B], n->noise[RD_B]);
+static inline void set_bent(const rd_bounder *b, const margins *m, int k, int p, const rd_neuron *n,
+                            const sum_terms sums[3]) {
+    rd_kind kind = b->model->stages[k].kind;
+    double fields[RD_PLANE_SIZE];
+    rd_shape shape;
+    rd_shape_of(kind, n, &shape);
+    set_lines(m, fields + RD_A_SLOPE, shape.a, sums[RD_A], n->noise[RD_A]);
+    set_lines(m, fields + RD_B_SLOPE, shape.b, sums[RD_B], n->noise[RD_B]);
     for (int end = RD_UPPER; end <= RD_LOWER; end++)
-        set_d_plane(m, fields, end, choose_d_plane(kind, n, shape, end), sums, n->noise);
-}
-
-static inline void store_plane(const rd_bounder *b, void *planes, int p, const double *fields) {
+        set_d_plane(m, fields, end, choose_d_plane(kind, n, &shape, end), sums, n->noise);
     for (int f = 0; f < RD_PLANE_SIZE; f++)
-        rd_store(b, planes, (size_t)(p * RD_PLANE_SIZE + f), fields[f]);
+        rd_store(b, b->layers[k].planes, (size_t)(p * RD_PLANE_SIZE + f), fields[f]);
 }
 
-/* The last step of a row: each input takes its end of the box. The slopes of 1 only leave the
- * coefficients in place, for the choice of a split. */
-static void set_input_planes(rd_bounder *b, const margins *m) {
-    for (int i = 0; i < b->model->inputs; i++) {
-        double hi = pay(m, RD_UPPER, b->box[i].hi, 0), lo = pay(m, RD_LOWER, b->box[i].lo, 0);
-        store_plane(b, b->layers[0].planes, i, (double[RD_PLANE_SIZE]){1, 1, hi, lo, 1, 1, hi, lo});
-    }
+/* One offset of a neuron that passes its sum on. */
+static inline void set_offset(const rd_bounder *b, const margins *m, int k, int p, int field,
+                              double centre, double error) {
+    size_t at = (size_t)(p * RD_PLANE_SIZE + field);
+    rd_store(b, b->layers[k].planes, at, centre);
+    rd_store(b, b->layers[k].planes, at + 1, margin(m, centre, error));
+}
+
+static inline void set_straight(const rd_bounder *b, const margins *m, int k, int p,
+                                const rd_neuron *n, const sum_terms sums[3]) {
+    set_offset(b, m, k, p, RD_A_OFFSET, sums[RD_A].bias, sums[RD_A].error + n->noise[RD_A]);
+    set_offset(b, m, k, p, RD_B_OFFSET, sums[RD_B].bias, sums[RD_B].error + n->noise[RD_B]);
+    set_offset(b, m, k, p, RD_D_OFFSET, sums[RD_DELTA].bias,
+               sums[RD_DELTA].error + n->noise[RD_A] + n->noise[RD_B]);
+}
+
+/* The last step of a row: an input is a neuron with no weights, whose offset is its whole range. */
+static inline void set_input(const rd_bounder *b, const margins *m, int i) {
+    set_offset(b, m, 0, i, RD_A_OFFSET, rd_centre(b->box[i]), rd_radius(b->box[i]));
+    set_offset(b, m, 0, i, RD_B_OFFSET, rd_centre(b->box[i]), rd_radius(b->box[i]));
 }
 
 /* At least |a| + |b| + |d| + 1, since |f(z)| <= |z| + 1 and |d| <= |delta|. */
@@ -108,37 +125,30 @@ static inline double reach(const rd_neuron *n) {
 }
 
 void rd_set_planes(rd_bounder *b, int k) {
-    static const rd_shape identity = {
-        {{1, 0}, {1, 0}}, {{1, 0}, {1, 0}}, {{1, 0}, {1, 0}}, {true, true}};
     const rd_stage *stage = &b->model->stages[k];
     rd_layer *layer = &b->layers[k];
     const rd_neuron *neurons = rd_neurons(b, k);
     margins m = {rd_product_error(b, k), rd_offset_error(b), b->precise ? RD_TINY : FLT_MIN};
     double reaches = 0, masses = 0;
 
-    if (k == 0)
-        set_input_planes(b, &m);
     for (int p = 0; p < layer->count; p++) {
         int i = layer->live[p];
         const rd_neuron *n = &neurons[i];
         reaches += reach(n);
-        if (k == 0)
+        if (k == 0) {
+            set_input(b, &m, i);
             continue;
+        }
         sum_terms sums[3];
         for (int q = RD_A; q <= RD_DELTA; q++) {
             double bias = rd_bias(stage, q, i);
             sums[q] = (sum_terms){bias, m.of_products * (n->mass[q] + fabs(bias))};
             masses += n->mass[q];
         }
-        double fields[RD_PLANE_SIZE];
-        if (rd_is_identity(stage->kind, n)) {
-            set_neuron(&m, fields, RD_LINEAR, n, &identity, sums);
-        } else {
-            rd_shape shape;
-            rd_shape_of(stage->kind, n, &shape);
-            set_neuron(&m, fields, stage->kind, n, &shape, sums);
-        }
-        store_plane(b, layer->planes, p, fields);
+        if (p < layer->bent)
+            set_bent(b, &m, k, p, n, sums);
+        else
+            set_straight(b, &m, k, p, n, sums);
     }
     double products = 2.0 * b->model->layout[k].fan_out + 8;
     layer->dust = (b->precise ? RD_TINY : 0x1p-148) * (products * reaches + 8 * masses);

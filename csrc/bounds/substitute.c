@@ -27,28 +27,42 @@ void *rd_open_block(rd_bounder *b, const rd_rows *rows, int k, int part) {
 typedef struct {
     const rd_rows *rows;
     const rd_term *term;
-    const rd_packed *packed;
+    rd_packed *packed;
     const int *neurons;
     int count;
 } step;
 
-static void pick_matrix(rd_weights w, int matrix, const double **weights, const double **less) {
-    *weights = matrix == RD_A ? w.a : w.b;
-    *less = matrix == RD_DELTA ? w.a : NULL;
-}
-
-static void pack_rows(rd_bounder *b, const step *s, int matrix, size_t row_bytes) {
+/* Pack the rows that are not current: W_A's, or with `all` those of the three matrices. */
+static void pack_rows(rd_bounder *b, const step *s, bool all) {
     const rd_layer *source = &b->layers[s->term->source];
-    uint64_t *stamps = s->packed->stamps[matrix];
+    size_t row_bytes = rd_packed_stride(source->count) * b->kernels->size;
+    uint64_t *const *stamps = s->packed->stamps;
     for (int p = 0; p < s->count; p++) {
         int i = s->neurons[p];
-        if (stamps[i] == source->version)
+        if (stamps[all][i] == source->version)
             continue;
-        const double *weights, *less;
-        pick_matrix(rd_weights_of(s->term, i, b->model->zeros), matrix, &weights, &less);
-        b->kernels->pack((char *)s->packed->rows[matrix] + (size_t)i * row_bytes, weights, less,
-                         source->live, source->count);
-        stamps[i] = source->version;
+        rd_weights w = rd_weights_of(s->term, i, b->model->zeros);
+        void *out[3];
+        for (int q = RD_A; q <= RD_DELTA; q++)
+            out[q] = (char *)s->packed->rows[q] + (size_t)i * row_bytes;
+        if (all)
+            b->kernels->pack_pair(out, w.a, w.b, source->live, source->count);
+        else
+            b->kernels->pack(out[RD_A], w.a, source->live, source->count);
+        stamps[0][i] = stamps[all][i] = source->version;
+    }
+}
+
+/* Every live row is needed in all three matrices sooner or later, so they are packed together. */
+static void pack(rd_bounder *b, const step *s, int k) {
+    const rd_layer *layer = &b->layers[k], *source = &b->layers[s->term->source];
+    uint64_t *whole = s->packed->whole;
+    if (s->neurons != layer->live) {
+        pack_rows(b, s, s->rows->pass != RD_A);
+    } else if (whole[0] != layer->version || whole[1] != source->version) {
+        pack_rows(b, s, true);
+        whole[0] = layer->version;
+        whole[1] = source->version;
     }
 }
 
@@ -80,7 +94,6 @@ static void multiply_with_blas(rd_bounder *b, const step *s, int matrix, const v
 static void push_dense(rd_bounder *b, const step *s, int matrix, const void *in, int part) {
     rd_layer *source = &b->layers[s->term->source];
     size_t stride = rd_packed_stride(source->count);
-    pack_rows(b, s, matrix, stride * b->kernels->size);
     if (b->model->options.gemm[b->precise] && (double)s->count * source->count >= WIDE_PRODUCT) {
         void *out = rd_open_block(b, s->rows, s->term->source, part);
         multiply_with_blas(b, s, matrix, in, out, stride);
@@ -96,8 +109,7 @@ static void push_stencil(rd_bounder *b, const step *s, int matrix, const void *i
     size_t neuron_bytes = (size_t)s->rows->rows * b->kernels->size;
     for (int p = 0; p < s->count; p++) {
         rd_weights w = rd_weights_of(s->term, s->neurons[p], b->model->zeros);
-        const double *weights, *less;
-        pick_matrix(w, matrix, &weights, &less);
+        const double *weights = matrix == RD_A ? w.a : w.b, *less = matrix == RD_DELTA ? w.a : NULL;
         b->kernels->scatter(out, b->layers[s->term->source].place,
                             (const char *)in + (size_t)p * neuron_bytes, s->rows->rows, weights,
                             less, w.taps, s->term->fan_in);
@@ -116,6 +128,8 @@ void rd_push_back(rd_bounder *b, const rd_rows *rows, int k, const int *neurons,
     const rd_stage *stage = &b->model->stages[k];
     for (int t = 0; t < stage->term_count; t++) {
         step s = {rows, &stage->terms[t], &b->layers[k].packed[t], neurons, count};
+        if (!s.term->taps)
+            pack(b, &s, k);
         push(b, &s, rows->pass == RD_B ? RD_B : RD_A, on_sum, 0);
         /* delta = (W_B - W_A) a + W_B d, and d is 0 in a shared stage. */
         push(b, &s, RD_DELTA, on_delta, 0);
@@ -134,11 +148,11 @@ void rd_substitute(rd_bounder *b, rd_rows *rows, int top) {
         void *on_a = rd_open_block(b, rows, k, 0);
         void *on_d = layer->filled[1] ? layer->block[1] : NULL;
         if (on_d) {
-            b->kernels->relax_pair(on_a, on_d, rows->rows, layer->planes, layer->count,
-                                   rows->bounds);
+            b->kernels->relax_pair(on_a, on_d, rows->rows, layer->planes, layer->bent,
+                                   layer->count, rows->bounds);
         } else {
-            b->kernels->relax(on_a, rows->rows, layer->planes, rows->pass == RD_B, layer->count,
-                              rows->bounds);
+            b->kernels->relax(on_a, rows->rows, layer->planes, rows->pass == RD_B, layer->bent,
+                              layer->count, rows->bounds);
         }
         rd_push_back(b, rows, k, layer->live, layer->count, on_a, on_d);
     }

@@ -13,7 +13,8 @@
  * vector runs across rows and every weight is a scalar. */
 enum { RD_BLOCK_ROWS = 64 };
 
-/* `multiply` reads and writes columns in fours, so its operands are padded to that. */
+/* `multiply` reads and writes columns in fours, so its operands, and the lists of columns to
+ * pack, are padded to that. Nothing reads the padding's results. */
 enum { RD_COLUMN_STEP = 4 };
 
 /* `relax` and `relax_pair` move their running sums to float64 after this many neurons. */
@@ -26,7 +27,9 @@ enum { RD_RELAX_RUN = 32 };
  *     a ~ A_SLOPE * z + A_OFFSET
  *     b ~ B_SLOPE * y + B_OFFSET
  *     b - a ~ D_ON_A * a + D_ON_Z * z + D_ON_DELTA * (y - z) + D_OFFSET
- */
+ *
+ * Only the first `bent` neurons of a block are like that. The others pass their sums on unchanged,
+ * and have the three offsets alone, each as a centre and a radius. */
 enum {
     RD_A_SLOPE = 0,
     RD_A_OFFSET = 2,
@@ -43,9 +46,10 @@ typedef struct {
     int lanes;
     size_t size; /* of one real */
 
-    /* out[q] = weights[columns[q]] - less[columns[q]], then zeros as padding. `less` may be null. */
-    void (*pack)(void *out, const double *weights, const double *less, const int *columns,
-                 int count);
+    /* Gather the listed columns of W_A, or of W_B and W_B - W_A as well. */
+    void (*pack)(void *out, const double *a, const int *columns, int count);
+    void (*pack_pair)(void *const out[3], const double *a, const double *b, const int *columns,
+                      int count);
 
     /* out[q] (+)= the sum over p < count of in[p] * weights[neurons[p] * stride + q]. */
     void (*multiply)(void *out, int columns, bool add, const void *in, int rows,
@@ -57,12 +61,12 @@ typedef struct {
                     const double *less, const int32_t *taps, int count);
 
     /* Turn coefficients of a (or b) into those of z (or y), and add the offsets to `constants`. */
-    void (*relax)(void *block, int rows, const void *planes, int side, int count,
+    void (*relax)(void *block, int rows, const void *planes, int side, int bent, int count,
                   double *constants);
 
     /* The same, from coefficients of (a, b - a) to those of (z, y - z). */
-    void (*relax_pair)(void *on_a, void *on_d, int rows, const void *planes, int count,
-                       double *constants);
+    void (*relax_pair)(void *on_a, void *on_d, int rows, const void *planes, int bent,
+                       int count, double *constants);
 
     /* scores[p] += the sum over r of weights[r] * |block[p][r]|. */
     void (*score)(double *scores, const void *block, int rows, const void *weights, int count);

@@ -27,8 +27,11 @@
 #include "kernels/weights.inc"
 
 #define BLOCK_KERNELS(bits)                                                                        \
-    {VECTOR_BYTES * 8 / bits, bits / 8,    pack##bits,       multiply##bits,                       \
-     scatter##bits,           relax##bits, relax_pair##bits, score##bits}
+    {                                                                                              \
+        .lanes = VECTOR_BYTES * 8 / bits, .size = bits / 8, .pack = pack##bits,                    \
+        .pack_pair = pack_pair##bits, .multiply = multiply##bits, .scatter = scatter##bits,        \
+        .relax = relax##bits, .relax_pair = relax_pair##bits, .score = score##bits                 \
+    }
 
 const rd_kernels TABLE = {
     .name = TABLE_NAME,

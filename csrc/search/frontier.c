@@ -3,6 +3,9 @@
 /* Boxes bounded between returns to the worst one. Narrowing a bound gains only from that box. */
 enum { RETURN_PERIOD = 4096, NARROWING_RETURN_PERIOD = 128 };
 
+/* A proof must close every box in any order, so it keeps this many times fewer caches waiting. */
+enum { CACHE_THRIFT = 16 };
+
 static void heap_push(rd_frontier *f, rd_entry entry) {
     rd_entry *heap = f->heap.items;
     size_t at = f->heap.count++;
@@ -40,7 +43,9 @@ bool rd_frontier_reserve(rd_frontier *f, size_t more) {
 
 void rd_frontier_push(rd_frontier *f, rd_node *node) {
     rd_entry entry = {rd_node_largest_bound(f->model, node), node};
-    bool fits = has_room(f, f->node_bytes) && (!node->neurons || has_room(f, f->cache_bytes));
+    size_t weight = f->model->question->narrowing ? 1 : CACHE_THRIFT;
+    bool fits =
+        has_room(f, f->node_bytes) && (!node->neurons || has_room(f, weight * f->cache_bytes));
     if (fits && f->stack.count == 0)
         heap_push(f, entry);
     else

@@ -43,9 +43,12 @@ bool rd_search_add(rd_search *s, int root, const uint32_t *path, int depth, cons
     rd_node *node = rd_frontier_reserve(&s->frontier, 1)
                         ? rd_node_new(&s->model, &s->memory, root, path, depth, bounds)
                         : NULL;
-    if (node)
-        rd_frontier_push(&s->frontier, node);
-    return node != NULL;
+    if (!node)
+        return false;
+    node->counted = s->model.options.depth >= 0 && depth > 0 &&
+                    rd_node_open_cases(&s->model, node, s->tally.thresholds) == 0;
+    rd_frontier_push(&s->frontier, node);
+    return true;
 }
 
 void rd_search_recall(rd_search *s, const double *reached) {
