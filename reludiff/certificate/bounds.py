@@ -50,14 +50,16 @@ class Bounds:
     Attributes:
         is_empty: For each box, whether no input meets its splits.
         output_sizes: (2, boxes, outputs) bounds on the magnitudes of both networks' outputs.
+        votes: (boxes, inputs) guesses at how much halving an input would help.
     """
 
-    def __init__(self, pair: Pair, ranges: Ranges) -> None:
-        self._pair, self.gamma = pair, pair.gamma
+    def __init__(self, pair: Pair, ranges: Ranges, leans: Floats) -> None:
+        self._pair, self._leans, self.gamma = pair, leans, pair.gamma
         boxes = ranges.low.shape[1]
         self._dust = np.full(boxes, FLOOR)  # infinite for a box on which nothing can be proved
         self._steps: dict[int, _Step] = {}
         self._relaxations: dict[int, Relaxation] = {}
+        self.votes = np.zeros((boxes, pair.layers[0].neurons.stop))
         self.is_empty = np.zeros(boxes, bool)
         self._outputs: list[Outputs] = []
         for k, layer in enumerate(pair.layers):
@@ -109,7 +111,7 @@ class Bounds:
             margin, flat = gamma * self._outputs[0].magnitude[A], np.zeros(())
             self._box = Lines(flat, sums.high[A] + margin, flat, sums.low[A] - margin)
         elif layer.is_relu:
-            self._relaxations[k] = relax(live.low, live.high, gamma)
+            self._relaxations[k] = relax(live.low, live.high, gamma, self._leans)
 
     def _by_intervals(self, layer: Layer, sums: Ranges, terms: list[tuple[int, Floats]]) -> Floats:
         """Narrow every range of a layer, and return bounds on its two sides' masses."""
@@ -165,6 +167,7 @@ class Bounds:
             constant = constant + self._through_weights(k, rows, pending)
         for on_inputs in pending.get(0, {}).values():
             constant = constant + self._box.apply(on_inputs)[1]
+            self._vote(on_inputs)
         bounds = constant + self._dust
         return np.where(np.isfinite(bounds), bounds, np.inf)
 
@@ -179,6 +182,11 @@ class Bounds:
             for source, matrices in step.terms:
                 self._add(pending, source, side, (flat @ matrices[side]).reshape(*shape, -1))
         return constant
+
+    def _vote(self, on_inputs: Floats) -> None:
+        """Each row votes for each input by that input's share of its spread."""
+        spreads = np.abs(on_inputs) * self._outputs[0].radius[A]
+        self.votes += np.einsum("rbi,rb->bi", spreads, 1 / (spreads.sum(axis=2) + FLOOR))
 
     def _add(self, pending: dict[int, Rows], k: int, side: int, coefficients: Floats) -> None:
         rows = pending.setdefault(k, {})

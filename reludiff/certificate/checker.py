@@ -82,7 +82,10 @@ def _networks_of(claim: Claim, a: Network, b: Network) -> tuple[Network, Network
             raise CertificateError(f"it was made for another {name} than {network.name}{advice}")
     if isinstance(claim.question, SameClass) and (claim.layer is not None or not claim.logits):
         raise CertificateError("top-1 is a claim about the last layer's logits")
-    a, b = (as_claimed(network, claim.layer, claim.logits, claim.units) for network in (a, b))
+    a, b = (
+        as_claimed(network, claim.layer, claim.logits, claim.units, claim.region)
+        for network in (a, b)
+    )
     if not (claim.region.size == a.input_size == b.input_size and a.output_size == b.output_size):
         raise CertificateError("the sizes of its region and of the networks do not agree")
     chosen = set(claim.outputs)

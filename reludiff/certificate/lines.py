@@ -93,13 +93,16 @@ class Relaxation(NamedTuple):
         )
 
 
-def relax(low: Floats, high: Floats, gamma: float) -> Relaxation:
-    """Return the default relaxation for (3, boxes, neurons) ranges of z, y and delta."""
+def relax(low: Floats, high: Floats, gamma: float, leans: Floats) -> Relaxation:
+    """Return the default relaxation for (3, boxes, neurons) ranges of z, y and delta.
+
+    Under a ReLU, any slope from 0 to 1 through the origin holds. We take 1 where a range reaches
+    further above 0 than below it by its box's factor in `leans`, and else 0.
+    """
     margin = gamma * np.maximum(-low, high)
     margin[DELTA] += margin[A] + margin[B]
     slope, offset = _chord(low, high)
-    # Under a ReLU, any slope from 0 to 1 through the origin holds.
-    floor = (high > -low).astype(np.float64)
+    floor = (high > -leans[:, None] * low).astype(np.float64)
     a, b = (Lines(slope[s], offset[s] + margin[s], floor[s], -margin[s]) for s in (A, B))
     mirror_slope, mirror_offset = _chord(-high[DELTA], -low[DELTA])
     d = Lines(

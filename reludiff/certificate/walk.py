@@ -22,7 +22,10 @@ from reludiff.certificate.tree import Tree
 
 # Slopes are chosen by rules that jump, so a leaf that closed in the search may just miss here. It
 # is then halved further: this deep, and in all this many boxes for each node of the tree.
-MAX_OWN_DEPTH, MAX_OWN_BOXES = 16, 64
+MAX_OWN_DEPTH, MAX_OWN_BOXES = 24, 64
+
+# The rule for lower slopes (see `relax`) in the tree, and then at each further halving in turn.
+_LEANS = np.array([2.0, 4.0, 1.0, 2.0, 16.0, 0.5])
 
 _BATCH_BOXES, _BATCH_NEURONS = 32, 1 << 14
 
@@ -36,6 +39,7 @@ class _Node(NamedTuple):
     ranges: Ranges
     is_open: Indices
     hints: dict[int, Hint]  # by case
+    best_input: int = 0  # to halve, if a leaf stays open
 
 
 class Effort(NamedTuple):
@@ -65,7 +69,7 @@ def walk(
         batch = [node._replace(hints=node.hints | tree.hints_at(node.index)) for node in batch]
         for node in _bounded(pair, cases, batch):
             if node.is_open.any():
-                stack.extend(_children(pair, tree, node))
+                stack.extend(_children(tree, node))
             else:
                 done += node.share
         boxes += len(batch)
@@ -81,14 +85,15 @@ def _bounded(pair: Pair, cases: Cases, batch: list[_Node]) -> Iterator[_Node]:
     """Return the nodes with narrower ranges, and with fewer cases open."""
     fields = zip(*(node.ranges for node in batch), strict=True)
     ranges = Ranges(*(np.stack(arrays, axis=1) for arrays in fields))
-    bounds = Bounds(pair, ranges)
+    bounds = Bounds(pair, ranges, _LEANS.take([node.own_depth for node in batch], mode="wrap"))
     is_open = np.array([node.is_open for node in batch]) & ~bounds.is_empty[:, None]
     if cases.members.shape[1] > 1:
         is_open &= ~_closed_by_one_condition(cases, bounds, is_open)
     is_open &= ~_closed_by_default(cases, bounds, is_open)
     is_open &= ~_closed_by_hints(pair, cases, bounds, is_open, batch)
     for box, node in enumerate(batch):
-        yield node._replace(ranges=Ranges(*(x[:, box] for x in ranges)), is_open=is_open[box])
+        own = Ranges(*(array[:, box] for array in ranges))
+        yield node._replace(ranges=own, is_open=is_open[box], best_input=bounds.votes[box].argmax())
 
 
 def _closed_by_one_condition(cases: Cases, bounds: Bounds, is_open: Indices) -> Indices:
@@ -128,12 +133,12 @@ def _closed_by_hints(
     return bounds.each(is_open & has_hint, bound) < 0
 
 
-def _children(pair: Pair, tree: Tree, node: _Node) -> Iterator[_Node]:
+def _children(tree: Tree, node: _Node) -> Iterator[_Node]:
     if step := tree.split_at(node.index):
         split, index, first = step
         children = [node._replace(index=first + side) for side in (0, 1)]
     elif node.own_depth < MAX_OWN_DEPTH:
-        split, index = Split.INPUT, _widest_input(pair, node.ranges)
+        split, index = Split.INPUT, node.best_input
         children = [node._replace(own_depth=node.own_depth + 1)] * 2
     else:
         raise _stays_open(node)
@@ -156,14 +161,6 @@ def _side_of(node: _Node, split: Split, index: int, side: int) -> _Node:
         high = high.copy()
         high[where] = np.minimum(high[where], cut)
     return node._replace(ranges=Ranges(low, high, noise))
-
-
-def _widest_input(pair: Pair, ranges: Ranges) -> int:
-    """The input whose range spreads the layers that read it the most."""
-    low, high, _ = ranges.at(pair.layers[0].neurons)
-    terms = [term for layer in pair.layers for term in layer.terms if term.source == 0]
-    weights = sum(term.sizes.sum(axis=(0, 1)) for term in terms)
-    return int(np.argmax((high[A] - low[A]) * weights))
 
 
 def _stays_open(node: _Node) -> CertificateError:
