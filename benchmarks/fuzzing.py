@@ -62,8 +62,8 @@ def summary(runs: Sequence[Campaign]) -> tuple[object, ...]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--mutants", type=int, default=100)
+    parser.add_argument("--seeds", type=int, default=8)
+    parser.add_argument("--mutants", type=int, default=60)
     args = parser.parse_args()
     rows = []
     with opened(["onnxruntime", FAULTY]) as runtimes:

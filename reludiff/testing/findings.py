@@ -42,6 +42,7 @@ class Finding:
         runtime: The one to blame; None where runtimes disagree and none is outvoted.
         sample: The index of an input that shows it.
         nodes: The fewest nodes that were found to show it.
+        attribute: The node's attribute that the runtime ignores, if that is the cause.
     """
 
     kind: Kind
@@ -49,6 +50,7 @@ class Finding:
     detail: str
     sample: int | None = None
     nodes: tuple[Node, ...] = ()
+    attribute: str | None = None
     reproducer: Reproducer | None = None
 
     def to_json(self) -> dict[str, Any]:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+
+import numpy as np
+import onnx
 
 from reludiff.graphs import Graph, Tensors, label
 from reludiff.testing.findings import NO_ANSWER, Finding, Node, Reproducer
@@ -37,6 +41,20 @@ def localise(trial: Trial, also: Sequence[int] = ()) -> list[Finding]:
     return placed
 
 
+class Localiser:
+    """`localise` for a series of related graphs, which remembers what each node did alone."""
+
+    def __init__(self) -> None:
+        self._verdicts: dict[bytes, list[Finding]] = {}
+
+    def __call__(self, trial: Trial) -> list[Finding]:
+        """A finding has its reproducer only the first time."""
+        if trial.failures:
+            return localise(trial)
+        pieces = _Pieces(trial, trial.worst_first[:_SAMPLES].tolist())
+        return list(pieces.recall(self._verdicts)) or localise(trial)
+
+
 class _Pieces:
     """Runs parts of a graph, feeding them the values that the whole graph computes."""
 
@@ -64,13 +82,24 @@ class _Pieces:
             if not runtimes:
                 break
             piece = self._try(k, k + 1, runtimes)
-            real = [
-                f
-                for f in (piece.findings if wrong_values else piece.failures)
-                if (any(_explains(f, w) for w in whole) if f.kind in NO_ANSWER else wrong_values)
-            ]
+            real = [f for f in piece.failures if any(_explains(f, w) for w in whole)]
+            if wrong_values:
+                real += [f for f in piece.findings if f.kind not in NO_ANSWER and f not in real]
             placed += self._placed(piece, real)
         return placed
+
+    def recall(self, verdicts: dict[bytes, list[Finding]]) -> Iterator[Finding]:
+        """Yield the wrong values of lone nodes, trying only those that have no verdict yet."""
+        for k in range(len(self._steps)):
+            model, feeds = self._cut(k, k + 1)
+            key = hashlib.sha256(model.SerializeToString()).digest()
+            if key in verdicts:
+                yield from verdicts[key]
+                continue
+            piece = Trial(model, feeds, self._trial.runtimes, self._trial.tolerance)
+            placed = self._placed(piece, [f for f in piece.findings if f.kind not in NO_ANSWER])
+            verdicts[key] = [replace(finding, reproducer=None) for finding in placed]
+            yield from placed
 
     def narrow(self, target: Finding | None) -> list[Finding]:
         """Find a short run of nodes that still shows a finding, or with None, a wide gap."""
@@ -95,12 +124,14 @@ class _Pieces:
         return self._placed(piece, relevant(piece.findings))
 
     def _try(self, start: int, end: int, runtimes: Sequence[Runtime]) -> Trial:
-        """Run the last of these steps with those of the others that lead to it."""
+        return Trial(*self._cut(start, end), runtimes, self._trial.tolerance)
+
+    def _cut(self, start: int, end: int) -> tuple[onnx.ModelProto, Tensors]:
+        """Cut out the last of these steps, with those of the others that lead to it."""
         inner = {name for ends in self._ends[start : end - 1] for name in ends}
         given = {name: values for name, values in self._values.items() if name not in inner}
         model = self._graph.extract(self._ends[end - 1], given)
-        feeds = {value.name: given[value.name] for value in model.graph.input}
-        return Trial(model, feeds, runtimes, self._trial.tolerance)
+        return model, {value.name: given[value.name] for value in model.graph.input}
 
     def _placed(self, piece: Trial, findings: list[Finding]) -> list[Finding]:
         located = [_with_reproducer(piece, _with_sample(piece, finding)) for finding in findings]
@@ -109,6 +140,8 @@ class _Pieces:
 
 
 def _explains(part: Finding, whole: Finding) -> bool:
+    if (part.kind, whole.kind) == ("shape", "error"):  # a later node stumbles over the wrong shape
+        return part.runtime == whole.runtime
     if whole.kind in NO_ANSWER or part.kind in NO_ANSWER:
         return (part.kind, part.runtime) == (whole.kind, whole.runtime)
     # A vote on the whole graph may have gone the wrong way, so the node's word stands.
@@ -148,18 +181,20 @@ def _all_tensors(trial: Trial, feeds: Tensors) -> Tensors:
     used = (name for node in graph.steps for name in node.output)
     names = [name for name in used if name and (graph.consumers[name] or name in graph.outputs)]
     exposed = graph.extract(names)
+    values: Tensors = {}
     for runtime in _witnesses(trial):
         try:
-            return dict(zip(names, runtime.run(exposed, feeds), strict=True))
+            values = dict(zip(names, runtime.run(exposed, feeds), strict=True))
         except RuntimeFailure:
             continue
-    return {}
+        if all(np.isfinite(tensor).all() for tensor in values.values()):
+            break
+    return values
 
 
 def _witnesses(trial: Trial) -> Iterator[Runtime]:
-    """Yield the runtimes that answered, those without blame first, and then onnx's reference."""
-    blamed = {finding.runtime for finding in trial.findings}
+    """Yield the runtimes that answered, and then onnx's reference. Any plausible values serve."""
     answered = [r for r in trial.runtimes if r.name in trial.outputs]
-    yield from sorted(answered, key=lambda r: (isinstance(r, Builtin), r.name in blamed))
+    yield from sorted(answered, key=lambda runtime: isinstance(runtime, Builtin))
     with open_runtime("reference") as reference:
         yield reference

@@ -162,7 +162,10 @@ class Trial:
                     f"it ignores the attribute {attribute.name!r}: without that, its output is "
                     "the same and all runtimes agree"
                 )
-                return [Finding("disagreement", name, detail, sample) for name in deaf]
+                return [
+                    Finding("disagreement", name, detail, sample, attribute=attribute.name)
+                    for name in deaf
+                ]
         return []
 
 

@@ -14,7 +14,7 @@ from reludiff.graphs import feeds_for
 from reludiff.testing.findings import Finding
 from reludiff.testing.fuzz.bugs import Bug, Campaign, OperatorRecord
 from reludiff.testing.fuzz.search import Member, Search, collapsed, fitness
-from reludiff.testing.localise import localise
+from reludiff.testing.localise import Localiser
 from reludiff.testing.models import Model
 from reludiff.testing.runtimes import Runtime
 from reludiff.testing.trial import Trial
@@ -36,6 +36,7 @@ class Run:
         self._runtimes, self._tolerance = runtimes, tolerance
         self._feeds = feeds_for(model.graph, x)
         self._bugs: dict[object, Bug] = {}
+        self._localise = Localiser()
         self._began = time.monotonic()
         self.mutants = 0
 
@@ -90,7 +91,7 @@ class Run:
         trial = Trial(model, self._feeds, self._runtimes, self._tolerance)
         # A mutant that every runtime refuses is the mutation's fault.
         if trial.suspicious and (trial.outputs or any(f.kind != "error" for f in trial.failures)):
-            for key, finding in {_key(f): f for f in reversed(localise(trial))}.items():
+            for key, finding in {_key(f): f for f in reversed(self._localise(trial))}.items():
                 if key in self._bugs:
                     self._bugs[key].count += 1
                 else:
@@ -102,4 +103,4 @@ class Run:
 def _key(finding: Finding) -> object:
     """A wrong value is the same bug whether an envelope or a vote showed it."""
     kind = "fault" if finding.kind == "disagreement" else finding.kind
-    return kind, finding.runtime, tuple(node.operator for node in finding.nodes)
+    return kind, finding.runtime, tuple(node.operator for node in finding.nodes), finding.attribute
