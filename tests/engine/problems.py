@@ -1,0 +1,72 @@
+"""What the tests of the engine share: small pairs, and calls on one thread that cannot hang."""
+
+from functools import partial
+
+import numpy as np
+
+from reludiff.engine import api
+from reludiff.engine.problem import make_problem
+from reludiff.engine.query import make_query
+from reludiff.network import Network
+from reludiff.question import Within
+from reludiff.region import Box
+from tests.oracles import exact, generators
+
+METHODS = ("auto", "reludiff", "reluval", "deeppoly")
+PASSES = ("combined", "forward", "backward")
+STRATEGIES = [
+    *({"method": method} for method in METHODS[1:]),
+    *({"branching": branching} for branching in ("auto", "inputs", "neurons")),
+]
+
+# Far longer than any search here takes, even under the sanitizers.
+PATIENCE = 30
+
+verify = partial(api.verify, threads=1, timeout=PATIENCE)
+bound = partial(api.bound, threads=1, timeout=PATIENCE)
+
+
+def name_of(options):
+    return "-".join(map(str, options.values()))
+
+
+def problem_of(a, b, region, question=None, method="auto", **options):
+    return make_problem(make_query(a, b, region, question or Within(1.0), options), method)
+
+
+def cube(size, radius=1.0):
+    return Box(np.full(size, -radius), np.full(size, radius))
+
+
+def close_pair(seed, sizes, amount=1e-2):
+    """A ReLU chain, and a copy with each weight moved by about this share of itself."""
+    rng = np.random.default_rng(seed)
+    a = generators.random_mlp(rng, sizes)
+    return a, generators.perturbed(rng, a, amount)
+
+
+def linear(weights, bias):
+    return Network.dense([weights], [bias])
+
+
+def relu(slope=1.0, shift=0.0):
+    return Network.dense([[[1.0]], [[slope]]], [[0.0], [shift]])
+
+
+def differences(a, b, x):
+    """B - A at one input, exactly."""
+    return [q - p for p, q in zip(exact.evaluate(a, x), exact.evaluate(b, x), strict=True)]
+
+
+def is_inside(x, box):
+    return bool(((box.lower <= x) & (x <= box.upper)).all())
+
+
+def assert_falsified(result, a, b, box):
+    """The witness lies in the box, and the networks differ there by epsilon or more, exactly."""
+    assert (result.verdict, result.reason) == ("falsified", None)
+    x, output_a, output_b, _ = result.counterexample
+    apart = differences(a, b, x)
+    assert is_inside(x, box)
+    assert max(abs(apart[output]) for output in result.outputs) >= result.epsilon
+    assert np.allclose([output_a, output_b], [a(x), b(x)], 1e-4, 1e-4)

@@ -1,0 +1,82 @@
+"""Bounds are not vacuous: they are exact where they can be, and each technique gains something."""
+
+import numpy as np
+import pytest
+
+from reludiff.engine.problem import Settings
+from reludiff.engine.search import bound_once
+from reludiff.network import Network, Stage
+from reludiff.region import Box
+from tests.engine.containment import ON_A, ON_B, decision
+from tests.engine.problems import METHODS, PASSES, bound, close_pair, cube, problem_of, relu, verify
+from tests.oracles import generators
+
+
+def one_pass(a, b, box, method):
+    return bound(a, b, box, method=method, depth=0).upper_bound
+
+
+@pytest.mark.parametrize("scale", generators.SCALES)
+@pytest.mark.parametrize("passes", PASSES)
+def test_a_linear_pair_is_bounded_exactly(passes, scale):
+    rng = np.random.default_rng(0)
+    stages = generators.random_mlp(rng, [4, 6, 5, 3], scale).stages
+    a = Network(4, tuple(Stage(stage.terms, stage.bias) for stage in stages))
+    b = generators.perturbed(rng, a, 0.1)
+    centre, *axes = (b(x) - a(x) for x in np.eye(5, 4, -1))
+    reach = np.abs(axes - centre).sum(axis=0)
+    expected = np.column_stack([reach + centre, reach - centre]).ravel()
+    for precise, tolerance in ((False, 1e-3), (True, 1e-11)):
+        _, bounds = bound_once(problem_of(a, b, cube(4)), Settings(passes, precise=precise))
+        assert bounds == pytest.approx(expected, abs=tolerance * scale)
+
+
+@pytest.mark.parametrize("passes", PASSES)
+def test_a_point_is_bounded_exactly(passes):
+    """The forward pass bounds a smooth difference by a range of slopes, even at a point."""
+    kinds = generators.PIECEWISE + (() if passes == "forward" else ("sigmoid", "tanh", "softplus"))
+    rng = np.random.default_rng(1)
+    for _ in range(20):
+        a = generators.random_network(rng, kinds)
+        b, x = generators.perturbed(rng, a), rng.normal(size=a.input_size)
+        ranges, bounds = bound_once(problem_of(a, b, Box(x, x)), Settings(passes, precise=True))
+        assert bounds == pytest.approx(np.outer(b(x) - a(x), [1, -1]).ravel(), abs=1e-9)
+        assert np.diff(ranges[:, 0]).max() < 1e-9
+
+
+@pytest.mark.parametrize("method", ["auto", "reludiff"])
+def test_a_network_is_proved_equal_to_itself_in_one_pass(method):
+    a, _ = close_pair(0, [5, 20, 20, 20, 3])
+    result = verify(a, a, cube(5, 100.0), 1e-12, method=method)
+    assert (result.verdict, result.nodes) == ("verified", 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_differential_passes_are_far_tighter_than_separate_ones(seed):
+    a, b = close_pair(seed, [5, 20, 20, 20, 3], 1e-4)
+    reached = {method: one_pass(a, b, cube(5, 0.5), method) for method in METHODS}
+    assert reached["auto"] < reached["reludiff"] < reached["deeppoly"] / 100
+    assert reached["deeppoly"] < reached["reluval"]
+
+
+def test_a_bound_shrinks_with_the_change():
+    large, small = (
+        one_pass(*close_pair(0, [5, 20, 20, 3], amount), cube(5), "auto") for amount in (1e-3, 1e-6)
+    )
+    assert small < large / 500
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_tuned_slopes_tighten_a_pass_over_many_inputs(seed):
+    problem = problem_of(*close_pair(seed, [30, 20, 20, 1], 0.5), cube(30, 0.2))
+    tuned, plain = (bound_once(problem, Settings(each))[1] for each in ("combined", "backward"))
+    assert (tuned <= plain).all()
+    assert (tuned < 0.98 * plain).any()
+
+
+@pytest.mark.parametrize("passes", PASSES)
+def test_neurons_that_are_split_off_contribute_nothing(passes):
+    problem = problem_of(relu(), relu(slope=2.0), cube(1))
+    off = (decision(1, ON_A, 0), decision(1, ON_B, 0))
+    assert bound_once(problem, Settings(passes))[1][0] >= 1
+    assert bound_once(problem, Settings(passes), 0, off)[1] == pytest.approx([0, 0], abs=1e-6)
