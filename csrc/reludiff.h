@@ -34,7 +34,8 @@ typedef struct {
     const double *absolute, *bias_magnitude;
 } rd_noise;
 
-/* In a `shared` stage the two networks never differ. Stage 0 is the input: shared, with no terms. */
+/* In a `shared` stage the two networks never differ. Stage 0 is the input: shared, with no terms.
+ */
 typedef struct {
     int width, term_count;
     rd_kind kind;
@@ -93,7 +94,7 @@ typedef struct {
     int depth; /* split every box exactly this deep; negative to split as needed */
     int kernel;
     bool attack, record_proof;
-    bool precise; /* float64 from the start, and not only where float32 falls short */
+    bool precise;          /* float64 from the start, and not only where float32 falls short */
     size_t frontier_bytes; /* past this, the search goes depth first */
     size_t memory_limit;   /* past this, an allocation fails */
     rd_gemm *gemm[2];      /* float32 and float64, for wide layers; may be null */
@@ -156,8 +157,8 @@ typedef struct {
     double *settled, *open, *reached; /* per case */
     uint64_t *closed_at_depth;
     int deepest;
-    double *depth_bounds; /* (depth + 1) x cases, with a fixed depth */
-    double *witnesses;    /* slots x inputs */
+    double *depth_bounds;   /* (depth + 1) x cases, with a fixed depth */
+    double *witnesses;      /* slots x inputs */
     int32_t *witness_roots; /* -1 for an empty slot */
     int witness_count;
     uint32_t *boxes; /* for each open box: root, depth, path */

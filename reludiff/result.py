@@ -96,6 +96,7 @@ class Result:
     arithmetic: Arithmetic = "real"
     method: Method = "auto"
     layer: int | None = None
+    logits: bool = False
     proved: float = 0.0
     error_floor: float | None = None
     worst_input: Floats | None = None

@@ -6,7 +6,8 @@ static void init_packed(rd_bounder *b, rd_packed *packed, int width, const rd_te
     if (term->taps)
         return;
     for (int q = RD_A; q <= RD_DELTA; q++)
-        packed->rows[q] = RD_TAKE(&b->arena, (size_t)width * rd_packed_stride(term->fan_in), double);
+        packed->rows[q] =
+            RD_TAKE(&b->arena, (size_t)width * rd_packed_stride(term->fan_in), double);
     for (int all = 0; all < 2; all++)
         packed->stamps[all] = RD_ZEROS(&b->arena, width, uint64_t);
 }
@@ -37,8 +38,10 @@ static rd_vectors take_vectors(rd_arena *arena, int count) {
 
 bool rd_bounder_init(rd_bounder *b, const rd_model *model, rd_memory *memory,
                      const atomic_bool *stop) {
-    *b = (rd_bounder){
-        .model = model, .arena = {.memory = memory}, .stop = stop, .kernels = model->kernels->block};
+    *b = (rd_bounder){.model = model,
+                      .arena = {.memory = memory},
+                      .stop = stop,
+                      .kernels = model->kernels->block};
     rd_arena *arena = &b->arena;
     size_t widest = (size_t)model->widest;
     b->box = RD_TAKE(arena, model->inputs, rd_range);

@@ -44,6 +44,7 @@ typedef struct {
     int worst;      /* the case with the largest bound among those that were open */
     double *corner; /* where its linear bound peaks */
     double *scores; /* per input, how much the unstable neurons depend on it */
+    bool tuned;     /* its slopes were optimised, which gives `slack` */
     double *slack;  /* per neuron and network, what its relaxation costs the worst case */
     double blur;    /* the share of the unstable neurons' widths that is rounding */
     double haze;    /* the part of the worst case's bound that is rounding */
@@ -92,6 +93,8 @@ static inline void rd_store(const rd_bounder *b, void *reals, size_t index, doub
 
 /* The widest that a packed row gets: whole cache lines, and an odd number of them, so that a
  * column does not crowd into a few cache sets. */
-static inline size_t rd_packed_stride(int columns) { return (size_t)((columns + 15) / 16 | 1) * 16; }
+static inline size_t rd_packed_stride(int columns) {
+    return (size_t)((columns + 15) / 16 | 1) * 16;
+}
 
 #endif

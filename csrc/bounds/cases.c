@@ -41,15 +41,21 @@ static void describe_row(rd_bounder *b, const rd_objective *objectives, int coun
         b->corner[i] = on_input > 0 ? b->box[i].hi : b->box[i].lo;
         reach += fabs(on_input) * rd_magnitude(b->box[i]);
     }
-    b->haze = rd_offset_error(b) * reach;
+    b->haze = 2 * rd_offset_error(b) * reach;
     for (int k = 1; k <= b->model->last; k++) {
-        double mass = 0;
+        const rd_stage *stage = &b->model->stages[k];
+        double mass = 0, bias = 0;
         for (int p = 0; p < b->layers[k].count; p++) {
-            const rd_neuron *n = &rd_neurons(b, k)[b->layers[k].live[p]];
-            mass += fabs(coefficient(b, k, 0, p, rows, row)) * n->mass[RD_A] +
-                    fabs(coefficient(b, k, 1, p, rows, row)) * n->mass[RD_DELTA];
+            int i = b->layers[k].live[p];
+            const rd_neuron *n = &rd_neurons(b, k)[i];
+            double on_z = fabs(coefficient(b, k, 0, p, rows, row));
+            double on_delta = fabs(coefficient(b, k, 1, p, rows, row));
+            mass += on_z * n->mass[RD_A] + on_delta * n->mass[RD_DELTA];
+            bias +=
+                on_z * fabs(stage->bias[RD_A][i]) + on_delta * fabs(rd_bias(stage, RD_DELTA, i));
         }
-        b->haze += rd_product_error(b, k) * mass + b->layers[k].dust + (b->precise ? 0 : FLT_MIN);
+        b->haze += rd_product_error(b, k) * (mass + bias) + 2 * rd_offset_error(b) * bias +
+                   b->layers[k].dust + (b->precise ? 0 : FLT_MIN);
     }
 }
 

@@ -29,7 +29,8 @@ static int columns_of(const rd_bounder *b) {
 
 static expression expression_of(const rd_bounder *b, int k, int i, int quantity) {
     size_t columns = (size_t)columns_of(b);
-    double *start = b->layers[k].symbolic + (size_t)(i * RD_SYMBOLIC_ARRAYS + 2 * quantity) * columns;
+    double *start =
+        b->layers[k].symbolic + (size_t)(i * RD_SYMBOLIC_ARRAYS + 2 * quantity) * columns;
     return (expression){start, start + columns};
 }
 
@@ -121,7 +122,8 @@ static double end_of(rd_range r, int end) { return end == RD_UPPER ? r.hi : r.lo
 
 /* ReluVal's rule: at an unstable ReLU the lower function is 0, and the upper one stays only if it
  * is nowhere negative. A smooth activation takes its two lines. */
-static recipe relax_output(rd_kind kind, const rd_neuron *n, rd_range ends[3][2], int side, int end) {
+static recipe relax_output(rd_kind kind, const rd_neuron *n, rd_range ends[3][2], int side,
+                           int end) {
     rd_range sum = n->sum[side];
     if (kind == RD_RELU && sum.hi <= 0)
         return constant(0);

@@ -68,9 +68,8 @@ static void choose_strategy(rd_model *model) {
         return;
     /* A fixed depth asks what plain passes and halving achieve. */
     bool many_inputs = model->inputs > FEW_INPUTS && options->depth < 0;
-    model->splits_neurons = options->branching == RD_SPLIT_NEURONS ||
-                            (options->branching == RD_SPLIT_EITHER && many_inputs);
-    model->tunes = many_inputs || model->splits_neurons || model->largest_case > 1;
+    model->always_tunes =
+        many_inputs || options->branching == RD_SPLIT_NEURONS || model->largest_case > 1;
 }
 
 bool rd_model_init(rd_model *model, rd_arena *arena, const rd_problem *problem,

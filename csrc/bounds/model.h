@@ -21,9 +21,8 @@ typedef struct {
     const rd_question *question;
     rd_layout *layout;
     int last, inputs, neurons, widest, widest_dense, largest_case;
-    bool noisy; /* some noise is too large to be float64 rounding */
-    bool tunes; /* slopes and multipliers are optimised */
-    bool splits_neurons;
+    bool noisy;        /* some noise is too large to be float64 rounding */
+    bool always_tunes; /* slopes and multipliers are optimised on every open box */
     double *zeros;
     int *in_order; /* 0, 1, 2, ... */
 } rd_model;

@@ -27,7 +27,9 @@ static inline uint32_t rd_decision(rd_split split, int index) {
     return (uint32_t)index << 3 | (uint32_t)split << 1;
 }
 static inline int rd_decision_index(uint32_t decision) { return (int)(decision >> 3); }
-static inline rd_split rd_decision_split(uint32_t decision) { return (rd_split)(decision >> 1 & 3); }
+static inline rd_split rd_decision_split(uint32_t decision) {
+    return (rd_split)(decision >> 1 & 3);
+}
 static inline int rd_decision_side(uint32_t decision) { return (int)(decision & 1); }
 
 /* The closing test, written so that a NaN fails it. */

@@ -8,16 +8,18 @@
 #include "bounds/planes.h"
 #include "bounds/tighten.h"
 #include "bounds/tuning.h"
-#include "support/knob.h"
 
 /* Masses are renewed at one depth in this many. Older ones are larger, and so still valid. */
 enum { MASS_PERIOD = 8, NOISY_MASS_PERIOD = 2 };
 
 /* The forward pass goes first where the widest layer has this many neurons per input. */
-enum { FILTER_WIDTH_PER_INPUT = 24 };
+enum { FILTER_WIDTH_PER_INPUT = 48 };
 
 /* Float32 gives way where rounding is this share of a neuron's width, or of a bound's slack. */
 static const double MOST_BLUR = 1.0 / 16, MOST_HAZE = 1.0 / 16;
+
+/* Depths, per input, from which a box with few kinks is tuned, and from which it is in float64. */
+enum { TUNED_HALVINGS = 4, FEW_KINKS = 8, DEEP_HALVINGS = 12 };
 
 static void forget_everything(rd_bounder *b) {
     for (int k = 0; k <= b->model->last; k++) {
@@ -25,7 +27,8 @@ static void forget_everything(rd_bounder *b) {
         rd_neuron unknown = {
             {RD_EVERYTHING, RD_EVERYTHING, stage->shared ? (rd_range){0, 0} : RD_EVERYTHING},
             {INFINITY, INFINITY, stage->shared ? 0 : INFINITY},
-            {stage->noise[RD_A].absolute ? INFINITY : 0, stage->noise[RD_B].absolute ? INFINITY : 0}};
+            {stage->noise[RD_A].absolute ? INFINITY : 0,
+             stage->noise[RD_B].absolute ? INFINITY : 0}};
         for (int i = 0; i < stage->width; i++)
             rd_neurons(b, k)[i] = unknown;
     }
@@ -111,7 +114,21 @@ static bool worst_is_open(const rd_bounder *b, const rd_node *node, const double
 static bool float32_falls_short(const rd_bounder *b, const rd_node *node, const double *reached) {
     double bound = node->bounds[b->worst];
     double slack = bound - fmax(reached[b->worst], -fabs(bound));
-    return !(b->blur < MOST_BLUR && b->haze < MOST_HAZE * slack && bound < INFINITY);
+    /* The estimates see first-order effects only, so tiny boxes do not rely on them. */
+    return node->depth > DEEP_HALVINGS * b->model->inputs ||
+           !(b->blur < MOST_BLUR && b->haze < MOST_HAZE * slack && bound < INFINITY);
+}
+
+/* Where the largest value lies on a kink, halving gains only in proportion to the width, while the
+ * right slopes, or a split of that neuron, are exact. So small boxes with few kinks are tuned. */
+static bool tuning_pays(const rd_bounder *b, const rd_node *node) {
+    const rd_model *model = b->model;
+    int bent = 0;
+    for (int k = 1; k <= model->last; k++)
+        bent += b->layers[k].bent;
+    return model->always_tunes ||
+           (model->options.method == RD_COMBINED && model->options.depth < 0 &&
+            node->depth >= TUNED_HALVINGS * model->inputs && bent <= FEW_KINKS);
 }
 
 /* Once one case stays open the box will be split, so the others can wait for its children. */
@@ -135,10 +152,11 @@ static rd_effort effort_for(const rd_model *model, const rd_node *node) {
     return node->depth % period == 0 ? RD_MASSES : RD_UNSTABLE;
 }
 
-/* A checker repeats the backward pass only, so a recorded proof does not lean on the forward one. */
+/* A checker repeats the backward pass only, so a recorded proof does not lean on the forward one.
+ */
 static bool filter_pays(const rd_model *model) {
     return model->options.method == RD_COMBINED && !model->options.record_proof &&
-           (model->inputs + 1) * KNOB("FILTER", FILTER_WIDTH_PER_INPUT) <= model->widest_dense;
+           (model->inputs + 1) * FILTER_WIDTH_PER_INPUT <= model->widest_dense;
 }
 
 /* Returns whether the pass reached the last stage, so that its ranges are worth inheriting. */
@@ -163,7 +181,8 @@ static bool run_passes(rd_bounder *b, rd_node *node, const double *thresholds,
         if (!run_backward(b, node, thresholds, effort))
             return false;
     }
-    if (model->tunes)
+    b->tuned = tuning_pays(b, node);
+    if (b->tuned)
         tune_cases(b, node, thresholds);
     return true;
 }
@@ -173,6 +192,7 @@ static bool bound_box(rd_bounder *b, rd_node *node, const double *thresholds,
                       const double *reached) {
     rd_effort effort = effort_for(b->model, node);
     b->worst = -1;
+    b->tuned = false;
     if (!node->neurons)
         node->neurons = rd_allocate(b->arena.memory, (size_t)b->model->neurons * sizeof(rd_neuron));
     b->neurons = node->neurons;

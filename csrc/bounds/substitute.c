@@ -148,8 +148,8 @@ void rd_substitute(rd_bounder *b, rd_rows *rows, int top) {
         void *on_a = rd_open_block(b, rows, k, 0);
         void *on_d = layer->filled[1] ? layer->block[1] : NULL;
         if (on_d) {
-            b->kernels->relax_pair(on_a, on_d, rows->rows, layer->planes, layer->bent,
-                                   layer->count, rows->bounds);
+            b->kernels->relax_pair(on_a, on_d, rows->rows, layer->planes, layer->bent, layer->count,
+                                   rows->bounds);
         } else {
             b->kernels->relax(on_a, rows->rows, layer->planes, rows->pass == RD_B, layer->bent,
                               layer->count, rows->bounds);

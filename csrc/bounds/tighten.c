@@ -81,7 +81,8 @@ static void vote_by_weights(rd_bounder *b, int k, int count) {
 }
 
 /* Each neuron gets `sides` rows: its sum, and with two also the negation. They start from the
- * weights, and so leave out the bias and the first product's rounding, which are added at the end. */
+ * weights, and so leave out the bias and the first product's rounding, which are added at the end.
+ */
 static void bound_block(rd_bounder *b, int k, int quantity, int sides, const int *neurons,
                         int count) {
     rd_rows rows;
@@ -99,7 +100,8 @@ static void bound_block(rd_bounder *b, int k, int quantity, int sides, const int
     for (int p = 0; p < count; p++) {
         rd_neuron *n = &rd_neurons(b, k)[neurons[p]];
         double bias = rd_bias(&b->model->stages[k], quantity, neurons[p]);
-        rd_range products = {sides == 2 ? -rows.bounds[2 * p + 1] : -INFINITY, rows.bounds[sides * p]};
+        rd_range products = {sides == 2 ? -rows.bounds[2 * p + 1] : -INFINITY,
+                             rows.bounds[sides * p]};
         rd_range rest = rd_widen((rd_range){bias, bias}, gamma * n->mass[quantity]);
         rd_learn(b, k, neurons[p], quantity, rd_add(products, rest));
         rd_reconcile(n);
@@ -142,7 +144,7 @@ void rd_tighten(rd_bounder *b, int k, rd_effort effort) {
         vote_by_weights(b, k, count);
         return;
     }
-    if (effort == RD_AFRESH && model->stages[k].kind == RD_RELU && !model->noisy && KNOB("DEAD", 1))
+    if (effort == RD_AFRESH && model->stages[k].kind == RD_RELU && !model->noisy)
         find_dead(b, k, from);
     /* Noise grows with the sums' magnitudes, so there even stable neurons need tight ranges. */
     if (model->noisy ? effort != RD_UNSTABLE

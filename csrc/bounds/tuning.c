@@ -5,7 +5,16 @@
 #include <string.h>
 
 #include "bounds/single_row.h"
-#include "support/knob.h"
+
+/* Steps from the parent's parameters, and from the default ones. */
+enum { WARM_STEPS = 15, COLD_STEPS = 20 };
+static const double FIRST_RATE = 0.1, RATE_DECAY = 0.93;
+
+/* In units of the rate: a multiplier's step, and the least that it steps from. */
+static const double WEIGHT_RATE = 2, LEAST_WEIGHT = 0.02;
+
+/* Knowing whether d is 0 or delta narrows later ranges; this much of |delta| counts for that. */
+static const double DOUBT_SHARE = 0.15;
 
 enum { PARAMETERS = sizeof(rd_tuning) / sizeof(float) };
 
@@ -33,14 +42,15 @@ static struct rd_tuner *tuner_of(rd_bounder *b) {
     const rd_model *model = b->model;
     rd_arena *arena = &b->arena;
     if (!b->tuner && (b->tuner = RD_TAKE(arena, 1, struct rd_tuner))) {
-        *b->tuner = (struct rd_tuner){.shapes = RD_TAKE(arena, model->neurons, rd_shape),
-                                      .pieces = RD_TAKE(arena, model->neurons, rd_piece),
-                                      .tunables = RD_TAKE(arena, model->neurons, tunable),
-                                      .weights = RD_TAKE(arena, model->largest_case, double),
-                                      .best_weights = RD_TAKE(arena, model->largest_case, double),
-                                      .values = RD_TAKE(arena, model->largest_case, double),
-                                      .best_corner = RD_TAKE(arena, model->inputs, double),
-                                      .weight_moments = RD_TAKE(arena, model->largest_case, moments)};
+        *b->tuner =
+            (struct rd_tuner){.shapes = RD_TAKE(arena, model->neurons, rd_shape),
+                              .pieces = RD_TAKE(arena, model->neurons, rd_piece),
+                              .tunables = RD_TAKE(arena, model->neurons, tunable),
+                              .weights = RD_TAKE(arena, model->largest_case, double),
+                              .best_weights = RD_TAKE(arena, model->largest_case, double),
+                              .values = RD_TAKE(arena, model->largest_case, double),
+                              .best_corner = RD_TAKE(arena, model->inputs, double),
+                              .weight_moments = RD_TAKE(arena, model->largest_case, moments)};
     }
     return arena->failed ? NULL : b->tuner;
 }
@@ -81,7 +91,7 @@ static void prepare(rd_bounder *b, struct rd_tuner *t, rd_node *node, bool warm)
 
 /* Adam's direction: about 1 in size while the gradient keeps its sign. */
 static double direction(moments *m, double gradient) {
-    const float keep_mean = (float)KNOB("B1", 0.7), keep_square = (float)KNOB("B2", 0.9);
+    const float keep_mean = 0.7f, keep_square = 0.9f;
     float g = (float)gradient;
     bool first = m->square == 0;
     m->mean = first ? g : keep_mean * m->mean + (1 - keep_mean) * g;
@@ -106,7 +116,8 @@ static void step_neuron(const rd_bounder *b, struct rd_tuner *t, tunable *tunabl
     const rd_neuron *n = &b->neurons[index];
     const rd_piece *piece = &t->pieces[index];
     moments *m = tunable_neuron->moments;
-    double delta = b->values.delta[index], sums[2] = {b->values.z[index], b->values.z[index] + delta};
+    double delta = b->values.delta[index],
+           sums[2] = {b->values.z[index], b->values.z[index] + delta};
 
     for (int side = RD_A; side <= RD_B; side++) {
         double on_output = side == RD_A ? piece->on_a : piece->on_b;
@@ -114,8 +125,8 @@ static void step_neuron(const rd_bounder *b, struct rd_tuner *t, tunable *tunabl
         if (stage->kind == RD_RELU && rd_straddles(n->sum[side]) && on_output < 0)
             descend(t, &tuning->slope[side], m + side, on_output * sum, -on_output * width, 1);
         if (b->phase[side][index]) {
-            descend(t, &tuning->multiplier[side], m + 4 + side, b->phase[side][index] * sum,
-                    width * KNOB("BETA", 2), INFINITY);
+            descend(t, &tuning->multiplier[side], m + 4 + side, b->phase[side][index] * sum, width,
+                    INFINITY);
         }
     }
     double on_d = (piece->on_d + piece->on_b) / scale;
@@ -143,8 +154,8 @@ static void step_weights(const rd_bounder *b, struct rd_tuner *t, rd_objective o
         mean += t->weights[m] * t->values[m];
     }
     for (int m = 0; m < objective.count; m++) {
-        double step = KNOB("WRATE", 2) * t->rate * direction(&t->weight_moments[m], t->values[m] - mean);
-        total += t->weights[m] = fmax(t->weights[m], KNOB("WFLOOR", 0.02) * t->rate) * exp(-step);
+        double step = WEIGHT_RATE * t->rate * direction(&t->weight_moments[m], t->values[m] - mean);
+        total += t->weights[m] = fmax(t->weights[m], LEAST_WEIGHT * t->rate) * exp(-step);
     }
     for (int m = 0; m < objective.count; m++)
         t->weights[m] = (float)(t->weights[m] / total);
@@ -159,7 +170,7 @@ static double scale_of(const rd_bounder *b) {
 }
 
 /* What fixing the sign of each sum could take off the bound, at a guess: the offsets of the upper
- * lines that it makes exact, and the doubt between d = 0 and d = delta. */
+ * lines that it makes exact. */
 static void note_slack(rd_bounder *b, const struct rd_tuner *t) {
     memset(b->slack, 0, 2 * (size_t)b->model->neurons * sizeof(double));
     for (int p = 0; p < t->count; p++) {
@@ -174,8 +185,11 @@ static void note_slack(rd_bounder *b, const struct rd_tuner *t) {
         slack[RD_B] = unstable[RD_B] ? piece->on_b * piece->b.offset : 0;
         /* With y's sign fixed d is concave, so its upper bound is exact; with z's, its lower. */
         int side = piece->end == RD_UPPER ? RD_B : RD_A;
-        if (unstable[side])
-            slack[side] += fabs(piece->on_d * (rd_line_at(piece->d, delta) - delta / 2));
+        double exact = piece->end == RD_UPPER ? fmax(delta, 0) : fmin(delta, 0);
+        if (unstable[side]) {
+            slack[side] += fabs(piece->on_d) *
+                           (fabs(rd_line_at(piece->d, delta) - exact) + DOUBT_SHARE * fabs(delta));
+        }
     }
 }
 
@@ -212,7 +226,7 @@ static void optimise(rd_bounder *b, struct rd_tuner *t, rd_node *node, int c, do
         t->weight_moments[m] = (moments){0, 0};
     }
     objective.weights = t->weights;
-    t->rate = KNOB("RATE", 0.3);
+    t->rate = FIRST_RATE;
     double best = INFINITY, scale = 0;
     for (int step = 0;; step++) {
         double bound = rd_single_row(b, relaxation, objective);
@@ -221,13 +235,13 @@ static void optimise(rd_bounder *b, struct rd_tuner *t, rd_node *node, int c, do
         rd_improve(&best, bound);
         if (best < threshold || step == steps || rd_must_stop(b))
             break;
-        scale = step == 0 ? scale_of(b) * KNOB("SCALE", 0.5) : scale;
+        scale = step == 0 ? scale_of(b) : scale;
         rd_run_relaxed(b, relaxation);
         for (int p = 0; p < t->count; p++)
             step_neuron(b, t, &t->tunables[p], &node->tuning[t->tunables[p].index], scale);
         if (objective.count > 1)
             step_weights(b, t, objective);
-        t->rate *= KNOB("DECAY", 0.9);
+        t->rate *= RATE_DECAY;
     }
     rd_improve(&node->bounds[c], best);
 }
@@ -241,7 +255,7 @@ void rd_tune(rd_bounder *b, rd_node *node, int c, double threshold) {
     if (b->arena.failed)
         return;
     prepare(b, t, node, warm);
-    optimise(b, t, node, c, threshold, warm ? (int)KNOB("WARM", 10) : (int)KNOB("COLD", 20));
+    optimise(b, t, node, c, threshold, warm ? WARM_STEPS : COLD_STEPS);
 
     node->tuned_case = c;
     for (int p = 0; p < t->count; p++)

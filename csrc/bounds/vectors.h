@@ -13,6 +13,7 @@ typedef struct {
 void rd_apply_stage(const rd_model *, rd_vectors *, int k, const int *neurons, int count);
 
 /* Add the coefficients of the listed neurons' sums to those of their sources' outputs. */
-void rd_apply_stage_transposed(const rd_model *, rd_vectors *, int k, const int *neurons, int count);
+void rd_apply_stage_transposed(const rd_model *, rd_vectors *, int k, const int *neurons,
+                               int count);
 
 #endif

@@ -31,10 +31,13 @@ INLINE void TYPED(add_lanes)(double *restrict sums, vector x) {
 
 /* RD_COLUMN_STEP weights of a row. */
 typedef double TYPED(given) __attribute__((vector_size(RD_COLUMN_STEP * sizeof(double))));
-typedef real TYPED(packed) __attribute__((vector_size(RD_COLUMN_STEP * sizeof(real)), aligned(8), may_alias));
+typedef real TYPED(packed)
+    __attribute__((vector_size(RD_COLUMN_STEP * sizeof(real)), aligned(8), may_alias));
 
-#define GATHER(row, at) ((TYPED(given)){(row)[(at)[0]], (row)[(at)[1]], (row)[(at)[2]], (row)[(at)[3]]})
-#define PUT(out, q, weights) (*(TYPED(packed) *)((real *)(out) + (q)) = __builtin_convertvector(weights, TYPED(packed)))
+#define GATHER(row, at)                                                                            \
+    ((TYPED(given)){(row)[(at)[0]], (row)[(at)[1]], (row)[(at)[2]], (row)[(at)[3]]})
+#define PUT(out, q, weights)                                                                       \
+    (*(TYPED(packed) *)((real *)(out) + (q)) = __builtin_convertvector(weights, TYPED(packed)))
 
 static void TYPED(pack)(void *out, const double *a, const int *columns, int count) {
     for (int q = 0; q < count; q += RD_COLUMN_STEP)
@@ -90,7 +93,8 @@ INLINE void TYPED(tile)(const int height, const int width, vector *out, TYPED(op
 }
 
 /* All columns of `groups` times `height` vectors of rows, in tiles of about equal width. */
-INLINE void TYPED(strip)(const int height, int groups, vector *out, int columns, TYPED(operands) o) {
+INLINE void TYPED(strip)(const int height, int groups, vector *out, int columns,
+                         TYPED(operands) o) {
     const int widest = ACCUMULATORS / height / RD_COLUMN_STEP;
     int left = (columns + RD_COLUMN_STEP - 1) / RD_COLUMN_STEP;
     while (left > 0) {
@@ -121,7 +125,14 @@ static void TYPED(multiply)(void *out, int columns, bool add, const void *in, in
     int step = rows / LANES, rest = step % TILE_VECTORS, first = 0;
     do {
         int run = count - first < RUN + RUN / 2 ? count - first : RUN;
-        TYPED(operands) o = {(const vector *)in + first * step, weights, neurons + first, stride, run, step, add || first > 0};
+        TYPED(operands)
+        o = {(const vector *)in + first * step,
+             weights,
+             neurons + first,
+             stride,
+             run,
+             step,
+             add || first > 0};
         if (step > rest)
             TYPED(strip)(TILE_VECTORS, step / TILE_VECTORS, out, columns, o);
         o.in += step - rest;

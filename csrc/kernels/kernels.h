@@ -1,6 +1,7 @@
 /* The inner loops, in one table per instruction set.
  *
- * Kernels only multiply and add, in an order of their choosing. Their callers bound the rounding. */
+ * Kernels only multiply and add, in an order of their choosing. Their callers bound the rounding.
+ */
 #ifndef RD_KERNELS_H
 #define RD_KERNELS_H
 
@@ -65,8 +66,8 @@ typedef struct {
                   double *constants);
 
     /* The same, from coefficients of (a, b - a) to those of (z, y - z). */
-    void (*relax_pair)(void *on_a, void *on_d, int rows, const void *planes, int bent,
-                       int count, double *constants);
+    void (*relax_pair)(void *on_a, void *on_d, int rows, const void *planes, int bent, int count,
+                       double *constants);
 
     /* scores[p] += the sum over r of weights[r] * |block[p][r]|. */
     void (*score)(double *scores, const void *block, int rows, const void *weights, int count);

@@ -1,5 +1,6 @@
 /* Builds one kernel table. The including file names it and describes the registers:
- * VECTOR_BYTES, how many ACCUMULATORS a tile may keep, and how many TILE_VECTORS of rows it spans. */
+ * VECTOR_BYTES, how many ACCUMULATORS a tile may keep, and how many TILE_VECTORS of rows it spans.
+ */
 #include <math.h>
 #include <string.h>
 
@@ -27,11 +28,15 @@
 #include "kernels/weights.inc"
 
 #define BLOCK_KERNELS(bits)                                                                        \
-    {                                                                                              \
-        .lanes = VECTOR_BYTES * 8 / bits, .size = bits / 8, .pack = pack##bits,                    \
-        .pack_pair = pack_pair##bits, .multiply = multiply##bits, .scatter = scatter##bits,        \
-        .relax = relax##bits, .relax_pair = relax_pair##bits, .score = score##bits                 \
-    }
+    {.lanes = VECTOR_BYTES * 8 / bits,                                                             \
+     .size = bits / 8,                                                                             \
+     .pack = pack##bits,                                                                           \
+     .pack_pair = pack_pair##bits,                                                                 \
+     .multiply = multiply##bits,                                                                   \
+     .scatter = scatter##bits,                                                                     \
+     .relax = relax##bits,                                                                         \
+     .relax_pair = relax_pair##bits,                                                               \
+     .score = score##bits}
 
 const rd_kernels TABLE = {
     .name = TABLE_NAME,

@@ -4,15 +4,20 @@
 
 #include "bounds/objective.h"
 
-/* Steps follow the gradient's sign. The first is this share of the box, and each is shorter. */
-enum { STEPS = 10 };
-static const double FIRST_STEP = 0.3, STEP_DECAY = 0.7;
+/* Steps follow the sign of the gradient's running sum. Over an attack their length, as a share of
+ * the box, shrinks from the first value to the last. */
+enum { FEW_STEPS = 10, MANY_STEPS = 40 };
+static const double FIRST_STEP = 0.3, LAST_STEP = 0.01, MOMENTUM = 0.5;
+
+/* The smoothing starts at a random value between these two, and shrinks by the last. */
+static const double MOST_SMOOTHING = 0.6, LEAST_SMOOTHING = 0.06, SMOOTHING_DECAY = 0.05;
 
 void rd_attacker_init(rd_attacker *a, rd_bounder *b, rd_tally *tally, uint64_t seed) {
     const rd_model *model = b->model;
     *a = (rd_attacker){.bounder = b,
                        .tally = tally,
                        .point = RD_TAKE(&b->arena, model->inputs, double),
+                       .heading = RD_TAKE(&b->arena, model->inputs, double),
                        .row_values = RD_TAKE(&b->arena, model->question->row_count, double),
                        .weights = RD_TAKE(&b->arena, model->largest_case, double),
                        .random = seed};
@@ -84,8 +89,16 @@ void rd_try_point(rd_attacker *a, const rd_node *node, const double *point) {
     }
 }
 
+/* Between close networks, d jumps from 0 to delta within a thin band, and the exact gradient does
+ * not see that coming. So an unstable ReLU's step in slope is spread over a share of its range. */
+static double smoothed_slope(rd_kind kind, double sum, double spread) {
+    if (kind == RD_RELU && spread > 0 && spread < INFINITY)
+        return 0.5 + 0.5 * sum / sqrt(sum * sum + spread * spread);
+    return rd_derivative(kind, sum);
+}
+
 /* Case c's gradient at the point that was last tried, into the inputs' `coefficients.a`. */
-static void differentiate(rd_attacker *a, int c) {
+static void differentiate(rd_attacker *a, const rd_node *node, int c, double smoothing) {
     const rd_model *model = a->bounder->model;
     rd_vectors *g = &a->bounder->coefficients, *v = &a->bounder->values;
     rd_objective objective = rd_objective_of_case(model->question, c);
@@ -98,8 +111,10 @@ static void differentiate(rd_attacker *a, int c) {
     for (int k = model->last; k > 0; k--) {
         const rd_stage *stage = &model->stages[k];
         for (int i = 0, index = model->layout[k].first; i < stage->width; i++, index++) {
-            double slope_a = rd_derivative(stage->kind, v->z[index]);
-            double slope_b = rd_derivative(stage->kind, v->z[index] + v->delta[index]);
+            const rd_range *range = node->neurons ? node->neurons[index].sum : NULL;
+            double spread = range && rd_straddles(*range) ? smoothing * rd_width(*range) : 0;
+            double slope_a = smoothed_slope(stage->kind, v->z[index], spread);
+            double slope_b = smoothed_slope(stage->kind, v->z[index] + v->delta[index], spread);
             g->z[index] = g->a[index] * slope_a + g->d[index] * (slope_b - slope_a);
             g->delta[index] = stage->shared ? 0 : g->d[index] * slope_b;
         }
@@ -117,20 +132,18 @@ void rd_attack(rd_attacker *a, const rd_node *node, int c, bool from_corner) {
         a->point[i] = from_corner ? b->corner[i] : fmin(fmax(x, lower[i]), upper[i]);
     }
     rd_try_point(a, node, a->point);
-    double step = FIRST_STEP;
-    for (int s = 0; s < STEPS && !rd_must_stop(b); s++, step *= STEP_DECAY) {
-        bool moved = false;
-        differentiate(a, c);
+    int steps = b->model->always_tunes && node->depth > 0 ? MANY_STEPS : FEW_STEPS;
+    double smoothing = MOST_SMOOTHING * pow(LEAST_SMOOTHING / MOST_SMOOTHING, uniform(a));
+    for (int s = 0; s < steps && !rd_must_stop(b); s++) {
+        double done = s / (steps - 1.0), step = FIRST_STEP * pow(LAST_STEP / FIRST_STEP, done);
+        differentiate(a, node, c, smoothing * pow(SMOOTHING_DECAY, done));
         for (int i = 0; i < inputs; i++) {
             double width = from_corner ? rd_width(b->box[i]) : upper[i] - lower[i];
-            double slope = b->coefficients.a[i];
+            double slope = b->coefficients.a[i] + (s > 0 ? MOMENTUM * a->heading[i] : 0);
             double x = a->point[i] + step * width * ((slope > 0) - (slope < 0));
-            x = x > upper[i] ? upper[i] : x >= lower[i] ? x : lower[i];
-            moved |= x != a->point[i];
-            a->point[i] = x;
+            a->heading[i] = slope;
+            a->point[i] = x > upper[i] ? upper[i] : x >= lower[i] ? x : lower[i];
         }
-        if (!moved)
-            return;
         rd_try_point(a, node, a->point);
     }
 }

@@ -9,7 +9,7 @@
 typedef struct {
     rd_bounder *bounder;
     rd_tally *tally;
-    double *point, *row_values, *weights;
+    double *point, *heading, *row_values, *weights;
     uint64_t random;
     bool found_violation; /* a new best point reaches the question's own threshold */
 } rd_attacker;

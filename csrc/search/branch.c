@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "bounds/objective.h"
-#include "support/knob.h"
 
 /* An input's share of its root's width counts for this many unstable neurons' votes, so that no
  * input is left whole for ever. */
@@ -96,17 +95,27 @@ static choice choose_neuron(const rd_bounder *b) {
 }
 
 /* Halving an input narrows every neuron by about half that input's share; fixing a neuron removes
- * its own share of the slack. */
+ * its own share of the slack. Among many inputs, halving also spares the children's tuning; in a
+ * small box with few kinks, fixing them ends the search there. */
 static bool prefers_neuron(const rd_model *model, choice input, choice neuron) {
+    double handicap = model->always_tunes ? 2 : 0.5;
     return neuron.index >= 0 && (input.index < 0 || model->options.branching == RD_SPLIT_NEURONS ||
-                                 neuron.share > KNOB("PREFER", 2) * input.share);
+                                 neuron.share > handicap * input.share);
+}
+
+/* A fixed depth counts halvings, unless neurons were asked for. */
+static bool may_fix_neuron(const rd_bounder *b) {
+    const rd_options *options = &b->model->options;
+    return b->tuned && b->worst >= 0 &&
+           (options->branching == RD_SPLIT_NEURONS ||
+            (options->branching == RD_SPLIT_EITHER && options->depth < 0));
 }
 
 bool rd_choose_split(rd_bounder *b, const rd_node *node, const double *thresholds,
                      uint32_t *decision) {
     const rd_model *model = b->model;
     choice input = choose_input(b, node);
-    choice neuron = model->splits_neurons && b->worst >= 0 ? choose_neuron(b) : (choice){-1, 0};
+    choice neuron = may_fix_neuron(b) ? choose_neuron(b) : (choice){-1, 0};
     if (node->depth >= RD_MAX_DEPTH || (input.index < 0 && neuron.index < 0))
         return false;
     if (!prefers_neuron(model, input, neuron))

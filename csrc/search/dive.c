@@ -98,10 +98,15 @@ static void look_for_violations(rd_diver *d, const rd_node *node) {
         for (int i = 0; i < model->inputs; i++)
             b->corner[i] = rd_centre(b->box[i]);
     }
-    if (model->options.attack && b->worst >= 0 && (is_root || d->splits % period == period - 1))
+    bool is_proved = !model->question->narrowing && model->options.depth < 0 && is_closed(d, node);
+    if (model->options.attack && b->worst >= 0 && !is_proved &&
+        (is_root || d->splits % period == period - 1))
         rd_attack(&d->attacker, node, b->worst, is_root || ++d->attacks % 2 == 0);
-    else if (is_root || model->tunes || d->splits % CORNER_PERIOD == 0)
+    else if (is_root || b->tuned || d->splits % CORNER_PERIOD == 0)
         rd_try_point(&d->attacker, node, b->corner);
+    /* A violation with room to spare survives rounding to float32, and says more. */
+    if (model->options.attack && b->worst >= 0 && d->attacker.found_violation)
+        rd_attack(&d->attacker, node, b->worst, true);
     rd_tally_update_thresholds(&d->tally, model);
 }
 
@@ -201,7 +206,8 @@ bool rd_dive(rd_diver *d, rd_node *origin, const atomic_int *waiting) {
         visit(d, d->stack[--d->height]);
         d->has_news |= d->attacker.found_violation;
         bool can_share = d->height > 1 && atomic_load_explicit(waiting, memory_order_relaxed) > 0;
-        if (d->has_news || can_share || rd_must_stop(&d->bounder) || rd_now() - start > DIVE_SECONDS)
+        if (d->has_news || can_share || rd_must_stop(&d->bounder) ||
+            rd_now() - start > DIVE_SECONDS)
             break;
     }
     d->tally.busy_seconds += rd_now() - start;

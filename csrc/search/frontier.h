@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     const rd_model *model;
     rd_memory *memory;
-    rd_list heap, stack; /* of rd_entry */
+    rd_list heap, stack;            /* of rd_entry */
     size_t node_bytes, cache_bytes; /* in the heap */
     uint64_t last_return;           /* the node count when the heap was last consulted */
 } rd_frontier;
@@ -29,7 +29,9 @@ void rd_frontier_push(rd_frontier *, rd_node *);
 /* Null if it is empty. `nodes` is the search's count of bounded boxes. */
 rd_node *rd_frontier_pop(rd_frontier *, uint64_t nodes);
 
-static inline size_t rd_frontier_size(const rd_frontier *f) { return f->heap.count + f->stack.count; }
+static inline size_t rd_frontier_size(const rd_frontier *f) {
+    return f->heap.count + f->stack.count;
+}
 const rd_node *rd_frontier_at(const rd_frontier *, size_t index);
 
 double rd_frontier_largest_bound(const rd_frontier *);

@@ -105,7 +105,8 @@ static bool take_box(rd_search *s, rd_worker *worker) {
 static bool hand_back(rd_search *s, rd_worker *worker, rd_diver *d) {
     size_t proof_words = d->tally.proof.count;
     if (!rd_frontier_reserve(&s->frontier, (size_t)d->height) ||
-        (proof_words && !rd_list_reserve(&s->tally.proof, &s->memory, proof_words, sizeof(uint32_t))))
+        (proof_words &&
+         !rd_list_reserve(&s->tally.proof, &s->memory, proof_words, sizeof(uint32_t))))
         return false;
     for (int at = 0; at < d->height; at++)
         rd_frontier_push(&s->frontier, d->stack[at]);
@@ -128,7 +129,8 @@ static void *work(void *argument) {
     rd_search *s = worker->search;
     rd_diver diver = {.height = 0};
     rd_reset_floating_point();
-    bool ok = rd_diver_init(&diver, &s->model, &s->memory, &s->stop, (uint64_t)(worker - s->workers));
+    bool ok =
+        rd_diver_init(&diver, &s->model, &s->memory, &s->stop, (uint64_t)(worker - s->workers));
 
     pthread_mutex_lock(&s->lock);
     while (ok && take_box(s, worker)) {

@@ -6,8 +6,9 @@
 
 static rd_progress progress_of(const rd_search *s) {
     const rd_tally *t = &s->tally;
-    rd_progress progress = {t->nodes, t->proved,      -INFINITY, rd_frontier_largest_bound(&s->frontier),
-                            t->floor, t->busy_seconds};
+    rd_progress progress = {t->nodes,  t->proved,
+                            -INFINITY, rd_frontier_largest_bound(&s->frontier),
+                            t->floor,  t->busy_seconds};
     for (int c = 0; c < s->model.question->case_count; c++) {
         progress.reached = fmax(progress.reached, t->reached[c]);
         progress.bound = rd_max(progress.bound, t->settled[c]);
@@ -34,7 +35,8 @@ static size_t open_places(const rd_search *s) {
 
 static const rd_node *open_box(const rd_search *s, size_t place) {
     size_t waiting = rd_frontier_size(&s->frontier);
-    return place < waiting ? rd_frontier_at(&s->frontier, place) : s->workers[place - waiting].origin;
+    return place < waiting ? rd_frontier_at(&s->frontier, place)
+                           : s->workers[place - waiting].origin;
 }
 
 /* A null source gives an array to fill. */
@@ -115,10 +117,11 @@ bool rd_search_snapshot(rd_search *s, bool take_boxes, rd_snapshot *out) {
 }
 
 void rd_snapshot_free(rd_snapshot *snapshot) {
-    void *arrays[] = {snapshot->settled,       snapshot->open,            snapshot->reached,
-                      snapshot->depth_bounds,  snapshot->closed_at_depth, snapshot->witnesses,
-                      snapshot->witness_roots, snapshot->boxes,           snapshot->box_bounds,
-                      snapshot->proof};
+    void *arrays[] = {snapshot->settled,         snapshot->open,
+                      snapshot->reached,         snapshot->depth_bounds,
+                      snapshot->closed_at_depth, snapshot->witnesses,
+                      snapshot->witness_roots,   snapshot->boxes,
+                      snapshot->box_bounds,      snapshot->proof};
     for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)
         free(arrays[i]);
     memset(snapshot, 0, sizeof *snapshot);

@@ -17,7 +17,7 @@ from reludiff.certificate.walk import walk
 from reludiff.errors import InputError
 from reludiff.exact import violating_outputs
 from reludiff.files import PathLike
-from reludiff.lowering import join, lower, restrict, side_by_side
+from reludiff.lowering import Matching, PlainNetwork, join, lower, restrict, side_by_side
 from reludiff.network import Network
 from reludiff.question import SameClass
 from reludiff.result import Counterexample
@@ -30,7 +30,8 @@ class Confirmation(NamedTuple):
     Attributes:
         counterexample: The witness, in the claim's units, and the outputs that replaying it gave.
         leaves: How many leaves the proof has.
-        boxes: How many boxes the checker bounded. It made `own_boxes` of them by halving leaves.
+        boxes: How many boxes the checker bounded. Of those, `own_boxes` were further tries at
+            leaves that missed at first.
     """
 
     verdict: Literal["verified", "falsified"]
@@ -82,12 +83,14 @@ def _networks_of(claim: Claim, a: Network, b: Network) -> tuple[Network, Network
             raise CertificateError(f"it was made for another {name} than {network.name}{advice}")
     if isinstance(claim.question, SameClass) and (claim.layer is not None or not claim.logits):
         raise CertificateError("top-1 is a claim about the last layer's logits")
+    if not claim.region.size == a.input_size == b.input_size:
+        raise CertificateError("the sizes of its region and of the networks' inputs do not agree")
     a, b = (
         as_claimed(network, claim.layer, claim.logits, claim.units, claim.region)
         for network in (a, b)
     )
-    if not (claim.region.size == a.input_size == b.input_size and a.output_size == b.output_size):
-        raise CertificateError("the sizes of its region and of the networks do not agree")
+    if a.output_size != b.output_size:
+        raise CertificateError("the sizes of the networks' outputs do not agree")
     chosen = set(claim.outputs)
     if not (0 < len(chosen) == len(claim.outputs) and chosen <= set(range(a.output_size))):
         raise CertificateError("its outputs are not a choice of the networks' outputs")
@@ -100,6 +103,7 @@ def _check_proof(
     region = claim.region
     plain_a, free = restrict(lower(a, claim.arithmetic), region.lower, region.upper)
     plain_b, _ = restrict(lower(b, claim.arithmetic), region.lower, region.upper)
+    _check_padding(proof.matching or (), plain_a, plain_b)
     if proof.matching is None:
         pair = pair_of(side_by_side(plain_a, plain_b))
     else:
@@ -109,6 +113,14 @@ def _check_proof(
     tree = Tree(proof, len(roots), pair, cases)
     effort = walk(pair, cases, tree, roots, progress)
     return Confirmation("verified", claim, None, tree.leaves, *effort)
+
+
+def _check_padding(matching: Matching, a: PlainNetwork, b: PlainNetwork) -> None:
+    """`join` checks the rest, but would first build matrices as large as a link asks for."""
+    most = sum(max(len(stage.bias) for stage in network.stages) for network in (a, b))
+    for link in matching:
+        if any(each is not None and len(each) > most for each in (link.neurons_a, link.neurons_b)):
+            raise CertificateError("its matching has more neurons than the networks do")
 
 
 def _check_witness(claim: Claim, x: Floats, a: Network, b: Network) -> Confirmation:

@@ -56,7 +56,6 @@ def compare(args: argparse.Namespace, ask: Ask) -> int:
                 a,
                 b,
                 queries[worst_first(results)[0]].region,
-                logits=bool(args.logits or getattr(args, "top1", False)),
                 files=inputs[2:],
                 samples=results if len(queries) > 1 else (),
             )

@@ -21,8 +21,12 @@ _ROUND_WORK = 1 << 25
 class Evidence:
     """The largest difference on each chosen output, and a counterexample once one replays."""
 
-    def __init__(self, query: Query, problem: Problem) -> None:
+    def __init__(self, query: Query, problem: Problem, attack: bool) -> None:
         self._query, self._problem = query, problem
+        stages = (*query.a.stages, *query.b.stages)
+        rounds = any(isinstance(stage.activation, Round | Quantize) for stage in stages)
+        self._samples = attack and (rounds or query.arithmetic == "float32")
+        self._sampled_from: Floats | None = None
         self._tried: set[bytes] = set()
         self._worst_root = 0
         self.found: Floats = np.zeros(len(query.outputs))
@@ -40,6 +44,9 @@ class Evidence:
         for slot in dict.fromkeys([*worst_first.tolist(), slots]):
             if self.counterexample is None and state.witness_roots[slot] >= 0:
                 self._replay(*self._point(state, slot))
+        if self.counterexample is None and state.witness_roots[slots] >= 0 and self._samples:
+            self._measure_slot(state, slots)
+            self.sample_rounding()  # rounding may reach the threshold, so look for where it does
         return self.counterexample is not None
 
     def measure(self, state: State) -> None:
@@ -49,17 +56,14 @@ class Evidence:
         cases = 2 * np.arange(len(best_of_output)) + best_of_output
         for slot in {*(cases % slots).tolist(), slots}:
             if state.witness_roots[slot] >= 0:
-                x, root = self._point(state, slot)
-                for candidate in witness_candidates(x, self._query.region.boxes[root])[-1:]:
-                    self._measure(candidate, root)
+                self._measure_slot(state, slot)
 
     def sample_rounding(self) -> None:
         """Climb by random steps on the networks as they execute, if they round at all."""
         query = self._query
-        stages = (*query.a.stages, *query.b.stages)
-        rounds = any(isinstance(stage.activation, Round | Quantize) for stage in stages)
-        if not (rounds or query.arithmetic == "float32") or self.worst_input is None:
+        if not self._samples or self.worst_input is None or self.worst_input is self._sampled_from:
             return
+        stages = (*query.a.stages, *query.b.stages)
         work = sum(stage.width * term.map.fan_in for stage in stages for term in stage.terms)
         count = min(256, _ROUND_WORK // work + 1)
         root, rng = self._worst_root, np.random.default_rng(0)
@@ -71,8 +75,8 @@ class Evidence:
             with np.errstate(all="ignore"):
                 gaps = np.abs(query.b(points, query.arithmetic) - query.a(points, query.arithmetic))
             best = points[np.nan_to_num(gaps[:, query.outputs]).max(axis=1).argmax()]
-            for candidate in witness_candidates(best, box)[:1]:
-                self._measure(candidate, root)
+            self._measure(witness_candidates(best, box)[0], root)
+        self._sampled_from = self.worst_input
         if self.counterexample is None:
             self._replay(self.worst_input, root)
 
@@ -81,6 +85,10 @@ class Evidence:
         x = self._query.region.boxes[root].lower.copy()
         x[self._problem.free] = state.witnesses[slot]
         return x, root
+
+    def _measure_slot(self, state: State, slot: int) -> None:
+        x, root = self._point(state, slot)
+        self._measure(witness_candidates(x, self._query.region.boxes[root])[-1], root)
 
     def _replay(self, x: Floats, root: int) -> None:
         query = self._query

@@ -58,7 +58,7 @@ def make_query(
         raise InputError("a hidden layer can be asked about epsilon only")
     # A final Softmax keeps the order of the scores, and a confidence is defined on its inputs.
     logits = options.get("logits", False) or isinstance(question, SameClass)
-    cut_a, cut_b = (as_claimed(network, layer, logits, units) for network in (a, b))
+    cut_a, cut_b = (as_claimed(network, layer, logits, units, region) for network in (a, b))
     _check_sizes(cut_a, cut_b, region, layer)
     outputs = _chosen_outputs(question, region, options, cut_a.output_size)
     arithmetic = options.get("arithmetic", "real")

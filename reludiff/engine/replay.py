@@ -34,13 +34,11 @@ def replay(
 def witness_candidates(x: Floats, box: Box) -> list[Floats]:
     """Return points of the box near x: first one in float32 as far as the box allows, then x's own.
 
-    A runtime can replay a float32 witness as it stands. The list is empty if the box holds no
-    float64 point.
+    A runtime can replay a float32 witness as it stands. An input that holds no float64, such as
+    one fixed at 0.1, takes one of the two on either side.
     """
-    lower, upper = box.inner
+    lower, upper = np.where(np.greater(*box.inner), (box.lower, box.upper), box.inner)
     nearest = np.minimum(np.maximum(np.asarray(x, np.float64), lower), upper)
-    if not (nearest >= lower).all():
-        return []
     with np.errstate(over="ignore"):
         single = nearest.astype(np.float32)
         inwards = np.where(single < lower, np.inf, np.where(single > upper, -np.inf, single))

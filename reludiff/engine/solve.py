@@ -29,7 +29,7 @@ def solve(query: Query, options: Options) -> Result:
     checkpoint = _checkpoint(query, options)
     problem = make_problem(query, method, checkpoint.matching if checkpoint else None)
     settings = make_settings(options)
-    evidence = Evidence(query, problem)
+    evidence = Evidence(query, problem, settings.attack)
     certificate = options.get("certificate")
     if certificate is not None:
         from reludiff.engine import certify
@@ -50,7 +50,7 @@ def solve(query: Query, options: Options) -> Result:
         search.stop()
         state = search.state(take_boxes=settings.record_proof)
         outcome = Outcome(state, distance or state, stopped, max(search.threads, 1))
-        _gather_evidence(evidence, outcome, problem, settings)
+        _gather_evidence(evidence, outcome, problem)
 
     result = make_result(query, problem, method, outcome, evidence, watch)
     notes = (*(checkpoint.notes if checkpoint else ()), *(() if search.threads else [_NO_WORKERS]))
@@ -85,16 +85,14 @@ def _one_pass_distance(
     problem = problem._replace(table=distance_table(query.outputs)._replace(narrowing=True))
     start = Start.at_roots(first_bounds(HowFar(), problem.table, len(problem.lower)))
     with local_search(problem, settings._replace(depth=0, record_proof=False), start) as search:
-        stopped = watch.follow(search, problem, Evidence(query, problem))
+        stopped = watch.follow(search, problem, Evidence(query, problem, attack=False))
         watch.history.clear()
         return search.state(), stopped
 
 
-def _gather_evidence(
-    evidence: Evidence, outcome: Outcome, problem: Problem, settings: Settings
-) -> None:
+def _gather_evidence(evidence: Evidence, outcome: Outcome, problem: Problem) -> None:
     if not outcome.proves(problem.table):
         evidence.look_for_counterexample(outcome.state)
     evidence.measure(outcome.distance)
-    if settings.attack and outcome.stopped != "interrupted":
+    if outcome.stopped != "interrupted":
         evidence.sample_rounding()

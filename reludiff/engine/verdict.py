@@ -77,6 +77,7 @@ def make_result(
         arithmetic=query.arithmetic,
         method=method,
         layer=query.layer,
+        logits=query.logits,
         proved=proved,
         error_floor=state.floor if has_floor else None,
         worst_input=evidence.worst_input,

@@ -16,7 +16,7 @@ _HISTORY = 256
 
 # Once rounding alone rules out a proof, the search goes on for this long, to find a counterexample
 # or a bound that does hold.
-_SECONDS_PAST_FLOOR = 2.0
+_SECONDS_PAST_FLOOR = 1.0
 
 
 class Watch:

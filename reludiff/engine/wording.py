@@ -7,14 +7,16 @@ import numpy as np
 from reludiff.arrays import Floats
 from reludiff.engine.cases import epsilon_of
 from reludiff.engine.query import Query
-from reludiff.network import Network
+from reludiff.network import Network, Softmax
 from reludiff.question import Avoids, HowFar, SameClass
-from reludiff.result import Result
+from reludiff.result import Counterexample, Result
 from reludiff.text import counted, rounded_down, rounded_up
 from reludiff.transforms.units import headers_differ, in_raw_units, to_network_units, to_raw_units
 
 # A pair is this many times closer in the other units before those are suggested.
 _MUCH_CLOSER = 1000
+
+_SAMPLES = 256
 
 
 def claim_of(query: Query) -> str:
@@ -40,6 +42,7 @@ def notes_on(query: Query, result: Result) -> tuple[str, ...]:
         _on_headers(query),
         _on_units(query, result),
         _on_counterexample(query, result),
+        _on_confidence(query, result),
         _on_precision(result),
     )
     return tuple(note for note in notes if note)
@@ -98,18 +101,49 @@ def _gap(a: Network, b: Network, x: Floats) -> float:
 
 
 def _on_counterexample(query: Query, result: Result) -> str:
-    if result.verdict != "falsified":
+    if result.counterexample is None:
         return ""
-    if isinstance(query.question, SameClass) and query.question.confidence is None:
-        return (
-            "Where a region crosses one of A's decision boundaries, almost any change moves that "
-            "boundary a little. --confidence C asks only where A is at least that sure."
-        )
+    if isinstance(query.question, SameClass):
+        return _on_class_change(query.question, query.outputs, result.counterexample)
     if result.epsilon is None:
         return ""
     return (
         f"The networks differ by at least {rounded_down(result.lower_bound)}. `reludiff bound` on "
         "the same region gives an epsilon that can be proved."
+    )
+
+
+def _on_class_change(question: SameClass, classes: tuple[int, ...], found: Counterexample) -> str:
+    sign = -1 if question.argmin else 1
+    of_a, of_b = (sign * scores[list(classes)] for scores in (found.output_a, found.output_b))
+    pick = int(of_a.argmax())
+    rival = int(np.where(np.arange(len(classes)) == pick, -np.inf, of_b).argmax())
+    note = f"There A picks class {classes[pick]}, and B scores class {classes[rival]} no worse."
+    if question.confidence is not None:
+        return note
+    return (
+        f"{note} Where a region crosses one of A's decision boundaries, almost any change moves "
+        "that boundary a little. --confidence C asks only where A is at least that sure."
+    )
+
+
+def _on_confidence(query: Query, result: Result) -> str:
+    """A claim about where A is sure says nothing if A is never that sure."""
+    question = query.question
+    if (
+        result.verdict != "verified"
+        or not isinstance(question, SameClass)
+        or not question.confidence
+    ):
+        return ""
+    scores = query.a(query.region.sample(_SAMPLES, np.random.default_rng(0)))[:, query.outputs]
+    softmax = Softmax([range(len(query.outputs))])
+    best = float(softmax(-scores if question.argmin else scores).max())
+    if not best < question.confidence:
+        return ""
+    return (
+        f"At {_SAMPLES} random inputs A's confidence is at most {rounded_up(best)}, so the claim "
+        "may concern little or none of the region."
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from reludiff.arrays import Floats, frozen
 from reludiff.errors import InputError
-from reludiff.network.activations import Activation, LogSoftmax, Relu, Round, Softmax
+from reludiff.network.activations import Activation, LogSoftmax, Quantize, Relu, Round, Softmax
 from reludiff.network.linear import Dense, LinearMap
 
 if TYPE_CHECKING:
@@ -222,8 +222,11 @@ def _check_stage(stage: Stage, sizes: list[int], place: str) -> None:
 def _continues(pair: Sequence[Stage], value: int) -> bool:
     """Whether a layer that has had no activation yet goes on into the next stage."""
     stage, following = pair
+    activation = stage.activation
+    # A quantiser whose range starts at zero has taken the place of a ReLU.
+    only_quantises = isinstance(activation, Quantize) and bool((activation.lowest < 0).any())
     return (
-        (stage.activation is None or isinstance(stage.activation, Round))
+        (activation is None or isinstance(activation, Round) or only_quantises)
         and not following.is_layer
         and following.output_size == stage.output_size
         and any(source == value for source, _ in following.terms)

@@ -45,7 +45,7 @@ def har_region(sample: int, perturb: float | None) -> Region:
     row = _read_row(data_file("har_test_100.csv"), sample, 1 + _HAR_FEATURES)
     # Each decimal of the file lies between the two neighbours of its float64.
     below, above = np.nextafter(row[1:], -np.inf), np.nextafter(row[1:], np.inf)
-    box = _with_a_point(box_around(Box(below, above, (above, below)), perturb, (-1, 1)))
+    box = box_around(Box(below, above, (above, below)), perturb, (-1, 1))
     return Region([box], f"HAR test sample {sample}, every feature +-{perturb:g}", [int(row[0])])
 
 
@@ -92,14 +92,7 @@ def _damaged(path: str, index: int) -> InputError:
 
 def _over_255(box: Box) -> Box:
     inner = -_over_255_down(-box.inner[0]), _over_255_down(box.inner[1])
-    return _with_a_point(Box(_over_255_down(box.lower), -_over_255_down(-box.upper), inner))
-
-
-def _with_a_point(box: Box) -> Box:
-    """Let a fixed input such as 3/255 take its float64 neighbours, so that a witness can exist."""
-    pointless = box.inner[0] > box.inner[1]
-    lower, upper = np.where(pointless, (box.lower, box.upper), box.inner)
-    return Box(box.lower, box.upper, (lower, upper))
+    return Box(_over_255_down(box.lower), -_over_255_down(-box.upper), inner)
 
 
 def _over_255_down(levels: Floats) -> Floats:

@@ -37,21 +37,23 @@ def write_report(
     b: Network,
     region: Box | Region | Sequence[Box],
     *,
-    logits: bool = False,
     files: Sequence[PathLike] = (),
     samples: Sequence[Result] = (),
 ) -> None:
     """Write one self-contained HTML page on a result, for a reviewer.
 
     Args:
-        a, b, region, logits: What `verify` or `bound` was given.
+        a, b, region: What `verify` or `bound` was given.
         files: The files that the region came from, to be listed with their hashes.
         samples: Where `result` sums up many samples, each one's own. The figures then show the
             worst of them, and `region` is that sample's.
     """
     check_report(path)
     shown = samples[worst_first(samples)[0]] if samples else result
-    cut_a, cut_b = (as_claimed(network, shown.layer, logits, shown.units) for network in (a, b))
+    cut_a, cut_b = (
+        as_claimed(network, shown.layer, shown.logits, shown.units, Region.of(region))
+        for network in (a, b)
+    )
     pair = Pair(cut_a, cut_b, shown.outputs, shown.arithmetic)
     sections = [
         Section("What was checked", fields=scope(result)),

@@ -5,11 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from reludiff.network import Network
+from reludiff.region import Region
 from reludiff.result import Units
 from reludiff.transforms.units import in_raw_units
 
 
-def as_claimed(network: Network, layer: int | None, logits: bool, units: Units) -> Network:
+def as_claimed(
+    network: Network, layer: int | None, logits: bool, units: Units, region: Region
+) -> Network:
     """Return the network in the claim's units, and ending where the claim looks."""
     if logits:
         network = network.logits()
@@ -18,5 +21,5 @@ def as_claimed(network: Network, layer: int | None, logits: bool, units: Units) 
         if layer is not None and network.header:
             header = network.header._replace(output_mean=0.0, output_range=1.0)
             network = replace(network, header=header)
-        network = in_raw_units(network)
+        network = in_raw_units(network, region)
     return network if layer is None else network.up_to_layer(layer)
