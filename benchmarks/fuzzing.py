@@ -31,7 +31,7 @@ HEADER = (
     "faults found",
     "range",
     "mutants to the first",
-    "showing one",
+    "commonest bug",
     "others",
 )
 

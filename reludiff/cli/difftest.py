@@ -107,4 +107,5 @@ def _print(comparison: Comparison) -> None:
     for finding in comparison.findings:
         say()
         print_finding("Finding" if finding.sample is None else f"Sample {finding.sample}", finding)
-    print_notes(comparison.notes)
+    hints = comparison.verification.notes if comparison.verification else ()
+    print_notes([*comparison.notes, *hints])

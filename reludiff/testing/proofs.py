@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import time
 from dataclasses import replace
+from functools import partial
 
 from reludiff.engine.api import bound, verify
 from reludiff.engine.options import Options
@@ -17,8 +19,7 @@ from reludiff.testing.subjects import NetworkSubject
 DEFAULT_TIMEOUT = 30.0
 
 _LAYER_GAP = 0.25
-_LAYER_SHARE = 1 / 20  # of the time: a layer's bounds come early and then improve slowly
-_MOST_SECONDS_A_LAYER = 60.0
+_SECONDS_TO_REFINE = 2.0  # a layer's bounds come early and then improve slowly
 
 
 def with_proofs(
@@ -36,10 +37,11 @@ def with_proofs(
         found = replace(
             found, verification=verify(a.network, b.network, region, found.epsilon, **limit)
         )
-        seconds = min(total * min(_LAYER_SHARE, 1 / (4 * len(blamed) or 1)), _MOST_SECONDS_A_LAYER)
         for k, row in enumerate(found.layers):
             if row.flagged and not found.interrupted:
-                result = _bound_layer(a, b, row, region, options | {"timeout": seconds})
+                result = _bound_layer(
+                    a, b, row, region, options | {"timeout": total / (4 * len(blamed))}
+                )
                 rows = (
                     *found.layers[:k],
                     replace(row, verification=result),
@@ -60,10 +62,29 @@ def with_proofs(
 def _bound_layer(
     a: NetworkSubject, b: NetworkSubject, row: LayerRow, region: Region, options: Options
 ) -> Result:
-    """The networks are cut short, since the layer need not have the same index in both."""
+    """Make one pass, and split for a moment only if it leaves the largest difference vague.
+
+    The networks are cut short, since the layer need not have the same index in both.
+    """
     first, second = (
         replace(side.network, stages=side.network.stages[: side.ends[layer]], model=None)
         for side, layer in ((a, row.index), (b, row.index_b))
     )
-    result = bound(first, second, region, _LAYER_GAP, **(options | {"outputs": "all"}))
-    return replace(result, layer=row.index)
+    ask = partial(bound, first, second, region, _LAYER_GAP)
+    options = options | {"outputs": "all"}
+    result = ask(**(options | {"depth": 0}))
+    if result.reason == "depth" and not _is_narrow(result):
+        seconds = min(options.get("timeout") or math.inf, _SECONDS_TO_REFINE)
+        refined = ask(**(options | {"timeout": seconds}))
+        if refined.reason == "interrupted" or _upper(refined) <= _upper(result):
+            result = refined
+    settled = _is_narrow(result) and result.reason != "interrupted"
+    return replace(result, layer=row.index, reason=None if settled else result.reason)
+
+
+def _upper(result: Result) -> float:
+    return math.inf if result.upper_bound is None else result.upper_bound
+
+
+def _is_narrow(result: Result) -> bool:
+    return _upper(result) <= (1 + _LAYER_GAP) * result.lower_bound

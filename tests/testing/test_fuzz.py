@@ -66,6 +66,19 @@ def test_a_crash_is_a_bug_and_the_run_goes_on(runtime):
     assert (bug.finding.kind, bug.finding.nodes[0].operator, mutants) == ("crash", "Tanh", 2)
 
 
+def test_what_the_builtin_runtime_cannot_read_is_no_bug(runtime):
+    text = "g (float[1, 2] x) => (float[1, 2] y) { a = Elu(x) y = MatMul(a, w) }"
+    runtimes = [runtime("builtin"), runtime("reference")]
+    assert fuzz(parsed(text, w=(2, 2)), runtimes=runtimes, mutants=3).bugs == ()
+
+
+def test_a_runtime_that_refuses_the_original_is_reported_once(pair, runtime):
+    text = "g (float[1, 2] x) => (float[1, 2] y) { a = Sin(x) y = MatMul(a, w) }"
+    runtimes = [*pair, runtime(FRAGILE)]
+    (bug,) = fuzz(parsed(text, w=(2, 2)), runtimes=runtimes, mutants=3, operators=["GF"]).bugs
+    assert (bug.finding.kind, bug.mutant, bug.count) == ("error", 0, 1)
+
+
 def test_ctrl_c_and_the_clock_end_a_run_and_keep_its_results(pair, tmp_path):
     def interrupt(so_far):
         if so_far.mutants == 3:

@@ -14,7 +14,7 @@ from reludiff.files import PathLike
 from reludiff.testing.fuzz.bugs import Bug, Campaign, prepare, save
 from reludiff.testing.fuzz.run import Run
 from reludiff.testing.models import Model, Source
-from reludiff.testing.runtimes import Runtime, opened
+from reludiff.testing.runtimes import Runtime, installed, opened
 from reludiff.testing.runtimes.choice import rivals
 from reludiff.testing.samples import anywhere, as_samples, drawn
 from reludiff.testing.trial import tolerance_for
@@ -75,8 +75,9 @@ def fuzz(
     tolerance = tolerance_for(subject.graph, tolerance)
     if out is not None:
         prepare(out)
-    # The built-in runtime refuses much of what mutations insert. It judges, through the envelope.
-    with opened(rivals(runtimes, readable=False), patience) as started:
+    # The built-in runtime refuses much of what mutations insert, so it only fills a gap.
+    needs_builtin = subject.network is not None and len(installed()) < 2
+    with opened(rivals(runtimes, needs_builtin), patience) as started:
         run = Run(subject, x, classes, started, tolerance)
         run.begin(list(dict.fromkeys(operators)), seed, guided)
         campaign = _search(run, seconds, math.inf if mutants is None else mutants, out, progress)

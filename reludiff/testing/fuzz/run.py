@@ -16,7 +16,7 @@ from reludiff.testing.fuzz.bugs import Bug, Campaign, OperatorRecord
 from reludiff.testing.fuzz.search import Member, Search, collapsed, fitness
 from reludiff.testing.localise import Localiser
 from reludiff.testing.models import Model
-from reludiff.testing.runtimes import Runtime
+from reludiff.testing.runtimes import Builtin, Runtime
 from reludiff.testing.trial import Trial
 from reludiff.transforms.mutate import mutate
 
@@ -34,6 +34,7 @@ class Run:
     ) -> None:
         self._model, self._labels = model, labels
         self._runtimes, self._tolerance = runtimes, tolerance
+        self._names = tuple(runtime.name for runtime in runtimes)
         self._feeds = feeds_for(model.graph, x)
         self._bugs: dict[object, Bug] = {}
         self._localise = Localiser()
@@ -54,6 +55,9 @@ class Run:
         }:
             causes = "; ".join(f"{f.runtime} {f.detail}" for f in trial.failures)
             raise InputError(f"no runtime can run {self._model.name}: {causes}")
+        answered = [runtime for runtime in self._runtimes if runtime.name in trial.outputs]
+        if len(answered) > 1:  # the others would fail on every mutant, and keep it from the pool
+            self._runtimes = answered
         first = Member(self._model.graph, fitness(trial.outputs.values(), self._labels))
         self._search = Search(first, operators, self._rng, guided)
 
@@ -78,7 +82,7 @@ class Run:
         uses, gains = self._search.uses, self._search.gains
         return Campaign(
             self._model.name,
-            tuple(runtime.name for runtime in self._runtimes),
+            self._names,
             self._seed,
             self._guided,
             self.mutants,
@@ -89,8 +93,12 @@ class Run:
 
     def _try(self, model: onnx.ModelProto, history: tuple[str, ...]) -> Trial:
         trial = Trial(model, self._feeds, self._runtimes, self._tolerance)
-        # A mutant that every runtime refuses is the mutation's fault.
-        if trial.suspicious and (trial.outputs or any(f.kind != "error" for f in trial.failures)):
+        refusals = [f.runtime for f in trial.failures if f.kind == "error"]
+        # It is no bug if every runtime refuses a mutant, or only the built-in one, which reads few.
+        excused = len(refusals) == len(self._runtimes) or (
+            refusals == [Builtin.name] and len(trial.failures) == 1
+        )
+        if trial.suspicious and not excused:
             for key, finding in {_key(f): f for f in reversed(self._localise(trial))}.items():
                 if key in self._bugs:
                     self._bugs[key].count += 1

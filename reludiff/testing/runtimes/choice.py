@@ -16,14 +16,16 @@ def for_models(named: Sequence[str | Runtime], readable: bool) -> list[str | Run
     return chosen or [Builtin.name if readable else general()]
 
 
-def rivals(named: Sequence[str | Runtime], readable: bool) -> list[str | Runtime]:
+def rivals(named: Sequence[str | Runtime], with_builtin: bool) -> list[str | Runtime]:
     """Return two or more runtimes for one model. A lone one is given an opponent."""
     chosen = _listed(named)
     names = [r.name if isinstance(r, Runtime) else r for r in chosen]
     if len(set(names)) < len(names):
         raise InputError("a runtime is named twice")
     # Two settings of onnxruntime share their kernels, and would outvote a runtime that is right.
-    others = [Builtin.name] * readable + [n for n in installed() if n != "onnxruntime-unoptimised"]
+    others = [Builtin.name] * with_builtin + [
+        n for n in installed() if n != "onnxruntime-unoptimised"
+    ]
     if len(chosen) < 2:
         others = [name for name in others if name not in names]
         chosen = [*others[:1], *chosen] if chosen else [*others]
