@@ -18,6 +18,7 @@ _EXPORTS = {
         "select",
     ),
     "batches.runs": ("batch",),
+    "certificate": ("CertificateError", "Confirmation", "check"),
     "compression": ("Compression", "compress"),
     "engine.api": ("assert_equivalent", "bound", "verify"),
     "errors": ("InputError",),
@@ -47,6 +48,9 @@ if TYPE_CHECKING:
     from reludiff.adequacy import profile as profile
     from reludiff.adequacy import select as select
     from reludiff.batches.runs import batch as batch
+    from reludiff.certificate import CertificateError as CertificateError
+    from reludiff.certificate import Confirmation as Confirmation
+    from reludiff.certificate import check as check
     from reludiff.compression import Compression as Compression
     from reludiff.compression import compress as compress
     from reludiff.engine.api import assert_equivalent as assert_equivalent

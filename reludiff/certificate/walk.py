@@ -20,21 +20,21 @@ from reludiff.certificate.layers import DELTA, A, B, Pair
 from reludiff.certificate.ranges import Ranges
 from reludiff.certificate.tree import Tree
 
-# Slopes are chosen by rules that jump, so a leaf that closed in the search may just miss here. It
-# is then halved further: this deep, and in all this many boxes for each node of the tree.
-MAX_OWN_DEPTH, MAX_OWN_BOXES = 24, 64
+# Slopes are chosen by rules that jump, so a leaf that closed in the search may miss here. It is then
+# tried with each other rule for lower slopes (see `relax`), and then halved, with the rules in turn.
+_LEANS = np.array([2.0, 64.0, 1.0, 4.0, 1 / 64])
 
-# The rule for lower slopes (see `relax`) in the tree, and then at each further halving in turn.
-_LEANS = np.array([2.0, 4.0, 1.0, 2.0, 16.0, 0.5])
+# That goes on for this many steps from a leaf, and for this many boxes per node of the tree in all.
+MAX_OWN_STEPS, MAX_OWN_BOXES = 32, 64
 
 _BATCH_BOXES, _BATCH_NEURONS = 32, 1 << 14
 
 
 class _Node(NamedTuple):
-    """A node of the tree or, `own_depth` halvings further, a part of one of its leaves."""
+    """A node of the tree or, after `own_steps` further tries, all or part of one of its leaves."""
 
     index: int
-    own_depth: int
+    own_steps: int
     share: float  # of the region, for the display of progress
     ranges: Ranges
     is_open: Indices
@@ -73,9 +73,9 @@ def walk(
             else:
                 done += node.share
         boxes += len(batch)
-        own_boxes += sum(node.own_depth > 0 for node in batch)
+        own_boxes += sum(node.own_steps > 0 for node in batch)
         if own_boxes > MAX_OWN_BOXES * tree.size:
-            raise _stays_open(next(node for node in batch if node.own_depth))
+            raise _stays_open(next(node for node in batch if node.own_steps))
         if progress:
             progress(done)
     return Effort(boxes, own_boxes)
@@ -85,7 +85,7 @@ def _bounded(pair: Pair, cases: Cases, batch: list[_Node]) -> Iterator[_Node]:
     """Return the nodes with narrower ranges, and with fewer cases open."""
     fields = zip(*(node.ranges for node in batch), strict=True)
     ranges = Ranges(*(np.stack(arrays, axis=1) for arrays in fields))
-    bounds = Bounds(pair, ranges, _LEANS.take([node.own_depth for node in batch], mode="wrap"))
+    bounds = Bounds(pair, ranges, _LEANS.take([node.own_steps for node in batch], mode="wrap"))
     is_open = np.array([node.is_open for node in batch]) & ~bounds.is_empty[:, None]
     if cases.members.shape[1] > 1:
         is_open &= ~_closed_by_one_condition(cases, bounds, is_open)
@@ -133,21 +133,21 @@ def _closed_by_hints(
     return bounds.each(is_open & has_hint, bound) < 0
 
 
-def _children(tree: Tree, node: _Node) -> Iterator[_Node]:
+def _children(tree: Tree, node: _Node) -> list[_Node]:
     if step := tree.split_at(node.index):
         split, index, first = step
-        children = [node._replace(index=first + side) for side in (0, 1)]
-    elif node.own_depth < MAX_OWN_DEPTH:
-        split, index = Split.INPUT, node.best_input
-        children = [node._replace(own_depth=node.own_depth + 1)] * 2
-    else:
+        return [_side_of(node._replace(index=first + side), split, index, side) for side in (0, 1)]
+    node = node._replace(own_steps=node.own_steps + 1)
+    if node.own_steps > MAX_OWN_STEPS:
         raise _stays_open(node)
-    for side, child in enumerate(children):
-        yield _side_of(child._replace(share=node.share / 2), split, index, side)
+    if node.own_steps < len(_LEANS):
+        return [node]
+    return [_side_of(node, Split.INPUT, node.best_input, side) for side in (0, 1)]
 
 
 def _side_of(node: _Node, split: Split, index: int, side: int) -> _Node:
     """Side 0 is the chosen case, or what lies at or below the cut. Side 1 is the rest."""
+    node = node._replace(share=node.share / 2)
     if split == Split.CASE:
         is_chosen = np.arange(len(node.is_open)) == index
         return node._replace(is_open=node.is_open & (~is_chosen if side else is_chosen))

@@ -1,0 +1,108 @@
+"""Confirm a certificate that 'verify --certificate' wrote, without trusting the verifier.
+
+It prints the claim that it confirmed: see that this is the claim you want. Exit code 0 means that
+the certificate is confirmed, whether it holds a proof or a counterexample, and 1 that it is
+rejected.
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+from typing import Any
+
+from reludiff.certificate import CertificateError, Confirmation, check
+from reludiff.certificate.contents import Claim
+from reludiff.cli.exits import FALSIFIED, OK
+from reludiff.cli.printing import ProgressBar, print_fields, print_json, say
+from reludiff.formats.networks import load
+from reludiff.question import Within
+from reludiff.region import Region
+from reludiff.result import SCHEMA
+from reludiff.text import counted, index_ranges
+
+_MOST_BOXES, _MOST_INPUTS = 4, 12
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("certificate", metavar="CERTIFICATE", help="the file that verify wrote")
+    parser.add_argument("a", metavar="A", help="the network that was A in that run")
+    parser.add_argument("b", metavar="B", help="the network that was B")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(args: argparse.Namespace) -> int:
+    a, b = load(args.a), load(args.b)
+    try:
+        with ProgressBar("confirmed", 1.0) as bar:
+            confirmed = check(args.certificate, a, b, bar)
+    except CertificateError as error:
+        if args.json:
+            print_json({"schema": SCHEMA, "confirmed": False, "reason": str(error)})
+        else:
+            say(f"Rejected: {args.certificate}: {error}.")
+        return FALSIFIED
+    if args.json:
+        print_json(_as_json(confirmed))
+    else:
+        _print(confirmed, (args.a, args.b))
+    return OK
+
+
+def _as_json(confirmed: Confirmation) -> dict[str, Any]:
+    claim = confirmed.claim
+    boxes = [{"lower": box.lower, "upper": box.upper} for box in claim.region.boxes]
+    stated = claim._asdict() | {"region": boxes, "question": vars(claim.question)}
+    return {"schema": SCHEMA, "confirmed": True} | confirmed._asdict() | {"claim": stated}
+
+
+def _print(confirmed: Confirmation, paths: tuple[str, str]) -> None:
+    claim, witness = confirmed.claim, confirmed.counterexample
+    if witness is None:
+        say("Confirmed: the claim holds for every input in the region.")
+        boxes = counted(confirmed.boxes, "box", "boxes")
+        evidence = [("Proof", f"{counted(confirmed.leaves, 'leaf', 'leaves')}, {boxes} bounded")]
+    else:
+        say("Confirmed: the claim is FALSE at an input in the region.")
+        vectors = zip(("Input", "A gives", "B gives"), witness, strict=False)
+        evidence = [(label, _listed(list(map(repr, x.tolist())))) for label, x in vectors]
+    say()
+    networks = zip("AB", paths, claim.digests, strict=True)
+    layer = "" if claim.layer is None else f" of layer {claim.layer}"
+    logits = ", before any final Softmax" if claim.logits else ""
+    print_fields(
+        [
+            *((name, f"{path} (digest {digest[:16]})") for name, path, digest in networks),
+            ("Claim", _in_words(claim)),
+            *_region_fields(claim.region),
+            ("Outputs", index_ranges(claim.outputs) + layer + logits),
+            ("Units", claim.units),
+            ("Arithmetic", claim.arithmetic),
+            *evidence,
+        ]
+    )
+
+
+def _in_words(claim: Claim) -> str:
+    question = claim.question
+    if isinstance(question, Within):
+        return f"|B - A| < {question.epsilon!r}"
+    words = f"B picks A's class (the {'lowest' if question.argmin else 'highest'} score)"
+    if question.confidence is None:
+        return words
+    return f"{words} wherever A's confidence is at least {question.confidence!r}"
+
+
+def _region_fields(region: Region) -> Iterator[tuple[str, str]]:
+    """The label is whatever the file says, so the boxes themselves are shown, with every digit."""
+    yield "Region", f"labelled '{region.description}'; what was checked is"
+    for box in region.boxes[:_MOST_BOXES]:
+        ends = zip(box.lower.tolist(), box.upper.tolist(), strict=True)
+        yield "", _listed([f"[{low!r}, {high!r}]" for low, high in ends], " x ")
+    if len(region.boxes) > _MOST_BOXES:
+        yield "", f"... (--json gives all {len(region.boxes):,} boxes)"
+
+
+def _listed(items: list[str], separator: str = ", ") -> str:
+    rest = [f"... (--json gives all {len(items):,})"] if len(items) > _MOST_INPUTS else []
+    return separator.join(items[:_MOST_INPUTS] + rest)
