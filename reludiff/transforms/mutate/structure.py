@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import onnx
@@ -55,19 +56,11 @@ def copy_layer(edit: Mutation) -> str:
 
 
 def add_layer(edit: Mutation) -> str:
-    site = _pick_site(edit)
-    start = site.tensor
-    site.add_any()
-    edit.redirect(start, site.tensor)
-    return f"inserted {', '.join(site.added)} after {start}"
+    return _insert(edit, Site.add_any)
 
 
 def add_layers(edit: Mutation) -> str:
-    site = _pick_site(edit)
-    start = site.tensor
-    site.add_chain()
-    edit.redirect(start, site.tensor)
-    return f"inserted {', '.join(site.added)} after {start}"
+    return _insert(edit, Site.add_chain)
 
 
 def switch_layers(edit: Mutation) -> str:
@@ -141,8 +134,12 @@ def _is_plain(edit: Mutation, tensor: str) -> bool:
     return kind is not None and kind.element in _FLOATS and bool(kind.shape)
 
 
-def _pick_site(edit: Mutation) -> Site:
+def _insert(edit: Mutation, grow: Callable[[Site], None]) -> str:
     graph = edit.graph
     inside = {node.output[0] for layer in edit.layers for node in layer.nodes[:-1]}
     tensors = dict.fromkeys(name for node in graph.steps for name in graph.operands(node))
-    return Site(edit, edit.pick([t for t in tensors if t not in inside and _is_plain(edit, t)]))
+    start = edit.pick([t for t in tensors if t not in inside and _is_plain(edit, t)])
+    site = Site(edit, start)
+    grow(site)
+    edit.redirect(start, site.tensor)
+    return f"inserted {', '.join(site.added)} after {start}"
