@@ -1,11 +1,12 @@
 """Every range and bound of a pass holds the exact values, on every kernel and in each precision."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
 
-from reludiff.engine.native import kernels
+from reludiff.engine._native import kernels
 from reludiff.engine.problem import Settings
 from reludiff.engine.search import bound_once
 from reludiff.network import Network, Relu, Stage, Term
@@ -131,6 +132,35 @@ def test_a_pass_encloses_values_where_the_inputs_carry_the_scale(scale):
         truths = truths_in(rng, problem, 4)
         for settings in SETTINGS:
             assert_encloses(problem, settings, truths)
+
+
+def assert_encloses_at_the_ends(weights_a, weights_b, radius):
+    """Chains on one input, without biases, whose first layer is linear: the bounds are attained."""
+    chains = (Network.dense(w, [np.zeros(len(m)) for m in w]) for w in (weights_a, weights_b))
+    a, b = (Network(1, (replace(n.stages[0], activation=None), *n.stages[1:])) for n in chains)
+    problem = problem_of(a, b, cube(1, radius))
+    truths = [truth_at(problem, [x]) for x in (-radius, radius)]
+    for settings in SETTINGS:
+        assert_encloses(problem, settings, truths)
+
+
+@pytest.mark.parametrize("digits", [2, 3, 4, 6, 9, 12, 15])
+def test_a_pass_allows_for_the_rounding_of_products_that_cancel(digits):
+    rng = seeded(digits)
+    for _ in range(6):
+        first, seconds = rng.normal(size=(5, 1)), rng.normal(size=(2, 1, 5))
+        seconds -= (1 - 10.0**-digits) * seconds @ first @ first.T / (first.T @ first)
+        for rest in ([], [[[1.0]]]):
+            assert_encloses_at_the_ends(*([first, second, *rest] for second in seconds), 1.0)
+
+
+@pytest.mark.parametrize(
+    ("weight", "radius"), [(1e-21, 1e30), (1e-24, 1e30), (1e-160, 1e300), (1e-170, 1e300)]
+)
+def test_a_pass_allows_for_coefficients_that_underflow(weight, radius):
+    for factor in (1.1, 1.2, 1.3, 1.7):
+        weights_a, weights_b = ([[[weight]], [[weight * w]], [[1.0]]] for w in (1, factor))
+        assert_encloses_at_the_ends(weights_a, weights_b, radius)
 
 
 @pytest.mark.parametrize("seed", range(6))
