@@ -16,7 +16,7 @@ if(RELUDIFF_SANITIZE)
 endif()
 
 # The core, which knows nothing of Python.
-file(GLOB sources CONFIGURE_DEPENDS bounds/*.c search/*.c support/*.c)
+file(GLOB sources CONFIGURE_DEPENDS bounds/*.c search/*.c support/*.c text/*.c)
 add_library(core STATIC ${sources} kernels/dispatch.c kernels/portable.c)
 target_include_directories(core PUBLIC .)
 target_compile_options(core PRIVATE -Wall -Wextra -Wshadow -Wconversion -fno-math-errno
@@ -34,17 +34,24 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES
                               "-mavx512f;-mavx512dq;-mavx512vl;-mfma")
 endif()
 
+# A Cython module of the package, from binding/NAME.pyx.
+function(add_binding package name)
+  set(folder ${CMAKE_CURRENT_SOURCE_DIR}/binding)
+  add_custom_command(
+    OUTPUT ${name}.c
+    COMMAND Python::Interpreter -m cython -3 --module-name ${package}.${name} -I ${folder}
+            ${folder}/${name}.pyx --output-file ${name}.c
+    DEPENDS ${folder}/${name}.pyx ${folder}/core.pxd
+    VERBATIM)
+  python_add_library(${name} MODULE WITH_SOABI ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
+  target_link_libraries(${name} PRIVATE core)
+  string(REPLACE "." "/" destination ${package})
+  install(TARGETS ${name} DESTINATION ${destination})
+endfunction()
+
 if(SKBUILD)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
-  set(binding ${CMAKE_CURRENT_SOURCE_DIR}/binding/_native.pyx)
-  add_custom_command(
-    OUTPUT _native.c
-    COMMAND Python::Interpreter -m cython -3 --module-name reludiff.engine._native
-            -I ${CMAKE_CURRENT_SOURCE_DIR}/binding ${binding} --output-file _native.c
-    DEPENDS ${binding} binding/core.pxd
-    VERBATIM)
-  python_add_library(_native MODULE WITH_SOABI ${CMAKE_CURRENT_BINARY_DIR}/_native.c)
-  target_link_libraries(_native PRIVATE core)
-  install(TARGETS _native DESTINATION reludiff/engine)
-  add_subdirectory(text)
+  add_binding(reludiff _floating)
+  add_binding(reludiff.engine _native)
+  add_binding(reludiff.formats _decimals)
 endif()

@@ -115,7 +115,7 @@ const char *rd_kernel_name(int kernel);
  * An input is halved at 0.5 * lower + 0.5 * upper. Neurons are counted from the inputs on. */
 typedef enum { RD_ON_INPUT, RD_ON_A, RD_ON_B, RD_ON_CASE } rd_split;
 
-enum { RD_MAX_DEPTH = 4095, RD_WITNESS_SLOTS = 64 };
+enum { RD_MAX_DEPTH = 4095 };
 
 typedef struct {
     double lo, hi;
@@ -157,8 +157,8 @@ typedef struct {
     double *settled, *open, *reached; /* per case */
     uint64_t *closed_at_depth;
     int deepest;
-    double *depth_bounds;   /* (depth + 1) x cases, with a fixed depth */
-    double *witnesses;      /* slots x inputs */
+    double *depth_bounds; /* (depth + 1) x cases, with a fixed depth */
+    double *witnesses;    /* slots x inputs; case c uses slot c % (slots - 1), the floor the last */
     int32_t *witness_roots; /* -1 for an empty slot */
     int witness_count;
     uint32_t *boxes; /* for each open box: root, depth, path */

@@ -19,6 +19,7 @@ class Within:
     epsilon: float
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "epsilon", _number(self.epsilon, "epsilon"))
         if not 0 < self.epsilon < math.inf:
             raise InputError(f"epsilon must be a positive, finite number, not {self.epsilon}")
 
@@ -30,6 +31,7 @@ class HowFar:
     gap: float = 0.05
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "gap", _number(self.gap, "the gap"))
         if not 0 <= self.gap < math.inf:
             raise InputError(f"the gap must be zero or more, not {self.gap}")
 
@@ -47,7 +49,10 @@ class SameClass:
     argmin: bool = False
 
     def __post_init__(self) -> None:
-        if self.confidence is not None and not 0 < self.confidence < 1:
+        if self.confidence is None:
+            return
+        object.__setattr__(self, "confidence", _number(self.confidence, "the confidence"))
+        if not 0 < self.confidence < 1:
             raise InputError(f"the confidence must lie between 0 and 1, not {self.confidence}")
 
 
@@ -79,3 +84,10 @@ class Avoids:
 
 
 Question: TypeAlias = Within | HowFar | SameClass | Avoids
+
+
+def _number(value: float, name: str) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be a number, not {value!r}") from error

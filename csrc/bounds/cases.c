@@ -92,6 +92,23 @@ static int list_members(rd_bounder *b, const rd_node *node, const double *thresh
     return count;
 }
 
+/* -log(sum(exp(-g))) rises with each soft row g, so their bounds give one for it. Leaving a row out
+ * only raises it. The sum is at least 1, and the margin is far above the formula's rounding. */
+static double soft_bound(const rd_bounder *b, int c) {
+    const rd_question *question = b->model->question;
+    int first = question->case_start[c], end = question->case_start[c + 1];
+    double least = INFINITY, total = 0;
+    for (int m = first; m < end; m++) {
+        if (question->member_is_soft[m])
+            rd_improve(&least, b->row_bounds[question->member_row[m]]);
+    }
+    for (int m = first; m < end && least < INFINITY; m++) {
+        double bound = b->row_bounds[question->member_row[m]];
+        total += question->member_is_soft[m] && isfinite(bound) ? exp(least - bound) : 0;
+    }
+    return least - log(total) + (fabs(least) + end - first) * 0x1p-40;
+}
+
 /* A case's value is at most each of its rows, and cases share rows, so those are tried first. */
 static void bound_by_members(rd_bounder *b, const rd_objective_bounder *pass, rd_node *node,
                              const double *thresholds) {
@@ -111,6 +128,7 @@ static void bound_by_members(rd_bounder *b, const rd_objective_bounder *pass, rd
     for (int c = 0; c < question->case_count; c++) {
         for (int m = question->case_start[c]; m < question->case_start[c + 1]; m++)
             rd_improve(&node->bounds[c], b->row_bounds[question->member_row[m]]);
+        rd_improve(&node->bounds[c], soft_bound(b, c));
     }
 }
 

@@ -62,7 +62,7 @@ rd_node *rd_node_child(const rd_model *model, rd_memory *memory, rd_node *parent
     if (!side) {
         size_t count = (size_t)model->neurons;
         child->neurons = duplicate(memory, parent->neurons, count * sizeof(rd_neuron));
-        child->tuning = duplicate(memory, parent->tuning, count * sizeof(rd_tuning));
+        child->tuning = duplicate(memory, parent->tuning, rd_tuning_bytes(model));
     }
     child->path[child->depth++] = decision | (uint32_t)side;
     if (rd_decision_split(decision) == RD_ON_CASE) {
@@ -92,8 +92,8 @@ size_t rd_node_bytes(const rd_model *model, const rd_node *node) {
 }
 
 size_t rd_cache_bytes(const rd_model *model, const rd_node *node) {
-    size_t each = (node->neurons ? sizeof(rd_neuron) : 0) + (node->tuning ? sizeof(rd_tuning) : 0);
-    return (size_t)model->neurons * each;
+    return (node->neurons ? (size_t)model->neurons * sizeof(rd_neuron) : 0) +
+           (node->tuning ? rd_tuning_bytes(model) : 0);
 }
 
 double rd_node_largest_bound(const rd_model *model, const rd_node *node) {

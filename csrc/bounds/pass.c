@@ -111,9 +111,12 @@ static bool worst_is_open(const rd_bounder *b, const rd_node *node, const double
     return b->worst >= 0 && rd_is_open(node->bounds[b->worst], thresholds[b->worst]);
 }
 
-static bool float32_falls_short(const rd_bounder *b, const rd_node *node, const double *reached) {
+static bool float32_falls_short(const rd_bounder *b, const rd_node *node, const double *thresholds,
+                                const double *reached) {
     double bound = node->bounds[b->worst];
-    double slack = bound - fmax(reached[b->worst], -fabs(bound));
+    const rd_question *question = b->model->question;
+    double goal = question->narrowing ? thresholds[b->worst] / (1 + question->gap) : -fabs(bound);
+    double slack = bound - fmax(reached[b->worst], fmax(goal, -fabs(bound)));
     /* The estimates see first-order effects only, so tiny boxes do not rely on them. */
     return node->depth > DEEP_HALVINGS * b->model->inputs ||
            !(b->blur < MOST_BLUR && b->haze < MOST_HAZE * slack && bound < INFINITY);
@@ -173,7 +176,7 @@ static bool run_passes(rd_bounder *b, rd_node *node, const double *thresholds,
     if (!run_backward(b, node, thresholds, effort))
         return false;
     if (!node->precise && worst_is_open(b, node, thresholds) &&
-        float32_falls_short(b, node, reached)) {
+        float32_falls_short(b, node, thresholds, reached)) {
         /* Old masses may be all that is wrong. */
         if (effort == RD_UNSTABLE)
             return run_passes(b, node, thresholds, reached, RD_MASSES);

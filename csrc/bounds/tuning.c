@@ -64,12 +64,17 @@ static int newly_split(const rd_node *node) {
 
 /* List the neurons that have parameters, and start those that have no inherited ones from the
  * default relaxation. */
-static void prepare(rd_bounder *b, struct rd_tuner *t, rd_node *node, bool warm) {
+static void prepare(rd_bounder *b, struct rd_tuner *t, rd_node *node, int c, bool warm) {
     const rd_model *model = b->model;
     int restarted = newly_split(node);
     t->count = 0;
     if (!warm)
-        memset(node->tuning, 0, (size_t)model->neurons * sizeof(rd_tuning));
+        memset(node->tuning, 0, rd_tuning_bytes(model));
+    rd_objective guess = rd_objective_of_case(model->question, c);
+    for (int m = 0; m < guess.count; m++) {
+        t->weights[m] = warm ? node->tuning[model->neurons + m].multiplier[0] : guess.weights[m];
+        t->weight_moments[m] = (moments){0, 0};
+    }
     for (int k = 1; k <= model->last; k++) {
         for (int p = 0; p < b->layers[k].count; p++) {
             int index = model->layout[k].first + b->layers[k].live[p];
@@ -221,10 +226,6 @@ static void optimise(rd_bounder *b, struct rd_tuner *t, rd_node *node, int c, do
                      int steps) {
     rd_relaxation relaxation = {t->shapes, node->tuning, t->pieces};
     rd_objective objective = rd_objective_of_case(b->model->question, c);
-    for (int m = 0; m < objective.count; m++) {
-        t->weights[m] = objective.weights[m];
-        t->weight_moments[m] = (moments){0, 0};
-    }
     objective.weights = t->weights;
     t->rate = FIRST_RATE;
     double best = INFINITY, scale = 0;
@@ -250,14 +251,16 @@ void rd_tune(rd_bounder *b, rd_node *node, int c, double threshold) {
     struct rd_tuner *t = tuner_of(b);
     bool warm = node->tuning && node->tuned_case == c;
     if (!node->tuning)
-        node->tuning = rd_allocate(b->arena.memory, (size_t)b->model->neurons * sizeof(rd_tuning));
+        node->tuning = rd_allocate(b->arena.memory, rd_tuning_bytes(b->model));
     b->arena.failed |= !node->tuning;
     if (b->arena.failed)
         return;
-    prepare(b, t, node, warm);
+    prepare(b, t, node, c, warm);
     optimise(b, t, node, c, threshold, warm ? WARM_STEPS : COLD_STEPS);
 
     node->tuned_case = c;
+    for (int m = 0; m < rd_case_size(b->model->question, c); m++)
+        node->tuning[b->model->neurons + m].multiplier[0] = (float)t->best_weights[m];
     for (int p = 0; p < t->count; p++)
         node->tuning[t->tunables[p].index] = t->tunables[p].best;
     memcpy(b->corner, t->best_corner, (size_t)b->model->inputs * sizeof(double));

@@ -11,6 +11,11 @@ struct rd_tuning {
     float multiplier[2]; /* of the constraint that a split puts on A's and B's sum, from 0 up */
 };
 
+/* A node keeps one per neuron, then one per member of its case, for that member's multiplier. */
+static inline size_t rd_tuning_bytes(const rd_model *model) {
+    return (size_t)(model->neurons + model->largest_case) * sizeof(rd_tuning);
+}
+
 /* Improve the bound of one open case, stopping once it is below the threshold. Sets `corner` and
  * `slack` for it, and records the hints if they close it. */
 void rd_tune(rd_bounder *, rd_node *, int c, double threshold);

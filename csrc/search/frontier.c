@@ -42,7 +42,12 @@ bool rd_frontier_reserve(rd_frontier *f, size_t more) {
 }
 
 void rd_frontier_push(rd_frontier *f, rd_node *node) {
-    rd_entry entry = {rd_node_largest_bound(f->model, node), node};
+    rd_entry entry = {-INFINITY, node};
+    for (int c = 0; c < f->model->question->case_count; c++) {
+        bool open = f->model->options.depth >= 0 || rd_is_open(node->bounds[c], f->thresholds[c]);
+        double *largest = open ? &entry.priority : &f->closed_bound;
+        *largest = rd_max(*largest, node->bounds[c]);
+    }
     size_t weight = f->model->question->narrowing ? 1 : CACHE_THRIFT;
     bool fits =
         has_room(f, f->node_bytes) && (!node->neurons || has_room(f, weight * f->cache_bytes));
@@ -73,7 +78,7 @@ const rd_node *rd_frontier_at(const rd_frontier *f, size_t index) {
 
 double rd_frontier_largest_bound(const rd_frontier *f) {
     const rd_entry *heap = f->heap.items, *stack = f->stack.items;
-    double largest = f->heap.count > 0 ? heap[0].priority : -INFINITY;
+    double largest = rd_max(f->closed_bound, f->heap.count > 0 ? heap[0].priority : -INFINITY);
     for (size_t index = 0; index < f->stack.count; index++)
         largest = rd_max(largest, stack[index].priority);
     return largest;

@@ -17,7 +17,9 @@ typedef struct {
 typedef struct {
     const rd_model *model;
     rd_memory *memory;
-    rd_list heap, stack;            /* of rd_entry */
+    const double *thresholds;
+    double closed_bound; /* the largest bound of a closed case in any box that has waited here */
+    rd_list heap, stack; /* of rd_entry */
     size_t node_bytes, cache_bytes; /* in the heap */
     uint64_t last_return;           /* the node count when the heap was last consulted */
 } rd_frontier;

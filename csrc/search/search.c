@@ -12,10 +12,12 @@ rd_search *rd_search_new(const rd_problem *problem, const rd_options *options) {
     pthread_cond_init(&s->has_status, NULL);
     s->memory.limit = options->memory_limit;
     s->arena.memory = &s->memory;
-    s->frontier = (rd_frontier){.model = &s->model, .memory = &s->memory};
+    s->frontier =
+        (rd_frontier){.model = &s->model, .memory = &s->memory, .closed_bound = -INFINITY};
     s->waiting = options->threads;
     if (rd_model_init(&s->model, &s->arena, problem, options)) {
         rd_tally_init(&s->tally, &s->model, &s->arena);
+        s->frontier.thresholds = s->tally.thresholds;
         s->workers = RD_ZEROS(&s->arena, options->threads, rd_worker);
     }
     if (!s->arena.failed)
@@ -108,10 +110,10 @@ static bool hand_back(rd_search *s, rd_worker *worker, rd_diver *d) {
         (proof_words &&
          !rd_list_reserve(&s->tally.proof, &s->memory, proof_words, sizeof(uint32_t))))
         return false;
+    rd_tally_merge(&s->tally, &s->model, &s->memory, &d->tally);
     for (int at = 0; at < d->height; at++)
         rd_frontier_push(&s->frontier, d->stack[at]);
     d->height = 0;
-    rd_tally_merge(&s->tally, &s->model, &s->memory, &d->tally);
     rd_node_free(&s->memory, worker->origin);
     worker->origin = NULL;
     s->busy--;

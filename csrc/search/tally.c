@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+/* Each case has a slot of its own while their points fit in this many numbers. */
+enum { WITNESS_NUMBERS = 1 << 20, LEAST_SLOTS = 64 };
+
 static double *take_minus_infinities(rd_arena *arena, size_t count) {
     double *values = RD_TAKE(arena, count, double);
     for (size_t i = 0; i < count && values; i++)
@@ -16,7 +19,8 @@ static size_t depth_bound_count(const rd_model *model) {
 
 void rd_tally_init(rd_tally *t, const rd_model *model, rd_arena *arena) {
     size_t cases = (size_t)model->question->case_count;
-    size_t slots = (cases < RD_WITNESS_SLOTS ? cases : RD_WITNESS_SLOTS) + 1;
+    size_t room = LEAST_SLOTS + WITNESS_NUMBERS / (size_t)model->inputs;
+    size_t slots = (cases < room ? cases : room) + 1;
     *t = (rd_tally){.floor = -INFINITY,
                     .settled = take_minus_infinities(arena, cases),
                     .reached = take_minus_infinities(arena, cases),

@@ -1,4 +1,4 @@
-#include "decimals.h"
+#include "text/decimals.h"
 
 #include <float.h>
 #include <stdbool.h>

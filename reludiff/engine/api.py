@@ -10,6 +10,7 @@ from reludiff.engine.options import Options
 from reludiff.engine.query import make_query
 from reludiff.engine.solve import solve
 from reludiff.errors import InputError
+from reludiff.floating import in_standard_mode
 from reludiff.network import Network
 from reludiff.question import HowFar, Question, SameClass, Within
 from reludiff.region import Box, Region
@@ -19,6 +20,7 @@ from reludiff.text import rounded_down, rounded_up
 __all__ = ["assert_equivalent", "bound", "envelope", "verify"]
 
 
+@in_standard_mode
 def verify(
     a: Network,
     b: Network,
@@ -55,10 +57,11 @@ def verify(
     if not top1 and (confidence is not None or argmin):
         raise InputError("a confidence and argmin go with top-1 only")
     if question is None:
-        question = SameClass(confidence, argmin) if epsilon is None else Within(float(epsilon))
+        question = SameClass(confidence, argmin) if epsilon is None else Within(epsilon)
     return solve(make_query(a, b, region, question, options), options)
 
 
+@in_standard_mode
 def bound(
     a: Network,
     b: Network,

@@ -6,7 +6,7 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from reludiff.engine.native import kernels
+from reludiff.engine._native import kernels
 from reludiff.engine.problem import Problem, Settings
 from reludiff.network import Dense
 

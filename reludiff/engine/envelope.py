@@ -10,6 +10,7 @@ from reludiff.arrays import Floats
 from reludiff.engine.cases import distance_table
 from reludiff.engine.problem import Problem, Settings
 from reludiff.engine.search import bound_once
+from reludiff.floating import in_standard_mode
 from reludiff.lowering import Link, PlainStage, join, lower
 from reludiff.network import Network, Stencil, Term
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
+@in_standard_mode
 def envelope(network: Network, x: ArrayLike) -> tuple[Floats, Floats]:
     """Return (n, outputs) lower and upper ends that hold every float32 execution on the rows of x.
 

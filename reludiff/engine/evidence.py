@@ -43,7 +43,7 @@ class Evidence:
         worst_first = suspects[np.argsort(-state.reached[suspects])] % slots
         for slot in dict.fromkeys([*worst_first.tolist(), slots]):
             if self.counterexample is None and state.witness_roots[slot] >= 0:
-                self._replay(*self._point(state, slot))
+                self.try_point(*self._point(state, slot))
         if self.counterexample is None and state.witness_roots[slots] >= 0 and self._samples:
             self._measure_slot(state, slots)
             self.sample_rounding()  # rounding may reach the threshold, so look for where it does
@@ -78,7 +78,7 @@ class Evidence:
             self._measure(witness_candidates(best, box)[0], root)
         self._sampled_from = self.worst_input
         if self.counterexample is None:
-            self._replay(self.worst_input, root)
+            self.try_point(self.worst_input, root)
 
     def _point(self, state: State, slot: int) -> tuple[Floats, int]:
         root = int(state.witness_roots[slot])
@@ -90,7 +90,8 @@ class Evidence:
         x, root = self._point(state, slot)
         self._measure(witness_candidates(x, self._query.region.boxes[root])[-1], root)
 
-    def _replay(self, x: Floats, root: int) -> None:
+    def try_point(self, x: Floats, root: int) -> None:
+        """Replay a point in or next to one of the region's boxes."""
         query = self._query
         for candidate in witness_candidates(x, query.region.boxes[root]):
             key = candidate.tobytes() + root.to_bytes(4)

@@ -7,8 +7,8 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
+from reludiff.engine._native import MAX_DEPTH
 from reludiff.engine.cases import epsilon_of
-from reludiff.engine.native import MAX_DEPTH
 from reludiff.engine.options import Branching, Options
 from reludiff.errors import InputError
 from reludiff.network import Arithmetic, Network
@@ -76,6 +76,9 @@ def _check_options(options: Options) -> None:
         value = options.get(name)
         if value is not None and value not in range(least, most + 1):
             raise InputError(f"{name} must be a whole number from {least} to {most}, not {value}")
+    layer = options.get("layer")
+    if layer is not None and not hasattr(layer, "__index__"):
+        raise InputError(f"the layer must be a whole number, not {layer!r}")
     timeout = options.get("timeout")
     if timeout is not None and not 0 < timeout <= math.inf:
         raise InputError(f"the timeout must be a positive number of seconds, not {timeout}")

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from reludiff.arrays import Floats, Indices
-from reludiff.engine import native
+from reludiff.engine import _native
 from reludiff.engine.blas import gemms
 from reludiff.engine.problem import Problem, Settings
 
@@ -97,7 +97,7 @@ Searcher: TypeAlias = Callable[
 
 
 class _LocalSearch:
-    def __init__(self, search: native.Search, threads: int) -> None:
+    def __init__(self, search: _native.Search, threads: int) -> None:
         self._search, self.threads = search, threads
 
     def wait(self, seconds: float) -> Status:
@@ -117,7 +117,8 @@ class _LocalSearch:
 def local_search(problem: Problem, settings: Settings, start: Start) -> Iterator[Search]:
     """Run a search on this machine's threads. They have ended when the block does."""
     with _prepared(problem, settings) as prepared:
-        search = native.Search(prepared, *start)
+        search = _native.Search(prepared, *start)
+        del start  # the core has its own copy, and there may be very many boxes
         try:
             search.start()
             yield _LocalSearch(search, settings.threads)
@@ -138,7 +139,7 @@ def bound_once(
 
 
 @contextlib.contextmanager
-def _prepared(problem: Problem, settings: Settings) -> Iterator[native.Prepared]:
+def _prepared(problem: Problem, settings: Settings) -> Iterator[_native.Prepared]:
     with gemms(problem, settings) as capsules:
         joint, table = problem.joint, problem.table
-        yield native.Prepared(joint, table, problem.lower, problem.upper, settings, capsules)
+        yield _native.Prepared(joint, table, problem.lower, problem.upper, settings, capsules)

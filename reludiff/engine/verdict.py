@@ -79,7 +79,7 @@ def make_result(
         layer=query.layer,
         logits=query.logits,
         proved=proved,
-        error_floor=state.floor if has_floor else None,
+        error_floor=min(state.floor, upper) if has_floor else None,
         worst_input=evidence.worst_input,
         per_output=tuple(map(OutputBound, query.outputs, *_ends(bounds), evidence.found.tolist())),
         closed_at_depth=tuple(state.closed_at_depth.tolist()),
@@ -102,9 +102,10 @@ def _decide(
     if not isinstance(query.question, HowFar):
         return "unknown", reason
     per_output = outcome.state.bounds.reshape(-1, 2).max(axis=1)
-    if (per_output <= (1 + query.question.gap) * evidence.found).all():
-        return "bounded", None
-    return "bounded" if per_output.max() < math.inf else "unknown", reason
+    if not per_output.max() < math.inf:
+        return "unknown", reason
+    within_gap = (per_output / (1 + query.question.gap) <= evidence.found).all()
+    return "bounded", None if within_gap else reason
 
 
 def _ends(bounds: Floats) -> tuple[tuple[float, ...], tuple[float, ...]]:

@@ -8,6 +8,7 @@ from fractions import Fraction
 
 from reludiff.errors import InputError
 from reludiff.files import PathLike, read_text
+from reludiff.floating import in_standard_mode
 from reludiff.formats.rationals import exact
 from reludiff.region import Box
 
@@ -15,6 +16,7 @@ MAX_BOX_BYTES = 1 << 26
 _ENDS = ("lower", "upper")
 
 
+@in_standard_mode
 def read_box(path: PathLike) -> Box:
     """Read a box. Its decimal ends are taken exactly, and rounded outwards."""
     name, text = os.fspath(path), read_text(path, MAX_BOX_BYTES)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from reludiff.errors import InputError
 from reludiff.files import PathLike, write_bytes
+from reludiff.floating import in_standard_mode
 from reludiff.formats.nnet import read_nnet, write_nnet
 from reludiff.network import Network
 
@@ -24,6 +25,7 @@ _OTHER_FORMATS = (
 )
 
 
+@in_standard_mode
 def load(source: PathLike | onnx.ModelProto) -> Network:
     """Read a `.nnet` or ONNX file, gzipped or not, or take an `onnx.ModelProto`.
 
@@ -45,6 +47,7 @@ def load(source: PathLike | onnx.ModelProto) -> Network:
     return from_model(source, source.graph.name or "network")
 
 
+@in_standard_mode
 def save(network: Network, path: PathLike, *, round_weights: bool = False) -> None:
     """Write a network in the format that the name gives: `.nnet` or `.onnx`, then `.gz` or not.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from fractions import Fraction
 
 from reludiff.errors import InputError
+from reludiff.floating import in_standard_mode
 from reludiff.network import Header, Network
 from reludiff.paper.acas_xu import acas_xu_region
 from reludiff.paper.classifiers import har_region, mnist_pixel_region, mnist_region
@@ -16,6 +17,7 @@ MNIST = range(400, 500)
 HAR = range(1000, 1100)
 
 
+@in_standard_mode
 def paper_property(
     number: int,
     network: Network,

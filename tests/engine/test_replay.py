@@ -125,4 +125,5 @@ def test_a_witness_is_a_float32_inside_the_box():
 def test_boxes_that_hold_no_float32_or_no_float64():
     (only,) = witness_candidates(np.zeros(2), Box([0.1, 1e300], [0.1 + 1e-12, 1e301]))
     assert only.tolist() == [0.1, 1e300]
-    assert witness_candidates(np.zeros(1), Box.exact([Fraction(1, 3)], [Fraction(1, 3)])) == []
+    (beside,) = witness_candidates(np.zeros(1), Box.exact([Fraction(1, 3)], [Fraction(1, 3)]))
+    assert beside.tolist() == [1 / 3]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from reludiff.errors import InputError
 from reludiff.files import PathLike, read_text
+from reludiff.floating import in_standard_mode
 from reludiff.formats.vnnlib.declarations import Declarations, DeclaredNetwork
 from reludiff.formats.vnnlib.formulas import Formula
 from reludiff.formats.vnnlib.inputs import InputLimits
@@ -49,6 +50,7 @@ class Spec(NamedTuple):
                 raise InputError(f"{self.name} has {stated} {what}, but {network} has {actual}")
 
 
+@in_standard_mode
 def read_vnnlib(path: PathLike) -> Spec:
     """Read a spec, gzipped or not. Its numbers are exact, and its boxes rounded outwards."""
     name = os.fspath(path)
