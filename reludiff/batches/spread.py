@@ -11,6 +11,7 @@ from reludiff.batches.instances import BadRow, Instance, Record, solve
 from reludiff.engine.cluster.connection import (
     connected,
     distributed,
+    greeted,
     is_abandoned,
     lost_scheduler,
     submit,
@@ -24,6 +25,7 @@ def solved_on_cluster(instances: Iterable[Instance], scheduler: object) -> Gener
     if not (instances := list(instances)):
         return
     with connected(scheduler) as client:
+        client.sync(greeted, client)
         running = {}
         try:
             for instance in instances:

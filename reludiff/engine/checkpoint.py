@@ -27,7 +27,6 @@ from reludiff.engine.states import (
     open_part,
     settled_part,
     unlisted,
-    with_witness,
 )
 from reludiff.engine.wording import claim_of
 from reludiff.errors import InputError
@@ -51,6 +50,7 @@ class Checkpoint:
     def __init__(self, path: PathLike, query: Query, options: Options) -> None:
         self._path, self._asked = path, _asked(query, options)
         self._saved = read_checkpoint(path) if os.path.exists(path) else None
+        self._earlier_nodes = self._saved.state.nodes if self._saved else 0
         self._failure: str | None = None
         check_writable(path)
         if self._saved:
@@ -66,10 +66,10 @@ class Checkpoint:
     @property
     def notes(self) -> tuple[str, ...]:
         notes = []
-        if self._saved and self._saved.state.nodes:
+        if self._earlier_nodes:
             notes.append(
                 f"Resumed from {self._path}. The count of boxes includes the "
-                f"{self._saved.state.nodes:,} of earlier runs, and the time does not."
+                f"{self._earlier_nodes:,} of earlier runs, and the time does not."
             )
         if self._failure:
             notes.append(f"The checkpoint is out of date: {self._failure}.")
@@ -85,14 +85,13 @@ class Checkpoint:
         start: Start,
     ) -> Iterator[Search]:
         """Search what the file leaves open, or `start` if there is no file yet."""
-        layout = _layout(problem)
-        if saved := self._saved:
-            if saved.layout != layout:
-                raise refusal(self._path, "another version of reludiff numbered its neurons")
+        layout, earlier = _layout(problem), empty_state(problem, settings)
+        saved, self._saved = self._saved, None
+        if saved:
+            if saved.layout != layout or saved.state.witnesses.shape != earlier.witnesses.shape:
+                raise refusal(self._path, "another version of reludiff laid it out")
             settings = settings._replace(record_proof=saved.has_proof)
             earlier, start = _resumed(saved, problem, evidence)
-        else:
-            earlier = empty_state(problem, settings)
         if not len(start.box_bounds):
             searcher = local_search  # no cluster is needed to read a result again
 
@@ -103,6 +102,7 @@ class Checkpoint:
 
         with searcher(problem, settings, start) as inner:
             search = _SavedSearch(inner, earlier, write)
+            del saved, earlier, start  # their lists can be as large as the search itself
             try:
                 yield search
             finally:
@@ -162,8 +162,9 @@ def _resumed(saved: Saved, problem: Problem, evidence: Evidence) -> tuple[State,
     if saved.counterexample is not None:
         x = saved.counterexample[problem.free]
         for root in np.flatnonzero(((problem.lower <= x) & (x <= problem.upper)).all(axis=1)):
-            if evidence.look_for_counterexample(with_witness(state, x, int(root))):
-                return state, start.without_boxes()
+            evidence.try_point(saved.counterexample, int(root))
+    if evidence.counterexample:
+        return state, start.without_boxes()
     return settled_part(state), start
 
 

@@ -74,8 +74,7 @@ def write_checkpoint(path: PathLike, saved: Saved) -> None:
         "nodes": saved.state.nodes,
         "shapes": {name: array.shape for name, array in arrays.items()},
     }
-    lines = f"reludiff checkpoint {VERSION}\n{json.dumps(head)}".encode()
-    lines += b" " * (-(len(lines) + 1) % 8) + b"\n"  # so that the arrays can be read in place
+    lines = f"reludiff checkpoint {VERSION}\n{json.dumps(head)}\n".encode()
     checksum = hashlib.sha256()
     with replacing(path) as file:
         for part in (memoryview(lines), *(array.ravel().data for array in arrays.values())):
@@ -116,7 +115,7 @@ def _saved(head: dict[str, Any], data: memoryview) -> Saved:
         shape = head["shapes"][name]
         array = np.frombuffer(data, kind, math.prod(shape)).reshape(shape)
         data = data[array.nbytes :]
-        fields[name] = array if shape else array.item()
+        fields[name] = array.copy() if shape else array.item()
     state = State(nodes=int(head["nodes"]), busy_seconds=0.0, **fields)
     open_part(state)
     links, point = head["matching"], head["counterexample"]

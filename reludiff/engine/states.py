@@ -79,14 +79,6 @@ def unlisted(state: State) -> State:
     return state._replace(boxes=no_words, box_bounds=no_bounds, proof=no_words)
 
 
-def with_witness(state: State, point: Floats, root: int) -> State:
-    """Return a state whose every slot holds this point."""
-    return state._replace(
-        witnesses=np.broadcast_to(point, state.witnesses.shape),
-        witness_roots=np.full_like(state.witness_roots, root),
-    )
-
-
 def largest_bounds(box_bounds: Floats) -> Floats:
     """Return each case's bound on all of some boxes."""
     return np.asarray(box_bounds.max(axis=0, initial=-np.inf))

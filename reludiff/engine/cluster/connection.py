@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import logging
+import pkgutil
 import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -35,8 +37,22 @@ def connected(scheduler: object) -> Iterator[Any]:
     try:
         yield client
     finally:
-        with contextlib.suppress(OSError):  # a scheduler that is gone does not answer
+        _close(client)
+
+
+def _close(client: Any) -> None:
+    """A client whose scheduler is gone gets no answer, and would log a traceback for it."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    log = logging.getLogger("distributed.client")
+    log.addFilter(drop)
+    try:
+        with contextlib.suppress(OSError):
             client.close(timeout=1)
+    finally:
+        log.removeFilter(drop)
 
 
 def lost_scheduler() -> InputError:
@@ -50,14 +66,33 @@ def submit(client: Any, job: Callable[..., object], *futures: Any, **placement: 
     return client.submit(task, *futures, key=key, **placement)
 
 
+async def greeted(client: Any, workers: list[str] | None = None) -> set[str]:
+    """Return the workers that answer, of these or of all, and refuse any without this version.
+
+    The question uses the standard library alone: a worker that cannot unpickle a task dies of it.
+    """
+    answers = await client.run(
+        pkgutil.resolve_name, "reludiff:__version__", workers=workers, on_error="return"
+    )
+    answers = {worker: each for worker, each in answers.items() if not isinstance(each, OSError)}
+    for worker, answer in answers.items():
+        _check_version(worker, answer, reludiff.__version__)
+    return set(answers)
+
+
 def _checked(version: str, job: Callable[..., T], *arguments: object) -> T:
-    """To another version, the same numbers may mean other boxes."""
-    if version != reludiff.__version__:
-        raise InputError(
-            f"the worker {distributed.get_worker().address} has reludiff {reludiff.__version__}, "
-            f"and this machine {version}: install one version on all"
-        )
+    """A task can reach a worker that joined, or was started again, since the greeting."""
+    _check_version(distributed.get_worker().address, reludiff.__version__, version)
     return job(*arguments)
+
+
+def _check_version(worker: str, found: object, wanted: str) -> None:
+    """To another version, the same numbers may mean other boxes."""
+    if found != wanted:
+        has = f"reludiff {found}" if isinstance(found, str) else f"no reludiff ({found})"
+        raise InputError(
+            f"the worker {worker} has {has}, and this machine {wanted}: install one version on all"
+        )
 
 
 def is_abandoned() -> bool:

@@ -15,14 +15,14 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import reludiff
-from reludiff.engine.cluster.connection import connected, lost_scheduler, submit
+from reludiff.engine.cluster.connection import connected, greeted, lost_scheduler, submit
 from reludiff.engine.cluster.frontier import Frontier
 from reludiff.engine.cluster.task import Budget, search_boxes
 from reludiff.engine.problem import Problem, Settings
 from reludiff.engine.search import Pulse, Search, Start, State, Status
 from reludiff.engine.states import empty_state
 from reludiff.errors import InputError
+from reludiff.floating import in_standard_mode
 
 # While few boxes wait, tasks are short, so that what they split is soon shared out.
 LONG_TASK, SHORT_TASK = Budget(0.5, 32), Budget(0.05, 1)
@@ -60,7 +60,7 @@ class _Driver:
         self._client, self._problem, self._settings = client, problem, settings
         self._frontier = frontier
         self._workers: dict[str, int] = {}  # the threads of each
-        self._running: dict[Any, str] = {}  # the worker of each Dask future
+        self._running: dict[Any, tuple[str, int]] = {}  # each Dask future's worker and loan
         self._failures: Counter[str] = Counter()
         self._coroutines: set[asyncio.Task[None]] = set()
         self._has_stopped = False
@@ -123,16 +123,19 @@ class _Driver:
 
     async def _call_the_roll(self) -> None:
         """Give work to workers that have joined, and take it back from those that are gone."""
-        # The result of a task, unlike scattered data, can be made again when its workers are lost.
-        self._shared = submit(self._client, partial(_itself, self._problem))
         while not self._has_stopped:
             try:
-                self._workers = await self._client.nthreads()
+                present, known = await self._client.nthreads(), set(self._workers)
+                if new := [worker for worker in present if worker not in known]:
+                    known |= await greeted(self._client, new)
             except OSError as error:
                 raise lost_scheduler() from error
+            self._workers = {worker: present[worker] for worker in present if worker in known}
             self.threads = max(self.threads, sum(self._workers.values()))
-            for future, worker in self._running.items():
-                if worker not in self._workers:
+            for future, (worker, loan) in list(self._running.items()):
+                if worker not in self._workers:  # Dask may try for half a minute to fetch from it
+                    del self._running[future]
+                    self._frontier.call_in(loan)
                     future.release()
             self._deal()
             await asyncio.sleep(_ROLL_CALL_SECONDS)
@@ -141,35 +144,43 @@ class _Driver:
     def _deal(self) -> None:
         usable = {w: n for w, n in self._workers.items() if self._failures[w] < _MOST_FAILURES}
         threads = sum(usable.values())
-        for worker in (Counter(usable) - Counter(self._running.values())).elements():
+        busy = Counter(worker for worker, _ in self._running.values())
+        for worker in (Counter(usable) - busy).elements():
             waiting = self._frontier.waiting
             if self._has_stopped or not waiting:
                 return
-            # Half of the boxes are held back, for the tasks that end early.
-            loan, start = self._frontier.lend(min(_MOST_BOXES, math.ceil(waiting / (2 * threads))))
+            # Each task gets a thread's share, so some boxes are left for tasks that end early.
+            loan, start = self._frontier.lend(min(_MOST_BOXES, math.ceil(waiting / threads)))
             budget = LONG_TASK if waiting >= _PLENTY_PER_THREAD * threads else SHORT_TASK
             job = partial(search_boxes, self._settings, start, budget)
-            future = submit(self._client, job, self._shared, workers=[worker])
-            self._running[future] = worker
-            self._spawn(self._collect, future, loan)
+            future = submit(self._client, job, self._problem_future(), workers=[worker])
+            self._running[future] = worker, loan
+            self._spawn(self._collect, future)
 
-    async def _collect(self, future: Any, loan: int) -> None:
-        worker = self._running[future]
+    def _problem_future(self) -> Any:
+        """Send the problem once, as a task: Dask cannot make scattered data again if it is lost."""
+        if self._shared is None:
+            self._shared = submit(self._client, partial(_itself, self._problem))
+        return self._shared
+
+    async def _collect(self, future: Any) -> None:
         try:
-            state = await future
+            outcome = await future
         except Exception as error:
+            outcome = error
+        future.release()
+        if self._has_stopped or future not in self._running:
+            return
+        worker, loan = self._running.pop(future)
+        if isinstance(outcome, Exception):
             self._frontier.call_in(loan)
-            if not self._has_stopped and worker in self._workers:
-                self._blame(worker, error)
+            self._blame(worker, outcome)
         else:
-            if not self._has_stopped:
-                self._failures.pop(worker, None)
-                self._accept(loan, state)
-        finally:
-            del self._running[future]
-            future.release()
+            self._failures.pop(worker, None)
+            self._accept(loan, outcome)
         self._deal()
 
+    @in_standard_mode
     def _accept(self, loan: int, state: State) -> None:
         self._frontier.settle(loan, state)
         is_suspect = state.floor > -math.inf or state.reached.max() >= self._problem.table.threshold
@@ -188,8 +199,8 @@ class _Driver:
         if isinstance(error, MemoryError):
             raise error
         raise InputError(
-            f"tasks fail on every worker (is reludiff {reludiff.__version__} installed on them and "
-            f"on the scheduler?); on {worker} with {type(error).__name__}: {error}"
+            f"tasks fail on every worker (does the scheduler have reludiff too?); "
+            f"on {worker} with {type(error).__name__}: {error}"
         ) from error
 
 

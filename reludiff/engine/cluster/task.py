@@ -8,6 +8,7 @@ from typing import NamedTuple
 from reludiff.engine.cluster.connection import is_abandoned
 from reludiff.engine.problem import Problem, Settings
 from reludiff.engine.search import Start, State, local_search
+from reludiff.floating import in_standard_mode
 
 # A box that leaves its task loses its cached ranges, and its next pass costs about five ordinary
 # ones. With so little room a task searches depth first, and leaves few boxes behind.
@@ -23,6 +24,7 @@ class Budget(NamedTuple):
     nodes: int
 
 
+@in_standard_mode
 def search_boxes(settings: Settings, start: Start, budget: Budget, problem: Problem) -> State:
     """Return the state, with its open boxes, at the end of the budget or at a likely violation."""
     settings = settings._replace(

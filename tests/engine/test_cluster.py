@@ -1,0 +1,214 @@
+"""Searches and batches on a real scheduler and workers, all on 127.0.0.1."""
+
+import json
+import socket
+import time
+from pathlib import Path
+
+import pytest
+
+import reludiff
+from reludiff.certificate import check
+from reludiff.engine.checkpoint_file import read_checkpoint
+from tests.engine.long_runs import (
+    ENDLESS,
+    FALSE,
+    FILES,
+    REGION,
+    SLOW,
+    TRUE,
+    A,
+    B,
+    bound,
+    interrupt_after,
+    leaves,
+    tile,
+    verify,
+)
+from tests.engine.problems import cube
+from tests.toy_files import write_box
+
+pytest.importorskip("distributed")
+
+from benchmarks.loopback import kill, loopback_cluster
+
+TASK = "import reludiff.engine.cluster.task as task, reludiff.engine.search as search"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with loopback_cluster(2) as running:
+        yield running
+
+
+@pytest.fixture
+def on_workers(cluster):
+    """Run a statement in the first few workers, and undo such changes after the test."""
+
+    def run(statement, count=2):
+        workers = sorted(cluster.client.nthreads())[:count]
+        cluster.client.run(exec, f"import reludiff; {TASK}; {statement}", {}, workers=workers)
+
+    yield run
+    run(f"reludiff.__version__ = {reludiff.__version__!r}; task.local_search = search.local_search")
+
+
+def tasks_done(cluster):
+    return cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
+
+
+def assert_falls_idle(cluster):
+    deadline = time.monotonic() + 30
+    while any(cluster.client.run(lambda dask_worker: len(dask_worker.state.tasks)).values()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def assert_proves_every_box(folder, epsilon, **options):
+    files = {"checkpoint": folder / "saved", "certificate": folder / "proof"}
+    assert verify(A, B, REGION, epsilon, **files, **options).verdict == "verified"
+    assert tile(leaves(read_checkpoint(folder / "saved").state.proof))
+
+
+def test_the_checker_confirms_a_proof_from_a_cluster(cluster, tmp_path):
+    verify(A, B, REGION, 2 * TRUE, scheduler=cluster.client, certificate=tmp_path / "proof")
+    assert check(tmp_path / "proof", A, B).verdict == "verified"
+
+
+def test_a_proof_goes_from_one_machine_to_a_cluster_and_back(cluster, tmp_path):
+    files = {"checkpoint": tmp_path / "saved", "certificate": tmp_path / "proof"}
+    first = verify(A, B, REGION, SLOW, progress=interrupt_after(0), **files)
+    before, stop = tasks_done(cluster), interrupt_after(first.nodes)
+    second = verify(A, B, REGION, SLOW, scheduler=cluster.client, progress=stop, **files)
+    assert read_checkpoint(files["checkpoint"]).state.nodes == second.nodes > first.nodes
+    assert_proves_every_box(tmp_path, SLOW)
+    assert_falls_idle(cluster)
+    assert sum(tasks_done(cluster).values()) > sum(before.values())
+
+
+def test_the_command_finds_a_counterexample_through_an_address(cluster, cli, tmp_path):
+    box = write_box(tmp_path / "box.json", [-1] * 5, [1] * 5)
+    run = cli("verify", "--box", box, *FILES, FALSE, "--scheduler", cluster.address, "--json")
+    x = [run.json()["counterexample"]["input"]]
+    assert run.code == 1
+    assert abs(B(x) - A(x)).max() >= FALSE
+
+
+def test_bound_agrees_with_one_machine_and_uses_every_worker(cluster):
+    here, before = bound(A, B, cube(5, 0.2), 0.3), tasks_done(cluster)
+    there = bound(A, B, cube(5, 0.2), 0.3, scheduler=cluster.client)
+    assert (there.verdict, there.reason) == ("bounded", None)
+    assert max(here.lower_bound, there.lower_bound) <= min(here.upper_bound, there.upper_bound)
+    assert all(count > before[worker] for worker, count in tasks_done(cluster).items())
+
+
+def test_a_time_out_abandons_tasks_that_would_never_end(cluster, monkeypatch):
+    from reludiff.engine.cluster import driver
+
+    monkeypatch.setattr(driver, "SHORT_TASK", driver.Budget(1e9, 1))
+    result = verify(A, B, REGION, ENDLESS, scheduler=cluster.client, timeout=1)
+    assert (result.verdict, result.reason, result.upper_bound) == ("unknown", "timeout", None)
+    assert_falls_idle(cluster)
+
+
+def test_a_failing_worker_loses_no_box(cluster, on_workers, tmp_path):
+    on_workers("task.local_search = lambda *_: 1 / 0", count=1)
+    assert_proves_every_box(tmp_path, TRUE, scheduler=cluster.client)
+
+
+def test_the_cause_is_given_when_every_worker_fails(cluster, on_workers):
+    on_workers("task.local_search = lambda *_: 1 / 0")
+    with pytest.raises(reludiff.InputError, match=r"every worker.*ZeroDivisionError"):
+        verify(A, B, REGION, TRUE, scheduler=cluster.client)
+    on_workers("task.local_search = lambda *_: exec('raise MemoryError')")
+    assert verify(A, B, REGION, TRUE, scheduler=cluster.client).reason == "memory"
+
+
+def test_another_version_is_refused(cluster, on_workers, toys):
+    on_workers("reludiff.__version__ = '0.0.1'")
+    Path("list.csv").write_text("a,b,box,epsilon\na.nnet,b.nnet,box.json,1")
+    with pytest.raises(reludiff.InputError, match=r"has reludiff 0\.0\.1, and this machine"):
+        verify(A, B, REGION, TRUE, scheduler=cluster.client)
+    with pytest.raises(reludiff.InputError, match=r"has reludiff 0\.0\.1, and this machine"):
+        reludiff.batch("list.csv", "out.jsonl", scheduler=cluster.client)
+
+
+def test_a_worker_that_changes_its_version_after_the_greeting_is_refused(cluster, on_workers):
+    def change(progress):
+        if progress.nodes:
+            on_workers("reludiff.__version__ = '0.0.1'")
+
+    with pytest.raises(reludiff.InputError, match=r"has reludiff 0\.0\.1"):
+        verify(A, B, REGION, ENDLESS, scheduler=cluster.client, progress=change)
+
+
+def test_a_worker_without_reludiff_is_refused_and_lives_on(cluster):
+    hide = "import sys, reludiff; sys.modules.update(hidden=reludiff, reludiff=None)"
+    cluster.client.run(exec, hide, {})
+    try:
+        with pytest.raises(reludiff.InputError, match="has no reludiff"):
+            verify(A, B, REGION, TRUE, scheduler=cluster.client)
+    finally:
+        cluster.client.run(exec, "import sys; sys.modules['reludiff'] = sys.modules['hidden']", {})
+    assert len(cluster.client.nthreads()) == 2
+
+
+def test_a_batch_gives_the_same_records_and_resumes_without_the_cluster(cluster, cli, toys):
+    rows = ["b.nnet,1", "missing.nnet,1", "b.nnet,0.25", "b.nnet,oops", "steep.nnet,3"]
+    Path("list.csv").write_text(
+        "\n".join(["a,box,b,epsilon", *(f"a.nnet,box.json,{r}" for r in rows)])
+    )
+    command, before = ("batch", "list.csv", "--out", "out.jsonl", "--json"), tasks_done(cluster)
+    spread = cli(*command, "--scheduler", cluster.address).json()["records"]
+    verdicts = [record["verdict"] for record in spread]
+    assert verdicts == ["verified", "error", "falsified", "error", "verified"]
+    assert sum(tasks_done(cluster).values()) == sum(before.values()) + 4
+    assert cli(*command).json()["records"] == spread
+    assert len(Path("out.jsonl").read_text().splitlines()) == len(rows)
+
+
+def test_ctrl_c_ends_the_rows_that_a_batch_has_running(cluster, toys):
+    def interrupt(record, total):
+        raise KeyboardInterrupt
+
+    write_box(Path("cube.json"), [-1] * 5, [1] * 5)
+    rows = [f"{FILES[0]},{FILES[1]},cube.json,,0", "a.nnet,b.nnet,box.json,1"]
+    Path("list.csv").write_text("\n".join(["a,b,box,epsilon,gap", *rows]))
+    reludiff.batch("list.csv", "out.jsonl", scheduler=cluster.client, on_record=interrupt)
+    assert json.loads(Path("out.jsonl").read_text())["line"] == 3
+    assert_falls_idle(cluster)
+
+
+def test_a_late_worker_finishes_what_all_the_others_were_killed_in(cluster, tmp_path):
+    old = [worker for worker in cluster.workers if worker.poll() is None]
+
+    def replace_the_workers(progress):
+        if progress.nodes and old:
+            while old:
+                kill(old.pop())
+            cluster.add_workers(2, wait=False)
+
+    assert_proves_every_box(tmp_path, SLOW, scheduler=cluster.client, progress=replace_the_workers)
+    assert not old
+    cluster.add_workers(0)
+
+
+def test_with_no_workers_it_waits_and_with_no_scheduler_it_saves_and_says_so(tmp_path):
+    with loopback_cluster(0) as empty:
+        result = verify(A, B, REGION, TRUE, scheduler=empty.client, timeout=0.2)
+        assert (result.reason, result.notes) == ("timeout", ("The cluster had no workers.",))
+        options = {"checkpoint": tmp_path / "saved", "progress": lambda _: kill(empty.scheduler)}
+        with pytest.raises(reludiff.InputError, match="scheduler was lost"):
+            verify(A, B, REGION, TRUE, scheduler=empty.address, **options)
+    assert verify(A, B, REGION, TRUE, checkpoint=tmp_path / "saved").verdict == "verified"
+
+
+@pytest.mark.parametrize("scheduler", ["tcp://127.0.0.1:{}", "pigeon://127.0.0.1:{}", "", 8786])
+def test_what_is_no_scheduler_is_refused(scheduler, monkeypatch):
+    monkeypatch.setattr("reludiff.engine.cluster.connection.CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        if isinstance(scheduler, str):
+            scheduler = scheduler.format(deaf.getsockname()[1])
+        with pytest.raises(reludiff.InputError, match="scheduler"):
+            verify(A, B, REGION, TRUE, scheduler=scheduler)
