@@ -138,13 +138,16 @@ def noise_bound(noise, i, size_of_products, size_of_sum):
 def rounded(value, to):
     """The nearest value of a floating-point format, ties to even."""
     bits, lowest, highest = _FORMATS[to]
-    exponent = value.numerator.bit_length() - value.denominator.bit_length()
-    exponent -= abs(value) < Fraction(2) ** exponent
-    spacing = Fraction(2) ** (max(exponent, lowest) - bits + 1)
-    result = round(value / spacing) * spacing
-    if abs(result) >= 2 ** (highest + 1):
+    top, bottom = value.as_integer_ratio()
+    exponent = top.bit_length() - bottom.bit_length()
+    exponent -= abs(top) << max(-exponent, 0) < bottom << max(exponent, 0)
+    spacing = max(exponent, lowest) - bits + 1
+    up, down = max(spacing, 0), max(-spacing, 0)
+    steps, rest = divmod(top << down, bottom << up)
+    steps += 2 * rest + steps % 2 > bottom << up
+    if steps.bit_length() + spacing > highest + 1:
         raise OverflowError
-    return result
+    return Fraction(steps << up, 1 << down)
 
 
 def activate(activation, sums):

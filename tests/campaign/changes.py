@@ -1,0 +1,122 @@
+"""Faults to plant in a copy of the source. Each must make the campaign fail."""
+
+from typing import NamedTuple
+
+
+class Change(NamedTuple):
+    """Replace `old`, which the file holds once but for white space, and run one family."""
+
+    family: str
+    path: str
+    old: str
+    new: str
+
+
+CHANGES = {
+    # The core's own rounding
+    "product-rounding": Change(
+        "last-bits",
+        "csrc/bounds/planes.c",
+        "m.of_products * (n->mass[q] + fabs(bias))",
+        "0",
+    ),
+    "offset-rounding": Change(
+        "last-bits", "csrc/bounds/planes.c", "2 * m->of_offsets * (fabs(offset) + error)", "0"
+    ),
+    "interval-rounding": Change(
+        "last-bits", "csrc/bounds/intervals.c", "sums[RD_RADIUS] + error", "sums[RD_RADIUS]"
+    ),
+    "forward-rounding": Change(
+        "last-bits", "csrc/bounds/forward.c", "(2 * gamma * size + RD_TINY)", "RD_TINY"
+    ),
+    "first-product-rounding": Change(
+        "cancellation", "csrc/bounds/tighten.c", "gamma * n->mass[quantity]", "0"
+    ),
+    "tuned-rounding": Change(
+        "cancellation",
+        "csrc/bounds/single_row.c",
+        "2 * rd_gamma(operations, RD_ROUNDOFF64) * t.size",
+        "0",
+    ),
+    "product-underflow": Change(
+        "subnormals", "csrc/bounds/substitute.c", "dust += layer->dust;", ""
+    ),
+    "weight-underflow": Change(
+        "subnormals", "csrc/bounds/intervals.c", "sums[RD_MASS] + underflow", "sums[RD_MASS]"
+    ),
+    "floating-point-reset": Change(
+        "caller-modes",
+        "csrc/support/rounding.c",
+        "void rd_reset_floating_point(void) {",
+        "void rd_reset_floating_point(void) { return;",
+    ),
+    "callers-mode-kept": Change(
+        "caller-modes", "reludiff/floating.py", "with StandardMode():", "if True:"
+    ),
+    # Relaxations
+    "chord": Change(
+        "curves", "csrc/bounds/activation.h", "rd_above(offset, fabs(offset))", "offset * 0.9999"
+    ),
+    "smooth-line": Change(
+        "curves",
+        "csrc/bounds/activation.c",
+        "largest_gap(kind, 1, slope, z)",
+        "largest_gap(kind, 1, slope, z) - 1e-9",
+    ),
+    "multiplier-sign": Change(
+        "neuron-splits",
+        "csrc/bounds/single_row.c",
+        "double push_z = b->phase",
+        "double push_z = -b->phase",
+    ),
+    "confidence": Change(
+        "top-1",
+        "csrc/bounds/objective.c",
+        "sum += w * log(w / total)",
+        "sum += 1.1 * w * log(w / total)",
+    ),
+    "noise-in-planes": Change(
+        "deployed",
+        "csrc/bounds/planes.c",
+        "+ n->noise[RD_A] + n->noise[RD_B])",
+        "+ n->noise[RD_A])",
+    ),
+    "overflow-limit": Change(
+        "overflow", "csrc/bounds/intervals.c", "rd_above(terms, terms) < noise->terms_limit", "true"
+    ),
+    "last-rows": Change("wide", "csrc/kernels/block.inc", "if (rest == 2)", "if (rest == 3)"),
+    # The search
+    "lost-box": Change("memory", "csrc/search/dive.c", "d->bounder.arena.failed |= !child;", ""),
+    "box-in-hand": Change("memory", "csrc/search/snapshot.c", "+ (size_t)s->started;", ";"),
+    "nan-closes": Change(
+        "overflow",
+        "csrc/support/rounding.h",
+        "if (candidate < *bound && candidate > -INFINITY) *bound = candidate;",
+        "if (!(candidate >= *bound)) *bound = candidate != candidate ? -INFINITY : candidate;",
+    ),
+    # The lowering
+    "float32-additions": Change(
+        "deployed",
+        "reludiff/lowering/float32.py",
+        "of_sum = additions * UNIT / 2 * growth",
+        "of_sum = additions * UNIT / 4 * growth",
+    ),
+    "float32-flush": Change(
+        "subnormals",
+        "reludiff/lowering/float32.py",
+        "flushed += 2 * TINY * CEILING * count",
+        "pass",
+    ),
+    "quantiser-step": Change(
+        "deployed", "reludiff/lowering/piecewise.py", "steps = 0.5 +", "steps = 0.49 +"
+    ),
+    "fixed-inputs": Change(
+        "last-bits", "reludiff/lowering/restriction.py", "padded(rounding + drift)", "padded(drift)"
+    ),
+    "folded-constants": Change(
+        "last-bits",
+        "reludiff/lowering/rewriting.py",
+        "of_terms=stage.tolerance",
+        "of_terms=stage.tolerance / 2",
+    ),
+}
