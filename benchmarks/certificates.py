@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.networks import acas_name, paper_network, reference_file
 from benchmarks.paper_suites import ACAS_NETWORKS
-from benchmarks.vnncomp.instance import network_paths
+from reludiff.batches.competition import network_paths
 from reludiff.certificate import CertificateError, check
 from reludiff.cli.exits import guarded
 from reludiff.cli.parsing import Parser

@@ -196,9 +196,8 @@ class Bounds:
 
 def _step(layer: Layer, sums: Ranges, terms: list[tuple[int, Floats]], error: Floats) -> _Step:
     """Leave out the ReLUs that are off in both networks on every box, but always keep one."""
-    is_live = ~(layer.is_relu & (sums.high[:DELTA] < 0) & (sums.noise < np.inf)).all(axis=(0, 1))
-    is_live[0] |= not is_live.any()
-    live = np.flatnonzero(is_live)
+    is_off = layer.is_relu & (sums.high[:DELTA] < 0) & (sums.noise < np.inf)
+    live = np.zeros(1, int) if is_off.all() else np.flatnonzero(~is_off.all(axis=(0, 1)))
     cut = tuple((source, matrices.take(live, 1)) for source, matrices in terms)
     return _Step(live, cut, layer.bias.take(live, -1), error.take(live, -1))
 

@@ -46,7 +46,7 @@ class Cases(NamedTuple):
     ) -> Floats:
         """Bound the sum above, for (rows, boxes, members) conditions and their multipliers."""
         sizes = np.concatenate(list(bounds.output_sizes), axis=1)
-        row, box, _ = np.indices(members.shape, sparse=True)
+        row, box = np.indices(members.shape[:2])[..., None]
         plus, minus = self.plus[members], self.minus[members]
         on_values = np.zeros((len(members), *sizes.shape))
         np.add.at(on_values, (row, box, plus), multipliers)
@@ -61,6 +61,11 @@ class Cases(NamedTuple):
         constant = terms.sum(axis=2) + rounding + (LIBRARY_ERROR + bounds.gamma) * size
         on_a, on_b = np.split(on_values, 2, axis=2)
         return bounds.upper({A: on_a, B: on_b}, constant, tuning)
+
+    def is_ruled_out(self, members: Indices, upper: Floats) -> Indices:
+        """Decide for (cases, members) conditions, from an upper bound on each one's g."""
+        least = np.where(self.is_soft[members], np.exp(-upper), 0.0).sum(axis=1)
+        return np.asarray((upper < 0).any(axis=1) | (least > 1 + members.shape[1] * LIBRARY_ERROR))
 
 
 def cases_of(question: Within | SameClass, outputs: tuple[int, ...], width: int) -> Cases:

@@ -17,6 +17,7 @@ from reludiff.certificate.walk import walk
 from reludiff.errors import InputError
 from reludiff.exact import violating_outputs
 from reludiff.files import PathLike
+from reludiff.floating import in_standard_mode
 from reludiff.lowering import Matching, PlainNetwork, join, lower, restrict, side_by_side
 from reludiff.network import Network
 from reludiff.question import SameClass
@@ -42,6 +43,7 @@ class Confirmation(NamedTuple):
     own_boxes: int = 0
 
 
+@in_standard_mode
 def check(
     certificate: PathLike | Certificate,
     a: Network,

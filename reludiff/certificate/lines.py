@@ -99,7 +99,7 @@ def relax(low: Floats, high: Floats, gamma: float, leans: Floats) -> Relaxation:
     Under a ReLU, any slope from 0 to 1 through the origin holds. We take 1 where a range reaches
     further above 0 than below it by its box's factor in `leans`, and else 0.
     """
-    margin = gamma * np.maximum(-low, high)
+    margin = gamma * np.maximum(-low, high) + FLOOR
     margin[DELTA] += margin[A] + margin[B]
     slope, offset = _chord(low, high)
     floor = (high > -leans[:, None] * low).astype(np.float64)

@@ -35,6 +35,7 @@ from reludiff.result import Units, plain
 VERSION = 1
 MAX_BYTES = MAX_FILE_BYTES  # once unpacked
 MAX_JSON_BYTES = 1 << 24
+MAX_ROWS = 1 << 22  # boxes in the region, and hints
 
 _MAGIC = b"reludiff certificate "
 
@@ -74,8 +75,8 @@ def write_certificate(path: PathLike, certificate: Certificate) -> None:
     fields["shapes"] = {name: array.shape for name, array in arrays.items()}
     head = json.dumps(plain(fields)).encode()
     content = b"".join([head, b"\n", *(array.tobytes() for array in arrays.values())])
-    if len(content) > MAX_BYTES or len(head) > MAX_JSON_BYTES:
-        raise InputError(f"{path}: the proof is too large for a certificate")
+    if len(content) > MAX_BYTES or len(head) > MAX_JSON_BYTES or _has_too_many_rows(arrays):
+        raise InputError(f"{path}: the evidence is too large for a certificate")
     write_bytes(path, b"%s%d\n%s" % (_MAGIC, VERSION, zlib.compress(content)))
 
 
@@ -134,13 +135,19 @@ def _arrays(shapes: dict[str, Any], data: memoryview) -> dict[str, Floats]:
     for name, (dtype, dimensions) in _ARRAYS.items():
         if name in _typed(shapes, dict):
             shape = [_typed(size, int) for size in shapes[name]]
-            if len(shape) != dimensions or min(shape) < 1 - (name in ("neurons", "tuning")):
+            if len(shape) != dimensions or min(shape) < 0:
                 raise ValueError(f"{name} has the wrong shape")
             arrays[name] = np.frombuffer(data, dtype, math.prod(shape)).reshape(shape)
             data = data[arrays[name].nbytes :]
     if data:
         raise ValueError("it holds more than its arrays")
+    if _has_too_many_rows(arrays):
+        raise ValueError(f"it has more than the limit of {MAX_ROWS:,} boxes or hints")
     return arrays
+
+
+def _has_too_many_rows(arrays: dict[str, Floats]) -> bool:
+    return any(len(arrays.get(name, ())) > MAX_ROWS for name in ("lower", "hints"))
 
 
 def _claim(fields: dict[str, Any], arrays: dict[str, Floats]) -> Claim:

@@ -20,20 +20,21 @@ from reludiff.certificate.layers import DELTA, A, B, Pair
 from reludiff.certificate.ranges import Ranges
 from reludiff.certificate.tree import Tree
 
-# Slopes are chosen by rules that jump, so a leaf that closed in the search may miss here. It is then
-# tried with each other rule for lower slopes (see `relax`), and then halved, with the rules in turn.
+# Slopes are chosen by rules that jump, so a leaf that closed in the search may miss here. It is
+# tried again with each other rule for lower slopes (see `relax`), and after that it is halved, with
+# the rules in turn.
 _LEANS = np.array([2.0, 64.0, 1.0, 4.0, 1 / 64])
 
 # That goes on for this many steps from a leaf, and for this many boxes per node of the tree in all.
 MAX_OWN_STEPS, MAX_OWN_BOXES = 32, 64
 
-_BATCH_BOXES, _BATCH_NEURONS = 32, 1 << 14
+_BATCH_BOXES, _BATCH_NEURONS, _BATCH_MEMBERS = 32, 1 << 14, 1 << 22
 
 
 class _Node(NamedTuple):
     """A node of the tree or, after `own_steps` further tries, all or part of one of its leaves."""
 
-    index: int
+    number: int
     own_steps: int
     share: float  # of the region, for the display of progress
     ranges: Ranges
@@ -59,14 +60,15 @@ def walk(
     """Raise CertificateError unless every case is ruled out on every root box."""
     everything = np.ones(len(cases.members), bool)
     waiting = (
-        _Node(index, 0, 1 / len(roots), Ranges.of_box(pair, *box), everything, {})
-        for index, box in enumerate(roots)
+        _Node(number, 0, 1 / len(roots), Ranges.of_box(pair, *box), everything, {})
+        for number, box in enumerate(roots)
     )
-    size = min(_BATCH_BOXES, 1 + _BATCH_NEURONS // pair.layers[-1].neurons.stop)
+    neurons, members = pair.layers[-1].neurons.stop, cases.members.size
+    size = min(_BATCH_BOXES, 1 + _BATCH_NEURONS // neurons, 1 + _BATCH_MEMBERS // members)
     stack: list[_Node] = []
     boxes, own_boxes, done = 0, 0, 0.0
     while batch := [stack.pop() for _ in stack[-size:]] or list(islice(waiting, size)):
-        batch = [node._replace(hints=node.hints | tree.hints_at(node.index)) for node in batch]
+        batch = [node._replace(hints=node.hints | tree.hints_at(node.number)) for node in batch]
         for node in _bounded(pair, cases, batch):
             if node.is_open.any():
                 stack.extend(_children(tree, node))
@@ -88,7 +90,7 @@ def _bounded(pair: Pair, cases: Cases, batch: list[_Node]) -> Iterator[_Node]:
     bounds = Bounds(pair, ranges, _LEANS.take([node.own_steps for node in batch], mode="wrap"))
     is_open = np.array([node.is_open for node in batch]) & ~bounds.is_empty[:, None]
     if cases.members.shape[1] > 1:
-        is_open &= ~_closed_by_one_condition(cases, bounds, is_open)
+        is_open &= ~_closed_by_conditions(cases, bounds, is_open)
     is_open &= ~_closed_by_default(cases, bounds, is_open)
     is_open &= ~_closed_by_hints(pair, cases, bounds, is_open, batch)
     for box, node in enumerate(batch):
@@ -96,16 +98,20 @@ def _bounded(pair: Pair, cases: Cases, batch: list[_Node]) -> Iterator[_Node]:
         yield node._replace(ranges=own, is_open=is_open[box], best_input=bounds.votes[box].argmax())
 
 
-def _closed_by_one_condition(cases: Cases, bounds: Bounds, is_open: Indices) -> Indices:
-    """Cases share conditions, and fall with any one of them."""
+def _closed_by_conditions(cases: Cases, bounds: Bounds, is_open: Indices) -> Indices:
+    """Cases share conditions, so those are first bounded one by one."""
 
     def bound(conditions: Indices) -> Floats:
         return cases.bound(bounds, conditions[..., None], np.ones((*conditions.shape, 1)))
 
     box, case = np.nonzero(is_open)
+    members = cases.members[case]
     wanted = np.zeros((len(is_open), len(cases.plus)), bool)
-    wanted[box[:, None], cases.members[case]] = True
-    return np.asarray((bounds.each(wanted, bound) < 0)[:, cases.members].any(axis=2))
+    wanted[box[:, None], members] = True
+    upper = bounds.each(wanted, bound)[box[:, None], members]
+    is_closed = np.zeros_like(is_open)
+    is_closed[box, case] = cases.is_ruled_out(members, upper)
+    return is_closed
 
 
 def _closed_by_default(cases: Cases, bounds: Bounds, is_open: Indices) -> Indices:
@@ -134,9 +140,9 @@ def _closed_by_hints(
 
 
 def _children(tree: Tree, node: _Node) -> list[_Node]:
-    if step := tree.split_at(node.index):
+    if step := tree.split_at(node.number):
         split, index, first = step
-        return [_side_of(node._replace(index=first + side), split, index, side) for side in (0, 1)]
+        return [_side_of(node._replace(number=first + side), split, index, side) for side in (0, 1)]
     node = node._replace(own_steps=node.own_steps + 1)
     if node.own_steps > MAX_OWN_STEPS:
         raise _stays_open(node)
@@ -165,6 +171,6 @@ def _side_of(node: _Node, split: Split, index: int, side: int) -> _Node:
 
 def _stays_open(node: _Node) -> CertificateError:
     return CertificateError(
-        f"the bounds do not prove the claim at node {node.index} of the tree, "
+        f"the bounds do not prove the claim at node {node.number} of the tree, "
         "even when it is split further"
     )

@@ -64,7 +64,7 @@ def _print(confirmed: Confirmation, paths: tuple[str, str]) -> None:
         evidence = [("Proof", f"{counted(confirmed.leaves, 'leaf', 'leaves')}, {boxes} bounded")]
     else:
         say("Confirmed: the claim is FALSE at an input in the region.")
-        vectors = zip(("Input", "A gives", "B gives"), witness, strict=False)
+        vectors = zip(("Input", "A gives", "B gives"), witness[:3], strict=True)
         evidence = [(label, _listed(list(map(repr, x.tolist())))) for label, x in vectors]
     say()
     networks = zip("AB", paths, claim.digests, strict=True)
