@@ -14,7 +14,7 @@ rd_search *rd_search_new(const rd_problem *problem, const rd_options *options) {
     s->arena.memory = &s->memory;
     s->frontier =
         (rd_frontier){.model = &s->model, .memory = &s->memory, .closed_bound = -INFINITY};
-    s->waiting = options->threads;
+    s->waiting = s->threads = options->threads;
     if (rd_model_init(&s->model, &s->arena, problem, options)) {
         rd_tally_init(&s->tally, &s->model, &s->arena);
         s->frontier.thresholds = s->tally.thresholds;
@@ -30,8 +30,10 @@ void rd_search_free(rd_search *s) {
     if (!s)
         return;
     rd_search_stop(s);
-    for (int w = 0; w < s->started; w++)
+    for (int w = 0; w < s->started; w++) {
         rd_node_free(&s->memory, s->workers[w].origin);
+        rd_diver_free(&s->workers[w].diver);
+    }
     rd_frontier_free(&s->frontier);
     rd_release(&s->memory, s->tally.proof.items);
     rd_arena_release(&s->arena);
@@ -74,13 +76,20 @@ static void fail(rd_search *s) {
     pthread_cond_broadcast(&s->has_status);
 }
 
-/* Threads start only once there is a box for them, so an easy query pays for one. */
+/* Threads start only once there is a box for them, so an easy query pays for one. Its workspace is
+ * taken on the caller's thread, whose heap has pages at hand. Only the first must start. */
 static void start_worker(rd_search *s) {
     rd_worker *worker = &s->workers[s->started];
     worker->search = s;
-    if (pthread_create(&worker->thread, NULL, work, worker) == 0)
+    if (rd_diver_init(&worker->diver, &s->model, &s->memory, &s->stop, (uint64_t)s->started) &&
+        pthread_create(&worker->thread, NULL, work, worker) == 0) {
         s->started++;
-    else if (s->started == 0)
+        return;
+    }
+    rd_diver_free(&worker->diver);
+    s->waiting -= s->threads - s->started;
+    s->threads = s->started;
+    if (s->started == 0)
         fail(s);
 }
 
@@ -94,7 +103,7 @@ static bool take_box(rd_search *s, rd_worker *worker) {
                 return true;
             if (s->started > s->busy)
                 pthread_cond_signal(&s->has_work);
-            else if (s->started < s->model.options.threads)
+            else if (s->started < s->threads)
                 start_worker(s);
             return true;
         }
@@ -104,7 +113,8 @@ static bool take_box(rd_search *s, rd_worker *worker) {
 }
 
 /* Replace the worker's origin by what its dive made of it: wholly, or not at all. */
-static bool hand_back(rd_search *s, rd_worker *worker, rd_diver *d) {
+static bool hand_back(rd_search *s, rd_worker *worker) {
+    rd_diver *d = &worker->diver;
     size_t proof_words = d->tally.proof.count;
     if (!rd_frontier_reserve(&s->frontier, (size_t)d->height) ||
         (proof_words &&
@@ -129,23 +139,20 @@ static bool hand_back(rd_search *s, rd_worker *worker, rd_diver *d) {
 static void *work(void *argument) {
     rd_worker *worker = argument;
     rd_search *s = worker->search;
-    rd_diver diver = {.height = 0};
+    bool ok = true;
     rd_reset_floating_point();
-    bool ok =
-        rd_diver_init(&diver, &s->model, &s->memory, &s->stop, (uint64_t)(worker - s->workers));
 
     pthread_mutex_lock(&s->lock);
     while (ok && take_box(s, worker)) {
-        rd_tally_catch_up(&diver.tally, &s->model, &s->tally);
+        rd_tally_catch_up(&worker->diver.tally, &s->model, &s->tally);
         pthread_mutex_unlock(&s->lock);
-        ok = rd_dive(&diver, worker->origin, &s->waiting);
+        ok = rd_dive(&worker->diver, worker->origin, &s->waiting);
         pthread_mutex_lock(&s->lock);
-        ok = ok && hand_back(s, worker, &diver);
+        ok = ok && hand_back(s, worker);
     }
     if (!ok)
         fail(s);
     pthread_mutex_unlock(&s->lock);
-    rd_diver_free(&diver);
     return NULL;
 }
 

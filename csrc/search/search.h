@@ -10,6 +10,7 @@
 typedef struct {
     rd_search *search;
     pthread_t thread;
+    rd_diver diver;
     rd_node *origin; /* the box that it is working on, which counts as open until it is replaced */
 } rd_worker;
 
@@ -28,7 +29,7 @@ struct rd_search {
     rd_frontier frontier;
     rd_tally tally;
     rd_worker *workers;
-    int started, joined, busy;
+    int threads, started, joined, busy;
     bool has_news, failed;
 };
 
