@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
+from unittest import mock
 
 import psutil
 
@@ -20,9 +21,13 @@ from reludiff import load, paper_property, truncate, verify
 from reludiff.cli.exits import guarded
 from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import print_fields, print_table, say
+from reludiff.engine.cluster import driver
+from reludiff.engine.cluster.task import Budget
 from reludiff.result import Progress, Result
 
 HARD_PROPERTIES = {7: "1_9", 8: "2_9"}  # each is about one network
+
+_BRIEF_TASK, _BRIEF_SECONDS = Budget(0.005, 1), 5
 
 
 class Costs(NamedTuple):
@@ -61,20 +66,24 @@ def with_a_kill(run: Callable[..., Result], cluster: Cluster, after_nodes: int) 
     return result
 
 
-def print_costs(costs: Costs, alone: float) -> None:
+def costs_of_brief_tasks(run: Callable[..., Result], cluster: Cluster) -> Costs:
+    """Tasks follow each other so fast that heartbeats and the like hardly count."""
+    with mock.patch.multiple(driver, LONG_TASK=_BRIEF_TASK, SHORT_TASK=_BRIEF_TASK):
+        return measured(partial(run, timeout=_BRIEF_SECONDS), cluster)[1]
+
+
+def print_costs(usual: Costs, brief: Costs, alone: float) -> None:
     """The driver and the scheduler each have one thread, so the slower of them is the limit."""
-    driver, scheduler, worker = (1000 * seconds / costs.tasks for seconds in costs[1:])
-    print_fields(
-        [
-            ("Tasks on two workers", int(costs.tasks)),
-            ("Processor time per task", f"{worker:.0f} ms on its worker"),
-            ("", f"{driver:.2f} ms on the driver"),
-            ("", f"{scheduler:.2f} ms on the scheduler"),
-            ("Worker threads that fill the driver", round(worker / driver)),
-            ("Worker threads that fill the scheduler", round(worker / scheduler)),
-            ("Workers' processor time over no cluster's", costs.workers / alone),
-        ]
-    )
+    on_worker = 1000 * usual.workers / usual.tasks
+    fields = [
+        ("Workers' processor time over no cluster's", f"{usual.workers / alone:.2f}"),
+        ("A task on its worker", f"{on_worker:.0f} ms, the mean of {usual.tasks:.0f}"),
+    ]
+    for name, seconds in (("driver", brief.driver), ("scheduler", brief.scheduler)):
+        cost = 1000 * seconds / brief.tasks
+        limit = f"{on_worker / cost:.0f} worker threads would fill it"
+        fields.append((f"A task on the {name}", f"{cost:.2f} ms: {limit}"))
+    print_fields(fields)
 
 
 def main() -> int:
@@ -92,6 +101,7 @@ def main() -> int:
         one, _ = measured(run, cluster)
         cluster.add_workers(1)
         two, costs = measured(run, cluster)
+        brief = costs_of_brief_tasks(run, cluster)
         killed = with_a_kill(run, cluster, two.nodes // 2)
     results |= {"one worker": one, "two workers": two, "two, one killed midway": killed}
 
@@ -103,7 +113,7 @@ def main() -> int:
         ],
     )
     say()
-    print_costs(costs, alone)
+    print_costs(costs, brief, alone)
     return int(len({result.verdict for result in results.values()}) > 1)
 
 

@@ -199,7 +199,7 @@ class _Driver:
         if isinstance(error, MemoryError):
             raise error
         raise InputError(
-            f"tasks fail on every worker (does the scheduler have reludiff too?); "
+            "tasks fail on every worker (does the scheduler have reludiff too?); "
             f"on {worker} with {type(error).__name__}: {error}"
         ) from error
 

@@ -14,7 +14,7 @@ from reludiff.floating import in_standard_mode
 # ones. With so little room a task searches depth first, and leaves few boxes behind.
 _FRONTIER_BYTES = 64 << 10
 
-_LOOK_SECONDS = 0.05
+_LOOK_SECONDS, _OVERTIME_LOOK_SECONDS = 0.1, 0.01
 
 
 class Budget(NamedTuple):
@@ -34,7 +34,7 @@ def search_boxes(settings: Settings, start: Start, budget: Budget, problem: Prob
     with local_search(problem, settings, start) as search:
         while not is_abandoned():
             left = end - time.monotonic()
-            status = search.wait(left if 0 < left < _LOOK_SECONDS else _LOOK_SECONDS)
+            status = search.wait(min(left, _LOOK_SECONDS) if left > 0 else _OVERTIME_LOOK_SECONDS)
             if status == "out of memory":
                 raise MemoryError
             pulse = search.pulse()
