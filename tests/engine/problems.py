@@ -20,7 +20,7 @@ STRATEGIES = [
 ]
 
 # Far longer than any search here takes, even under the sanitizers.
-PATIENCE = 30
+PATIENCE = 120
 
 verify = partial(api.verify, threads=1, timeout=PATIENCE)
 bound = partial(api.bound, threads=1, timeout=PATIENCE)

@@ -27,12 +27,16 @@ def acas(number, name):
     return a, b, paper_property(number, a)
 
 
+def boxes(row):
+    return int(row["probe_nodes_0.05"] or 0)
+
+
 def quickest_instances():
-    """For each property but the two slow ones, the two instances with the fewest boxes."""
+    """For each property, up to two instances that are quick even under the thread sanitizer."""
     with shared("paper/acas_instances.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["property"] not in ("7", "8")]
+        rows = [row for row in csv.DictReader(file) if 0 < boxes(row) < 1500]
     by_property = {}
-    for row in sorted(rows, key=lambda row: int(row["probe_nodes_0.05"])):
+    for row in sorted(rows, key=boxes):
         by_property.setdefault(row["property"], []).append(row)
     return [row for rows in by_property.values() for row in rows[:2]]
 

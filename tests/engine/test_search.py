@@ -287,4 +287,6 @@ def test_the_callers_floating_point_mode_hides_no_subnormal(mode, place):
     assert differences(a, b, box.upper) == [2.0**-30]
     with floating_point_mode(mode):
         result = verify(a, b, box, 2.0**-31)
-    assert result.verdict != "verified"
+    expected = verify(a, b, box, 2.0**-31)
+    assert result.verdict == expected.verdict == "falsified"
+    assert result.lower_bound == expected.lower_bound
