@@ -1,6 +1,7 @@
 """One pass's ranges and bounds against rational evaluation of the joint form."""
 
 from fractions import Fraction
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,19 @@ def meets(truth, path, lower, upper):
         if below < edge if side else above > edge:
             return False
     return True
+
+
+def path_to(rng, problem, truth, depth):
+    """Random splits of inputs and of ReLUs, each on the side where the point lies."""
+    kinds = [stage.kind for stage in problem.joint.stages for _ in stage.bias_a]
+    inputs = problem.joint.input_size
+    relus = inputs + np.flatnonzero(np.array(kinds) == "relu")
+    candidates = [*product(range(inputs), [ON_INPUT] * 3), *product(relus, (ON_A, ON_B))]
+    path = ()
+    for index, split in rng.permutation(candidates)[:depth]:
+        sides = [(*path, decision(index, split, side)) for side in rng.permutation(2)]
+        path = next(p for p in sides if meets(truth, p, problem.lower[0], problem.upper[0]))
+    return path
 
 
 def assert_encloses(problem, settings, truths, path=(), root=0):

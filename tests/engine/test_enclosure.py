@@ -14,11 +14,11 @@ from reludiff.question import SameClass
 from reludiff.region import Box
 from tests.engine.containment import (
     ON_A,
-    ON_B,
     ON_INPUT,
     assert_encloses,
     decision,
     meets,
+    path_to,
     truth_at,
 )
 from tests.engine.problems import METHODS, PASSES, bound, close_pair, cube, differences, problem_of
@@ -78,19 +78,6 @@ def random_pair(rng, family, scale):
 def truths_in(rng, problem, count):
     points = generators.points_in(rng, Box(problem.lower[0], problem.upper[0]), count)
     return [truth_at(problem, x, rng) for x in points]
-
-
-def path_to(rng, problem, truth, depth):
-    """Random splits of inputs and of ReLUs, each on the side where the point lies."""
-    kinds = [stage.kind for stage in problem.joint.stages for _ in stage.bias_a]
-    inputs = problem.joint.input_size
-    relus = inputs + np.flatnonzero(np.array(kinds) == "relu")
-    candidates = [*product(range(inputs), [ON_INPUT] * 3), *product(relus, (ON_A, ON_B))]
-    path = ()
-    for index, split in rng.permutation(candidates)[:depth]:
-        sides = [(*path, decision(index, split, side)) for side in rng.permutation(2)]
-        path = next(p for p in sides if meets(truth, p, problem.lower[0], problem.upper[0]))
-    return path
 
 
 def seeded(*key):

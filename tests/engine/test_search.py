@@ -1,8 +1,6 @@
 """The search under strain: threads, little memory, stops, and odd floating-point modes."""
 
 import contextlib
-import ctypes
-import platform
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -17,6 +15,7 @@ from reludiff.engine.search import Start, bound_once, local_search
 from reludiff.network import Network
 from reludiff.question import Within
 from reludiff.region import Box
+from tests.engine.modes import MODES, floating_point_mode
 from tests.engine.problems import (
     PASSES,
     PATIENCE,
@@ -228,28 +227,6 @@ def test_ctrl_c_reports_the_bounds_reached(interrupted):
 def test_ctrl_c_goes_on_through_assert_equivalent(interrupted):
     with pytest.raises(KeyboardInterrupt):
         assert_equivalent(*ENDLESS, threads=1, **interrupted)
-
-
-# Bits of the x86 MXCSR register, which is the last word of the C library's fenv_t.
-MODES = {"flush to zero": 0x8040, "downwards": 0x2000, "upwards": 0x4000, "towards zero": 0x6000}
-
-
-@contextlib.contextmanager
-def floating_point_mode(name):
-    """Switch a mode on for this thread, and check that the block leaves it on."""
-    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
-        pytest.skip("sets the mode as x86-64 Linux does")
-    libm = ctypes.CDLL("libm.so.6")
-    before, changed, after = ((ctypes.c_uint32 * 8)() for _ in range(3))
-    libm.fegetenv(before)
-    changed[:] = [*before[:7], before[7] | MODES[name]]
-    libm.fesetenv(changed)
-    try:
-        yield
-    finally:
-        libm.fegetenv(after)
-        libm.fesetenv(before)
-    assert after[7] & 0xE040 == MODES[name]
 
 
 @pytest.mark.parametrize("scale", [1e-310, 1e-40, 1.0])
