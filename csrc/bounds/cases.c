@@ -5,6 +5,19 @@
 
 /* ---- Objectives by the backward pass ---- */
 
+/* Store a row's first coefficient of a or of d, and return what rounding it can cost. The planes
+ * cannot pay for that, since the two may cancel when a bent neuron merges them. */
+static double seed(const rd_bounder *b, void *block, size_t at, double coefficient, int i,
+                   int quantity) {
+    rd_store(b, block, at, coefficient);
+    double lost = fabs(coefficient - rd_load(b, block, at));
+    if (lost == 0)
+        return 0;
+    rd_range out[3];
+    rd_outputs(b->model->stages[b->model->last].kind, &rd_neurons(b, b->model->last)[i], out);
+    return lost * rd_magnitude(out[quantity]);
+}
+
 static void substitute_objectives(rd_bounder *b, const rd_objective *objectives, int count,
                                   double *bounds) {
     int last = b->model->last;
@@ -15,12 +28,14 @@ static void substitute_objectives(rd_bounder *b, const rd_objective *objectives,
     void *on_d = b->model->stages[last].shared ? NULL : rd_open_block(b, &rows, last, 1);
     for (int r = 0; r < count; r++) {
         rd_objective_coefficients(b->model, objectives[r], b->coefficients.a, b->coefficients.d);
+        double lost = 0;
         for (int p = 0; p < layer->count; p++) {
             size_t at = (size_t)p * (size_t)rows.rows + (size_t)r;
-            rd_store(b, on_a, at, b->coefficients.a[layer->live[p]]);
-            if (on_d)
-                rd_store(b, on_d, at, b->coefficients.d[layer->live[p]]);
+            int i = layer->live[p];
+            lost += seed(b, on_a, at, b->coefficients.a[i], i, RD_A);
+            lost += on_d ? seed(b, on_d, at, b->coefficients.d[i], i, RD_DELTA) : 0;
         }
+        rows.bounds[r] = 2 * lost; /* doubled for its own rounding */
     }
     rd_substitute(b, &rows, last);
     for (int r = 0; r < count; r++)

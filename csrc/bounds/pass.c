@@ -115,6 +115,8 @@ static bool float32_falls_short(const rd_bounder *b, const rd_node *node, const 
                                 const double *reached) {
     double bound = node->bounds[b->worst];
     const rd_question *question = b->model->question;
+    if (bound < question->threshold)
+        return false; /* open only because the depth is fixed */
     double goal = question->narrowing ? thresholds[b->worst] / (1 + question->gap) : -fabs(bound);
     double slack = bound - fmax(reached[b->worst], fmax(goal, -fabs(bound)));
     /* The estimates see first-order effects only, so tiny boxes do not rely on them. */

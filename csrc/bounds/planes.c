@@ -5,7 +5,7 @@
  * c * output <= c * (slope * sum + offset), then writes sum = W * sources + bias + noise.
  *
  * The kernels compute c * slope * W with errors. Each product c * slope * w passes through the
- * rounding of a seed, of the slope and of w to the working precision, a few roundings in `relax`,
+ * rounding of the slope and of w to the working precision, a few roundings in `relax`,
  * and at most 2 * sum_length additions. So the step is off by at most
  * |c| * |slope| * gamma * mass, with mass >= sum(|w| * |source|). That is |c| times a number that
  * does not depend on the row. Adding this number to the upper offset, and taking it from the lower
