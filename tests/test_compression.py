@@ -9,7 +9,7 @@ from reludiff.compression import compress
 from reludiff.engine.api import verify
 from reludiff.errors import InputError
 from reludiff.formats.networks import load, save
-from reludiff.network import Network
+from reludiff.network import Header, Network
 from reludiff.region import Box
 from reludiff.transforms.truncate import truncate
 from tests.oracles.generators import random_mlp
@@ -122,6 +122,19 @@ def test_a_format_that_cannot_hold_the_copy_is_refused_first(cli, tmp_path):
     run = cli("compress", "--box", tmp_path / "never read.json", *files, "--epsilon", 1)
     assert run.code == 2
     assert "cannot be written as .nnet" in run.stderr
+
+
+def test_a_file_that_is_proved_in_raw_units_keeps_its_header(cli, tmp_path):
+    header = Header(*np.array([[-9.0], [9.0], [1.0], [2.0]]), 3.0, 5.0)
+    original, box = tmp_path / "a.nnet", tmp_path / "box.json"
+    save(replace(Network.dense([[[1.5]]], [[0.25]]), header=header), original)
+    box.write_text('{"lower": [2], "upper": [3]}')
+    options = "--box", box, "--units", "raw"
+    run = cli("compress", original, tmp_path / "b.onnx", "--epsilon", 0.1, *options)
+    assert run.code == 2
+    assert not (tmp_path / "b.onnx").exists()
+    assert cli("compress", original, tmp_path / "b.nnet", "--epsilon", 0.1, *options).code == 0
+    assert cli("verify", original, tmp_path / "b.nnet", 0.1, *options).code == 0
 
 
 def test_the_command_prints_a_table(cli, tmp_path):

@@ -16,8 +16,10 @@ from reludiff.cli.regions import add_region_arguments, region_from
 from reludiff.cli.results import print_result
 from reludiff.cli.search_options import add_search_arguments, search_options, seconds
 from reludiff.compression import DEFAULT_FORMATS, PROOF_TIMEOUT, Attempt, Compression, compress
+from reludiff.errors import InputError
 from reludiff.formats.networks import format_of, save
 from reludiff.network import Network
+from reludiff.result import Units
 from reludiff.text import counted, rounded_up
 from reludiff.transforms.truncate import truncate
 
@@ -47,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     network = load_original(args.network, args.out)
-    _check_format_fits(network, args.out)
+    _check_format_fits(network, args.out, args.units)
     tried: list[Attempt] = []
     with ProgressBar("compress", unit="mix") as bar:
 
@@ -74,8 +76,13 @@ def run(args: argparse.Namespace) -> int:
     return INTERRUPTED if found.stopped == "interrupted" else OK if found.best else UNKNOWN
 
 
-def _check_format_fits(network: Network, out: str) -> None:
-    """Learn that .nnet cannot hold an ONNX model before the search, and not after it."""
+def _check_format_fits(network: Network, out: str, units: Units | None) -> None:
+    """Learn that the file cannot hold what is proved before the search, and not after it."""
+    if units == "raw" and network.header and format_of(out) == ".onnx":
+        raise InputError(
+            f"{out}: ONNX would leave out the header that a proof in raw units applies; "
+            "write a .nnet file, and convert that with --units raw"
+        )
     if network.model is not None and format_of(out) == ".nnet":
         with tempfile.TemporaryDirectory() as folder:
             save(truncate(network, "fp32"), f"{folder}/trial.nnet")
