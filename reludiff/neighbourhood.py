@@ -9,9 +9,11 @@ import numpy as np
 
 from reludiff.arrays import Floats, round_down, round_up
 from reludiff.errors import InputError
+from reludiff.floating import in_standard_mode
 from reludiff.region import Box
 
 
+@in_standard_mode
 def box_around(center: Box, radius: float, clip: tuple[float, float] | None = None) -> Box:
     """Return the points within `radius` of `center` in every input, and between the `clip` ends.
 

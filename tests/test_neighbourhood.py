@@ -7,6 +7,7 @@ import pytest
 from reludiff.errors import InputError
 from reludiff.neighbourhood import box_around
 from reludiff.region import Box
+from tests.engine.modes import floating_point_mode
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1e-3, 1, 1e30])
@@ -39,3 +40,10 @@ def test_exact_ends_stay_exact_and_clipping_is_outwards():
 def test_faults(radius, clip, message):
     with pytest.raises(InputError, match=message):
         box_around(Box([255], [255]), radius, clip)
+
+
+def test_a_subnormal_radius_counts_when_the_caller_flushes_to_zero():
+    center, radius = Box([0.0], [0.0]), 2.0**-1030
+    with floating_point_mode("flush to zero"):
+        box = box_around(center, radius)
+    assert box.upper[0] >= Fraction(repr(radius))
