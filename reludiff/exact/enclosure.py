@@ -34,9 +34,9 @@ class Enclosure(NamedTuple):
     upper: Floats
 
 
-def enclose(network: Network, x: Floats) -> Enclosure:
-    """Enclose the outputs over the reals. After an overflow some ends are not finite."""
-    values = [(x, np.zeros(len(x)))]
+def enclose(network: Network, x: Floats, doubt: Floats | float = 0.0) -> Enclosure:
+    """Enclose the real outputs within `doubt` of x. After an overflow some ends are not finite."""
+    values = [(x, np.zeros(len(x)) + doubt)]
     for stage in network.stages:
         centre, radius = _sums(stage, values)
         if isinstance(stage.activation, Relu):

@@ -1,6 +1,6 @@
 """Evaluate a network at one input in rational arithmetic, for when float64 cannot decide.
 
-The enclosure is a single point unless the network has a smooth activation or inexact weights.
+The enclosure is a single point unless an activation is smooth, or a weight or the input inexact.
 """
 
 from __future__ import annotations
@@ -31,8 +31,8 @@ MOST_PRODUCTS = 30_000_000
 MOST_NEURONS = 50_000
 
 
-def enclose_exactly(network: Network, x: Floats) -> Enclosure | None:
-    """Enclose the outputs in Fractions; None if the network is too large or a value overflows."""
+def enclose_exactly(network: Network, x: Floats, doubt: Floats | float = 0.0) -> Enclosure | None:
+    """Like `enclose`, in Fractions; None if the network is too large or a value overflows."""
     maps = [term.map for stage in network.stages for term in stage.terms]
     if sum(linear.output_size * linear.fan_in for linear in maps) > MOST_PRODUCTS:
         return None
@@ -40,6 +40,9 @@ def enclose_exactly(network: Network, x: Floats) -> Enclosure | None:
         return None
     point = _fractions(x)
     values = [Enclosure(point, point)]
+    if np.any(doubt):
+        reach = _fractions(np.asarray(doubt))
+        values = [Enclosure(point - reach, point + reach)]
     try:
         for stage in network.stages:
             sums = _sums(stage, values)

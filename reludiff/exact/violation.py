@@ -40,23 +40,26 @@ def violating_outputs(
     outputs: Sequence[int],
     arithmetic: Arithmetic,
     box_index: int = 0,
+    doubt: Floats | float = 0.0,
 ) -> tuple[Floats, Floats] | None:
     """Return both networks' outputs at x if they certainly violate the question, else None.
 
     `outputs` are the ones compared, or the classes that compete. `box_index` says which box of the
     region holds x. In float32 the outputs are those of one execution, and must be finite.
+    Where the input that is meant is no float64, it is within `doubt` of x, and all such inputs
+    must violate the question.
     """
     if not np.isfinite(x).all():
         return None
     with np.errstate(all="ignore"):
-        pair = _in_floats(a, b, x, arithmetic)
+        pair = _in_floats(a, b, x, doubt, arithmetic)
         if pair:
             ends_a, ends_b = (_Ends(lower.tolist(), upper.tolist()) for lower, upper in pair)
             if _violates(question, ends_a, ends_b, outputs, box_index):
                 return _middle(pair[0]), _middle(pair[1])
             if not _violates(question, ends_a.swapped(), ends_b.swapped(), outputs, box_index):
                 return None
-        pair = _in_fractions(a, b, x) if arithmetic == "real" else None
+        pair = _in_fractions(a, b, x, doubt) if arithmetic == "real" else None
         if pair:
             ends_a, ends_b = (_Ends(lower.tolist(), upper.tolist()) for lower, upper in pair)
             if _violates(question, ends_a, ends_b, outputs, box_index):
@@ -65,18 +68,23 @@ def violating_outputs(
 
 
 def difference_reached(
-    a: Network, b: Network, x: Floats, outputs: Sequence[int], arithmetic: Arithmetic
+    a: Network,
+    b: Network,
+    x: Floats,
+    outputs: Sequence[int],
+    arithmetic: Arithmetic,
+    doubt: Floats | float = 0.0,
 ) -> Floats:
     """Return abs(B - A) at x for each of the outputs, rounded down; zero where it is not known."""
     x = np.asarray(x, np.float64).ravel()
     with np.errstate(all="ignore"):
-        pair = _in_floats(a, b, x, arithmetic)
+        pair = _in_floats(a, b, x, doubt, arithmetic)
         if (
             arithmetic == "real"
             and (not pair or any(map(_is_vague, pair)))
             and np.isfinite(x).all()
         ):
-            pair = _in_fractions(a, b, x) or pair
+            pair = _in_fractions(a, b, x, doubt) or pair
         if not pair:
             return np.zeros(len(outputs))
         (lower_a, upper_a), (lower_b, upper_b) = pair
@@ -85,21 +93,31 @@ def difference_reached(
 
 
 def _in_floats(
-    a: Network, b: Network, x: Floats, arithmetic: Arithmetic
+    a: Network, b: Network, x: Floats, doubt: Floats | float, arithmetic: Arithmetic
 ) -> tuple[Enclosure, Enclosure] | None:
     if arithmetic == "real":
-        pair = enclose(a, x), enclose(b, x)
+        pair = enclose(a, x, doubt), enclose(b, x, doubt)
+    elif not _rounds_alike(x, doubt):
+        return None
     else:
         y_a, y_b = (network(x, arithmetic).astype(np.float64) for network in (a, b))
         pair = Enclosure(y_a, y_a), Enclosure(y_b, y_b)
     return pair if np.isfinite(np.concatenate([*pair[0], *pair[1]])).all() else None
 
 
-def _in_fractions(a: Network, b: Network, x: Floats) -> tuple[Enclosure, Enclosure] | None:
+def _rounds_alike(x: Floats, doubt: Floats | float) -> bool:
+    """Whether all within `doubt` of x rounds to one float32."""
+    ends = np.nextafter([x - doubt, x + doubt], [[-np.inf], [np.inf]]).astype(np.float32)
+    return bool(((ends[0] == ends[1]) | (doubt == 0)).all())
+
+
+def _in_fractions(
+    a: Network, b: Network, x: Floats, doubt: Floats | float
+) -> tuple[Enclosure, Enclosure] | None:
     from reludiff.exact.rational import enclose_exactly
 
-    first = enclose_exactly(a, x)
-    second = first and enclose_exactly(b, x)
+    first = enclose_exactly(a, x, doubt)
+    second = first and enclose_exactly(b, x, doubt)
     return (first, second) if first and second else None
 
 

@@ -71,3 +71,17 @@ def test_an_overflow_is_not_hidden_by_a_relu():
 def test_a_network_past_the_limit_is_declined(monkeypatch):
     monkeypatch.setattr(rational, "MOST_PRODUCTS", 5)
     assert enclose_exactly(Network.dense([np.ones((2, 3))], [np.ones(2)]), np.ones(3)) is None
+
+
+@pytest.mark.parametrize("evaluator", [enclose, enclose_exactly])
+def test_every_input_within_the_doubt_is_enclosed(evaluator):
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        network = generators.random_network(rng, generators.PIECEWISE + generators.ROUNDING)
+        x = rng.integers(-64, 64, network.input_size) / 32
+        doubt = rng.integers(2, size=len(x)) / 64
+        with np.errstate(all="ignore"):
+            lower, upper = evaluator(network, x, doubt)
+        nearby = exact.evaluate(network, x + doubt * rng.choice([-1, 1], len(x)))
+        for low, true, high in zip(lower, nearby, upper, strict=True):
+            assert low <= true <= high
