@@ -29,6 +29,9 @@ CHANGES = {
     "forward-rounding": Change(
         "last-bits", "csrc/bounds/forward.c", "(2 * gamma * size + RD_TINY)", "RD_TINY"
     ),
+    "forward-inputs": Change(
+        "last-bits", "csrc/bounds/forward.c", "e.radius[n] += 2 * gamma * size;", ""
+    ),
     "first-product-rounding": Change(
         "cancellation", "csrc/bounds/tighten.c", "gamma * n->mass[quantity]", "0"
     ),
@@ -40,6 +43,9 @@ CHANGES = {
     ),
     "product-underflow": Change(
         "subnormals", "csrc/bounds/substitute.c", "dust += layer->dust;", ""
+    ),
+    "offset-underflow": Change(
+        "subnormals", "csrc/bounds/planes.c", "b->precise ? RD_TINY : FLT_MIN", "RD_TINY"
     ),
     "weight-underflow": Change(
         "subnormals", "csrc/bounds/intervals.c", "sums[RD_MASS] + underflow", "sums[RD_MASS]"
@@ -75,6 +81,11 @@ CHANGES = {
         "sum += w * log(w / total)",
         "sum += 1.1 * w * log(w / total)",
     ),
+    # Noise and overflow
+    "noise-when-tuned": Change(
+        "deployed", "csrc/bounds/single_row.c", "bias_change + noise", "bias_change"
+    ),
+    "noise-forwards": Change("deployed", "csrc/bounds/forward.c", "if (spread > 0)", "if (false)"),
     "noise-in-planes": Change(
         "deployed",
         "csrc/bounds/planes.c",
@@ -84,6 +95,7 @@ CHANGES = {
     "overflow-limit": Change(
         "overflow", "csrc/bounds/intervals.c", "rd_above(terms, terms) < noise->terms_limit", "true"
     ),
+    # Kernels
     "last-rows": Change("wide", "csrc/kernels/block.inc", "if (rest == 2)", "if (rest == 3)"),
     # The search
     "lost-box": Change("memory", "csrc/search/dive.c", "d->bounder.arena.failed |= !child;", ""),
@@ -106,6 +118,18 @@ CHANGES = {
         "reludiff/lowering/float32.py",
         "flushed += 2 * TINY * CEILING * count",
         "pass",
+    ),
+    "float32-underflow": Change(
+        "subnormals",
+        "reludiff/lowering/float32.py",
+        "flushed = TINY * spread",
+        "flushed = 0 * spread",
+    ),
+    "float32-inputs": Change(
+        "deployed", "reludiff/lowering/float32.py", "of_sum=UNIT, absolute=TINY", "absolute=TINY"
+    ),
+    "float16-underflow": Change(
+        "deployed", "reludiff/lowering/rewriting.py", "absolute=rounding.smallest_normal,", ""
     ),
     "quantiser-step": Change(
         "deployed", "reludiff/lowering/piecewise.py", "steps = 0.5 +", "steps = 0.49 +"

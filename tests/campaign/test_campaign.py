@@ -81,7 +81,6 @@ def test_a_fault_still_fits_the_source(name):
     change = CHANGES[name]
     text = (CHECKOUT / change.path).read_text()
     assert changed(text, change) != text
-    assert change.family in FAMILIES
 
 
 def test_a_fault_ignores_white_space_and_must_fit_once():

@@ -17,10 +17,9 @@ from reludiff.engine.problem import Settings, make_settings
 from reludiff.question import HowFar, Within
 from tests.campaign.case import Truth, pick, violates
 from tests.campaign.families import FAMILIES, family_of
-from tests.engine.containment import assert_encloses, truth_at
+from tests.engine.containment import assert_encloses, path_to, truth_at
+from tests.engine.modes import floating_point_mode
 from tests.engine.problems import METHODS, PASSES, problem_of
-from tests.engine.test_enclosure import path_to
-from tests.engine.test_search import floating_point_mode
 from tests.oracles import exact
 
 VERDICTS = ("verified", "falsified", "bounded", "unknown")

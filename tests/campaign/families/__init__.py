@@ -1,5 +1,6 @@
 """The kinds of case. Each is a function from a NumPy Generator to a Case."""
 
+import platform
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ FAMILIES = {
     "caller-modes": Family(numerics.caller_modes, 3),
     "deployed": Family(numerics.deployed, 4),
 }
+if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+    del FAMILIES["caller-modes"]  # only there can the tests set a mode
 
 _ROUND = [name for name, family in FAMILIES.items() for _ in range(family.turns)]
 

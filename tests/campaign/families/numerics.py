@@ -8,7 +8,7 @@ import numpy as np
 from reludiff.network import Dense, Network, Relu, Round, Stage, Term
 from reludiff.region import Box
 from tests.campaign.case import Case, farthest, pick
-from tests.engine.test_search import MODES
+from tests.engine.modes import MODES
 from tests.oracles import generators
 
 _HAIRS = (0, 2.0**-52, 2.0**-40, 2.0**-22)
