@@ -53,8 +53,8 @@ class Bounds:
         votes: (boxes, inputs) guesses at how much halving an input would help.
     """
 
-    def __init__(self, pair: Pair, ranges: Ranges, leans: Floats) -> None:
-        self._pair, self._leans, self.gamma = pair, leans, pair.gamma
+    def __init__(self, pair: Pair, ranges: Ranges, rules: Floats) -> None:
+        self._pair, self._rules, self.gamma = pair, rules, pair.gamma
         boxes = ranges.low.shape[1]
         self._dust = np.full(boxes, FLOOR)  # infinite for a box on which nothing can be proved
         self._steps: dict[int, _Step] = {}
@@ -72,7 +72,8 @@ class Bounds:
         pending: dict[int, Rows] = {}
         for side, coefficients in rows.items():
             self._add(pending, last, side, coefficients.take(self._steps[last].live, -1))
-        return self._substitute(last, pending, constant, tuning)
+        by_intervals = self._finished(constant + self._outputs[last].upper(pending[last]))
+        return np.minimum(by_intervals, self._substitute(last, pending, constant, tuning))
 
     def each(self, wanted: Indices, bound: Callable[[Indices], Floats]) -> Floats:
         """Bound the entries of a (boxes, items) mask, by giving `bound` (rows, boxes) items.
@@ -111,7 +112,7 @@ class Bounds:
             margin, flat = gamma * self._outputs[0].magnitude[A], np.zeros(())
             self._box = Lines(flat, sums.high[A] + margin, flat, sums.low[A] - margin)
         elif layer.is_relu:
-            self._relaxations[k] = relax(live.low, live.high, gamma, self._leans)
+            self._relaxations[k] = relax(live.low, live.high, gamma, self._rules)
 
     def _by_intervals(self, layer: Layer, sums: Ranges, terms: list[tuple[int, Floats]]) -> Floats:
         """Narrow every range of a layer, and return bounds on its two sides' masses."""
@@ -168,6 +169,9 @@ class Bounds:
         for on_inputs in pending.get(0, {}).values():
             constant = constant + self._box.apply(on_inputs)[1]
             self._vote(on_inputs)
+        return self._finished(constant)
+
+    def _finished(self, constant: Floats) -> Floats:
         bounds = constant + self._dust
         return np.where(np.isfinite(bounds), bounds, np.inf)
 

@@ -93,34 +93,39 @@ class Relaxation(NamedTuple):
         )
 
 
-def relax(low: Floats, high: Floats, gamma: float, leans: Floats) -> Relaxation:
-    """Return the default relaxation for (3, boxes, neurons) ranges of z, y and delta.
+def relax(low: Floats, high: Floats, gamma: float, rules: Floats) -> Relaxation:
+    """Return a relaxation for (3, boxes, neurons) ranges of z, y and delta.
 
-    Under a ReLU, any slope from 0 to 1 through the origin holds. We take 1 where a range reaches
-    further above 0 than below it by its box's factor in `leans`, and else 0.
+    `rules` has a lean and a preference for each box. They steer choices, all of which are sound.
     """
+    lean, preference = rules.T[..., None]
     margin = gamma * np.maximum(-low, high) + FLOOR
     margin[DELTA] += margin[A] + margin[B]
     slope, offset = _chord(low, high)
-    floor = (high > -leans[:, None] * low).astype(np.float64)
+    # Under a ReLU, any slope from 0 to 1 through the origin holds.
+    floor = (high > -lean * low).astype(np.float64)
     a, b = (Lines(slope[s], offset[s] + margin[s], floor[s], -margin[s]) for s in (A, B))
     mirror_slope, mirror_offset = _chord(-high[DELTA], -low[DELTA])
     d = Lines(
         slope[DELTA], offset[DELTA] + margin[DELTA], mirror_slope, -(mirror_offset + margin[DELTA])
     )
-
-    # Use d's own line where it beats b's less a's at the centre of the ranges.
-    z, _, delta = (low + high) / 2
-    y = z + delta
-    above = d.upper_slope * delta + d.upper_offset < (
-        b.upper_slope * y + b.upper_offset - a.lower_slope * z
-    )
-    below = d.lower_slope * delta + d.lower_offset > (
-        b.lower_slope * y - a.upper_slope * z - a.upper_offset
-    )
     signs = (low >= 0).astype(np.float64) - (high <= 0)
-    shares = above.astype(np.float64), below.astype(np.float64)
-    return Relaxation((a, b, d), shares, (signs[A], signs[B]), (margin[A], margin[B]))
+    is_linear = signs[A] * signs[B] == 1
+    gains = _gains(a, b, d, (low + high) / 2)
+    above, below = (np.where(is_linear, 0.0, gain + preference > 0) for gain in gains)
+    return Relaxation((a, b, d), (above, below), (signs[A], signs[B]), (margin[A], margin[B]))
+
+
+def _gains(a: Lines, b: Lines, d: Lines, centre: Floats) -> tuple[Floats, Floats]:
+    """By how much d's own upper and lower line beat b's less a's, at the centre of the ranges."""
+    z, _, delta = centre
+    y = z + delta
+    above = b.upper_slope * y + b.upper_offset - a.lower_slope * z
+    below = b.lower_slope * y - a.upper_slope * z - a.upper_offset
+    return (
+        above - (d.upper_slope * delta + d.upper_offset),
+        d.lower_slope * delta + d.lower_offset - below,
+    )
 
 
 def _chord(low: Floats, high: Floats) -> tuple[Floats, Floats]:

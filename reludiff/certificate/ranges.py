@@ -99,6 +99,15 @@ class Outputs(NamedTuple):
         magnitude = np.maximum(-low, high) + FLOOR
         return cls((low + high) / 2, (high - low) / 2 + gamma * magnitude, magnitude)
 
+    def upper(self, on: dict[int, Floats]) -> Floats:
+        """Bound rows with these coefficients by side, as p a + q b = (p + q) a + q (b - a)."""
+        parts = {A: on[A] + on[B], DELTA: on[B]} if len(on) == 2 else on
+        costs = (
+            np.vecdot(c, self.centre[part]) + np.vecdot(np.abs(c), self.radius[part])
+            for part, c in parts.items()
+        )
+        return np.asarray(sum(costs))
+
 
 def add_products(totals: Floats, matrices: Floats, sizes: Floats, source: Outputs) -> None:
     """Add one term to a layer's centres, radii and masses, the sums of abs(weight * source).

@@ -20,10 +20,10 @@ from reludiff.certificate.layers import DELTA, A, B, Pair
 from reludiff.certificate.ranges import Ranges
 from reludiff.certificate.tree import Tree
 
-# Slopes are chosen by rules that jump, so a leaf that closed in the search may miss here. It is
-# tried again with each other rule for lower slopes (see `relax`), and after that it is halved, with
-# the rules in turn.
-_LEANS = np.array([2.0, 64.0, 1.0, 4.0, 1 / 64])
+# Lines are chosen by rules that jump, so a leaf that closed in the search may miss here. The first
+# rule (see `relax`) is the search's own. A leaf that misses is tried with each of the others, and
+# after that it is halved, with the rules in turn.
+_RULES = np.array([(2, 0), (64, 0), (2, np.inf), (1, 0), (4, 0), (1 / 64, 0), (2, -np.inf)])
 
 # That goes on for this many steps from a leaf, and for this many boxes per node of the tree in all.
 MAX_OWN_STEPS, MAX_OWN_BOXES = 32, 64
@@ -87,7 +87,7 @@ def _bounded(pair: Pair, cases: Cases, batch: list[_Node]) -> Iterator[_Node]:
     """Return the nodes with narrower ranges, and with fewer cases open."""
     fields = zip(*(node.ranges for node in batch), strict=True)
     ranges = Ranges(*(np.stack(arrays, axis=1) for arrays in fields))
-    bounds = Bounds(pair, ranges, _LEANS.take([node.own_steps for node in batch], mode="wrap"))
+    bounds = Bounds(pair, ranges, _RULES[[node.own_steps % len(_RULES) for node in batch]])
     is_open = np.array([node.is_open for node in batch]) & ~bounds.is_empty[:, None]
     if cases.members.shape[1] > 1:
         is_open &= ~_closed_by_conditions(cases, bounds, is_open)
@@ -146,7 +146,7 @@ def _children(tree: Tree, node: _Node) -> list[_Node]:
     node = node._replace(own_steps=node.own_steps + 1)
     if node.own_steps > MAX_OWN_STEPS:
         raise _stays_open(node)
-    if node.own_steps < len(_LEANS):
+    if node.own_steps < len(_RULES):
         return [node]
     return [_side_of(node, Split.INPUT, node.best_input, side) for side in (0, 1)]
 

@@ -44,6 +44,10 @@ def unknown_ranges(pair, boxes):
     return Ranges(*(np.stack(arrays, axis=1) for arrays in zip(*each, strict=True)))
 
 
+def usual_rules(boxes):
+    return np.tile([2.0, 0.0], (boxes, 1))
+
+
 def run_exactly(rng, joint, x):
     """Both sides' sums, inputs first, and their outputs, with each noise at an end of its range."""
     signs = rng.choice([-1, 1], (2, len(joint.stages), 64)).tolist()
@@ -72,7 +76,7 @@ def test_ranges_and_rows_hold_at_points_that_meet_the_splits(seed):
         is_split[:, : joint.input_size] = False
         ranges.low[:2, box][is_split & (sums >= 0)] = 0
         ranges.high[:2, box][is_split & (sums < 0)] = 0
-    bounds = Bounds(pair, ranges, rng.choice([0.5, 2.0], len(boxes)))
+    bounds = Bounds(pair, ranges, rng.choice([(0.5, 0), (2, np.inf), (2, -np.inf), (2, 0)], 5))
 
     rows = rng.normal(size=(2, 4, len(boxes), OUTPUTS))
     rows[0, :2] = -rows[1, :2]
@@ -93,7 +97,7 @@ def test_ranges_and_rows_hold_at_points_that_meet_the_splits(seed):
 def bound_distance(a, b, box, arithmetic="real"):
     plain = lower(a, arithmetic), lower(b, arithmetic)
     pair = pair_of(paired(*plain, box.lower, box.upper))
-    bounds = Bounds(pair, unknown_ranges(pair, [box]), np.ones(1))
+    bounds = Bounds(pair, unknown_ranges(pair, [box]), usual_rules(1))
     signs = np.array([1.0, -1.0]).reshape(2, 1, 1)
     return bounds.upper({0: -signs, 1: signs}, np.zeros(())).max()
 
@@ -137,7 +141,7 @@ def test_splits_that_contradict_each_other_leave_an_empty_box():
     ranges = unknown_ranges(pair, [box, box])
     ranges.high[0, 0, 1] = ranges.low[0, 1, 1] = 0  # x <= 0 on one box, and x >= 0 on the other
     ranges.low[0, :, 2] = 0  # relu(x) >= 0.5
-    assert Bounds(pair, ranges, np.ones(2)).is_empty.tolist() == [True, False]
+    assert Bounds(pair, ranges, usual_rules(2)).is_empty.tolist() == [True, False]
 
 
 def is_violated(question, a, b):
@@ -161,7 +165,7 @@ def test_no_multipliers_rule_out_every_case_where_the_claim_is_false(question):
     a, b = (Network.dense([np.eye(6)[s]], [np.zeros(3)]) for s in (slice(3), slice(3, 6)))
     pair = pair_of(side_by_side(lower(a, "real"), lower(b, "real")))
     points = np.concatenate([rng.normal(size=(200, 6)), rng.integers(-1, 2, (200, 6))])
-    bounds = Bounds(pair, unknown_ranges(pair, [Box(x, x) for x in points]), np.ones(len(points)))
+    bounds = Bounds(pair, unknown_ranges(pair, [Box(x, x) for x in points]), usual_rules(400))
     cases = cases_of(question, (0, 1, 2), 3)
     members = np.repeat(cases.members[:, None], len(points), axis=1)
     draws = [rng.random(members.shape) ** 4 * (rng.random(members.shape) < 0.6) for _ in range(80)]
