@@ -6,10 +6,18 @@ import decimal
 import math
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 DIGITS = 4
 
 _NUMERIC = r"|-|none|nan|[+-]?(inf|[\d.,]+(e[+-]\d+)?(%| .*)?)"
+
+
+class Table(NamedTuple):
+    """A header and rows, whose cells `as_text` turns into text."""
+
+    header: tuple[str, ...]
+    rows: list[tuple[object, ...]]
 
 
 def harmless(value: object) -> str:

@@ -14,9 +14,10 @@ from tests.shared_data import CHECKOUT
 
 # A part may import the parts on its own line and on the lines above, but never in a circle.
 LAYERS = [
-    "errors arrays files text settings floating _floating",
+    "errors arrays files text floating _floating",
     "network region question result",
-    "summary sampled neighbourhood properties formats graphs lowering exact paper regions",
+    "properties formats graphs lowering exact paper",
+    "arguments summaries",
     "transforms",
     "certificate",
     "engine",

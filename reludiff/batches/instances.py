@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from reludiff.arguments.region_source import RegionSource
 from reludiff.engine.api import bound, verify
 from reludiff.engine.options import Options
 from reludiff.errors import InputError
@@ -20,7 +21,6 @@ from reludiff.formats.networks import load
 from reludiff.network import Network
 from reludiff.question import HowFar, Question
 from reludiff.region import Region
-from reludiff.regions import RegionSource
 from reludiff.result import SCHEMA, Progress
 
 VERSION = 1
@@ -97,11 +97,11 @@ def key_of(instance: Instance) -> str | None:
 
 def _read(instance: Instance) -> _Problem:
     a, b = load(instance.a), load(instance.b)
-    query = instance.region.read_whole(a, instance.options.get("units", "network"), other=b)
-    question = instance.question or query.question
+    request = instance.region.read_whole(a, instance.options.get("units", "network"), other=b)
+    question = instance.question or request.question
     if question is None:
         raise InputError("it asks nothing: give it epsilon, top1, gap or a two-network spec")
-    return _Problem(a, b, query.region, question)
+    return _Problem(a, b, request.region, question)
 
 
 def _key(instance: Instance, problem: _Problem) -> str:

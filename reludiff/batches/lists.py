@@ -11,6 +11,8 @@ from dataclasses import fields
 from difflib import get_close_matches
 from typing import Any, cast, get_args
 
+from reludiff.arguments.region_source import RegionSource
+from reludiff.arguments.values import at_least, number, output_list, seconds
 from reludiff.batches.competition import PAIR, in_declared_order, network_paths
 from reludiff.batches.instances import BadRow, Instance
 from reludiff.engine.options import Branching, Options
@@ -19,9 +21,7 @@ from reludiff.files import PathLike, read_text
 from reludiff.formats.vnnlib import read_vnnlib
 from reludiff.network import Arithmetic
 from reludiff.question import HowFar, Question, SameClass, Within
-from reludiff.regions import RegionSource
 from reludiff.result import Method, Units
-from reludiff.settings import at_least, number, output_list, seconds
 
 MAX_LIST_BYTES = 1 << 26
 

@@ -16,8 +16,7 @@ from reludiff.cli.outputs import add_output_arguments, check_outputs
 from reludiff.cli.printing import ProgressBar, print_json, print_table, say, warn
 from reludiff.cli.results import shown_on
 from reludiff.cli.search_options import add_search_arguments, search_options
-from reludiff.sampled import tally
-from reludiff.summary import verdict_table
+from reludiff.summaries.many_results import tally, verdict_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,20 +7,20 @@ import contextlib
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from reludiff.arguments.region_source import Request
 from reludiff.cli.exits import exit_code, worst
 from reludiff.cli.outputs import add_output_arguments, check_outputs
 from reludiff.cli.printing import ProgressBar, print_json
-from reludiff.cli.regions import add_region_arguments, queries_from, region_from
+from reludiff.cli.regions import add_region_arguments, region_from, requests_from
 from reludiff.cli.results import print_result, print_samples, shown_on
 from reludiff.cli.search_options import add_search_arguments, search_options
 from reludiff.engine.options import Options
 from reludiff.formats.networks import load
 from reludiff.network import Network
-from reludiff.regions import Query
 from reludiff.result import Result
-from reludiff.sampled import combined, tally, worst_first
+from reludiff.summaries.many_results import combined, tally, worst_first
 
-Ask = Callable[[Network, Network, Query, Options], Result]
+Ask = Callable[[Network, Network, Request, Options], Result]
 
 
 def add_network_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,13 +39,13 @@ def compare(args: argparse.Namespace, ask: Ask) -> int:
     inputs = [path for path in (args.a, args.b, args.box, args.vnnlib, args.center) if path]
     check_outputs(args, ("report", "certificate", "checkpoint"), inputs)
     a, b = load(args.a), load(args.b)
-    queries = queries_from(args, a, other=b)
-    if len(queries) > 1 and (args.certificate or args.checkpoint):  # one file, so one search
-        queries = [Query(region_from(args, a, other=b), None, None)]
-    results = _ask_each(partial(ask, a, b), queries, search_options(args))
-    whole = results[0] if len(queries) == 1 else combined(results, len(queries))
+    requests = requests_from(args, a, other=b)
+    if len(requests) > 1 and (args.certificate or args.checkpoint):  # one file, so one search
+        requests = [Request(region_from(args, a, other=b))]
+    results = _ask_each(partial(ask, a, b), requests, search_options(args))
+    whole = results[0] if len(requests) == 1 else combined(results, len(requests))
     try:
-        _print(args, whole, results, len(queries))
+        _print(args, whole, results, len(requests))
     finally:  # a closed pipe must not cost the report
         if args.report:
             from reludiff.report import write_report
@@ -55,26 +55,26 @@ def compare(args: argparse.Namespace, ask: Ask) -> int:
                 whole,
                 a,
                 b,
-                queries[worst_first(results)[0]].region,
+                requests[worst_first(results)[0]].region,
                 files=inputs[2:],
-                samples=results if len(queries) > 1 else (),
+                samples=results if len(requests) > 1 else (),
             )
     return worst(map(exit_code, [whole, results[-1]]))
 
 
 def _ask_each(
-    ask: Callable[[Query, Options], Result], queries: Sequence[Query], options: Options
+    ask: Callable[[Request, Options], Result], requests: Sequence[Request], options: Options
 ) -> list[Result]:
-    """Return a result for each query, or for those that were reached before Ctrl-C."""
-    if len(queries) == 1:
+    """Return a result for each request, or for those that were reached before Ctrl-C."""
+    if len(requests) == 1:
         with ProgressBar("proved") as bar:
-            return [ask(queries[0], options | {"progress": shown_on(bar)})]
+            return [ask(requests[0], options | {"progress": shown_on(bar)})]
     results: list[Result] = []
-    with ProgressBar("samples", len(queries), "sample") as bar:
+    with ProgressBar("samples", len(requests), "sample") as bar:
         options = options | {"progress": shown_on(bar, done=results)}
         with contextlib.suppress(KeyboardInterrupt):
-            for query in queries:
-                results.append(ask(query, options))
+            for request in requests:
+                results.append(ask(request, options))
                 bar(len(results))
                 if results[-1].reason == "interrupted":
                     break

@@ -20,7 +20,7 @@ from reludiff.cli.search_options import add_search_arguments, at_least, search_o
 from reludiff.cli.trials import add_trial_arguments, optional_region, print_finding, samples_from
 from reludiff.engine.options import Options
 from reludiff.errors import InputError
-from reludiff.summary import scope
+from reludiff.summaries.one_result import scope
 from reludiff.testing import tables
 from reludiff.testing.compare import BUDGET, SAMPLES, difftest
 from reludiff.testing.findings import Comparison

@@ -15,6 +15,7 @@ import numpy as np
 from reludiff.adequacy import MutationAnalysis, analyse_mutants
 from reludiff.adequacy.models import Model, opened
 from reludiff.adequacy.mutation import Outcome
+from reludiff.arguments.region_source import RegionSource
 from reludiff.cli.adequacy_io import add_output_arguments, check_out, save_tests, task_progress
 from reludiff.cli.exits import INTERRUPTED, OK
 from reludiff.cli.printing import print_fields, print_json, print_table, say, warn
@@ -24,8 +25,7 @@ from reludiff.errors import InputError
 from reludiff.formats.samples import read_samples
 from reludiff.network import Network
 from reludiff.region import Region
-from reludiff.regions import RegionSource
-from reludiff.summary import scope
+from reludiff.summaries.one_result import scope
 from reludiff.text import counted, rounded_down, rounded_up
 
 

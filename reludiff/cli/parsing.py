@@ -36,7 +36,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def argument(read: Callable[[str], Any]) -> Callable[[str], Any]:
-    """Make a reader from `reludiff.settings` an argument's `type`, keeping its message."""
+    """Make a reader from `reludiff.arguments.values` an argument's `type`, keeping its message."""
 
     def convert(text: str) -> Any:
         try:

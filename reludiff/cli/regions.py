@@ -6,9 +6,9 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import fields
 
+from reludiff.arguments.region_source import RegionSource, Request
 from reludiff.network import Network
 from reludiff.region import Region
-from reludiff.regions import Query, RegionSource
 from reludiff.result import Units
 
 
@@ -39,10 +39,10 @@ def source_from(args: argparse.Namespace) -> RegionSource:
     return RegionSource(**options)
 
 
-def queries_from(
+def requests_from(
     args: argparse.Namespace, network: Network, other: Network | None = None
-) -> Sequence[Query]:
-    """Return one query, or with `--center` one for each sample, in the units of `--units`."""
+) -> Sequence[Request]:
+    """Return one request, or with `--center` one for each sample, in the units of `--units`."""
     return source_from(args).read(network, _units(args), other)
 
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence, Sized
 from reludiff.arrays import Floats
 from reludiff.cli.printing import ProgressBar, print_fields, print_table, say
 from reludiff.result import Counterexample, Progress, Result
-from reludiff.sampled import worst_first
-from reludiff.summary import depth_table, findings, headline, output_table, scope, verdict_table
+from reludiff.summaries.many_results import verdict_table, worst_first
+from reludiff.summaries.one_result import depth_table, findings, headline, output_table, scope
 from reludiff.text import counted, rounded_down, rounded_up
 
 _MOST_VALUES = 12

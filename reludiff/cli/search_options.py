@@ -6,19 +6,19 @@ import argparse
 from collections.abc import Callable, Collection
 from typing import Any, cast, get_args
 
-from reludiff import settings
+from reludiff.arguments import values
 from reludiff.cli.parsing import argument
 from reludiff.engine.options import Branching, Options
 from reludiff.network import Arithmetic
 from reludiff.result import Method, Units
 
-output_list = argument(settings.output_list)
-seconds = argument(settings.seconds)
+output_list = argument(values.output_list)
+seconds = argument(values.seconds)
 
 
 def at_least(least: int) -> Callable[[str], int]:
     """Return the `type` of an argument that is a whole number from `least` upwards."""
-    return argument(settings.at_least(least))
+    return argument(values.at_least(least))
 
 
 def _option(*flags: str, **details: Any) -> tuple[tuple[str, ...], dict[str, Any]]:

@@ -9,13 +9,13 @@ from __future__ import annotations
 import argparse
 from dataclasses import replace
 
+from reludiff.arguments.region_source import Request
 from reludiff.cli.comparison import add_network_arguments, add_run_arguments, compare
 from reludiff.engine.api import verify
 from reludiff.engine.options import Options
 from reludiff.errors import InputError
 from reludiff.network import Network
 from reludiff.question import Question, SameClass, Within
-from reludiff.regions import Query
 from reludiff.result import Result
 
 
@@ -40,13 +40,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     question = _question(args)
 
-    def ask(a: Network, b: Network, query: Query, options: Options) -> Result:
-        if question is None and query.question is None:
+    def ask(a: Network, b: Network, request: Request, options: Options) -> Result:
+        if question is None and request.question is None:
             raise InputError(
                 "give EPSILON or --top1; 'reludiff bound' tells how large the difference gets"
             )
-        result = verify(a, b, query.region, question=question or query.question, **options)
-        if question is None or query.question is None:
+        result = verify(a, b, request.region, question=question or request.question, **options)
+        if question is None or request.question is None:
             return result
         note = f"only the input region of {args.vnnlib} was used, and not its own question."
         return replace(result, notes=(*result.notes, note))

@@ -7,9 +7,8 @@ import numpy as np
 from reludiff.arrays import Floats
 from reludiff.errors import InputError
 from reludiff.files import read_text
-from reludiff.neighbourhood import box_around
 from reludiff.paper.folder import data_file, shipped_file
-from reludiff.region import Box, Region
+from reludiff.region import Box, Region, box_around
 
 _PIXELS = 784
 _HAR_FEATURES = 561

@@ -7,9 +7,8 @@ from reludiff.batches.runs import Batch, label_of
 from reludiff.files import PathLike
 from reludiff.report import figures
 from reludiff.report.page import Section, check_report, files_section, write_page
-from reludiff.sampled import tally, worst_verdict
-from reludiff.summary import Table, verdict_table
-from reludiff.text import counted, index_ranges
+from reludiff.summaries.many_results import tally, verdict_table, worst_verdict
+from reludiff.text import Table, counted, index_ranges
 
 
 def write_batch_report(path: PathLike, batch: Batch) -> None:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from reludiff.files import PathLike
 from reludiff.report import figures
 from reludiff.report.page import Section, check_report, files_section, write_page
-from reludiff.summary import Table, findings, headline, scope
+from reludiff.summaries.one_result import findings, headline, scope
+from reludiff.text import Table
 
 if TYPE_CHECKING:
     from reludiff.testing.findings import Comparison

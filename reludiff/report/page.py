@@ -12,8 +12,7 @@ from typing import NamedTuple
 import reludiff
 from reludiff.errors import InputError, require
 from reludiff.files import PathLike, check_writable, write_bytes
-from reludiff.summary import Table
-from reludiff.text import as_text, harmless, is_numeric
+from reludiff.text import Table, as_text, harmless, is_numeric
 
 
 class Section(NamedTuple):

@@ -14,16 +14,9 @@ from reludiff.report import figures
 from reludiff.report.measures import Pair, as_image, nearest_box
 from reludiff.report.page import Section, check_report, files_section, write_page
 from reludiff.result import Counterexample, Result
-from reludiff.sampled import tally, worst_first
-from reludiff.summary import (
-    Table,
-    depth_table,
-    findings,
-    headline,
-    output_table,
-    scope,
-    verdict_table,
-)
+from reludiff.summaries.many_results import tally, verdict_table, worst_first
+from reludiff.summaries.one_result import depth_table, findings, headline, output_table, scope
+from reludiff.text import Table
 from reludiff.transforms.claimed import as_claimed
 
 _RANDOM_POINTS = 255

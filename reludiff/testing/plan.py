@@ -11,9 +11,8 @@ import numpy as np
 from reludiff.arrays import Floats, Indices
 from reludiff.engine.options import Options
 from reludiff.errors import InputError
-from reludiff.neighbourhood import box_around
 from reludiff.question import Within
-from reludiff.region import Box, Region
+from reludiff.region import Box, Region, box_around, nearness
 from reludiff.testing.findings import Comparison
 from reludiff.testing.metrics import d_class, d_mad, differences
 from reludiff.testing.samples import most_revealing
@@ -105,6 +104,5 @@ class Plan:
             return self.region
         picks = sorted(samples[most_revealing(self.x[samples], scores, self.budget)].tolist())
         boxes = [box_around(Box(x, x), self.radius, self.clip) for x in self.x[picks]]
-        clipped = f", clipped to [{self.clip[0]:g}, {self.clip[1]:g}]" if self.clip else ""
         which = f"{counted(len(picks), 'sample')} ({index_ranges(picks)})"
-        return Region(boxes, f"within {self.radius:g} of {which}{clipped}")
+        return Region(boxes, nearness(which, self.radius, self.clip))

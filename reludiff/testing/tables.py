@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from reludiff.result import Result
-from reludiff.summary import Table
 from reludiff.testing.findings import Comparison, LayerRow
-from reludiff.text import counted, index_ranges, rounded_down, rounded_up
+from reludiff.text import Table, counted, index_ranges, rounded_down, rounded_up
 
 
 def overview(comparison: Comparison) -> list[tuple[str, str]]:

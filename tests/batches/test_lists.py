@@ -3,10 +3,10 @@ import pickle
 import pytest
 
 from reludiff import InputError
+from reludiff.arguments.region_source import RegionSource
 from reludiff.batches.instances import BadRow, Instance
 from reludiff.batches.lists import read_list
 from reludiff.question import HowFar, SameClass, Within
-from reludiff.regions import RegionSource
 from tests.shared_data import shared
 from tests.toy_files import write_pair_spec
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from reludiff.cli.parsing import Parser
-from reludiff.cli.regions import add_region_arguments, queries_from, region_from, source_from
+from reludiff.cli.regions import add_region_arguments, region_from, requests_from, source_from
 from reludiff.errors import InputError
 from reludiff.network import Network
 from reludiff.paper.acas_xu import STANDARD_HEADER
@@ -38,17 +38,17 @@ def parse(line):
     "line", ["--box box.json", "--vnnlib pair.vnnlib", "--center x.npy --radius 0.5"]
 )
 def test_each_form_gives_the_box(line):
-    (query,) = queries_from(parse(line), NETWORK)
-    assert (query.region.lower.tolist(), query.region.upper.tolist()) == ([0, 2], [1, 3])
-    assert line.split()[1] in query.region.description
-    assert (query.question is not None) == ("vnnlib" in line)
+    (request,) = requests_from(parse(line), NETWORK)
+    assert (request.region.lower.tolist(), request.region.upper.tolist()) == ([0, 2], [1, 3])
+    assert line.split()[1] in request.region.description
+    assert (request.question is not None) == ("vnnlib" in line)
 
 
-def test_each_sample_has_a_query_and_together_they_are_a_union():
+def test_each_sample_has_a_request_and_together_they_are_a_union():
     args = parse("--center x.csv --radius 0.5 --clip -0.25 2.75")
-    first, second = queries_from(args, NETWORK)
-    assert (first.label, first.region.upper.tolist()) == (1, [1, 2.75])
-    assert (second.label, second.region.lower.tolist()) == (0, [-0.25, 0.5])
+    first, second = requests_from(args, NETWORK)
+    assert first.region.upper.tolist() == [1, 2.75]
+    assert second.region.lower.tolist() == [-0.25, 0.5]
     assert second.region.description == "within 0.5 of sample 1 of x.csv, clipped to [-0.25, 2.75]"
     assert len(region_from(args, NETWORK).boxes) == 2
     assert pickle.loads(pickle.dumps(source_from(args))) == source_from(args)
@@ -78,4 +78,4 @@ def test_a_property_comes_in_the_units_asked_for():
 )
 def test_faults(line, sizes, message):
     with pytest.raises(InputError, match=message):
-        queries_from(parse(line), Network.dense([np.ones(sizes)], [np.zeros(sizes[0])]))
+        requests_from(parse(line), Network.dense([np.ones(sizes)], [np.zeros(sizes[0])]))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, overload
 from reludiff.errors import InputError
 from reludiff.network import Network
 from reludiff.question import Avoids
-from reludiff.region import Box, Region
+from reludiff.region import Box, Region, box_around, nearness
 from reludiff.result import Units
 
 if TYPE_CHECKING:
@@ -24,12 +24,11 @@ _FORMS = {
 }
 
 
-class Query(NamedTuple):
-    """A region, with the question of a two-network spec or the label of a sample, if any."""
+class Request(NamedTuple):
+    """A region, with the question of a two-network spec if it came from one."""
 
     region: Region
     question: Avoids | None = None
-    label: int | None = None
 
 
 @dataclass(frozen=True)
@@ -59,8 +58,8 @@ class RegionSource:
 
     def read(
         self, network: Network, units: Units = "network", other: Network | None = None
-    ) -> Sequence[Query]:
-        """Return one query, or with `center` one for each sample. Only what is used is imported.
+    ) -> Sequence[Request]:
+        """Return one request, or with `center` one for each sample. Only what is used is imported.
 
         Args:
             units: Files are taken to be in these units, and a property is converted to them.
@@ -68,27 +67,28 @@ class RegionSource:
         """
         if self.prop is not None:
             holder = other if other and other.header and not network.header else network
-            return [Query(self._property(self.prop, holder, units))]
+            return [Request(self._property(self.prop, holder, units))]
         if self.box is not None:
-            return [_box_query(self.box, network)]
+            return [_box_request(self.box, network)]
         if self.vnnlib is not None:
-            return [_spec_query(self.vnnlib, network, other or network)]
+            return [_spec_request(self.vnnlib, network, other or network)]
         assert self.center is not None
         from reludiff.formats.samples import read_samples
 
         samples = read_samples(self.center, network.input_size)
-        return _SampleQueries(samples, self)
+        return _SampleRequests(samples, self)
 
     def read_whole(
         self, network: Network, units: Units = "network", other: Network | None = None
-    ) -> Query:
-        """Return the one query, or the boxes around all the samples as one union."""
-        queries = self.read(network, units, other)
-        if len(queries) == 1:
-            return queries[0]
-        samples = f"any of the {len(queries):,} samples of {self.center}"
-        boxes = [query.region.boxes[0] for query in queries]
-        return Query(Region(boxes, _nearness(samples, self)))
+    ) -> Request:
+        """Return the one request, or the boxes around all the samples as one union."""
+        requests = self.read(network, units, other)
+        if len(requests) == 1:
+            return requests[0]
+        samples = f"any of the {len(requests):,} samples of {self.center}"
+        boxes = [request.region.boxes[0] for request in requests]
+        assert self.radius is not None
+        return Request(Region(boxes, nearness(samples, self.radius, self.clip)))
 
     def _property(self, number: int, network: Network, units: Units) -> Region:
         from reludiff.paper import paper_property
@@ -97,7 +97,7 @@ class RegionSource:
         return paper_property(number, network, units=units, **options)
 
 
-class _SampleQueries(Sequence[Query]):
+class _SampleRequests(Sequence[Request]):
     """Builds each box when it is asked for, since it takes four times the sample's memory."""
 
     def __init__(self, samples: Samples, source: RegionSource) -> None:
@@ -110,15 +110,13 @@ class _SampleQueries(Sequence[Query]):
         return len(self._samples.inputs)
 
     @overload
-    def __getitem__(self, index: int) -> Query: ...
+    def __getitem__(self, index: int) -> Request: ...
     @overload
-    def __getitem__(self, index: slice) -> list[Query]: ...
-    def __getitem__(self, index: int | slice) -> Query | list[Query]:
-        from reludiff.neighbourhood import box_around
-
+    def __getitem__(self, index: slice) -> list[Request]: ...
+    def __getitem__(self, index: int | slice) -> Request | list[Request]:
         if isinstance(index, slice):
             return [self[i] for i in range(len(self))[index]]
-        (inputs, labels), index = self._samples, range(len(self))[index]
+        inputs, index = self._samples.inputs, range(len(self))[index]
         source = self._source
         place = f"{source.center}" if len(self) == 1 else f"sample {index} of {source.center}"
         assert source.radius is not None
@@ -126,16 +124,10 @@ class _SampleQueries(Sequence[Query]):
             box = box_around(Box(inputs[index], inputs[index]), source.radius, source.clip)
         except InputError as error:
             raise InputError(f"{place}: {error}") from error
-        region = Region([box], _nearness(place, source))
-        return Query(region, label=None if labels is None else int(labels[index]))
+        return Request(Region([box], nearness(place, source.radius, source.clip)))
 
 
-def _nearness(samples: str, source: RegionSource) -> str:
-    clipped = f", clipped to [{source.clip[0]:g}, {source.clip[1]:g}]" if source.clip else ""
-    return f"within {source.radius:g} of {samples}{clipped}"
-
-
-def _box_query(path: str, network: Network) -> Query:
+def _box_request(path: str, network: Network) -> Request:
     from reludiff.formats.boxes import read_box
 
     box = read_box(path)
@@ -143,12 +135,12 @@ def _box_query(path: str, network: Network) -> Query:
         raise InputError(
             f"{path} has {box.size} inputs, but {network.name} has {network.input_size}"
         )
-    return Query(Region([box], f"the box in {path}"))
+    return Request(Region([box], f"the box in {path}"))
 
 
-def _spec_query(path: str, a: Network, b: Network) -> Query:
+def _spec_request(path: str, a: Network, b: Network) -> Request:
     from reludiff.formats.vnnlib import read_vnnlib
 
     spec = read_vnnlib(path)
     spec.check_fits(a, b)
-    return Query(spec.region, spec.question)
+    return Request(spec.region, spec.question)

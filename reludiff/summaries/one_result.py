@@ -1,12 +1,9 @@
-"""A result in words, for the terminal and the report alike."""
+"""One result: its verdict, what was checked and what was found."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
-
 from reludiff.result import Result
-from reludiff.text import counted, duration, index_ranges, rounded_down, rounded_up
+from reludiff.text import Table, counted, duration, index_ranges, rounded_down, rounded_up
 
 _REASONS = {
     "timeout": "the time ran out",
@@ -23,11 +20,6 @@ _ARITHMETIC = {
     "real": "real numbers (the stored weights, with no rounding at run time)",
     "float32": "float32 (as executed, in any order of summation)",
 }
-
-
-class Table(NamedTuple):
-    header: tuple[str, ...]
-    rows: list[tuple[object, ...]]
 
 
 def headline(result: Result) -> str:
@@ -103,19 +95,3 @@ def depth_table(result: Result) -> Table:
             for depth in sorted(bounds | closed)
         ],
     )
-
-
-def verdict_table(title: str, runs: Iterable[tuple[object, Mapping[str, Any]]]) -> Table:
-    """Return a row for each of many runs, given as its label and its result's JSON object."""
-    return Table(
-        (title, "verdict", "proved bound", "largest found", "boxes", "time"),
-        [(label, *_verdict_cells(run)) for label, run in runs],
-    )
-
-
-def _verdict_cells(run: Mapping[str, Any]) -> tuple[object, ...]:
-    if run["verdict"] == "error":
-        return "error", None, None, None, None
-    verdict = f"{run['verdict']} ({run['reason']})" if run["reason"] else run["verdict"]
-    bounds = rounded_up(run["upper_bound"]), rounded_down(run["lower_bound"])
-    return verdict, *bounds, run["nodes"], duration(run["seconds"])

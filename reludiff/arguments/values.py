@@ -1,4 +1,4 @@
-"""Reading settings from text, for the command line and for a batch's columns alike."""
+"""Reading the value of an option or a cell from its text."""
 
 from __future__ import annotations
 

@@ -1,12 +1,14 @@
-"""The results for the boxes around many samples, taken together."""
+"""Many results taken together: those of a file of samples, or of a batch."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from reludiff.result import OutputBound, Result
+from reludiff.text import Table, duration, rounded_down, rounded_up
 
 _WORST_FIRST = ("error", "falsified", "unknown", "bounded", "verified")
 
@@ -57,6 +59,22 @@ def combined(results: Sequence[Result], total: int) -> Result:
         return whole
     verdict = "unknown" if whole.verdict == "verified" else whole.verdict
     return replace(whole, verdict=verdict, reason="interrupted")
+
+
+def verdict_table(title: str, runs: Iterable[tuple[object, Mapping[str, Any]]]) -> Table:
+    """Return a row for each of many runs, given as its label and its result's JSON object."""
+    return Table(
+        (title, "verdict", "proved bound", "largest found", "boxes", "time"),
+        [(label, *_verdict_cells(run)) for label, run in runs],
+    )
+
+
+def _verdict_cells(run: Mapping[str, Any]) -> tuple[object, ...]:
+    if run["verdict"] == "error":
+        return "error", None, None, None, None
+    verdict = f"{run['verdict']} ({run['reason']})" if run["reason"] else run["verdict"]
+    bounds = rounded_up(run["upper_bound"]), rounded_down(run["lower_bound"])
+    return verdict, *bounds, run["nodes"], duration(run["seconds"])
 
 
 def _per_output(results: Sequence[Result]) -> tuple[OutputBound, ...]:

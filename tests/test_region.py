@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from reludiff.errors import InputError
-from reludiff.neighbourhood import box_around
-from reludiff.region import Box
+from reludiff.region import Box, box_around
 from tests.engine.modes import floating_point_mode
 
 

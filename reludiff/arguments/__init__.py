@@ -1,0 +1,1 @@
+"""What the command line and a batch's columns share: values as text, and naming a region."""
