@@ -20,12 +20,13 @@ def network(inputs):
 
 
 def assert_encloses(box, lower, upper):
-    """The box holds the exact ends, closely, and its inner ends are within them unless fixed."""
+    """The box holds the exact ends, closely, and its inner ends are those rounded inwards."""
     rows = zip(box.lower, lower, box.inner[0], box.inner[1], upper, box.upper, strict=True)
     for outer_low, low, inner_low, inner_high, high, outer_high in rows:
         assert outer_low <= low <= high <= outer_high
-        assert outer_low <= inner_low <= inner_high <= outer_high
-        assert low == high or low <= inner_low <= inner_high <= high
+        assert low <= inner_low <= outer_high
+        assert outer_low <= inner_high <= high
+        assert low == high or inner_low <= inner_high  # they cross where no float64 lies between
         assert max(inner_low - outer_low, outer_high - inner_high) <= 1e-15 * max(1, abs(high))
 
 
