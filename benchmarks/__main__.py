@@ -18,7 +18,7 @@ from benchmarks.tools import Limits, Own, Peer, executable
 from reludiff.cli.exits import guarded
 from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import say, warn
-from reludiff.cli.search_options import at_least, seconds
+from reludiff.cli.value_types import at_least, seconds
 from reludiff.errors import InputError
 
 SUITES = paper_suites.SUITES | own_suites.SUITES

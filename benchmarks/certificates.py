@@ -25,7 +25,7 @@ from reludiff.certificate import CertificateError, check
 from reludiff.cli.exits import guarded
 from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import print_table, warn
-from reludiff.cli.search_options import at_least
+from reludiff.cli.value_types import at_least
 from reludiff.engine.api import verify
 from reludiff.files import read_text
 from reludiff.formats.networks import load

@@ -20,7 +20,7 @@ from reludiff.arrays import Floats
 from reludiff.cli.exits import guarded
 from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import print_table
-from reludiff.cli.search_options import at_least, seconds
+from reludiff.cli.value_types import at_least, seconds
 from reludiff.engine.api import bound
 from reludiff.errors import require
 from reludiff.formats.networks import load, save

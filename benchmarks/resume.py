@@ -18,7 +18,7 @@ from benchmarks.networks import CHECKOUT, acas_name, fp16_copy, paper_network
 from reludiff.cli.exits import guarded
 from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import print_fields, print_table, say
-from reludiff.cli.search_options import at_least
+from reludiff.cli.value_types import at_least
 from reludiff.engine.checkpoint_file import read_checkpoint, write_checkpoint
 
 

@@ -16,7 +16,7 @@ from benchmarks.tools import executable
 from reludiff.cli.exits import guarded
 from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import print_table
-from reludiff.cli.search_options import at_least
+from reludiff.cli.value_types import at_least
 from reludiff.formats.networks import load
 
 

@@ -1,7 +1,7 @@
 """The `reludiff` command.
 
-A command is a module here with `add_arguments(parser)` and `run(args) -> int`, whose docstring is
-its help. Only the chosen command's module is imported.
+`commands/` has a module for each command, of which only the chosen one is imported. The modules
+beside this one are what the commands share.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def parser_of(command: Command) -> Parser:
     """Import a command's module and return its parser, whose `run` default runs it."""
-    module = importlib.import_module(f"{__name__}.{command.name}")
+    module = importlib.import_module(f"{__name__}.commands.{command.name}")
     parser = Parser(
         prog=f"reludiff {command.name}",
         description=module.__doc__,

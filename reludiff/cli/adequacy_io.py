@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from reludiff.cli.output_options import add_json_argument
 from reludiff.cli.printing import ProgressBar
 from reludiff.errors import InputError
 from reludiff.files import check_writable, write_bytes
@@ -20,10 +21,10 @@ if TYPE_CHECKING:
 TESTS_FORMAT = 1
 
 
-def add_output_arguments(parser: argparse.ArgumentParser, saved: str) -> None:
+def add_saving_arguments(parser: argparse.ArgumentParser, saved: str) -> None:
     """Declare --out, which saves what `saved` names, and --json."""
     parser.add_argument("--out", metavar="FILE.npz", help=f"save {saved}")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_json_argument(parser)
 
 
 def check_out(path: str | None) -> None:

@@ -9,9 +9,9 @@ from functools import partial
 
 from reludiff.arguments.region_source import Request
 from reludiff.cli.exits import exit_code, worst
-from reludiff.cli.outputs import add_output_arguments, check_outputs
+from reludiff.cli.output_options import add_output_arguments, check_outputs
 from reludiff.cli.printing import ProgressBar, print_json
-from reludiff.cli.regions import add_region_arguments, region_from, requests_from
+from reludiff.cli.region_options import add_region_arguments, region_from, requests_from
 from reludiff.cli.results import print_result, print_samples, shown_on
 from reludiff.cli.search_options import add_search_arguments, search_options
 from reludiff.engine.options import Options

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from reludiff.cli.search_options import output_list
+from reludiff.cli.output_options import add_json_argument
+from reludiff.cli.value_types import output_list
 from reludiff.errors import InputError
 from reludiff.files import check_writable
 from reludiff.formats.networks import format_of, load
@@ -14,7 +15,7 @@ from reludiff.network import Network
 def add_copy_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare NET, OUT, --layers and --json."""
     parser.add_argument("network", metavar="NET", help="a .nnet or ONNX file")
-    add_output_arguments(parser)
+    add_target_arguments(parser)
     parser.add_argument(
         "--layers",
         type=_layer_list,
@@ -23,10 +24,10 @@ def add_copy_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_output_arguments(parser: argparse.ArgumentParser) -> None:
+def add_target_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare OUT and --json."""
     parser.add_argument("out", metavar="OUT", help="the .nnet or .onnx file to write")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_json_argument(parser)
 
 
 def load_original(path: str, out: str) -> Network:

@@ -14,7 +14,7 @@ import numpy as np
 
 from reludiff.cli.exits import INTERRUPTED, exit_code, guarded
 from reludiff.cli.parsing import Parser
-from reludiff.cli.search_options import at_least
+from reludiff.cli.value_types import at_least, number
 from reludiff.engine.api import bound, verify
 from reludiff.formats.networks import load
 from reludiff.network import Network
@@ -35,8 +35,8 @@ def _parser() -> Parser:
     add("property", type=int, metavar="PROPERTY", help="1-16, 26, 400-499 or 1000-1099")
     add("a", metavar="NNET1", help="the original network, A")
     add("b", metavar="NNET2", help="the changed network, B")
-    add("epsilon", type=float, metavar="EPSILON", help="the difference to stay below")
-    add("-p", type=float, dest="perturb", metavar="P", help="how far each input may move")
+    add("epsilon", type=number, metavar="EPSILON", help="the difference to stay below")
+    add("-p", type=number, dest="perturb", metavar="P", help="how far each input may move")
     add("-t", action="store_true", dest="three", help="free ReluDiff's three pixels instead")
     add("-x", type=at_least(0), dest="pixels", metavar="K", help="free K of NeuroDiff's pixels")
     add("-m", type=at_least(0), dest="depth", metavar="DEPTH", help="split exactly this deep")

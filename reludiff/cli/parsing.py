@@ -5,12 +5,11 @@ from __future__ import annotations
 import argparse
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NoReturn
 
 from reludiff.cli.exits import BAD_INPUT
-from reludiff.errors import InputError
 from reludiff.text import harmless
 
 
@@ -33,15 +32,3 @@ class Parser(argparse.ArgumentParser):
         print(f"{self.prog}: error: {harmless(message)}", file=sys.stderr)
         print(f"'{self.prog} --help' shows the usage.", file=sys.stderr)
         raise SystemExit(BAD_INPUT)
-
-
-def argument(read: Callable[[str], Any]) -> Callable[[str], Any]:
-    """Make a reader from `reludiff.arguments.values` an argument's `type`, keeping its message."""
-
-    def convert(text: str) -> Any:
-        try:
-            return read(text)
-        except InputError as error:
-            raise argparse.ArgumentTypeError(str(error)) from error
-
-    return convert

@@ -3,22 +3,13 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any, cast, get_args
 
-from reludiff.arguments import values
-from reludiff.cli.parsing import argument
+from reludiff.cli.value_types import at_least, output_list, seconds
 from reludiff.engine.options import Branching, Options
 from reludiff.network import Arithmetic
 from reludiff.result import Method, Units
-
-output_list = argument(values.output_list)
-seconds = argument(values.seconds)
-
-
-def at_least(least: int) -> Callable[[str], int]:
-    """Return the `type` of an argument that is a whole number from `least` upwards."""
-    return argument(values.at_least(least))
 
 
 def _option(*flags: str, **details: Any) -> tuple[tuple[str, ...], dict[str, Any]]:

@@ -7,8 +7,8 @@ import argparse
 import numpy as np
 
 from reludiff.cli.printing import say
-from reludiff.cli.regions import add_region_arguments, region_from
-from reludiff.cli.search_options import at_least, seconds
+from reludiff.cli.region_options import add_region_arguments, region_from
+from reludiff.cli.value_types import at_least, number, seconds
 from reludiff.errors import InputError
 from reludiff.formats.samples import Samples, read_samples
 from reludiff.network import Network, Stage, Stencil, Term
@@ -48,7 +48,7 @@ def add_trial_arguments(parser: argparse.ArgumentParser, samples: int, patience:
     )
     add(
         "--tolerance",
-        type=float,
+        type=number,
         metavar="T",
         help="the relative gap between runtimes that passes for rounding (default: 0.001)",
     )

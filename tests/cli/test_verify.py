@@ -173,7 +173,7 @@ def test_ctrl_c_between_samples_proves_nothing_of_the_rest(cli, monkeypatch):
         answers.append(reludiff.verify(*arguments, **options))
         return answers[0]
 
-    monkeypatch.setattr("reludiff.cli.verify.verify", verify_once)
+    monkeypatch.setattr("reludiff.cli.commands.verify.verify", verify_once)
     run = cli("verify", *around_samples(-1.0, 1.0), 0.5, "--json")
     answer = run.json()
     assert (run.code, answer["verdict"], answer["upper_bound"]) == (130, "unknown", None)

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from reludiff.arguments.region_source import Request
 from reludiff.cli.comparison import add_network_arguments, add_run_arguments, compare
+from reludiff.cli.value_types import number
 from reludiff.engine.api import verify
 from reludiff.engine.options import Options
 from reludiff.errors import InputError
@@ -23,14 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s REGION A B [EPSILON | --top1] [options]"
     add_network_arguments(parser)
     parser.add_argument(
-        "epsilon", nargs="?", type=float, metavar="EPSILON", help="the difference to stay below"
+        "epsilon", nargs="?", type=number, metavar="EPSILON", help="the difference to stay below"
     )
     group = parser.add_argument_group("same class, in place of EPSILON")
     group.add_argument("--top1", action="store_true", help="prove that B picks A's class")
     group.add_argument("--argmin", action="store_true", help="the lowest score wins (ACAS Xu)")
     group.add_argument(
         "--confidence",
-        type=float,
+        type=number,
         metavar="C",
         help="ask only where A's softmax confidence is at least C",
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import get_args
 
-from reludiff.cli.copies import add_output_arguments, load_original
+from reludiff.cli.copies import add_target_arguments, load_original
 from reludiff.cli.exits import OK
 from reludiff.cli.printing import print_json, say
 from reludiff.cli.results import print_notes
@@ -24,7 +24,7 @@ _HEADER_NOTE = "Only one network states a normalisation. It is left out; --units
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help="the original network")
     parser.add_argument("b", metavar="B", help="the changed network")
-    add_output_arguments(parser)
+    add_target_arguments(parser)
     parser.add_argument(
         "--artifact",
         action="store_true",

@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 
 from reludiff.cli.comparison import add_network_arguments, add_run_arguments, compare
+from reludiff.cli.value_types import number
 from reludiff.engine.api import bound
 from reludiff.question import HowFar
 
@@ -17,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_network_arguments(parser)
     parser.add_argument(
         "--gap",
-        type=float,
+        type=number,
         default=HowFar.gap,
         metavar="G",
         help="stop once proved <= (1 + G) * reached, on each output (default: %(default)s)",

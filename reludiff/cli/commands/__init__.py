@@ -1,4 +1,8 @@
-"""The table of commands. Each is the module `reludiff.cli.NAME`."""
+"""The table of commands.
+
+A command is the module of its name here, with `add_arguments(parser)` and `run(args) -> int`. Its
+docstring is its help.
+"""
 
 from typing import NamedTuple
 

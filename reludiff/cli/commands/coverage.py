@@ -8,29 +8,30 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 
 from reludiff.adequacy import Coverage, CoverageSettings, Generation, Profile, generate
 from reludiff.adequacy.models import opened
-from reludiff.cli.adequacy_io import add_output_arguments, check_out, save_tests, task_progress
+from reludiff.cli.adequacy_io import add_saving_arguments, check_out, save_tests, task_progress
 from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK
 from reludiff.cli.printing import print_fields, print_json, print_table, say
-from reludiff.cli.search_options import at_least
+from reludiff.cli.value_types import at_least, name_list, number
 from reludiff.errors import InputError
 from reludiff.formats.samples import read_samples
 from reludiff.text import counted
 
 _FINDINGS_SHOWN = 10
 _GENERATION_OPTIONS = ("radius", "tries", "clip", "other", "epsilon", "seed")
-_SETTINGS: dict[str, tuple[type, str | tuple[str, str], str]] = {
-    "threshold": (float, "T", "NC: a neuron is active above this, on a scale of 0 to 1"),
+_SETTINGS: dict[str, tuple[Callable[[str], object], str | tuple[str, str], str]] = {
+    "threshold": (number, "T", "NC: a neuron is active above this, on a scale of 0 to 1"),
     "sections": (int, "K", "KMNC: the sections of each neuron's range"),
     "top": (int, "K", "TKNC: how many neurons of a layer are on top"),
     "layer": (int, "L", "LSC, DSC: the affine layer to read (default: the last hidden one)"),
     "buckets": (int, "N", "LSC, DSC: the buckets"),
-    "lsa_upper": (float, "U", "LSC: where the last bucket ends"),
-    "dsa_upper": (float, "U", "DSC: where the last bucket ends"),
+    "lsa_upper": (number, "U", "LSC: where the last bucket ends"),
+    "dsa_upper": (number, "U", "DSC: where the last bucket ends"),
     "important": (int, "Q", "LSTM: how many units are important at each step"),
     "state_grid": (int, ("K", "M"), "LSTM: K principal components of M intervals, for states"),
     "transition_grid": (int, ("K", "M"), "LSTM: the same for transitions"),
@@ -44,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--training", metavar="FILE", help="the inputs that it was trained on")
     parser.add_argument(
         "--criteria",
-        type=lambda text: [name.strip().lower() for name in text.split(",")],
+        type=lambda text: name_list(text.lower()),
         metavar="A,B",
         help="default: all that apply",
     )
@@ -63,13 +64,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     new.add_argument(
         "--generate", type=str.lower, metavar="CRITERION", help="what guides them, or 'random'"
     )
-    new.add_argument("--radius", type=float, metavar="R", help="how far each value may move")
-    new.add_argument("--clip", type=float, nargs=2, metavar=("LO", "HI"), help="the values' range")
+    new.add_argument("--radius", type=number, metavar="R", help="how far each value may move")
+    new.add_argument("--clip", type=number, nargs=2, metavar=("LO", "HI"), help="the values' range")
     new.add_argument("--tries", type=at_least(1), metavar="N", help="default: 10,000")
     new.add_argument("--other", metavar="NET", help="a second model, to be split from the first")
-    new.add_argument("--epsilon", type=float, metavar="E", help="split means this far apart")
+    new.add_argument("--epsilon", type=number, metavar="E", help="split means this far apart")
     new.add_argument("--seed", type=at_least(0), metavar="S", help="default: 0")
-    add_output_arguments(parser, "the new inputs")
+    add_saving_arguments(parser, "the new inputs")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -16,11 +16,12 @@ from reludiff.adequacy import MutationAnalysis, analyse_mutants
 from reludiff.adequacy.models import Model, opened
 from reludiff.adequacy.mutation import Outcome
 from reludiff.arguments.region_source import RegionSource
-from reludiff.cli.adequacy_io import add_output_arguments, check_out, save_tests, task_progress
+from reludiff.cli.adequacy_io import add_saving_arguments, check_out, save_tests, task_progress
 from reludiff.cli.exits import INTERRUPTED, OK
 from reludiff.cli.printing import print_fields, print_json, print_table, say, warn
-from reludiff.cli.regions import add_region_arguments, region_from
-from reludiff.cli.search_options import add_search_arguments, at_least, search_options
+from reludiff.cli.region_options import add_region_arguments, region_from
+from reludiff.cli.search_options import add_search_arguments, search_options
+from reludiff.cli.value_types import at_least, name_list, number
 from reludiff.errors import InputError
 from reludiff.formats.samples import read_samples
 from reludiff.network import Network
@@ -40,20 +41,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--count", type=at_least(1), default=24, metavar="N", help="default: %(default)s")
     add(
         "--operators",
-        type=lambda text: [name.strip() for name in text.split(",")],
+        type=name_list,
         metavar="A,B",
         help="of GF, WS, NEB, NAI, NS, ARem, ARep, LR, LC, LA, MLA and LS (default: all)",
     )
-    add("--fraction", type=float, default=0.3, metavar="F", help="of a layer (default: 0.3)")
-    add("--noise", type=float, default=0.1, metavar="S", help="GF's, relative (default: 0.1)")
+    add("--fraction", type=number, default=0.3, metavar="F", help="of a layer (default: 0.3)")
+    add("--noise", type=number, default=0.1, metavar="S", help="GF's, relative (default: 0.1)")
     add("--seed", type=at_least(0), default=0, metavar="S", help="default: 0")
     add = parser.add_argument_group("what counts as equivalent").add_argument
-    add("--epsilon", type=float, metavar="E", help="outputs closer than this")
+    add("--epsilon", type=number, metavar="E", help="outputs closer than this")
     add("--top1", action="store_true", help="the same class")
     add_region_arguments(parser)
     without = ("units", "layer", "depth", "certificate", "checkpoint", "scheduler")
     add_search_arguments(parser, without)
-    add_output_arguments(parser, "the verifier's witnesses as new tests")
+    add_saving_arguments(parser, "the verifier's witnesses as new tests")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -108,7 +109,7 @@ def _print(analysis: MutationAnalysis, tests: int, out: str | None) -> None:
     say(f"{counted(len(mutants), 'mutant')}; the original passes {passed:.2%} of {tests:,} tests")
     say()
     header = ("", "operator", "passes", "differs", "p", "class", "verifier", "change")
-    print_table(header, (_row(number, mutant) for number, mutant in enumerate(mutants)))
+    print_table(header, (_row(index, mutant) for index, mutant in enumerate(mutants)))
     say()
     classes = ("killed", "stubborn", "equivalent", "inconclusive")
     fields = [("Classes", ", ".join(f"{counts[name]} {name}" for name in classes))]
@@ -118,15 +119,15 @@ def _print(analysis: MutationAnalysis, tests: int, out: str | None) -> None:
         decided = "{verified} proved equivalent, {falsified} killed by a witness, {unknown} unknown"
         fields += [("Verifier", decided.format(**counts)), *scope(result)]
     print_fields([*fields, *([("New tests", out)] if out else [])])
-    for number, mutant in enumerate(mutants):
+    for index, mutant in enumerate(mutants):
         if mutant.note:
-            say(f"Note: mutant {number} was not verified: {mutant.note}")
+            say(f"Note: mutant {index} was not verified: {mutant.note}")
 
 
-def _row(number: int, mutant: Outcome) -> tuple[object, ...]:
+def _row(index: int, mutant: Outcome) -> tuple[object, ...]:
     tests = mutant.comparisons[0]
     figures = f"{tests.mutant:.2%}", mutant.differing, f"{tests.p:.2g}"
-    return number, mutant.operator, *figures, mutant.status, _verdict(mutant), mutant.description
+    return index, mutant.operator, *figures, mutant.status, _verdict(mutant), mutant.description
 
 
 def _verdict(mutant: Outcome) -> str | None:

@@ -14,6 +14,7 @@ from typing import Any
 from reludiff.certificate import CertificateError, Confirmation, check
 from reludiff.certificate.contents import Claim
 from reludiff.cli.exits import FALSIFIED, OK
+from reludiff.cli.output_options import add_json_argument
 from reludiff.cli.printing import ProgressBar, print_fields, print_json, say
 from reludiff.formats.networks import load
 from reludiff.question import Within
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("certificate", metavar="CERTIFICATE", help="the file that verify wrote")
     parser.add_argument("a", metavar="A", help="the network that was A in that run")
     parser.add_argument("b", metavar="B", help="the network that was B")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_json_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -12,10 +12,11 @@ import argparse
 from reludiff.batches.instances import Record
 from reludiff.batches.runs import Batch, batch, label_of
 from reludiff.cli import exits
-from reludiff.cli.outputs import add_output_arguments, check_outputs
+from reludiff.cli.output_options import add_output_arguments, check_outputs
 from reludiff.cli.printing import ProgressBar, print_json, print_table, say, warn
 from reludiff.cli.results import shown_on
 from reludiff.cli.search_options import add_search_arguments, search_options
+from reludiff.cli.value_types import number
 from reludiff.summaries.many_results import tally, verdict_table
 
 
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", required=True, metavar="RESULTS.jsonl", help="appended to, and resumed from"
     )
     parser.add_argument(
-        "--epsilon", type=float, metavar="E", help="for rows with no question in their columns"
+        "--epsilon", type=number, metavar="E", help="for rows with no question in their columns"
     )
     add_search_arguments(parser, without=("certificate", "checkpoint"))
     add_output_arguments(parser)

@@ -5,7 +5,12 @@ import numpy as np
 import pytest
 
 from reludiff.cli.parsing import Parser
-from reludiff.cli.regions import add_region_arguments, region_from, requests_from, source_from
+from reludiff.cli.region_options import (
+    add_region_arguments,
+    region_from,
+    requests_from,
+    source_from,
+)
 from reludiff.errors import InputError
 from reludiff.network import Network
 from reludiff.paper.acas_xu import STANDARD_HEADER

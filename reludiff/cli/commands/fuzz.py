@@ -14,8 +14,8 @@ import shlex
 from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK
 from reludiff.cli.printing import ProgressBar, print_json, say
 from reludiff.cli.results import print_notes
-from reludiff.cli.search_options import at_least, seconds
 from reludiff.cli.trials import add_trial_arguments, optional_region, print_finding, samples_from
+from reludiff.cli.value_types import at_least, name_list, seconds
 from reludiff.errors import InputError
 from reludiff.testing.fuzz import PATIENCE, SAMPLES, SECONDS, Campaign, fuzz
 from reludiff.testing.models import Model
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--unguided", action="store_true", help="draw parents and operators uniformly")
     add(
         "--operators",
-        type=lambda text: text.split(","),
+        type=name_list,
         default=list(OPERATORS),
         metavar="A,B",
         help=f"some of {', '.join(OPERATORS)} (default: all)",

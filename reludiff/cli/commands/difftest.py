@@ -13,11 +13,12 @@ import argparse
 from typing import get_args
 
 from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK, UNKNOWN
-from reludiff.cli.outputs import add_output_arguments, check_outputs
+from reludiff.cli.output_options import add_output_arguments, check_outputs
 from reludiff.cli.printing import ProgressBar, print_fields, print_json, print_table, say
 from reludiff.cli.results import print_notes, shown_on
-from reludiff.cli.search_options import add_search_arguments, at_least, search_options
+from reludiff.cli.search_options import add_search_arguments, search_options
 from reludiff.cli.trials import add_trial_arguments, optional_region, print_finding, samples_from
+from reludiff.cli.value_types import at_least, number
 from reludiff.engine.options import Options
 from reludiff.errors import InputError
 from reludiff.summaries.one_result import scope
@@ -35,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("a", metavar="A", help="the original model: .nnet or ONNX")
     add("b", metavar="B", nargs="?", help="the changed model; leave it out to compare runtimes")
-    add("--epsilon", type=float, metavar="E", help="the difference at the outputs that counts")
+    add("--epsilon", type=number, metavar="E", help="the difference at the outputs that counts")
     add(
         "--budget",
         type=at_least(1),

@@ -12,9 +12,10 @@ import tempfile
 from reludiff.cli.copies import add_copy_arguments, load_original
 from reludiff.cli.exits import INTERRUPTED, OK, UNKNOWN
 from reludiff.cli.printing import ProgressBar, print_json, print_table, say
-from reludiff.cli.regions import add_region_arguments, region_from
+from reludiff.cli.region_options import add_region_arguments, region_from
 from reludiff.cli.results import print_result
-from reludiff.cli.search_options import add_search_arguments, search_options, seconds
+from reludiff.cli.search_options import add_search_arguments, search_options
+from reludiff.cli.value_types import name_list, number, seconds
 from reludiff.compression import DEFAULT_FORMATS, PROOF_TIMEOUT, Attempt, Compression, compress
 from reludiff.errors import InputError
 from reludiff.formats.networks import format_of, save
@@ -27,11 +28,11 @@ from reludiff.transforms.truncate import truncate
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_copy_arguments(parser)
     parser.add_argument(
-        "--epsilon", type=float, required=True, metavar="E", help="the difference to stay below"
+        "--epsilon", type=number, required=True, metavar="E", help="the difference to stay below"
     )
     parser.add_argument(
         "--formats",
-        type=lambda text: text.split(","),
+        type=name_list,
         default=DEFAULT_FORMATS,
         metavar="F,G",
         help="the formats to choose from (default: fp16, bf16, fp8 and int2 to int16)",

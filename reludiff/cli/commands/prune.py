@@ -9,6 +9,7 @@ import numpy as np
 from reludiff.cli.copies import add_copy_arguments, load_original
 from reludiff.cli.exits import OK
 from reludiff.cli.printing import print_json, say
+from reludiff.cli.value_types import number
 from reludiff.formats.networks import save
 from reludiff.result import SCHEMA
 from reludiff.transforms.parameters import all_parameters
@@ -19,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_copy_arguments(parser)
     parser.add_argument(
         "--fraction",
-        type=float,
+        type=number,
         required=True,
         metavar="F",
         help="the share to remove from each layer, from 0 to 1",

@@ -13,10 +13,10 @@ from reludiff.adequacy import Selection, select
 from reludiff.adequacy.models import opened
 from reludiff.adequacy.selection import Faults
 from reludiff.arrays import Indices
-from reludiff.cli.adequacy_io import add_output_arguments, check_out, save_tests, task_progress
+from reludiff.cli.adequacy_io import add_saving_arguments, check_out, save_tests, task_progress
 from reludiff.cli.exits import OK
 from reludiff.cli.printing import print_fields, print_json, print_table, say
-from reludiff.cli.search_options import at_least
+from reludiff.cli.value_types import at_least, number
 from reludiff.errors import InputError
 from reludiff.formats.samples import read_samples
 from reludiff.text import counted
@@ -43,9 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     faults.add_argument("--labels", metavar="FILE", help="the true classes, if POOL has none")
     faults.add_argument("--other", metavar="NET", help="a second model, to find disagreements")
     faults.add_argument(
-        "--epsilon", type=float, metavar="E", help="they disagree by outputs this far apart"
+        "--epsilon", type=number, metavar="E", help="they disagree by outputs this far apart"
     )
-    add_output_arguments(parser, "the set, with its labels and row numbers")
+    add_saving_arguments(parser, "the set, with its labels and row numbers")
 
 
 def run(args: argparse.Namespace) -> int:

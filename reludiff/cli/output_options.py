@@ -10,9 +10,14 @@ from reludiff.errors import InputError
 from reludiff.files import check_writable
 
 
+def add_json_argument(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
 def add_output_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare --json and --report."""
     group = parser.add_argument_group("output")
-    group.add_argument("--json", action="store_true", help="print one JSON object")
+    add_json_argument(group)
     group.add_argument("--report", metavar="FILE.html", help="write a page for a reviewer")
 
 
