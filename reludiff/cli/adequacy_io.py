@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from reludiff.cli.output_options import add_json_argument
+from reludiff.cli.output_options import add_json_argument, check_output
 from reludiff.cli.printing import ProgressBar
 from reludiff.errors import InputError
-from reludiff.files import check_writable, write_bytes
+from reludiff.files import write_bytes
 
 if TYPE_CHECKING:
     from reludiff.adequacy.data import Progress
@@ -27,12 +27,12 @@ def add_saving_arguments(parser: argparse.ArgumentParser, saved: str) -> None:
     add_json_argument(parser)
 
 
-def check_out(path: str | None) -> None:
+def check_out(path: str | None, *inputs: str | None) -> None:
     """Refuse a bad --out before the work."""
     if path is not None:
         if not path.lower().endswith(".npz"):
             raise InputError(f"{path}: the name of saved tests must end in .npz")
-        check_writable(path)
+        check_output(path, "--out", inputs)
 
 
 def save_tests(path: str, **arrays: Any) -> None:

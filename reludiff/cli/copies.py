@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from reludiff.cli.output_options import add_json_argument
+from reludiff.cli.output_options import add_json_argument, check_output
 from reludiff.cli.value_types import output_list
 from reludiff.errors import InputError
-from reludiff.files import check_writable
 from reludiff.formats.networks import format_of, load
 from reludiff.network import Network
 
@@ -31,8 +30,8 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def load_original(path: str, out: str) -> Network:
-    """Read a network, once it is clear that its copy has somewhere to go."""
-    check_writable(out)
+    """Read a network, once it is clear that its copy has somewhere else to go."""
+    check_output(out, "OUT", [path])
     if format_of(out) not in (".nnet", ".onnx"):
         raise InputError(f"{out}: the name must end in .nnet or .onnx, with or without .gz")
     return load(path)

@@ -21,17 +21,24 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--report", metavar="FILE.html", help="write a page for a reviewer")
 
 
-def check_outputs(args: argparse.Namespace, options: Sequence[str], inputs: Iterable[str]) -> None:
-    """Refuse the paths of these options if they cannot be written, or would replace another."""
-    taken = {os.path.realpath(path): "an input" for path in inputs}
+def check_output(path: str, option: str, inputs: Iterable[str | None]) -> None:
+    """Refuse a path that cannot be written, or that would replace one of the command's inputs."""
+    check_writable(path)
+    if os.path.realpath(path) in {os.path.realpath(given) for given in inputs if given}:
+        raise InputError(f"{path}: {option} would overwrite an input")
+
+
+def check_outputs(
+    args: argparse.Namespace, options: Sequence[str], inputs: Sequence[str | None]
+) -> None:
+    """Check the paths of these options, which must also differ from each other."""
+    taken: dict[str, str] = {}
     for option in options:
         if (path := getattr(args, option)) is None:
             continue
-        check_writable(path)
-        target = os.path.realpath(path)
-        if target in taken:
-            raise InputError(f"{path}: --{option} would overwrite {taken[target]}")
-        taken[target] = f"the file of --{option}"
+        check_output(path, f"--{option}", inputs)
+        if (other := taken.setdefault(os.path.realpath(path), option)) != option:
+            raise InputError(f"{path}: --{option} would overwrite the file of --{other}")
     if args.report is not None:
         from reludiff.report import check_report
 

@@ -54,3 +54,28 @@ def test_bad_input_writes_nothing(cli, tmp_path, command, out, options, cause):
     assert run.code == 2
     assert cause in run.stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "truncate a.nnet a.nnet",
+        "truncate a.nnet link.nnet",
+        "prune a.nnet ./a.nnet --fraction 0.5",
+        "compress --box box.json a.nnet a.nnet --epsilon 1",
+        "convert a.nnet a.nnet",
+        "subtract a.nnet b.nnet a.nnet",
+        "subtract a.nnet b.nnet b.nnet",
+        "select x.npz -k 1 --out x.npz",
+        "coverage a.nnet x.npz --generate random --radius 1 --out x.npz",
+        "mutants a.nnet x.npz --box box.json --epsilon 1 --out x.npz",
+    ],
+)
+def test_no_command_replaces_its_own_input(cli, toys, line):
+    (toys / "link.nnet").symlink_to("a.nnet")
+    np.savez(toys / "x.npz", x=[[0.0], [1.0]])
+    before = {path: path.read_bytes() for path in toys.iterdir()}
+    run = cli(*line.split())
+    assert run.code == 2
+    assert "would overwrite an input" in run.stderr
+    assert {path: path.read_bytes() for path in toys.iterdir()} == before

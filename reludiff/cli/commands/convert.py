@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import argparse
 
+from reludiff.cli.copies import load_original
 from reludiff.cli.exits import OK
 from reludiff.cli.printing import say, warn
-from reludiff.files import check_writable
-from reludiff.formats.networks import format_of, load, save
+from reludiff.formats.networks import format_of, save
 from reludiff.formats.nnet import needs_affine_mark
 from reludiff.network import Network
 from reludiff.transforms.units import in_raw_units
@@ -33,8 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    check_writable(args.out)
-    network = load(args.network)
+    network = load_original(args.network, args.out)
     to_onnx = format_of(args.out) == ".onnx"
     if to_onnx and args.units == "raw":
         network = in_raw_units(network)

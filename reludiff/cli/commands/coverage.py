@@ -79,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"--{next(iter(given), 'out')} needs --generate")
     if args.generate is not None and args.radius is None:
         raise InputError("--generate needs --radius")
-    check_out(args.out)
+    check_out(args.out, args.tests, args.training)
     names = [field.name for field in dataclasses.fields(CoverageSettings)]
     settings = CoverageSettings(**{name: getattr(args, name) for name in names})
     with opened(args.model) as model, task_progress("coverage") as progress:

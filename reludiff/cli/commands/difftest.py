@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     files = (args.a, args.b, args.inputs, args.labels, args.box, args.vnnlib, args.center)
-    check_outputs(args, ("report",), filter(None, files))
+    check_outputs(args, ("report",), files)
     if args.b is not None and args.epsilon is None:
         raise InputError("comparing two models needs --epsilon")
     a, b = Model.of(args.a), None if args.b is None else Model.of(args.b)

@@ -58,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    check_out(args.out)
+    check_out(args.out, args.tests, args.labels, args.center, *args.shifted)
     with opened(args.model) as model, task_progress("mutants") as progress:
         region = _region(args, model)
         tests = read_samples(args.tests, model.input_size, args.labels)

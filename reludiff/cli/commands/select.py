@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    check_out(args.out)
+    check_out(args.out, args.pool, args.labels, args.subset)
     with (
         opened(args.model) if args.model else contextlib.nullcontext() as model,
         task_progress("select") as progress,

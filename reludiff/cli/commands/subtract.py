@@ -9,7 +9,7 @@ from reludiff.cli.copies import add_target_arguments, load_original
 from reludiff.cli.exits import OK
 from reludiff.cli.printing import print_json, say
 from reludiff.cli.results import print_notes
-from reludiff.formats.networks import format_of, load, save
+from reludiff.formats.networks import format_of, save
 from reludiff.result import SCHEMA, Units
 from reludiff.transforms.subtract import subtract
 from reludiff.transforms.units import headers_differ, in_raw_units
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    a, b = load_original(args.a, args.out), load(args.b)
+    a, b = (load_original(path, args.out) for path in (args.a, args.b))
     if args.units == "raw":
         a, b = in_raw_units(a), in_raw_units(b)
     save(subtract(a, b, args.artifact), args.out)
