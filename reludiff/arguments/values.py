@@ -8,6 +8,7 @@ from typing import Literal
 from reludiff.errors import InputError
 
 _MOST_OUTPUTS = 1 << 24
+_HINTS = {",": "write a decimal point", "/": "write it as a decimal"}
 
 
 def output_list(text: str) -> list[int] | Literal["all"]:
@@ -30,7 +31,7 @@ def number(text: str) -> float:
     try:
         return float(text)
     except ValueError:
-        hint = "; write a decimal point" if "," in text else ""
+        hint = next((f"; {hint}" for mark, hint in _HINTS.items() if mark in text), "")
         raise InputError(f"'{text}' is not a number{hint}") from None
 
 

@@ -180,6 +180,12 @@ def test_ctrl_c_between_samples_proves_nothing_of_the_rest(cli, monkeypatch):
     assert [sample["verdict"] for sample in answer["samples"]] == ["verified"]
 
 
+@pytest.mark.parametrize(("epsilon", "code"), [(0.75, 0), (0.25, 1)])
+def test_epsilon_may_be_named_as_in_the_other_commands(cli, toys, epsilon, code):
+    run = cli("verify", "--box", "box.json", "a.nnet", "b.nnet", "--epsilon", epsilon, "--json")
+    assert (run.code, run.json()["epsilon"]) == (code, epsilon)
+
+
 def test_a_files_name_cannot_steer_the_terminal(cli, toys):
     box = write_box(toys / "\x1b[2J\nVerified.json", [-1], [1])
     run = cli("verify", "--box", box, "a.nnet", "b.nnet", 0.25)

@@ -26,6 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "epsilon", nargs="?", type=number, metavar="EPSILON", help="the difference to stay below"
     )
+    parser.add_argument(
+        "--epsilon", dest="named_epsilon", type=number, metavar="E", help="the same, by name"
+    )
     group = parser.add_argument_group("same class, in place of EPSILON")
     group.add_argument("--top1", action="store_true", help="prove that B picks A's class")
     group.add_argument("--argmin", action="store_true", help="the lowest score wins (ACAS Xu)")
@@ -56,10 +59,13 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _question(args: argparse.Namespace) -> Question | None:
-    if args.top1 and args.epsilon is not None:
+    if args.epsilon is not None and args.named_epsilon is not None:
+        raise InputError("give EPSILON or --epsilon, and not both")
+    epsilon = args.named_epsilon if args.epsilon is None else args.epsilon
+    if args.top1 and epsilon is not None:
         raise InputError("give EPSILON or --top1, and not both")
     if args.top1:
         return SameClass(args.confidence, args.argmin)
     if args.argmin or args.confidence is not None:
         raise InputError("--argmin and --confidence go with --top1")
-    return None if args.epsilon is None else Within(args.epsilon)
+    return None if epsilon is None else Within(epsilon)
