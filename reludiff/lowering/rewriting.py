@@ -9,6 +9,7 @@ import numpy as np
 from reludiff.arrays import Floats
 from reludiff.lowering import float32, piecewise, trees
 from reludiff.lowering.builder import Builder, is_copy
+from reludiff.lowering.forks import fork_noises
 from reludiff.lowering.form import Kind, Noise, PlainNetwork, PlainStage
 from reludiff.lowering.noise import disturbed, error, in_turn, padded, shifted, without_terms
 from reludiff.network import (
@@ -61,6 +62,7 @@ class _Rewriter:
         self.builder = Builder(network.input_size)
         self.values = {0: 0}  # the plain network's number for each of the network's values
         self.readers = Counter(term.source for stage in network.stages for term in stage.terms)
+        self.forks = fork_noises(network) if in_float32 else {}
 
     def run(self) -> PlainNetwork:
         builder, size = self.builder, self.network.input_size
@@ -132,7 +134,7 @@ class _Rewriter:
         folding = error(magnitude, of_terms=stage.tolerance) if stage.tolerance else None
         if not self.in_float32:
             return folding
-        return in_turn(folding, float32.sum_noise(stage, magnitude))
+        return in_turn(self.forks.get(stage), in_turn(folding, float32.sum_noise(stage, magnitude)))
 
     def _activate(self, sums: PlainStage, activation: Activation | None) -> int:
         builder = self.builder

@@ -79,10 +79,7 @@ def concat(node: Node) -> Tensor:
     signals = [part for part in parts if isinstance(part, Signal)]
     if not signals:
         return np.concatenate([node.constant(slot) for slot in range(len(parts))], axis)
-    places = np.concatenate(
-        [node.builder.places(x) if isinstance(x, Signal) else np.full(x.shape, -1) for x in parts],
-        axis,
-    )
+    places = np.concatenate(_places_apart(node, parts), axis)
     constants = [
         np.zeros(x.shape) if isinstance(x, Signal) else node.reals(k) for k, x in enumerate(parts)
     ]
@@ -110,6 +107,24 @@ def pad(node: Node) -> Tensor:
         raise InputError("it pads with NaN or infinity; before a MaxPool, use that node's own pads")
     padded = node.builder.rearranged(x, lambda places: np.append(places, -1)[origins])
     return node.builder.shifted(padded, np.where(origins < 0, filler.astype(np.float64), 0.0))
+
+
+def _places_apart(node: Node, parts: Sequence[Tensor]) -> list[Indices]:
+    """Return each part's places. Rounded ones that an earlier part holds too get a stage.
+
+    A runtime may skip the rounding for one part alone, and lowering finds such readers by stage.
+    """
+    builder, result = node.builder, []
+    held: set[int] = set()
+    for x in parts:
+        places = builder.places(x) if isinstance(x, Signal) else np.full(x.shape, -1)
+        if isinstance(x, Signal) and isinstance(x.grid, str):
+            own = places[places >= 0].tolist()
+            if not held.isdisjoint(own):
+                places = builder.places(replace(x, content=builder.sums(x)))
+            held.update(own)
+        result.append(places)
+    return result
 
 
 def _pads(node: Node) -> list[tuple[int, int]]:
