@@ -6,7 +6,6 @@ without a certificate. The exit code is 1 if an instance is undecided or a certi
 
 from __future__ import annotations
 
-import csv
 import sys
 import tempfile
 import time
@@ -20,16 +19,14 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.networks import acas_name, paper_network, reference_file
 from benchmarks.paper_suites import ACAS_NETWORKS
-from reludiff.batches.competition import network_paths
+from benchmarks.vnncomp.instance import listed_in, read_instance
 from reludiff.certificate import CertificateError, check
 from reludiff.cli.exits import guarded
 from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import print_table, warn
 from reludiff.cli.value_types import at_least
 from reludiff.engine.api import verify
-from reludiff.files import read_text
 from reludiff.formats.networks import load
-from reludiff.formats.vnnlib import read_vnnlib
 from reludiff.network import Network
 from reludiff.paper import paper_property
 from reludiff.question import Question, Within
@@ -66,10 +63,8 @@ def acas() -> Iterator[Instance]:
 
 def isomorphic() -> Iterator[Instance]:
     folder = reference_file("pairs/isomorphic")
-    rows = csv.reader(read_text(folder / "instances.csv").splitlines())
-    for number, (networks, vnnlib, _) in enumerate(rows):
-        spec, paths = read_vnnlib(folder / vnnlib), network_paths(networks)
-        a, b = (load(folder / paths[network.name]) for network in spec.networks)
+    for number, (networks, vnnlib, _) in enumerate(listed_in(folder)):
+        spec, a, b = read_instance(networks, vnnlib, folder)
         yield Instance(f"pair {number}", a, b, spec.region, spec.question)
 
 

@@ -7,7 +7,6 @@ process. The exit code is 1 if a pair is left undecided or a witness does not re
 from __future__ import annotations
 
 import argparse
-import csv
 import os
 import statistics
 import subprocess
@@ -18,10 +17,10 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.vnncomp.instance import listed_in
 from benchmarks.vnncomp.replay import replay_fault
 from reludiff.batches.competition import network_paths
 from reludiff.cli.exits import guarded
-from reludiff.files import read_text
 from reludiff.formats.vnnlib import read_vnnlib
 
 RUN_INSTANCE = Path(__file__).resolve().parent / "vnncomp" / "run_instance.sh"
@@ -57,7 +56,7 @@ def main() -> int:
     parser.add_argument("--timeout", type=float, metavar="S", help="default: each instance's own")
     parser.add_argument("--only", type=int, nargs="+", metavar="I", help="instances, from 0")
     args = parser.parse_args()
-    rows = list(csv.reader(read_text(args.data / "instances.csv").splitlines()))
+    rows = listed_in(args.data)
     if not rows or not set(args.only or ()) <= set(range(len(rows))):
         parser.error(f"instances.csv has {len(rows)} instances, counted from 0")
     outcomes = []

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import csv
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import reludiff
 from reludiff.batches.competition import in_declared_order, network_paths
 from reludiff.cli.exits import OK, guarded
-from reludiff.files import write_bytes
+from reludiff.files import read_text, write_bytes
 from reludiff.formats.vnnlib import Spec, read_vnnlib
 from reludiff.network import Network
 from reludiff.result import Counterexample, Result
@@ -26,10 +28,15 @@ class Instance(NamedTuple):
     b: Network
 
 
-def read_instance(networks: str, vnnlib: str) -> Instance:
+def listed_in(folder: Path) -> list[list[str]]:
+    """Return the networks, the spec and the time limit of each row of a folder's instances.csv."""
+    return list(csv.reader(read_text(folder / "instances.csv").splitlines()))
+
+
+def read_instance(networks: str, vnnlib: str, folder: Path = Path()) -> Instance:
     """Load the networks in the order in which the spec declares their names."""
-    spec = read_vnnlib(vnnlib)
-    a, b = map(reludiff.load, in_declared_order(network_paths(networks), spec))
+    spec = read_vnnlib(folder / vnnlib)
+    a, b = (reludiff.load(folder / p) for p in in_declared_order(network_paths(networks), spec))
     spec.check_fits(a, b)
     return Instance(spec, a, b)
 

@@ -54,10 +54,10 @@ class Running:
 
     def layer(self, inputs: Floats, layer: int | str) -> Floats:
         """Return a tensor by its name, or a weighted layer's output by its number."""
-        from reludiff.graphs import flat, layers_of
+        from reludiff.graphs import flat, weighted_layers
 
         if not isinstance(layer, str):
-            layers = layers_of(self.graph)
+            layers = weighted_layers(self.graph)
             if not 0 <= layer < len(layers):
                 raise InputError(f"{self.name} has {len(layers)} layers, and no layer {layer}")
             layer = layers[layer].output

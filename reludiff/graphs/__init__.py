@@ -2,6 +2,6 @@
 
 from reludiff.graphs.feeds import Tensors, feeds_for, flat
 from reludiff.graphs.graph import Graph, label
-from reludiff.graphs.layers import GraphLayer, layers_of
+from reludiff.graphs.layers import GraphLayer, weighted_layers
 
-__all__ = ["Graph", "GraphLayer", "Tensors", "feeds_for", "flat", "label", "layers_of"]
+__all__ = ["Graph", "GraphLayer", "Tensors", "feeds_for", "flat", "label", "weighted_layers"]

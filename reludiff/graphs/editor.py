@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 from reludiff.arrays import Floats
 from reludiff.graphs.graph import Graph, reads
-from reludiff.graphs.layers import layers_of
+from reludiff.graphs.layers import weighted_layers
 
 
 class Editor:
@@ -21,7 +21,7 @@ class Editor:
         copy = onnx.ModelProto()
         copy.CopyFrom(model)
         self.graph = Graph(copy)
-        self.layers = layers_of(self.graph)
+        self.layers = weighted_layers(self.graph)
         self._nodes = list(self.graph.nodes)
         self._constants: list[onnx.TensorProto] = []
         self._names = {*self.graph.producer, *self.graph.initializers, *self.graph.variables}

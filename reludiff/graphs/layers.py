@@ -1,4 +1,8 @@
-"""The layers of a graph: each a node with weights, and what follows it up to its activation."""
+"""The layers of a graph: each a node with weights, and what follows it up to its activation.
+
+This goes by the operators' names alone, so it works on graphs that the reader refuses. For the
+layers as the verifier counts them, see `reludiff.formats.onnx.layers`.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +35,7 @@ class GraphLayer(NamedTuple):
         return label(self.nodes[0])
 
 
-def layers_of(graph: Graph) -> list[GraphLayer]:
+def weighted_layers(graph: Graph) -> list[GraphLayer]:
     """Return the dense, convolutional and recurrent layers, in the graph's order."""
     layers: list[GraphLayer] = []
     taken: set[str] = set()

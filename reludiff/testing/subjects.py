@@ -12,8 +12,8 @@ import numpy as np
 import onnx
 
 from reludiff.arrays import Floats
-from reludiff.formats.onnx import layers as network_layers
-from reludiff.graphs import Graph, Tensors, feeds_for, flat, layers_of
+from reludiff.formats.onnx.layers import layers_of
+from reludiff.graphs import Graph, Tensors, feeds_for, flat, weighted_layers
 from reludiff.graphs.editor import Editor
 from reludiff.graphs.graph import reads
 from reludiff.network import Arithmetic, Network, Term
@@ -129,13 +129,13 @@ class GraphSubject(Subject):
     def __init__(self, model: Model, runtime: Runtime) -> None:
         self._graph = Graph(model.graph)
         self._runtime = runtime
-        found = layers_of(self._graph)
+        found = weighted_layers(self._graph)
         if model.network is None:
             layers = [Layer(layer.name, self._weights(layer.nodes[0])) for layer in found]
             ends: list[str | None] = [layer.output for layer in found]
         else:  # counted as the verifier counts them
             by_name = {layer.name: layer.output for layer in found}
-            read = network_layers.layers_of(model.graph, model.name)
+            read = layers_of(model.graph, model.name)
             ends = [layer.output or by_name.get(layer.name) for layer in read]
             layers = NetworkSubject(model.network).layers
             layers = [

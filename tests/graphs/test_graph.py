@@ -5,7 +5,7 @@ from onnx.reference import ReferenceEvaluator
 
 from benchmarks.planted import convolutional_model, dense_model, lstm_model, parsed
 from reludiff.errors import InputError
-from reludiff.graphs import Graph, feeds_for, layers_of
+from reludiff.graphs import Graph, feeds_for, weighted_layers
 
 CHAIN = "g (float[2] x) => (float[2] y) { a = Neg(x) b = Add(a, a) y = Mul(b, x) }"
 
@@ -41,7 +41,7 @@ def test_nodes_out_of_order_are_sorted():
     ],
 )
 def test_layers_end_after_their_activation(build, outputs):
-    assert [layer.output for layer in layers_of(Graph(build()))] == outputs
+    assert [layer.output for layer in weighted_layers(Graph(build()))] == outputs
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from onnx.reference import ReferenceEvaluator
 
 from benchmarks.planted import convolutional_model, dense_model, lstm_model, parsed
 from reludiff.errors import InputError
-from reludiff.graphs import Graph, layers_of
+from reludiff.graphs import Graph, weighted_layers
 from reludiff.transforms.mutate import OPERATORS, mutate
 
 
@@ -23,7 +23,7 @@ def run(model):
 def rows(model):
     """Each dense layer as a matrix with a row per neuron, and the bias as its last column."""
     graph, found = Graph(model), []
-    for layer in layers_of(graph):
+    for layer in weighted_layers(graph):
         first = layer.nodes[0]
         weights = graph.constant(first.input[1])
         gemm = first.op_type == "Gemm"
@@ -91,7 +91,7 @@ def test_the_structural_operators():
     original = operators(dense_model())
     assert operators(mutant("ARem")).count("Relu") == 2
     assert operators(mutant("ARep")).count("Relu") == 2
-    assert len(layers_of(Graph(mutant("LR")))) == 3
+    assert len(weighted_layers(Graph(mutant("LR")))) == 3
     repeated = rows(mutant("LC"))
     assert sum(np.array_equal(p, q) for p, q in zip(repeated, repeated[1:], strict=False)) == 1  # noqa: RUF007
     assert len(operators(mutant("LA"))) > len(original)
