@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from reludiff import InputError
 from reludiff.testing.compare import difftest
 from reludiff.testing.fuzz import fuzz
 from reludiff.testing.fuzz.search import POOL_SIZE, Member, Search, collapsed, fitness
+from tests.stored_json import lost_fields
 from tests.testing.faulty import FRAGILE, WRONG
 
 
@@ -41,6 +43,14 @@ def test_a_planted_fault_is_found_shrunk_merged_and_saved(build, pair, tmp_path)
         assert [(f.kind, f.runtime) for f in replay.findings] == [(bug["kind"], bug["runtime"])]
     with pytest.raises(InputError, match="earlier run"):
         fuzz(model, runtimes=pair, out=tmp_path)
+
+
+def test_the_bug_list_keeps_the_fields_of_version_1(pair, tmp_path):
+    sample = json.loads(Path(__file__).with_name("bugs_v1.json").read_text())
+    fuzz(dense_model(), runtimes=pair, mutants=12, operators=["ARep", "LA"], out=tmp_path)
+    listed = json.loads((tmp_path / "bugs.json").read_text())
+    assert listed["schema"] == sample["schema"]
+    assert lost_fields(sample, listed) == []
 
 
 def test_the_seed_decides_the_run(pair):
