@@ -19,7 +19,7 @@ _EXPORTS = {
     ),
     "batches.runs": ("batch",),
     "certificate": ("CertificateError", "Confirmation", "check"),
-    "compression": ("Compression", "compress"),
+    "compression.search": ("Compression", "compress"),
     "engine.api": ("assert_equivalent", "bound", "verify"),
     "errors": ("InputError",),
     "formats.boxes": ("read_box",),
@@ -51,8 +51,8 @@ if TYPE_CHECKING:
     from reludiff.certificate import CertificateError as CertificateError
     from reludiff.certificate import Confirmation as Confirmation
     from reludiff.certificate import check as check
-    from reludiff.compression import Compression as Compression
-    from reludiff.compression import compress as compress
+    from reludiff.compression.search import Compression as Compression
+    from reludiff.compression.search import compress as compress
     from reludiff.engine.api import assert_equivalent as assert_equivalent
     from reludiff.engine.api import bound as bound
     from reludiff.engine.api import verify as verify

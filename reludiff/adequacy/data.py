@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 # Called with what is being done, how much of it is finished, and how much there is.
-Progress: TypeAlias = Callable[[str, int, int], None]
+OnProgress: TypeAlias = Callable[[str, int, int], None]
 
 BATCH = 512
 
@@ -73,7 +73,7 @@ def seeded(seed: int) -> np.random.Generator:
     return np.random.default_rng(seed)
 
 
-def batches(rows: Floats, task: str = "", progress: Progress = silent) -> Iterator[Floats]:
+def batches(rows: Floats, task: str = "", progress: OnProgress = silent) -> Iterator[Floats]:
     """Yield the rows a few at a time, so that a model's inner values fit in memory."""
     for start in range(0, len(rows), BATCH):
         yield rows[start : start + BATCH]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.adequacy.data import Progress, silent
+from reludiff.adequacy.data import OnProgress, silent
 from reludiff.arrays import Floats, Indices
 from reludiff.errors import require
 from reludiff.testing.diversity import min_max_scaled
@@ -29,7 +29,7 @@ class Clustering(NamedTuple):
 
 
 def cluster_failures(
-    features: Floats, expected: Indices, predicted: Indices, progress: Progress = silent
+    features: Floats, expected: Indices, predicted: Indices, progress: OnProgress = silent
 ) -> Clustering:
     """Cluster failing inputs by their scaled features and their two labels.
 

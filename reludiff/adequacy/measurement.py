@@ -61,7 +61,7 @@ class Profile:
         model: Model,
         training: ArrayLike | None,
         settings: CoverageSettings,
-        progress: data.Progress,
+        progress: data.OnProgress,
     ) -> None:
         self.input_size, self.progress = model.input_size, progress
         rows = np.empty((0, 0))
@@ -105,7 +105,7 @@ def profile(
     model: Source,
     training: ArrayLike | None = None,
     settings: CoverageSettings | None = None,
-    progress: data.Progress = data.silent,
+    progress: data.OnProgress = data.silent,
 ) -> Iterator[Profile]:
     """Open a feed-forward network or an ONNX LSTM for measuring. An LSTM's runtime ends with it."""
     with opened(model) as running:
@@ -119,7 +119,7 @@ def coverage(
     *,
     criteria: Sequence[str] | None = None,
     settings: CoverageSettings | None = None,
-    progress: data.Progress = data.silent,
+    progress: data.OnProgress = data.silent,
 ) -> Coverage:
     """Measure how much of a model the tests exercise. Most criteria need the training inputs."""
     with profile(model, training, settings, progress) as profiled:

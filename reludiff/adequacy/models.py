@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from reludiff.adequacy.data import Progress, as_rows, batches, check_positive
+from reludiff.adequacy.data import OnProgress, as_rows, batches, check_positive
 from reludiff.arrays import Floats
 from reludiff.errors import InputError
 from reludiff.files import PathLike
@@ -108,7 +108,7 @@ def opened(source: Source, prefer_runtime: bool = False) -> Iterator[Model]:
 
 
 def outputs_of(
-    model: Model, inputs: Floats, task: str, progress: Progress, layer: int | str | None = None
+    model: Model, inputs: Floats, task: str, progress: OnProgress, layer: int | str | None = None
 ) -> Floats:
     """Return the model's outputs, or a layer's, as finite rows."""
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from reludiff.adequacy import data
 from reludiff.adequacy.models import Model, Running, Source, are_split, opened, outputs_of
-from reludiff.adequacy.significance import Comparison, Status, classify, compare_answers, holm
+from reludiff.adequacy.significance import ScoreComparison, Status, classify, compare_answers, holm
 from reludiff.arrays import Floats, Indices
 from reludiff.engine.options import Options
 from reludiff.errors import InputError
@@ -44,7 +44,7 @@ class Outcome(NamedTuple):
     operator: str
     description: str
     status: Status
-    comparisons: tuple[Comparison, ...]
+    comparisons: tuple[ScoreComparison, ...]
     differing: int
     verification: Result | None = None
     note: str = ""
@@ -111,7 +111,7 @@ def analyse_mutants(
     noise: float = 0.1,
     seed: int = 0,
     options: Options | None = None,
-    progress: data.Progress = data.silent,
+    progress: data.OnProgress = data.silent,
 ) -> MutationAnalysis:
     """Mutate a model, class each mutant by McNemar's test, and give the survivors to the verifier.
 
@@ -167,7 +167,7 @@ class _TestSet:
         if self._expected.shape[1] == 1 and (epsilon is None or labels is not None):
             raise InputError(f"{original.name} has one output, so give an epsilon and no labels")
 
-    def run(self, mutant: Model) -> tuple[Comparison, int]:
+    def run(self, mutant: Model) -> tuple[ScoreComparison, int]:
         """Return the mutant's comparison with the original, and on how many inputs they split."""
         outputs = np.concatenate([mutant(batch) for batch in data.batches(self._inputs)])
         split = are_split(self._expected, outputs, self._epsilon)

@@ -18,7 +18,7 @@ from reludiff.adequacy.criteria import (
     items_where,
     largest,
 )
-from reludiff.adequacy.data import Progress, batches
+from reludiff.adequacy.data import OnProgress, batches
 from reludiff.adequacy.surprise import DistanceSurprise, LikelihoodSurprise
 from reludiff.arrays import Floats, Indices
 from reludiff.errors import InputError
@@ -39,7 +39,7 @@ class NeuronProfile:
     untrained = ("nc", "tknc")
 
     def __init__(
-        self, network: Network, training: Floats, settings: CoverageSettings, progress: Progress
+        self, network: Network, training: Floats, settings: CoverageSettings, progress: OnProgress
     ) -> None:
         if not network.layers:
             raise InputError(f"{network.name} has no dense or convolutional layer to cover")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reludiff.adequacy.criteria import CoverageSettings, Criterion, items_where, largest
-from reludiff.adequacy.data import Progress, batches
+from reludiff.adequacy.data import OnProgress, batches
 from reludiff.adequacy.lstm import Lstm, Track
 from reludiff.adequacy.models import Running
 from reludiff.adequacy.states import Abstraction, Projection
@@ -44,7 +44,7 @@ class LstmProfile:
     untrained = ("important",)
 
     def __init__(
-        self, model: Running, training: Floats, settings: CoverageSettings, progress: Progress
+        self, model: Running, training: Floats, settings: CoverageSettings, progress: OnProgress
     ) -> None:
         self._model, self._training = model, training
         self._settings, self._progress = settings, progress

@@ -86,7 +86,7 @@ def select(
     other: Source | None = None,
     epsilon: float | None = None,
     ncd: bool = False,
-    progress: data.Progress = data.silent,
+    progress: data.OnProgress = data.silent,
 ) -> Selection:
     """Pick `count` diverse inputs, or score `subset` (rows of the pool), or else the whole pool.
 
@@ -133,7 +133,7 @@ def _failing(
     labels: ArrayLike | None,
     other: Source | None,
     epsilon: float | None,
-    progress: data.Progress,
+    progress: data.OnProgress,
 ) -> dict[str, tuple[Indices, Indices, Indices]]:
     """Return, for each kind of failure, the failing rows and every row's two labels."""
     with opened(model) as run:

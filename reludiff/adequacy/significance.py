@@ -18,7 +18,7 @@ Status = Literal["killed", "stubborn", "equivalent", "inconclusive"]
 RunsTest = Literal["t", "wilcoxon"]
 
 
-class Comparison(NamedTuple):
+class ScoreComparison(NamedTuple):
     """One score of the original against the mutant's. Higher is better.
 
     Attributes:
@@ -49,7 +49,7 @@ class Comparison(NamedTuple):
         return not self.differs and self.interval[0] >= -MARGIN and self.interval[1] <= MARGIN
 
 
-def compare_answers(check: str, original: Floats, mutant: Floats) -> Comparison:
+def compare_answers(check: str, original: Floats, mutant: Floats) -> ScoreComparison:
     """Compare which of the same inputs two fixed models get right, by the exact McNemar test.
 
     The interval is Bonett and Price's, which adds one to each discordant count. The plain Wald
@@ -63,10 +63,12 @@ def compare_answers(check: str, original: Floats, mutant: Floats) -> Comparison:
     centre = (lost - won) / count
     half = float(stats.norm.isf(ALPHA)) * math.sqrt(((lost + won + 2) / count - centre**2) / count)
     interval = (max(-1.0, centre - half), min(1.0, centre + half))
-    return Comparison(check, float(original.mean()), float(mutant.mean()), p, interval)
+    return ScoreComparison(check, float(original.mean()), float(mutant.mean()), p, interval)
 
 
-def compare_runs(check: str, original: Floats, mutant: Floats, test: RunsTest = "t") -> Comparison:
+def compare_runs(
+    check: str, original: Floats, mutant: Floats, test: RunsTest = "t"
+) -> ScoreComparison:
     """Compare the scores of as many runs of each, by the pooled t-test or Wilcoxon's."""
     from scipy import stats
 
@@ -80,10 +82,10 @@ def compare_runs(check: str, original: Floats, mutant: Floats, test: RunsTest = 
         p = 2 * float(stats.t.sf(abs(effect) * math.sqrt(runs / 2), 2 * runs - 2))
     half = float(stats.t.isf(ALPHA, 2 * runs - 2)) * deviation * math.sqrt(2 / runs)
     means = float(original.mean()), float(mutant.mean())
-    return Comparison(check, *means, p, (gap - half, gap + half), effect)
+    return ScoreComparison(check, *means, p, (gap - half, gap + half), effect)
 
 
-def holm(comparisons: Sequence[Comparison]) -> list[Comparison]:
+def holm(comparisons: Sequence[ScoreComparison]) -> list[ScoreComparison]:
     """Return the comparisons with their p-values corrected by Holm's method."""
     corrected, running = list(comparisons), 0.0
     for rank, k in enumerate(np.argsort([comparison.p for comparison in comparisons])):
@@ -92,7 +94,7 @@ def holm(comparisons: Sequence[Comparison]) -> list[Comparison]:
     return corrected
 
 
-def classify(data_sets: Sequence[Comparison], is_separated: bool) -> Status:
+def classify(data_sets: Sequence[ScoreComparison], is_separated: bool) -> Status:
     """Class a mutant by its accuracy on the ordinary data set, given first, and the shifted ones.
 
     `is_separated` says whether any other evidence tells it from the original.

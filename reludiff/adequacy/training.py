@@ -13,8 +13,8 @@ from reludiff.adequacy import data
 from reludiff.adequacy.learners import Labelled, Run, Trainer
 from reludiff.adequacy.relations import RELATIONS
 from reludiff.adequacy.significance import (
-    Comparison,
     RunsTest,
+    ScoreComparison,
     Status,
     classify,
     compare_runs,
@@ -37,7 +37,7 @@ class Variant(NamedTuple):
     name: str
     status: Status
     separated_by: tuple[str, ...]
-    comparisons: tuple[Comparison, ...]
+    comparisons: tuple[ScoreComparison, ...]
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def analyse_training(
     subsample: float = 0.9,
     test: RunsTest = "t",
     seed: int = 0,
-    progress: data.Progress = data.silent,
+    progress: data.OnProgress = data.silent,
 ) -> TrainingAnalysis:
     """Train the original and each variant repeatedly, and class each variant by hypothesis tests.
 
@@ -116,7 +116,7 @@ def _judge(
 ) -> Variant:
     """Class a variant. The first `data_sets` checks are accuracies, the ordinary one leading."""
 
-    def compare(check: str) -> Comparison:
+    def compare(check: str) -> ScoreComparison:
         return compare_runs(check, original(check), variant(check), test)
 
     ordinary = compare(checks[0])
@@ -149,7 +149,7 @@ def _scores(
     runs: list[Run],
     name: str,
     checks: dict[str, Callable[[Run], float]],
-    progress: data.Progress,
+    progress: data.OnProgress,
     check: str,
 ) -> Floats:
     scores = []

@@ -16,7 +16,7 @@ from reludiff.errors import InputError
 from reludiff.files import write_bytes
 
 if TYPE_CHECKING:
-    from reludiff.adequacy.data import Progress
+    from reludiff.adequacy.data import OnProgress
 
 TESTS_FORMAT = 1
 
@@ -44,7 +44,7 @@ def save_tests(path: str, **arrays: Any) -> None:
 
 
 @contextlib.contextmanager
-def task_progress(title: str) -> Iterator[Progress]:
+def task_progress(title: str) -> Iterator[OnProgress]:
     """Show one bar, which starts again with each task."""
     current = ""
     with ProgressBar(title) as bar:

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from reludiff.adequacy.significance import (
-    Comparison,
+    ScoreComparison,
     classify,
     compare_answers,
     compare_runs,
@@ -43,7 +43,7 @@ def test_classes():
 
 
 def test_holm():
-    raw = [Comparison("", 1, 0, p, (0, 0)) for p in (0.04, 0.01, 0.03, 0.9)]
+    raw = [ScoreComparison("", 1, 0, p, (0, 0)) for p in (0.04, 0.01, 0.03, 0.9)]
     assert [c.p for c in holm(raw)] == pytest.approx([0.09, 0.04, 0.09, 0.9])
 
 

@@ -16,7 +16,13 @@ from reludiff.cli.region_options import add_region_arguments, region_from
 from reludiff.cli.results import print_result
 from reludiff.cli.search_options import add_search_arguments, search_options
 from reludiff.cli.value_types import name_list, number, seconds
-from reludiff.compression import DEFAULT_FORMATS, PROOF_TIMEOUT, Attempt, Compression, compress
+from reludiff.compression.search import (
+    DEFAULT_FORMATS,
+    PROOF_TIMEOUT,
+    Attempt,
+    Compression,
+    compress,
+)
 from reludiff.errors import InputError
 from reludiff.formats.networks import format_of, save
 from reludiff.network import Network

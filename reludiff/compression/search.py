@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 
+from reludiff.compression.mixes import UNCHANGED, Ladders, Mix, build_ladders, descent, storage_bits
 from reludiff.engine.api import verify
 from reludiff.engine.options import Options
 from reludiff.errors import InputError
@@ -17,7 +18,6 @@ from reludiff.network import Network
 from reludiff.question import Within
 from reludiff.region import Box, Region
 from reludiff.result import SCHEMA, Result
-from reludiff.transforms.mixes import UNCHANGED, Ladders, Mix, build_ladders, descent, storage_bits
 from reludiff.transforms.number_formats import number_format
 from reludiff.transforms.parameters import chosen_layers, layer_tensors
 from reludiff.transforms.truncate import round_layers

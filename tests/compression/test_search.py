@@ -4,8 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from reludiff import compression
-from reludiff.compression import compress
+from reludiff.compression.search import compress
 from reludiff.engine.api import verify
 from reludiff.errors import InputError
 from reludiff.formats.networks import load, save
@@ -72,7 +71,7 @@ def test_an_undecided_mix_is_never_returned(monkeypatch):
     def undecided(*arguments, **options):
         return replace(verify(*arguments, **options), verdict="unknown", reason="timeout")
 
-    monkeypatch.setattr(compression, "verify", undecided)
+    monkeypatch.setattr("reludiff.compression.search.verify", undecided)
     found = compress(NETWORK, BOX, 10)
     assert found.attempts
     assert (found.network, found.best) == (None, None)

@@ -1,0 +1,1 @@
+"""`compress`: the smallest copy of a network that is still proved close to it."""
