@@ -130,6 +130,10 @@ class _SampleRequests(Sequence[Request]):
 def _box_request(path: str, network: Network) -> Request:
     from reludiff.formats.boxes import read_box
 
+    if path.lower().endswith((".npy", ".npz")):
+        raise InputError(
+            f"{path}: --box takes JSON or CSV; for samples, give --center and --radius"
+        )
     box = read_box(path)
     if box.size != network.input_size:
         raise InputError(

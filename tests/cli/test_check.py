@@ -21,6 +21,12 @@ def test_it_prints_the_claim_that_it_confirmed(cli, proof):
         assert part in run.stdout
 
 
+def test_a_certificate_that_is_given_last_is_pointed_out(cli, proof):
+    run = cli("check", "a.nnet", "b.nnet", proof)
+    assert (run.code, run.stdout) == (2, "")
+    assert "comes first" in run.stderr
+
+
 def test_json(cli, proof):
     found = cli("check", proof, "a.nnet", "b.nnet", "--json").json()
     assert (found["confirmed"], found["verdict"], found["leaves"]) == (True, "verified", 1)

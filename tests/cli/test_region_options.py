@@ -74,6 +74,7 @@ def test_a_property_comes_in_the_units_asked_for():
         ("--box box.json --prop 0", (2, 2), "give one region"),
         ("--box box.json --radius 0", (2, 2), "--radius applies only with --center"),
         ("--box box.json -t", (2, 2), "--three-pixels applies only with --prop"),
+        ("--box x.npy", (2, 2), "for samples, give --center"),
         ("--center x.npy", (2, 2), "--center needs --radius"),
         ("--center x.csv --radius 0.1 --clip 0.5 9", (2, 2), "sample 1 of x.csv: input 0 is 0"),
         ("--box box.json", (2, 3), "box.json has 2 inputs, but network has 3"),

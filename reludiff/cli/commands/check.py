@@ -16,13 +16,15 @@ from reludiff.certificate.contents import Claim
 from reludiff.cli.exits import FALSIFIED, OK
 from reludiff.cli.output_options import add_json_argument
 from reludiff.cli.printing import ProgressBar, print_fields, print_json, say
-from reludiff.formats.networks import load
+from reludiff.errors import InputError
+from reludiff.formats.networks import format_of, load
 from reludiff.question import Within
 from reludiff.region import Region
 from reludiff.result import SCHEMA
 from reludiff.text import counted, index_ranges
 
 _MOST_BOXES, _MOST_INPUTS = 4, 12
+_NETWORK_FILES = (".nnet", ".onnx")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if format_of(args.certificate) in _NETWORK_FILES and format_of(args.b) not in _NETWORK_FILES:
+        raise InputError("the certificate comes first: reludiff check CERTIFICATE A B")
     a, b = load(args.a), load(args.b)
     try:
         with ProgressBar("confirmed", 1.0) as bar:
