@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pytest
 
 from reludiff.cli import main
+from tests.shared_data import shared
 from tests.toy_files import write_box, write_relu
 
 
@@ -38,6 +39,12 @@ def _no_real_data_folder(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("RELUDIFF_TRACEBACK", raising=False)
         yield
+
+
+@pytest.fixture
+def paper_data(monkeypatch):
+    """Use the reference data as the data folder, or skip the test."""
+    monkeypatch.setenv("RELUDIFF_DATA", str(shared("paper")))
 
 
 @pytest.fixture

@@ -1,10 +1,11 @@
-"""The reference data that lies beside the checkout, and is read in place."""
+"""Where the tests' data is: the shipped networks, and the reference data beside the checkout."""
 
 from pathlib import Path
 
 import pytest
 
 CHECKOUT = Path(__file__).resolve().parent.parent
+NNETS = CHECKOUT / "nnets"
 SHARED = CHECKOUT.parent / "shared"
 
 

@@ -13,7 +13,7 @@ import sys
 
 import pytest
 
-from tests.shared_data import CHECKOUT
+from tests.shared_data import CHECKOUT, NNETS
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
@@ -44,7 +44,7 @@ def script_of(text, name):
 
 
 def run_page(text, name, folder):
-    shutil.copytree(CHECKOUT / "nnets", folder / "nnets")
+    shutil.copytree(NNETS, folder / "nnets")
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     return subprocess.run(
         [sys.executable, "-c", script_of(text, name)],

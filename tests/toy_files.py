@@ -1,8 +1,13 @@
-"""Tiny networks and regions on disk, whose right answers can be worked out by hand."""
+"""Tiny networks and regions, whose right answers can be worked out by hand."""
 
 import json
 
 from reludiff import Network, save
+
+
+def relu(slope=1.0, shift=0.0):
+    """Return slope * relu(x) + shift."""
+    return Network.dense([[[1.0]], [[slope]]], [[0.0], [shift]])
 
 
 def write_network(path, weights, biases):
@@ -11,8 +16,8 @@ def write_network(path, weights, biases):
 
 
 def write_relu(path, slope=1.0, shift=0.0):
-    """Write slope * relu(x) + shift."""
-    return write_network(path, [[[1.0]], [[slope]]], [[0.0], [shift]])
+    save(relu(slope, shift), path)
+    return path
 
 
 def write_box(path, lower, upper):

@@ -10,7 +10,7 @@ from benchmarks import tables
 from benchmarks.model import Case, Outcome, Suite
 from benchmarks.paper_suites import ACAS_NETWORKS, paper_case
 from benchmarks.tools import read_peer_bound, read_peer_log
-from tests.shared_data import CHECKOUT, shared
+from tests.shared_data import NNETS, shared
 
 FIRST_PASS = "Initial output delta:\n[-0.5 -3.0 ]\n[0.75 2.0 ]\n"
 
@@ -60,7 +60,7 @@ def test_contradictions_are_named():
 
 def test_a_suite_runs_beside_a_peer_and_resumes(tmp_path, monkeypatch, capsys):
     pytest.importorskip("matplotlib")
-    cases = [paper_case("digits", n, CHECKOUT / "nnets" / "mnist.nnet", 1) for n in range(400, 404)]
+    cases = [paper_case("digits", n, NNETS / "mnist.nnet", 1) for n in range(400, 404)]
     monkeypatch.setitem(command.SUITES, "small", Suite("", lambda: cases))
     monkeypatch.setenv("RELUDIFF_RESULTS", str(tmp_path))
     peer = tmp_path / "peer"

@@ -12,7 +12,7 @@ from reludiff.certificate.storage import read_certificate
 from reludiff.network import Header, Softmax
 from reludiff.question import SameClass, Within
 from tests.oracles import generators
-from tests.shared_data import CHECKOUT, shared
+from tests.shared_data import NNETS, shared
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -132,7 +132,7 @@ def test_raw_units(confirm):
 
 
 def test_many_inputs(confirm):
-    a, b = (load(CHECKOUT / "nnets" / name) for name in ("mnist.nnet", "mnist_fp16.nnet"))
+    a, b = (load(NNETS / name) for name in ("mnist.nnet", "mnist_fp16.nnet"))
     box = Box(np.full(784, 0.1), np.full(784, 0.11))
     epsilon = 0.9 * bound(a, b, box, depth=0).upper_bound
     assert confirm(a, b, box, epsilon, threads=1).verdict == "verified"

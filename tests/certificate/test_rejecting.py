@@ -11,6 +11,7 @@ from reludiff.lowering import Link
 from reludiff.network import Header, Sigmoid
 from reludiff.question import SameClass, Within
 from tests.oracles import generators
+from tests.toy_files import relu
 
 
 def code(split, index):
@@ -32,10 +33,6 @@ def bare(a, b, boxes, question, evidence=None, units="network"):
     return Certificate(
         claim, Proof(None, np.zeros(len(boxes)), ()) if evidence is None else evidence
     )
-
-
-def relu(slope=1.0, shift=0.0):
-    return Network.dense([[[1.0]], [[slope]]], [[0.0], [shift]])
 
 
 UNIT = Box([-1.0], [1.0])

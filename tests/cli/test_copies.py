@@ -3,9 +3,9 @@ import pytest
 
 from reludiff.formats.networks import load
 from reludiff.transforms.truncate import truncate
-from tests.shared_data import CHECKOUT
+from tests.shared_data import NNETS
 
-A, B = (CHECKOUT / "nnets" / f"controller{end}.nnet" for end in ("", "_fp16"))
+A, B = (NNETS / f"controller{end}.nnet" for end in ("", "_fp16"))
 
 
 def test_truncate_writes_fp16_by_default(cli, tmp_path):

@@ -6,11 +6,10 @@ import pytest
 from reludiff.cli import delta_network_test
 from reludiff.formats.networks import load
 from reludiff.paper import paper_property
-from tests.shared_data import CHECKOUT
+from tests.shared_data import NNETS
 
 MNIST, CONTROLLER = (
-    [CHECKOUT / "nnets" / f"{name}{end}.nnet" for end in ("", "_fp16")]
-    for name in ("mnist", "controller")
+    [NNETS / f"{name}{end}.nnet" for end in ("", "_fp16")] for name in ("mnist", "controller")
 )
 
 

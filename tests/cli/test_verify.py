@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 import reludiff
-from tests.shared_data import CHECKOUT
+from tests.shared_data import NNETS
 from tests.toy_files import write_box, write_network, write_pair_spec
 
 pytestmark = pytest.mark.usefixtures("toys")
 
-NNETS = CHECKOUT / "nnets"
 SHIFTED = ("--box", "box.json", "a.nnet", "b.nnet")
 STEEP = ("--box", "box.json", "a.nnet", "steep.nnet")
 CONTROLLER = (

@@ -13,13 +13,13 @@ from reludiff.region import Box
 from reludiff.transforms.truncate import truncate
 from tests.oracles.generators import random_mlp
 from tests.oracles.milp import largest_difference
-from tests.shared_data import CHECKOUT, shared
+from tests.shared_data import NNETS, shared
 from tests.transforms.test_truncate import conv_model
 
 BOX = Box([-1, -1], [1, 1])
 NETWORK = random_mlp(np.random.default_rng(0), [2, 5, 5, 1])
-CONTROLLER = CHECKOUT / "nnets" / "controller.nnet"
-CONTROLLER_BOX = CHECKOUT / "nnets" / "controller_box.json"
+CONTROLLER = NNETS / "controller.nnet"
+CONTROLLER_BOX = NNETS / "controller_box.json"
 
 
 def with_formats(network, names):

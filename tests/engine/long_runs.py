@@ -5,9 +5,9 @@ from functools import partial
 
 import reludiff
 from tests.engine.problems import cube
-from tests.shared_data import CHECKOUT
+from tests.shared_data import NNETS
 
-FILES = [CHECKOUT / "nnets" / name for name in ("controller.nnet", "controller_fp16.nnet")]
+FILES = [NNETS / name for name in ("controller.nnet", "controller_fp16.nnet")]
 A, B = map(reludiff.load, FILES)
 REGION = cube(5)
 

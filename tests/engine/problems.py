@@ -49,10 +49,6 @@ def linear(weights, bias):
     return Network.dense([weights], [bias])
 
 
-def relu(slope=1.0, shift=0.0):
-    return Network.dense([[[1.0]], [[slope]]], [[0.0], [shift]])
-
-
 def differences(a, b, x):
     """B - A at one input, exactly."""
     return [q - p for p, q in zip(exact.evaluate(a, x), exact.evaluate(b, x), strict=True)]

@@ -8,9 +8,10 @@ import pytest
 from reludiff.engine.api import envelope
 from reludiff.network import Network, Quantize, Round
 from reludiff.region import Box
-from tests.engine.problems import METHODS, bound, close_pair, cube, linear, relu, verify
+from tests.engine.problems import METHODS, bound, close_pair, cube, linear, verify
 from tests.oracles import generators
 from tests.oracles.float32_runs import RUNTIMES, Runtime, execute
+from tests.toy_files import relu
 
 pytestmark = pytest.mark.usefixtures("no_wait_at_the_floor")
 

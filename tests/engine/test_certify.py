@@ -10,6 +10,7 @@ from reludiff.engine.problem import make_problem
 from reludiff.engine.query import make_query
 from reludiff.network import Stage, Stencil, Tanh, Term
 from reludiff.question import Within
+from tests.engine.containment import decision
 from tests.toy_files import write_pair_spec
 
 A = Network.dense([[[1.0], [-1.0]], [[1.0, 1.0]]], [[0.0, 0.0], [0.0]])
@@ -18,16 +19,12 @@ BOX = Box([-1.0], [1.0])
 LEAF = 0xFFFFFFFF
 
 
-def decision(split, index, side):
-    return index << 3 | split << 1 | side
-
-
 def leaf(root, *path):
     return [root, len(path), LEAF, *path]
 
 
-LOW, HIGH = (decision(Split.INPUT, 0, side) for side in (0, 1))
-OFF, ON = (decision(Split.NEURON_B, 2, side) for side in (0, 1))
+LOW, HIGH = (decision(0, Split.INPUT, side) for side in (0, 1))
+OFF, ON = (decision(2, Split.NEURON_B, side) for side in (0, 1))
 TUNING = np.array([0.25, 0.5, 0.0, 1.0, 0.0, 3.0], np.float32)
 ONE = int(np.float32(1).view(np.uint32))
 RECORDS = [

@@ -34,9 +34,9 @@ from tests.engine.long_runs import (
     tile,
     verify,
 )
-from tests.engine.problems import close_pair, cube, relu
+from tests.engine.problems import close_pair, cube
 from tests.oracles import generators
-from tests.toy_files import write_box
+from tests.toy_files import relu, write_box
 
 SAMPLE = Path(__file__).with_name("checkpoint_v1.bin")
 

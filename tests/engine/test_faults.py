@@ -16,10 +16,10 @@ from tests.engine.problems import (
     cube,
     linear,
     name_of,
-    relu,
     verify,
 )
 from tests.formats.onnx.graphs import Graph
+from tests.toy_files import relu
 
 
 @pytest.fixture(

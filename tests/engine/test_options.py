@@ -12,8 +12,9 @@ from reludiff.errors import InputError
 from reludiff.network import Header, Network, Softmax
 from reludiff.question import Avoids, Case, Constraint
 from reludiff.region import Box, Region
-from tests.engine.problems import METHODS, bound, close_pair, cube, linear, relu, verify
+from tests.engine.problems import METHODS, bound, close_pair, cube, linear, verify
 from tests.oracles import generators, milp
+from tests.toy_files import relu
 
 # Raw inputs in [0, 20] become (raw - 10) / 4, and an output y stands for 100 y + 7.
 HEADER = Header(*np.array([[0.0], [20.0], [10.0], [4.0]]), 7.0, 100.0)

@@ -10,10 +10,7 @@ from reludiff import load, paper_property, read_vnnlib, truncate
 from tests.engine.problems import assert_falsified, bound, is_inside, verify
 from tests.shared_data import shared
 
-
-@pytest.fixture(autouse=True)
-def _paper_data(monkeypatch):
-    monkeypatch.setenv("RELUDIFF_DATA", str(shared("paper")))
+pytestmark = pytest.mark.usefixtures("paper_data")
 
 
 @cache

@@ -8,8 +8,9 @@ from reludiff.engine.search import bound_once
 from reludiff.network import Network, Stage
 from reludiff.region import Box
 from tests.engine.containment import ON_A, ON_B, decision
-from tests.engine.problems import METHODS, PASSES, bound, close_pair, cube, problem_of, relu, verify
+from tests.engine.problems import METHODS, PASSES, bound, close_pair, cube, problem_of, verify
 from tests.oracles import generators
+from tests.toy_files import relu
 
 
 def one_pass(a, b, box, method):

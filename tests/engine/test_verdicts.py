@@ -20,10 +20,10 @@ from tests.engine.problems import (
     is_inside,
     linear,
     name_of,
-    relu,
     verify,
 )
 from tests.oracles import exact, generators, milp
+from tests.toy_files import relu
 
 SOLVER_ERROR = 1e-5
 

@@ -30,11 +30,6 @@ def assert_encloses(box, lower, upper):
         assert max(inner_low - outer_low, outer_high - inner_high) <= 1e-15 * max(1, abs(high))
 
 
-@pytest.fixture
-def paper_data(monkeypatch):
-    monkeypatch.setenv("RELUDIFF_DATA", str(shared("paper")))
-
-
 def mnist_digit(digit):
     images = gzip.decompress(shared("mnist/t10k-images-idx3-ubyte.gz").read_bytes())
     labels = gzip.decompress(shared("mnist/t10k-labels-idx1-ubyte.gz").read_bytes())

@@ -9,11 +9,11 @@ import pytest
 import reludiff
 from reludiff.result import Progress
 from tests.report.browser import Page, in_browser
-from tests.shared_data import CHECKOUT
+from tests.shared_data import NNETS
 
 pytestmark = pytest.mark.usefixtures("toys")
 
-MNIST = CHECKOUT / "nnets" / "mnist.nnet", CHECKOUT / "nnets" / "mnist_fp16.nnet"
+MNIST = NNETS / "mnist.nnet", NNETS / "mnist_fp16.nnet"
 MARKUP = "<script>document.title='run'<b a=\"$\\frac{$\">"
 REPORT = Path("report.html")
 
@@ -90,7 +90,7 @@ def test_a_batch_shows_every_row_and_its_names_as_text_in_a_browser(cli):
 
 
 def test_a_difftest_page_shows_the_flagged_layer(cli):
-    a, box = CHECKOUT / "nnets" / "controller.nnet", CHECKOUT / "nnets" / "controller_box.json"
+    a, box = NNETS / "controller.nnet", NNETS / "controller_box.json"
     assert cli("prune", a, "cut.nnet", "--fraction", 0.3, "--layers", 2).code == 0
     run = cli("difftest", a, "cut.nnet", "--box", box, "--epsilon", 0.02, "--report", REPORT)
     page = written()

@@ -8,7 +8,7 @@ from reludiff.formats.networks import load, save
 from reludiff.network import Network
 from reludiff.transforms.truncate import truncate
 from tests.oracles.generators import in_float16, random_mlp, random_network
-from tests.shared_data import CHECKOUT, shared
+from tests.shared_data import NNETS, shared
 
 
 def conv_model(largest=1.0):
@@ -43,7 +43,7 @@ def test_fp16_rounds_weights_and_biases():
 
 @pytest.mark.parametrize("name", ["mnist", "controller"])
 def test_the_shipped_copies_are_the_fp16_ones(name):
-    a, b = (load(CHECKOUT / "nnets" / f"{name}{end}.nnet") for end in ("", "_fp16"))
+    a, b = (load(NNETS / f"{name}{end}.nnet") for end in ("", "_fp16"))
     assert truncate(a).digest() == b.digest()
 
 
