@@ -7,7 +7,7 @@ import numpy as np
 from reludiff.arrays import Floats
 from reludiff.engine.problem import Problem
 from reludiff.engine.query import Query
-from reludiff.engine.replay import difference_reached, replay, witness_candidates
+from reludiff.engine.replay import difference_reached, doubt_in, replay, witness_candidates
 from reludiff.engine.search import State
 from reludiff.network import Quantize, Round
 from reludiff.result import Counterexample
@@ -93,7 +93,8 @@ class Evidence:
     def try_point(self, x: Floats, root: int) -> None:
         """Replay a point in or next to one of the region's boxes."""
         query = self._query
-        for candidate in witness_candidates(x, query.region.boxes[root]):
+        box = query.region.boxes[root]
+        for candidate in witness_candidates(x, box):
             key = candidate.tobytes() + root.to_bytes(4)
             if self.counterexample is None and key not in self._tried:
                 self._tried.add(key)
@@ -105,13 +106,15 @@ class Evidence:
                     query.outputs,
                     query.arithmetic,
                     root,
+                    doubt_in(box),
                 )
                 if self.counterexample is not None:
                     self._measure(candidate, root)
 
     def _measure(self, x: Floats, root: int) -> None:
         query = self._query
-        gaps = difference_reached(query.a, query.b, x, query.outputs, query.arithmetic)
+        doubt = doubt_in(query.region.boxes[root])
+        gaps = difference_reached(query.a, query.b, x, query.outputs, query.arithmetic, doubt)
         if self.worst_input is None or gaps.max() > self.found.max():
             self.worst_input, self._worst_root = x, root
         self.found = np.maximum(self.found, gaps)

@@ -11,7 +11,7 @@ from reludiff.engine._native import MAX_DEPTH
 from reludiff.engine.cases import epsilon_of
 from reludiff.engine.options import Branching, Options
 from reludiff.errors import InputError
-from reludiff.network import Arithmetic, Network
+from reludiff.network import Arithmetic, LogSoftmax, Network, Softmax
 from reludiff.question import Avoids, Question, SameClass
 from reludiff.region import Box, Region
 from reludiff.result import Method, Units
@@ -61,6 +61,9 @@ def make_query(
     cut_a, cut_b = (as_claimed(network, layer, logits, units, region) for network in (a, b))
     _check_sizes(cut_a, cut_b, region, layer)
     outputs = _chosen_outputs(question, region, options, cut_a.output_size)
+    if isinstance(question, SameClass):
+        _check_one_softmax(a, outputs)
+        _check_one_softmax(b, outputs)
     arithmetic = options.get("arithmetic", "real")
     return Query((a, b), cut_a, cut_b, region, question, outputs, layer, logits, units, arithmetic)
 
@@ -92,6 +95,18 @@ def _check_sizes(a: Network, b: Network, region: Region, layer: int | None) -> N
         raise InputError(f"{a.name} has {a.output_size} {what}, but {b.name} has {b.output_size}")
     if region.size != a.input_size:
         raise InputError(f"the region has {region.size} inputs, but {a.name} has {a.input_size}")
+
+
+def _check_one_softmax(network: Network, classes: tuple[int, ...]) -> None:
+    """Logits have the order of their probabilities only within one Softmax."""
+    left_off = network.stages[len(network.logits().stages) - 1].activation
+    if isinstance(left_off, Softmax | LogSoftmax) and not any(
+        set(classes) <= set(group) for group in left_off.groups.tolist()
+    ):
+        raise InputError(
+            f"{network.name} ends in {len(left_off.groups)} separate Softmaxes: "
+            "for top-1, choose the outputs of one"
+        )
 
 
 def _chosen_outputs(

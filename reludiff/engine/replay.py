@@ -13,7 +13,7 @@ from reludiff.question import Question
 from reludiff.region import Box
 from reludiff.result import Counterexample
 
-__all__ = ["difference_reached", "replay", "witness_candidates"]
+__all__ = ["difference_reached", "doubt_in", "replay", "witness_candidates"]
 
 
 def replay(
@@ -24,11 +24,18 @@ def replay(
     outputs: Sequence[int],
     arithmetic: Arithmetic,
     box_index: int = 0,
+    doubt: Floats | float = 0.0,
 ) -> Counterexample | None:
     """Run both networks at x, a point of the region's box `box_index`."""
     x = np.array(x, np.float64).ravel()
-    found = violating_outputs(a, b, x, question, outputs, arithmetic, box_index)
+    found = violating_outputs(a, b, x, question, outputs, arithmetic, box_index, doubt)
     return None if found is None else Counterexample(x, *found)
+
+
+def doubt_in(box: Box) -> Floats:
+    """Bound how far a witness lies from the box, in the inputs that hold no float64."""
+    lower, upper = np.where(np.greater(*box.inner), (box.lower, box.upper), 0.0)
+    return np.asarray(2 * (upper - lower))  # twice, in case the subtraction rounds
 
 
 def witness_candidates(x: Floats, box: Box) -> list[Floats]:

@@ -235,13 +235,14 @@ def _continues(pair: Sequence[Stage], value: int) -> bool:
 
 def _only_passes_on(stage: Stage, value: int) -> bool:
     """Whether a stage hands on the given value unchanged, but for rounding."""
-    if not (stage.activation is None or isinstance(stage.activation, Round)):
+    if not (stage.activation is None or isinstance(stage.activation, Round | Quantize)):
         return False
     if len(stage.terms) != 1 or stage.terms[0].source != value or stage.bias.any():
         return False
     linear = stage.terms[0].map
     probe = np.arange(1.0, linear.input_size + 1)[None]
-    return linear.fan_in == 1 and np.array_equal(linear(probe), probe)
+    only_selects = linear.fan_in == 1 and bool((linear.weights == 1).all())
+    return only_selects and np.array_equal(linear(probe), probe)
 
 
 def _definition(network: Network) -> list[object]:
