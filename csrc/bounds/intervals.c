@@ -59,6 +59,7 @@ void rd_learn(rd_bounder *b, int k, int i, int quantity, rd_range exact) {
 }
 
 void rd_intervals(rd_bounder *b, int k, const int *neurons, int count) {
+    enum { BATCH = 1024 }; /* neurons between looks at the stop flag */
     const rd_model *model = b->model;
     const rd_stage *stage = &model->stages[k];
     double underflow = RD_TINY;
@@ -68,8 +69,14 @@ void rd_intervals(rd_bounder *b, int k, const int *neurons, int count) {
         size_t stride = (size_t)(model->stages[term->source].width + 7) / 8 * 8;
         double repeats = term->taps ? term->fan_in : 1; /* a stencil may read a neuron again */
         underflow += 2 * (double)FLT_MIN * repeats * load_source(b, term->source, stride);
-        model->kernels->weigh(rd_slice_of(model, term, neurons, count), b->weighed_source, stride,
-                              b->weighed_sums);
+        for (int first = 0; first < count; first += BATCH) {
+            if (rd_must_stop(b))
+                return;
+            int size = count - first < BATCH ? count - first : BATCH;
+            model->kernels->weigh(rd_slice_of(model, term, neurons + first, size),
+                                  b->weighed_source, stride,
+                                  b->weighed_sums + (size_t)first * RD_WEIGH_ARRAYS);
+        }
     }
 
     double gamma = rd_gamma(2.0 * model->layout[k].fan_in + 16, RD_ROUNDOFF64);

@@ -107,7 +107,7 @@ static void push_dense(rd_bounder *b, const step *s, int matrix, const void *in,
 static void push_stencil(rd_bounder *b, const step *s, int matrix, const void *in, int part) {
     void *out = rd_open_block(b, s->rows, s->term->source, part);
     size_t neuron_bytes = (size_t)s->rows->rows * b->kernels->size;
-    for (int p = 0; p < s->count; p++) {
+    for (int p = 0; p < s->count && !rd_must_stop(b); p++) {
         rd_weights w = rd_weights_of(s->term, s->neurons[p], b->model->zeros);
         const double *weights = matrix == RD_A ? w.a : w.b, *less = matrix == RD_DELTA ? w.a : NULL;
         b->kernels->scatter(out, b->layers[s->term->source].place,
@@ -140,7 +140,7 @@ void rd_push_back(rd_bounder *b, const rd_rows *rows, int k, const int *neurons,
 
 void rd_substitute(rd_bounder *b, rd_rows *rows, int top) {
     double dust = 0;
-    for (int k = top; k >= 0; k--) {
+    for (int k = top; k >= 0 && !rd_must_stop(b); k--) {
         rd_layer *layer = &b->layers[k];
         dust += layer->dust;
         if (!layer->filled[0] && !layer->filled[1] && k > 0)
@@ -156,9 +156,10 @@ void rd_substitute(rd_bounder *b, rd_rows *rows, int top) {
         }
         rd_push_back(b, rows, k, layer->live, layer->count, on_a, on_d);
     }
-    /* A product that was left out for want of memory leaves no bound. */
+    /* A product that was left out, on a stop or for want of memory, leaves no bound. Neither
+     * condition ever clears, so testing for them here is enough. */
     for (int r = 0; r < rows->rows; r++) {
         double bound = rows->bounds[r] + dust;
-        rows->bounds[r] = b->arena.failed ? NAN : rd_above(bound, fabs(bound));
+        rows->bounds[r] = rd_must_stop(b) ? NAN : rd_above(bound, fabs(bound));
     }
 }

@@ -1,4 +1,4 @@
-/* Allocation against a limit, so that a search ends as "out of memory" and not by being killed. */
+/* Allocation against a limit, past which a search ends as "out of memory" with its bounds. */
 #ifndef RD_MEMORY_H
 #define RD_MEMORY_H
 

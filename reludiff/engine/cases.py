@@ -55,28 +55,17 @@ class _Row(NamedTuple):
     offset: float
 
 
-class _Member(NamedTuple):
-    row: _Row
-    weight: float
-    is_soft: bool = False
-
-
 def case_table(question: Question, outputs: Sequence[int]) -> CaseTable:
     """Return the cases of a question about the given outputs."""
     if isinstance(question, HowFar):
         return distance_table(outputs)._replace(narrowing=True, gap=question.gap * _GAP_SHARE)
     if isinstance(question, SameClass):
-        return _table(_class_changes(question, outputs))
+        return _class_changes(question, outputs)
     epsilon = epsilon_of(question)
     if epsilon is not None:
         return distance_table(outputs)._replace(threshold=epsilon)
     assert isinstance(question, Avoids)
-    return _table(
-        [
-            [_Member(_row_of(each), 1 / len(case.constraints)) for each in case.constraints]
-            for case in question.cases
-        ]
-    )
+    return _forbidden_cases(question)
 
 
 def distance_table(outputs: Sequence[int]) -> CaseTable:
@@ -120,31 +109,42 @@ def first_bounds(question: Question, table: CaseTable, boxes: int) -> Floats:
     return bounds
 
 
-def _class_changes(question: SameClass, classes: Sequence[int]) -> list[list[_Member]]:
-    """One case for each class i that A may pick and each rival j that B may score as well."""
-    if not 2 <= len(classes) <= MAX_CLASSES:
-        raise InputError(f"top-1 needs from 2 to {MAX_CLASSES} outputs, not {len(classes)}")
-    sign = -1.0 if question.argmin else 1.0
-    confidence = question.confidence
+def _class_changes(question: SameClass, classes: Sequence[int]) -> CaseTable:
+    """One case for each class i that A may pick and each rival j that B may score as well.
 
-    def lead(i: int, k: int, by: float = 0.0) -> _Row:
-        return _Row(((i, sign, 0.0), (k, -sign, 0.0)), -by)
+    Its members are B's lead of j over i, then A's lead of i over every other class: as hard rows,
+    as soft rows less the log odds of the confidence, or both.
+    """
+    n, confidence = len(classes), question.confidence
+    if not 2 <= n <= MAX_CLASSES:
+        raise InputError(f"top-1 needs from 2 to {MAX_CLASSES} outputs, not {n}")
+    leads = [] if confidence and confidence >= 0.5 else [(0.0, False)]
+    if confidence:
+        # softmax_i >= C means sum(exp(-(lead - log odds))) <= 1. Less odds is safe.
+        leads.append((math.log(confidence) - math.log1p(-confidence) - 1e-12, True))
 
-    cases = []
-    for i in classes:
-        rivals = [k for k in classes if k != i]
-        for j in rivals:
-            case = [_Member(_Row(((j, sign, sign), (i, -sign, -sign)), 0.0), 0.5)]
-            # Half on A's lead over j leaves the differences alone: the differential bound.
-            if confidence is None or confidence < 0.5:
-                case += [_Member(lead(i, k), 0.5 * (k == j)) for k in rivals]
-            if confidence is not None:
-                # softmax_i >= C means sum(exp(-(lead - log odds))) <= 1. Less odds is safe.
-                odds = math.log(confidence) - math.log1p(-confidence) - 1e-12
-                weight = 0.5 * (confidence >= 0.5)
-                case += [_Member(lead(i, k, odds), weight * (k == j), True) for k in rivals]
-            cases.append(case)
-    return cases
+    # There is a row for each pair in each block: first B's, then one block for each kind of lead.
+    pairs = np.argwhere(~np.eye(n, dtype=bool))
+    cases, blocks = np.arange(len(pairs)), 1 + len(leads)
+    score = np.tile([-1.0, 1.0] if question.argmin else [1.0, -1.0], len(pairs))
+    of_same_pick = pairs[:, :1] * (n - 1) + np.arange(n - 1)
+    members = np.hstack(
+        [cases[:, None], *(k * len(pairs) + of_same_pick for k in range(1, blocks))]
+    )
+    soft = np.repeat([False, *(is_soft for _, is_soft in leads)], len(pairs))
+    # Half on B's row and half on A's lead over j leaves the differences: the differential bound.
+    weights = 0.5 * (members % len(pairs) == cases[:, None]) * (members < 2 * len(pairs))
+    return CaseTable(
+        row_start=np.arange(0, 2 * blocks * len(pairs) + 1, 2),
+        output=np.tile(np.asarray(classes)[pairs].ravel(), blocks),
+        on_a=np.concatenate([-score, np.tile(score, blocks - 1)]),
+        on_delta=np.concatenate([-score, np.zeros(len(score) * (blocks - 1))]),
+        offset=np.repeat([0.0, *(-odds for odds, _ in leads)], len(pairs)),
+        case_start=np.arange(0, members.size + 1, members.shape[1]),
+        member_row=members.ravel(),
+        member_is_soft=soft[members].ravel(),
+        member_weight=weights.ravel(),
+    )
 
 
 def _row_of(constraint: Constraint) -> _Row:
@@ -170,18 +170,19 @@ def _row_of(constraint: Constraint) -> _Row:
     return _Row(entries, round_up(-constraint.threshold * scale))
 
 
-def _table(cases: list[list[_Member]]) -> CaseTable:
-    members = [member for case in cases for member in case]
-    rows = {row: number for number, row in enumerate(dict.fromkeys(m.row for m in members))}
+def _forbidden_cases(question: Avoids) -> CaseTable:
+    members = [_row_of(each) for case in question.cases for each in case.constraints]
+    rows = {row: number for number, row in enumerate(dict.fromkeys(members))}
     entries = np.array([entry for row in rows for entry in row.entries]).reshape(-1, 3)
+    sizes = np.array([len(case.constraints) for case in question.cases])
     return CaseTable(
         row_start=np.cumsum([0, *(len(row.entries) for row in rows)]),
         output=entries[:, 0].astype(np.int32),
         on_a=entries[:, 1],
         on_delta=entries[:, 2],
         offset=np.array([row.offset for row in rows]),
-        case_start=np.cumsum([0, *map(len, cases)]),
-        member_row=np.array([rows[member.row] for member in members]),
-        member_is_soft=np.array([member.is_soft for member in members]),
-        member_weight=np.array([member.weight for member in members]),
+        case_start=np.cumsum([0, *sizes]),
+        member_row=np.array([rows[row] for row in members]),
+        member_is_soft=np.zeros(len(members), bool),
+        member_weight=np.repeat(1 / sizes, sizes),
     )

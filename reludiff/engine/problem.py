@@ -59,7 +59,7 @@ class Settings(NamedTuple):
     kernel: str | None = None
     blas: bool | None = None
     frontier_bytes: int = 128 << 20
-    memory_limit: int = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    memory_limit: int = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4
 
 
 def make_problem(query: Query, method: Method, matching: Matching | None = None) -> Problem:

@@ -73,13 +73,16 @@ class Frontier:
         """Set aside `count` of the waiting boxes, and return the loan's number with them."""
         with self._lock:
             number = next(self._numbers)
-            boxes = self._loans[number] = [self._take() for _ in range(count)]
+            boxes = self._loans[number] = []
+            for _ in range(count):
+                self._move_next(boxes)
             return number, Start(self._words(boxes), self._bounds(boxes), self._settled.reached)
 
     def call_in(self, loan: int) -> None:
         """Let a loan's boxes wait again, as they were."""
         with self._lock:
-            self._put(self._loans.pop(loan))
+            self._put(self._loans[loan])
+            del self._loans[loan]  # last, so that an exception leaves its boxes open
 
     def settle(self, loan: int, state: State) -> None:
         """Replace a loan's boxes by the state of a search of them."""
@@ -118,12 +121,13 @@ class Frontier:
             else:
                 self._stack.append(box)
 
-    def _take(self) -> _Box:
+    def _move_next(self, loan: list[_Box]) -> None:
+        """A box joins the loan before it leaves its place, so that an exception cannot lose it."""
+        loan.append(self._stack[-1] if self._stack else self._heap[0])
         if self._stack:
-            return self._stack.pop()
-        box = heapq.heappop(self._heap)
-        self._room += box.size
-        return box
+            self._stack.pop()
+        else:
+            self._room += heapq.heappop(self._heap).size
 
     @staticmethod
     def _words(boxes: list[_Box]) -> Indices:
