@@ -16,9 +16,11 @@ import pytest
 from tests.shared_data import CHECKOUT, NNETS
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
+FOLDER_READMES = [CHECKOUT / name / "README.md" for name in ("benchmarks", "nnets", "properties")]
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 EXPECTED_EXIT = re.compile(r"[ \t]+# exit (\d+)\b.*$", re.MULTILINE)
-LINK = re.compile(r"\]\(([^)#:]+)(?:#[^)]*)?\)")
+LINK = re.compile(r"\]\(([^)#:]*)(?:#([^)]*))?\)")
+HEADING = re.compile(r"^#+ (.*)$", re.MULTILINE)
 
 
 def blocks(text):
@@ -73,13 +75,21 @@ def test_no_example_escapes_under_another_name(page):
     assert not languages & {"", "bash", "shell", "zsh", "py", "python3", "pycon"}
 
 
-def test_links_lead_somewhere(page):
-    targets = LINK.findall(BLOCK.sub("", page.read_text()))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def anchors(page):
+    headings = HEADING.findall(BLOCK.sub("", page.read_text()))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("path", [*PAGES, *FOLDER_READMES], ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for name, anchor in LINK.findall(BLOCK.sub("", path.read_text())):
+        target = path.parent / name if name else path
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
 
 
 def test_the_readme_lists_every_page():
-    linked = {CHECKOUT / target for target in LINK.findall(PAGES[0].read_text())}
+    linked = {CHECKOUT / name for name, _ in LINK.findall(PAGES[0].read_text())}
     assert set(PAGES[1:]) - linked == set()
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from reludiff.arrays import Floats
 from reludiff.cli.exits import OK
+from reludiff.cli.output_options import add_json_argument
 from reludiff.cli.printing import print_fields, print_json, print_table, say
 from reludiff.formats.networks import load
 from reludiff.network import Dense, Header, Network, Round, Stage
@@ -19,7 +20,7 @@ _HEADER_ROWS = 16
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("network", metavar="NET", help="a .nnet or ONNX file, gzipped or not")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_json_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
