@@ -149,8 +149,10 @@ class _Driver:
             waiting = self._frontier.waiting
             if self._has_stopped or not waiting:
                 return
-            # Each task gets a thread's share, so some boxes are left for tasks that end early.
-            loan, start = self._frontier.lend(min(_MOST_BOXES, math.ceil(waiting / threads)))
+            # The worst boxes go first and are most of the work, so a task gets well under its
+            # thread's share of them, and enough is left for the tasks that end early.
+            share = math.ceil(waiting / (_PLENTY_PER_THREAD * threads))
+            loan, start = self._frontier.lend(min(_MOST_BOXES, share))
             budget = LONG_TASK if waiting >= _PLENTY_PER_THREAD * threads else SHORT_TASK
             job = partial(search_boxes, self._settings, start, budget)
             future = submit(self._client, job, self._problem_future(), workers=[worker])

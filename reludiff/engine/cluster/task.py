@@ -11,8 +11,9 @@ from reludiff.engine.search import Start, State, local_search
 from reludiff.floating import in_standard_mode
 
 # A box that leaves its task loses its cached ranges, and its next pass costs about five ordinary
-# ones. With so little room a task searches depth first, and leaves few boxes behind.
-_FRONTIER_BYTES = 64 << 10
+# ones. With this much room a task leaves dozens of boxes of like size: few enough to be cheap, and
+# enough to share out. Pure depth-first search would leave half of the work in one.
+_FRONTIER_BYTES = 32 << 20
 
 _LOOK_SECONDS, _OVERTIME_LOOK_SECONDS = 0.1, 0.01
 
