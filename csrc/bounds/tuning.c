@@ -166,9 +166,10 @@ static void step_weights(const rd_bounder *b, struct rd_tuner *t, rd_objective o
         t->weights[m] = (float)(t->weights[m] / total);
 }
 
-/* How much the bound's linear function varies over the box: the natural unit for a step. */
-static double scale_of(const rd_bounder *b) {
-    double scale = RD_TINY;
+/* The natural unit for a step: how much the bound's linear function varies over the box, and how
+ * far the bound must fall. In a small box only the second lets a multiplier grow large enough. */
+static double scale_of(const rd_bounder *b, double excess) {
+    double scale = RD_TINY + (isfinite(excess) ? excess : 0);
     for (int i = 0; i < b->model->inputs; i++)
         scale += fabs(b->coefficients.a[i]) * rd_width(b->box[i]);
     return scale;
@@ -236,7 +237,7 @@ static void optimise(rd_bounder *b, struct rd_tuner *t, rd_node *node, int c, do
         rd_improve(&best, bound);
         if (best < threshold || step == steps || rd_must_stop(b))
             break;
-        scale = step == 0 ? scale_of(b) : scale;
+        scale = step == 0 ? scale_of(b, bound - threshold) : scale;
         rd_run_relaxed(b, relaxation);
         for (int p = 0; p < t->count; p++)
             step_neuron(b, t, &t->tunables[p], &node->tuning[t->tunables[p].index], scale);

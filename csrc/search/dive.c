@@ -7,7 +7,6 @@
 #include "search/branch.h"
 
 static const double DIVE_SECONDS = 0.02;
-enum { NARROWING_DIVE_LENGTH = 8 };
 
 /* One open box in this many has its corner tried, is attacked, or has its floor measured. */
 enum { CORNER_PERIOD = 4, ATTACK_PERIOD = 64, NARROWING_ATTACK_PERIOD = 16, FLOOR_PERIOD = 32 };
@@ -196,7 +195,7 @@ static void visit(rd_diver *d, rd_node *node) {
 bool rd_dive(rd_diver *d, rd_node *origin, const atomic_int *waiting) {
     const rd_model *model = d->bounder.model;
     double start = rd_now();
-    int length = model->question->narrowing ? NARROWING_DIVE_LENGTH : RD_DIVE_LENGTH;
+    int length = model->question->narrowing ? 1 : RD_DIVE_LENGTH; /* only the worst box counts */
     rd_node *node = rd_node_take(model, d->bounder.arena.memory, origin);
     if (!node)
         return false;

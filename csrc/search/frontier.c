@@ -1,7 +1,7 @@
 #include "search/frontier.h"
 
-/* Boxes bounded between returns to the worst one. Narrowing a bound gains only from that box. */
-enum { RETURN_PERIOD = 4096, NARROWING_RETURN_PERIOD = 128 };
+/* Boxes bounded between returns to the worst one. */
+enum { RETURN_PERIOD = 4096 };
 
 /* A proof must close every box in any order, so it keeps this many times fewer caches waiting. */
 enum { CACHE_THRIFT = 16 };
@@ -36,6 +36,25 @@ static bool has_room(const rd_frontier *f, size_t bytes) {
     return bytes < f->model->options.frontier_bytes / 2;
 }
 
+/* Make room by dropping the caches of the boxes that rank below the middle of those with one. */
+static void thin_caches(rd_frontier *f) {
+    rd_entry *heap = f->heap.items;
+    double total = 0, count = 0;
+    for (size_t at = 0; at < f->heap.count; at++) {
+        if (heap[at].node->neurons) {
+            total += log(fmax(heap[at].priority, DBL_MIN));
+            count++;
+        }
+    }
+    double middle = exp(total / count) * (1 + 0x1p-20);
+    for (size_t at = 0; at < f->heap.count; at++) {
+        if (heap[at].node->neurons && !(heap[at].priority > middle)) {
+            f->cache_bytes -= rd_cache_bytes(f->model, heap[at].node);
+            rd_node_forget(f->memory, heap[at].node);
+        }
+    }
+}
+
 bool rd_frontier_reserve(rd_frontier *f, size_t more) {
     return rd_list_reserve(&f->heap, f->memory, more + f->stack.count, sizeof(rd_entry)) &&
            rd_list_reserve(&f->stack, f->memory, more, sizeof(rd_entry));
@@ -48,6 +67,8 @@ void rd_frontier_push(rd_frontier *f, rd_node *node) {
         double *largest = open ? &entry.priority : &f->closed_bound;
         *largest = rd_max(*largest, node->bounds[c]);
     }
+    if (f->model->question->narrowing && !has_room(f, f->cache_bytes))
+        thin_caches(f);
     size_t weight = f->model->question->narrowing ? 1 : CACHE_THRIFT;
     bool fits =
         has_room(f, f->node_bytes) && (!node->neurons || has_room(f, weight * f->cache_bytes));
@@ -59,8 +80,8 @@ void rd_frontier_push(rd_frontier *f, rd_node *node) {
 
 rd_node *rd_frontier_pop(rd_frontier *f, uint64_t nodes) {
     rd_entry *stack = f->stack.items;
-    uint64_t period = f->model->question->narrowing ? NARROWING_RETURN_PERIOD : RETURN_PERIOD;
-    while (f->stack.count > 0 && nodes - f->last_return >= period && has_room(f, f->node_bytes)) {
+    while (f->stack.count > 0 && nodes - f->last_return >= RETURN_PERIOD &&
+           has_room(f, f->node_bytes)) {
         rd_entry entry = stack[--f->stack.count];
         rd_node_forget(f->memory, entry.node);
         heap_push(f, entry);

@@ -3,7 +3,10 @@
  * Boxes wait in a heap, worst first. Once their caches fill half the budget, new boxes go on a
  * stack, which is depth-first search and so stays short. Every so often the stack is emptied into
  * the heap without its caches, so that the search returns to the worst box and cannot sink for good
- * into one corner. When the boxes themselves fill the other half, that stops too. */
+ * into one corner. When the boxes themselves fill the other half, that stops too.
+ *
+ * A bound is narrowed only by its worst box, so there the lesser boxes give up their caches
+ * instead, and the stack is used only once the boxes fill their half. */
 #ifndef RD_FRONTIER_H
 #define RD_FRONTIER_H
 
