@@ -11,6 +11,7 @@ typedef struct {
     void *rows[3];       /* W_A, W_B and their difference */
     uint64_t *stamps[2]; /* of W_A, and of all three */
     uint64_t whole[2];   /* the two stages' versions when every live row last had all three */
+    bool is_used;
 } rd_packed;
 
 typedef struct {

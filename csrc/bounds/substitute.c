@@ -30,6 +30,7 @@ typedef struct {
     rd_packed *packed;
     const int *neurons;
     int count;
+    bool is_packed;
 } step;
 
 /* Pack the rows that are not current: W_A's, or with `all` those of the three matrices. */
@@ -91,7 +92,7 @@ static void multiply_with_blas(rd_bounder *b, const step *s, int matrix, const v
     }
 }
 
-static void push_dense(rd_bounder *b, const step *s, int matrix, const void *in, int part) {
+static void push_packed(rd_bounder *b, const step *s, int matrix, const void *in, int part) {
     rd_layer *source = &b->layers[s->term->source];
     size_t stride = rd_packed_stride(source->count);
     if (b->model->options.gemm[b->precise] && (double)s->count * source->count >= WIDE_PRODUCT) {
@@ -104,7 +105,7 @@ static void push_dense(rd_bounder *b, const step *s, int matrix, const void *in,
     source->filled[part] = true;
 }
 
-static void push_stencil(rd_bounder *b, const step *s, int matrix, const void *in, int part) {
+static void push_unpacked(rd_bounder *b, const step *s, int matrix, const void *in, int part) {
     void *out = rd_open_block(b, s->rows, s->term->source, part);
     size_t neuron_bytes = (size_t)s->rows->rows * b->kernels->size;
     for (int p = 0; p < s->count && !rd_must_stop(b); p++) {
@@ -112,7 +113,7 @@ static void push_stencil(rd_bounder *b, const step *s, int matrix, const void *i
         const double *weights = matrix == RD_A ? w.a : w.b, *less = matrix == RD_DELTA ? w.a : NULL;
         b->kernels->scatter(out, b->layers[s->term->source].place,
                             (const char *)in + (size_t)p * neuron_bytes, s->rows->rows, weights,
-                            less, w.taps, s->term->fan_in);
+                            less, w.taps ? w.taps : b->model->in_order, s->term->fan_in);
     }
 }
 
@@ -120,15 +121,18 @@ static void push(rd_bounder *b, const step *s, int matrix, const void *in, int p
     const double *const *weights = s->term->weights;
     bool is_zero = matrix == RD_DELTA ? weights[RD_A] == weights[RD_B] : !weights[matrix];
     if (in && !is_zero)
-        (s->term->taps ? push_stencil : push_dense)(b, s, matrix, in, part);
+        (s->is_packed ? push_packed : push_unpacked)(b, s, matrix, in, part);
 }
 
 void rd_push_back(rd_bounder *b, const rd_rows *rows, int k, const int *neurons, int count,
                   const void *on_sum, const void *on_delta) {
     const rd_stage *stage = &b->model->stages[k];
     for (int t = 0; t < stage->term_count; t++) {
-        step s = {rows, &stage->terms[t], &b->layers[k].packed[t], neurons, count};
-        if (!s.term->taps)
+        step s = {rows, &stage->terms[t], &b->layers[k].packed[t], neurons, count, false};
+        /* Packing costs more than one narrow block does, and an easy query may need no other. */
+        s.is_packed = !s.term->taps && (s.packed->is_used || rows->rows > b->kernels->lanes);
+        s.packed->is_used = true;
+        if (s.is_packed)
             pack(b, &s, k);
         push(b, &s, rows->pass == RD_B ? RD_B : RD_A, on_sum, 0);
         /* delta = (W_B - W_A) a + W_B d, and d is 0 in a shared stage. */

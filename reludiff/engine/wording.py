@@ -38,6 +38,7 @@ def claim_of(query: Query) -> str:
 
 def notes_on(query: Query, result: Result) -> tuple[str, ...]:
     notes = (
+        _on_sameness(query, result),
         _on_softmax(query),
         _on_headers(query),
         _on_units(query, result),
@@ -46,6 +47,13 @@ def notes_on(query: Query, result: Result) -> tuple[str, ...]:
         _on_precision(result),
     )
     return tuple(note for note in notes if note)
+
+
+def _on_sameness(query: Query, result: Result) -> str:
+    """The commonest empty proof compares a file with itself."""
+    if result.lower_bound > 0 or query.arithmetic != "real" or query.a.digest() != query.b.digest():
+        return ""
+    return "A and B are the same function here, with the same weights."
 
 
 def _on_softmax(query: Query) -> str:
