@@ -94,5 +94,5 @@ def _gather_evidence(evidence: Evidence, outcome: Outcome, problem: Problem) -> 
     if not outcome.proves(problem.table):
         evidence.look_for_counterexample(outcome.state)
     evidence.measure(outcome.distance)
-    if outcome.stopped != "interrupted":
+    if outcome.stopped != "interrupted" and not outcome.proves(problem.table):
         evidence.sample_rounding()
