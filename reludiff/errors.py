@@ -1,4 +1,4 @@
-"""The error that bad input raises, and the import of optional packages."""
+"""The error that bad input raises, a common check, and the import of optional packages."""
 
 from __future__ import annotations
 
@@ -8,6 +8,12 @@ from types import ModuleType
 
 class InputError(ValueError):
     """A file, argument or network cannot be used. The message gives the place and the cause."""
+
+
+def check_positive(value: float, what: str) -> None:
+    """Refuse a setting that is not a positive, finite number."""
+    if not 0 < value < float("inf"):
+        raise InputError(f"{what} must be a positive, finite number, not {value}")
 
 
 def require(module: str, extra: str) -> ModuleType:

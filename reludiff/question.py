@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from reludiff.errors import InputError
+from reludiff.errors import InputError, check_positive
 
 if TYPE_CHECKING:
     from fractions import Fraction
@@ -20,8 +20,7 @@ class Within:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "epsilon", _number(self.epsilon, "epsilon"))
-        if not 0 < self.epsilon < math.inf:
-            raise InputError(f"epsilon must be a positive, finite number, not {self.epsilon}")
+        check_positive(self.epsilon, "epsilon")
 
 
 @dataclass(frozen=True)

@@ -61,12 +61,6 @@ def check_count(value: int, what: str, least: int = 1, most: int = 10**9) -> Non
         raise InputError(f"{what} must be a whole number from {least} to {most:,}, not {value}")
 
 
-def check_positive(value: float, what: str) -> None:
-    """Refuse a setting that is not a positive, finite number."""
-    if not 0 < value < np.inf:
-        raise InputError(f"{what} must be a positive, finite number, not {value}")
-
-
 def seeded(seed: int) -> np.random.Generator:
     """Return the generator of a user's seed."""
     check_count(seed, "the seed", 0, 2**63 - 1)

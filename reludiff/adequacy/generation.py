@@ -13,7 +13,7 @@ from reludiff.adequacy.criteria import Tally
 from reludiff.adequacy.measurement import Coverage, Profile
 from reludiff.adequacy.models import Model, Source, are_split, opened
 from reludiff.arrays import Floats, Indices
-from reludiff.errors import InputError
+from reludiff.errors import InputError, check_positive
 from reludiff.result import plain
 
 if TYPE_CHECKING:
@@ -145,7 +145,7 @@ class _Corpus:
     def __init__(
         self, tests: Floats, radius: float, clip: tuple[float, float], rng: np.random.Generator
     ) -> None:
-        data.check_positive(radius, "the radius")
+        check_positive(radius, "the radius")
         for row in np.flatnonzero(~((clip[0] <= tests) & (tests <= clip[1])).all(axis=1)):
             raise InputError(f"test {row} lies outside the range from {clip[0]} to {clip[1]}")
         self._tests, self._radius, self._clip, self._rng = tests, radius, clip, rng

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from reludiff.adequacy.data import OnProgress, as_rows, batches, check_positive
+from reludiff.adequacy.data import OnProgress, as_rows, batches
 from reludiff.arrays import Floats
-from reludiff.errors import InputError
+from reludiff.errors import InputError, check_positive
 from reludiff.files import PathLike
 from reludiff.formats.networks import holds_onnx, load
 from reludiff.network import Network

@@ -235,10 +235,9 @@ def _mutants(
     import hashlib
 
     from reludiff.formats.onnx import to_model
-    from reludiff.transforms.mutate import OPERATORS, mutate
+    from reludiff.transforms.mutate import OPERATORS, check_operators, mutate
 
-    for operator in set(operators or ()) - set(OPERATORS):
-        raise InputError(f"there is no operator {operator!r}: choose from {', '.join(OPERATORS)}")
+    check_operators(operators or ())
     if isinstance(original, Running):
         model = original.graph.model
     else:

@@ -21,7 +21,7 @@ from reludiff.adequacy.significance import (
     holm,
 )
 from reludiff.arrays import Floats
-from reludiff.errors import InputError
+from reludiff.errors import InputError, check_positive
 from reludiff.result import SCHEMA, plain
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ def _checks(
         name = f"accuracy with {100 * share:g}% of the data"
         checks[name] = partial(Run.accuracy_with_less, tests=tests, share=share)
     if radius is not None:
-        data.check_positive(radius, "the radius")
+        check_positive(radius, "the radius")
         checks["robustness"] = partial(Run.robustness, tests=tests, radius=radius)
     return dict(checks)
 

@@ -13,7 +13,7 @@ import onnx
 
 from reludiff.arrays import Floats, Indices
 from reludiff.engine.api import envelope
-from reludiff.errors import InputError
+from reludiff.errors import InputError, check_positive
 from reludiff.graphs import Graph, Tensors, flat
 from reludiff.testing.findings import Finding
 from reludiff.testing.metrics import relative_gaps
@@ -177,6 +177,5 @@ def tolerance_for(model: onnx.ModelProto, tolerance: float | None) -> float:
     """Return the relative gap that rounding may cause where no envelope tells, unless given."""
     if tolerance is None:
         return 5e-2 if Graph(model).computes_in_16_bits else 1e-3
-    if not 0 < tolerance < np.inf:
-        raise InputError(f"the tolerance must be a positive number, not {tolerance}")
+    check_positive(tolerance, "the tolerance")
     return tolerance

@@ -62,7 +62,7 @@ def test_inputs_are_drawn_from_a_region_even_for_a_graph_that_cannot_be_verified
         ("difftest a.onnx gone.onnx --inputs x.npz --epsilon 1", "cannot read"),
         ("difftest a.onnx --inputs x.npz --runtime nope", "no runtime 'nope'"),
         ("difftest a.onnx --inputs x.npz --runtime builtin --runtime builtin", "twice"),
-        ("fuzz a.onnx --operators GF,XX", "choose the operators"),
+        ("fuzz a.onnx --operators GF,XX", "no operator 'XX'"),
         ("fuzz a.onnx --out a.onnx", "as a folder"),
     ],
 )

@@ -18,7 +18,7 @@ from reludiff.testing.runtimes import Runtime, installed, opened
 from reludiff.testing.runtimes.choice import rivals
 from reludiff.testing.samples import anywhere, as_samples, drawn
 from reludiff.testing.trial import tolerance_for
-from reludiff.transforms.mutate import OPERATORS
+from reludiff.transforms.mutate import OPERATORS, check_operators
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -65,7 +65,8 @@ def fuzz(
     seconds = seconds if seconds is not None else SECONDS if mutants is None else math.inf
     if not seconds > 0 or (mutants or 0) < 0 or seed < 0:
         raise InputError("the time must be positive, and the mutants and the seed zero or more")
-    if not operators or not set(operators) <= OPERATORS.keys():
+    check_operators(operators)
+    if not operators:
         raise InputError(f"choose the operators from {', '.join(OPERATORS)}")
     subject = Model.of(model)
     x = as_samples(

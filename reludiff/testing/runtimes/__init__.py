@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
-import math
 from collections.abc import Iterator, Sequence
 
-from reludiff.errors import InputError, require
+from reludiff.errors import InputError, check_positive, require
 from reludiff.testing.runtimes.adapters import ADAPTERS
 from reludiff.testing.runtimes.base import Runtime, RuntimeFailure
 from reludiff.testing.runtimes.builtin import Builtin
@@ -47,8 +46,7 @@ def open_runtime(name: str | None = None, patience: float = PATIENCE) -> Runtime
             None picks `general()`.
         patience: Seconds that loading a model, or running one sample, may take before it is a hang.
     """
-    if not 0 < patience < math.inf:
-        raise InputError(f"a runtime's time limit must be a positive number, not {patience}")
+    check_positive(patience, "a runtime's time limit")
     name = name or general()
     if name == Builtin.name:
         return Builtin()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from reludiff.transforms.mutate.mutation import Mutation, NoPlace
 if TYPE_CHECKING:
     import onnx
 
-__all__ = ["OPERATORS", "WEIGHT_OPERATORS", "Mutant", "mutate"]
+__all__ = ["OPERATORS", "Mutant", "check_operators", "mutate"]
 
 # An operator edits the graph and returns what it did, in words.
 OPERATORS: dict[str, Callable[[Mutation], str]] = {
@@ -31,13 +31,19 @@ OPERATORS: dict[str, Callable[[Mutation], str]] = {
     "MLA": structure.add_layers,
     "LS": structure.switch_layers,
 }
-WEIGHT_OPERATORS = ("GF", "WS", "NEB", "NAI", "NS")
 
 
 class Mutant(NamedTuple):
     model: onnx.ModelProto
     operator: str
     description: str
+
+
+def check_operators(names: Iterable[str]) -> None:
+    """Refuse a name that is no operator's."""
+    for name in names:
+        if name not in OPERATORS:
+            raise InputError(f"there is no operator {name!r}: choose from {', '.join(OPERATORS)}")
 
 
 def mutate(
@@ -54,8 +60,7 @@ def mutate(
         fraction: The share of a layer that GF, WS, NEB and NAI change: rounded down, at least one.
         noise: GF's standard deviation, as a share of that of the layer's weights.
     """
-    if operator not in OPERATORS:
-        raise InputError(f"there is no operator {operator!r}: choose from {', '.join(OPERATORS)}")
+    check_operators([operator])
     if not (0 < fraction <= 1 and 0 < noise < np.inf):
         raise InputError("a mutation needs a fraction above 0 and at most 1, and a positive noise")
     edit = Mutation(model, rng, fraction, noise)
