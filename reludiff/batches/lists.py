@@ -14,6 +14,7 @@ from reludiff.batches.instances import BadRow, Instance
 from reludiff.engine.options import Options
 from reludiff.errors import InputError
 from reludiff.files import PathLike, read_text
+from reludiff.formats.tables import split_cells
 from reludiff.formats.vnnlib import read_vnnlib
 
 MAX_LIST_BYTES = 1 << 26
@@ -94,10 +95,6 @@ def _competition_rows(folder: str) -> Callable[[str], dict[str, str]]:
 
 def _split(text: str, delimiter: str) -> list[str]:
     try:
-        cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error:  # a cell beyond the module's limit on size
+        return split_cells(text, delimiter)
+    except csv.Error:
         return [text]
-    cells = [cell.strip() for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells

@@ -82,7 +82,7 @@ class Table:
             )
 
 
-def split_rows(text: str, name: str) -> list[Row]:
+def _split_rows(text: str, name: str) -> list[Row]:
     """Return the cells of each line that is neither empty nor a `#` comment."""
     lines = [
         (number, line)
@@ -104,13 +104,22 @@ def _delimiter(lines: list[str]) -> str | None:
 
 
 def _cells(line: str, delimiter: str | None, place: str) -> list[str]:
+    try:
+        return split_cells(line, delimiter)
+    except csv.Error as error:
+        raise InputError(f"{place}: {error}") from error
+
+
+def split_cells(line: str, delimiter: str | None) -> list[str]:
+    """Return a line's cells, stripped and without empty ones at the end. None parts at blanks.
+
+    Raises:
+        csv.Error: A line with quotes has a cell beyond that module's limit on size.
+    """
     if '"' not in line:
         cells = line.split(delimiter)
     else:
-        try:
-            cells = next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True))
-        except csv.Error as error:
-            raise InputError(f"{place}: {error}") from error
+        cells = next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True))
     cells = list(map(str.strip, cells))
     while cells and not cells[-1]:
         cells.pop()
@@ -119,7 +128,7 @@ def _cells(line: str, delimiter: str | None, place: str) -> list[str]:
 
 def _header_and_data(text: str, name: str) -> tuple[list[str] | None, list[Row]]:
     """Whatever follows the header is data, so that a damaged first row is refused, not skipped."""
-    rows = split_rows(text, name)
+    rows = _split_rows(text, name)
     first = next((i for i, row in enumerate(rows) if _holds_data(row, rows[-1])), None)
     if first is None:
         raise InputError(f"{name}: there is no row of numbers in it")

@@ -12,11 +12,10 @@ from onnx import helper, numpy_helper
 
 from reludiff.arrays import Floats
 from reludiff.errors import InputError
-from reludiff.formats.onnx.graph import live_nodes, names_read
+from reludiff.formats.onnx.graph import STANDARD_DOMAINS, live_nodes, names_read
 
 _FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
 _FIRST_OPSET_THAT_THE_REFERENCE_DEQUANTISES = 19
-_STANDARD = ("", "ai.onnx")
 
 
 class TensorType(NamedTuple):
@@ -61,7 +60,7 @@ class Graph:
 
     @property
     def opset(self) -> int:
-        versions = [o.version for o in self.model.opset_import if o.domain in _STANDARD]
+        versions = [o.version for o in self.model.opset_import if o.domain in STANDARD_DOMAINS]
         return max(versions, default=1)
 
     @cached_property
@@ -91,7 +90,7 @@ class Graph:
 
         model = self.extract([name])
         if any(node.op_type == "DequantizeLinear" for node in model.graph.node):
-            for opset in (o for o in model.opset_import if o.domain in _STANDARD):
+            for opset in (o for o in model.opset_import if o.domain in STANDARD_DOMAINS):
                 opset.version = max(opset.version, _FIRST_OPSET_THAT_THE_REFERENCE_DEQUANTISES)
         try:
             evaluator: Any = ReferenceEvaluator(model)

@@ -15,7 +15,7 @@ NEWEST_OPSET = 29
 MAX_NODES = 100_000
 MAX_OUTPUTS = 1000
 
-_STANDARD_DOMAINS = ("", "ai.onnx")
+STANDARD_DOMAINS = ("", "ai.onnx")
 _LONGEST_LABEL_PATH = 32
 _PASSING_ON = ("Identity", "ai.onnx.ml.ZipMap")
 _NAMING_A_CLASS = ("Identity", "Cast", "Reshape", "ai.onnx.ml.ArrayFeatureExtractor")
@@ -23,14 +23,12 @@ _NAMING_A_CLASS = ("Identity", "Cast", "Reshape", "ai.onnx.ml.ArrayFeatureExtrac
 
 def kind_of(node: onnx.NodeProto) -> str:
     """Return a node's operator, with its domain unless that is the standard one."""
-    return (
-        f"{node.op_type}" if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
-    )
+    return f"{node.op_type}" if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
 
 
 def opset_of(model: onnx.ModelProto) -> int:
     """Return the version of the standard operators that a model uses."""
-    versions = {entry.version for entry in model.opset_import if entry.domain in _STANDARD_DOMAINS}
+    versions = {entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS}
     if len(versions) != 1:
         raise InputError("it does not state one opset; the file may be cut short")
     if min(versions) < OLDEST_OPSET:
