@@ -26,6 +26,9 @@ from reludiff.network import (
 # Assumed of NumPy's float64 exp, log and tanh, and of short formulas in them: the relative error.
 LIBRARY_ERROR = 2.0**-44
 
+# Weights taken at once. A copy of a whole wide layer costs more in fresh pages than its product.
+_BLOCK = 1 << 14
+
 
 class Enclosure(NamedTuple):
     """lower <= the true values <= upper, as arrays of floats or of Fractions."""
@@ -96,7 +99,10 @@ def _sums(stage: Stage, values: list[tuple[Floats, Floats]]) -> tuple[Floats, Fl
         reach += radius * (2 + 1 / share)
         if isinstance(linear, Dense):
             total = total + linear.weights.dot(centre)
-            size += np.abs(linear.weights).dot(reach)
+            step = _BLOCK // linear.fan_in + 1
+            for first in range(0, stage.width, step):
+                rows = slice(first, first + step)
+                size[rows] += np.abs(linear.weights[rows]).dot(reach)
         else:
             total = total + linear(centre[None])[0]
             size += absolute_map(linear, reach[None])[0]
