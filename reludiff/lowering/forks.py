@@ -20,29 +20,28 @@ from reludiff.network import Clip, MaxPool, Network, Relu, Round, Stage
 
 def fork_noises(network: Network) -> dict[Stage, Noise]:
     """Bound what each later reader's sums can differ by, before any error of its own."""
-    roundings: dict[int, Round] = {}  # by value
+    roundings: dict[int, tuple[float, float]] = {}  # by value: unit roundoff, smallest normal
     is_read: set[int] = set()
     noises: dict[Stage, Noise] = {}
     for value, stage in enumerate(network.stages, 1):
         for source, linear in stage.terms:
             if source in roundings and source in is_read:
-                rounding = roundings[source]
-                flushed = np.full((1, linear.input_size), rounding.smallest_normal)
+                roundoff, smallest = roundings[source]
+                flushed = np.full((1, linear.input_size), smallest)
                 absolute = absolute_map(linear, flushed)[0]
-                noise = error(stage.bias, of_terms=rounding.unit_roundoff, absolute=absolute)
+                noise = error(stage.bias, of_terms=roundoff, absolute=absolute)
                 noises[stage] = in_turn(noises.get(stage), noise)
             is_read.add(source)
+        inherited = [roundings[source] for source, _ in stage.terms if source in roundings]
         if isinstance(stage.activation, Round):
-            roundings[value] = stage.activation
-        elif _only_selects(stage) and all(source in roundings for source, _ in stage.terms):
-            roundings[value] = roundings[stage.terms[0].source]
+            roundings[value] = stage.activation.unit_roundoff, stage.activation.smallest_normal
+        elif inherited and _only_selects(stage):
+            roundings[value] = max(u for u, _ in inherited), max(least for _, least in inherited)
     return noises
 
 
 def _only_selects(stage: Stage) -> bool:
-    return (
-        isinstance(stage.activation, Relu | Clip | MaxPool | None)
-        and bool(stage.terms)
-        and not stage.bias.any()
-        and all(selection((term,)) is not None for term in stage.terms)
+    """A bias does not rule it out, since Pad and Concat put constants there."""
+    return isinstance(stage.activation, Relu | Clip | MaxPool | None) and all(
+        selection((term,)) is not None for term in stage.terms
     )
