@@ -91,8 +91,9 @@ def _one_pass_distance(
 
 
 def _gather_evidence(evidence: Evidence, outcome: Outcome, problem: Problem) -> None:
-    if not outcome.proves(problem.table):
+    is_proved = outcome.proves(problem.table)
+    if not is_proved:
         evidence.look_for_counterexample(outcome.state)
     evidence.measure(outcome.distance)
-    if outcome.stopped != "interrupted" and not outcome.proves(problem.table):
+    if outcome.stopped != "interrupted" and not is_proved:
         evidence.sample_rounding()

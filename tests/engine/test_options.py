@@ -192,3 +192,9 @@ def test_a_result_is_strict_json(epsilon):
     result = verify(relu(), relu(shift=0.5), cube(1), epsilon, depth=1)
     fields = json.loads(json.dumps(result.to_json(), allow_nan=False))
     assert (fields["verdict"], fields["upper_bound"]) == (result.verdict, result.upper_bound)
+
+
+def test_a_network_against_itself_gets_a_note():
+    a, b = close_pair(0, [2, 4, 1])
+    assert any("the same weights" in note for note in verify(a, a, cube(2), 1.0).notes)
+    assert not any("the same weights" in note for note in verify(a, b, cube(2), 100.0).notes)
