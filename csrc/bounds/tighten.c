@@ -14,7 +14,8 @@ static const double OWN_PASS_SHARE = 0.1;
 enum { STABLE_PERIOD = 4 };
 
 static bool is_unstable(rd_kind kind, const rd_neuron *n) {
-    return rd_bends(kind, n->sum[RD_A]) | rd_bends(kind, n->sum[RD_B]);
+    bool in_a = rd_bends(kind, n->sum[RD_A]), in_b = rd_bends(kind, n->sum[RD_B]);
+    return in_a | in_b;
 }
 
 static bool deserves_own_pass(const rd_neuron *n) {
