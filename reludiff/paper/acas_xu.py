@@ -29,7 +29,7 @@ def acas_xu_region(number: int, header: Header | None, units: Units) -> Region:
     """Return a property's boxes, clipped to the header's limits."""
     table = [line.split(",") for line in read_text(shipped_file("acas_xu.csv")).splitlines()[1:]]
     rows = [row for row in table if int(row[0]) in _HALVES.get(number, (number,))]
-    boxes = [_box(row[2:7], row[7:12], header or STANDARD_HEADER, units) for row in rows]
+    boxes = [_box(row[2::2], row[3::2], header or STANDARD_HEADER, units) for row in rows]
     description = "ACAS Xu" if len(boxes) == 1 else "ACAS Xu, both halves"
     return Region(boxes, description, [int(rows[0][1])])
 
