@@ -50,6 +50,8 @@ cdef class _Holder:
 
     cdef const void *hold(self, values, dtype, Py_ssize_t size) except? NULL:
         values = np.ascontiguousarray(values, dtype)
+        if not values.flags.aligned:  # as arrays that came over a network may be
+            values = values.copy()
         require(values.size == size, "an array of the wrong size")
         self.views.append(memoryview(values))
         return PyMemoryView_GET_BUFFER(self.views[-1]).buf
