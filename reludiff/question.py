@@ -54,6 +54,12 @@ class SameClass:
         if not 0 < self.confidence < 1:
             raise InputError(f"the confidence must lie between 0 and 1, not {self.confidence}")
 
+    def in_words(self) -> str:
+        claim = f"B picks A's class (the {'lowest' if self.argmin else 'highest'} score)"
+        if self.confidence is None:
+            return claim
+        return f"{claim} wherever A's confidence is at least {self.confidence}"
+
 
 class Constraint(NamedTuple):
     """sum(c * A[i] for i, c in a) + sum(c * B[i] for i, c in b) >= threshold, or > if strict."""

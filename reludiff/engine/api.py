@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Unpack
 
-from reludiff.engine.envelope import envelope
 from reludiff.engine.options import Options
 from reludiff.engine.query import make_query
 from reludiff.engine.solve import solve
@@ -17,7 +16,7 @@ from reludiff.region import Box, Region
 from reludiff.result import Result
 from reludiff.text import rounded_down, rounded_up
 
-__all__ = ["assert_equivalent", "bound", "envelope", "verify"]
+__all__ = ["assert_equivalent", "bound", "verify"]
 
 
 @in_standard_mode

@@ -26,10 +26,7 @@ def claim_of(query: Query) -> str:
     if isinstance(question, HowFar):
         return f"how large |B - A| gets{where}"
     if isinstance(question, SameClass):
-        claim = f"B picks A's class (the {'lowest' if question.argmin else 'highest'} score)"
-        if question.confidence is None:
-            return claim
-        return f"{claim} wherever A's confidence is at least {question.confidence}"
+        return question.in_words()
     if epsilon is not None:
         return f"|B - A| < {epsilon:.15g}{where}"
     assert isinstance(question, Avoids)

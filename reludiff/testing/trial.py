@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 
 from reludiff.arrays import Floats, Indices
-from reludiff.engine.api import envelope
+from reludiff.engine.envelope import envelope
 from reludiff.errors import InputError, check_positive
 from reludiff.graphs import Graph, Tensors, flat
 from reludiff.testing.findings import Finding

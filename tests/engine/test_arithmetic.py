@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from reludiff.engine.api import envelope
+from reludiff.engine.envelope import envelope
 from reludiff.network import Network, Quantize, Round
 from reludiff.region import Box
 from tests.engine.problems import METHODS, bound, close_pair, cube, linear, verify

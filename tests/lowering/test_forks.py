@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from reludiff.engine.api import envelope
+from reludiff.engine.envelope import envelope
 from reludiff.formats.networks import load
 
 X = np.float32([[128.06]])

@@ -92,10 +92,7 @@ def _in_words(claim: Claim) -> str:
     question = claim.question
     if isinstance(question, Within):
         return f"|B - A| < {question.epsilon!r}"
-    words = f"B picks A's class (the {'lowest' if question.argmin else 'highest'} score)"
-    if question.confidence is None:
-        return words
-    return f"{words} wherever A's confidence is at least {question.confidence!r}"
+    return question.in_words()
 
 
 def _region_fields(region: Region) -> Iterator[tuple[str, str]]:
