@@ -95,6 +95,7 @@ typedef struct {
     int kernel;
     bool attack, record_proof;
     bool precise;          /* float64 from the start, and not only where float32 falls short */
+    uint64_t most_nodes;   /* past this, the threads rest and the other boxes stay open */
     size_t frontier_bytes; /* past this, the search goes depth first */
     size_t memory_limit;   /* past this, an allocation fails */
     rd_gemm *gemm[2];      /* float32 and float64, for wide layers; may be null */

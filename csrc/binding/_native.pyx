@@ -175,7 +175,7 @@ cdef class Prepared(_Holder):
         require(options.threads > 0 and options.depth <= RD_MAX_DEPTH, "a limit out of range")
         options.kernel = kernels().index(settings.kernel or kernels()[-1])
         options.attack, options.record_proof = settings.attack, settings.record_proof
-        options.precise = settings.precise
+        options.precise, options.most_nodes = settings.precise, settings.most_nodes
         options.frontier_bytes, options.memory_limit = settings.frontier_bytes, settings.memory_limit
         for precision, capsule in enumerate(gemms):
             options.gemm[precision] = <rd_gemm *>PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))

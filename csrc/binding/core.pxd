@@ -61,6 +61,7 @@ cdef extern from "reludiff.h" nogil:
         rd_branching branching
         int threads, depth, kernel
         bint attack, record_proof, precise
+        uint64_t most_nodes
         size_t frontier_bytes, memory_limit
         rd_gemm *gemm[2]
 

@@ -80,7 +80,9 @@ void rd_try_point(rd_attacker *a, const rd_node *node, const double *point) {
     for (int row = 0; row < question->row_count; row++)
         a->row_values[row] = rd_row_value(question, row, v->a + top, v->d + top);
     for (int c = 0; c < question->case_count; c++) {
-        double value = node->bounds[c] > -INFINITY ? rd_case_value(a, c) : -INFINITY;
+        /* A distance counts wherever it is reached, even in a box that a split left to one case. */
+        bool counts = question->narrowing || node->bounds[c] > -INFINITY;
+        double value = counts ? rd_case_value(a, c) : -INFINITY;
         if (value > a->tally->reached[c] && value < INFINITY) {
             a->tally->reached[c] = value;
             a->found_violation |= !question->narrowing && value >= question->threshold;

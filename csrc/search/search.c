@@ -95,7 +95,8 @@ static void start_worker(rd_search *s) {
 
 static bool take_box(rd_search *s, rd_worker *worker) {
     while (!s->stop && !is_finished(s)) {
-        worker->origin = rd_frontier_pop(&s->frontier, s->tally.nodes);
+        if (s->tally.nodes < s->model.options.most_nodes)
+            worker->origin = rd_frontier_pop(&s->frontier, s->tally.nodes);
         if (worker->origin) {
             s->busy++;
             s->waiting--;

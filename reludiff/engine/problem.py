@@ -58,6 +58,7 @@ class Settings(NamedTuple):
     precise: bool = False
     kernel: str | None = None
     blas: bool | None = None
+    most_nodes: int = 1 << 63
     frontier_bytes: int = 128 << 20
     memory_limit: int = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4
 

@@ -1,12 +1,12 @@
 """Saving a search and going on with it."""
 
+import contextlib
 import hashlib
 import json
 import shutil
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from pathlib import Path
@@ -20,16 +20,13 @@ from reludiff.engine import checkpoint
 from reludiff.engine.checkpoint_file import read_checkpoint, write_checkpoint
 from reludiff.question import Avoids, Case, Constraint
 from tests.engine.long_runs import (
-    ENDLESS,
     FALSE,
     FILES,
     REGION,
-    SLOW,
     TRUE,
     A,
     B,
     bound,
-    interrupt_after,
     leaves,
     tile,
     verify,
@@ -46,12 +43,17 @@ def path(tmp_path):
     return tmp_path / "search.checkpoint"
 
 
-def in_slices(run, path, **options):
+@pytest.fixture
+def in_slices(cut_short, path):
     """Interrupt a call each time that it has got somewhere, and return all its results."""
-    results = [run(checkpoint=path, progress=interrupt_after(0), **options)]
-    while results[-1].reason == "interrupted":
-        results.append(run(checkpoint=path, progress=interrupt_after(results[-1].nodes)))
-    return results
+
+    def call(*query, **options):
+        results = [cut_short(*query, checkpoint=path, **options)]
+        while results[-1].reason == "interrupted":
+            results.append(cut_short(*query, checkpoint=path, earlier=results[-1].nodes))
+        return results
+
+    return call
 
 
 def assert_refused(path, cause, run):
@@ -61,12 +63,10 @@ def assert_refused(path, cause, run):
     assert path.read_bytes() == before
 
 
-def test_a_search_in_slices_ends_as_a_whole_one_does_and_keeps_its_proof(path, tmp_path):
-    certificate = tmp_path / "proof"
+def test_a_search_in_slices_ends_as_a_whole_one_does_and_keeps_its_proof(in_slices, path):
+    certificate = path.parent / "proof"
     whole = verify(A, B, REGION, TRUE)
-    *cut, last = in_slices(
-        lambda **o: verify(A, B, REGION, TRUE, **o), path, certificate=certificate
-    )
+    *cut, last = in_slices(verify, A, B, REGION, TRUE, certificate=certificate)
     assert {result.verdict for result in cut} == {"unknown"}
     assert last.verdict == whole.verdict == "verified"
     assert whole.nodes / 2 < last.nodes < 2 * whole.nodes
@@ -79,15 +79,17 @@ def test_a_search_in_slices_ends_as_a_whole_one_does_and_keeps_its_proof(path, t
     assert certificate.exists()
 
 
-def test_bound_in_slices_only_narrows_and_reaches_its_gap(path):
-    results = in_slices(lambda **o: bound(A, B, cube(5, 0.2), 0.5, **o), path)
+def test_bound_in_slices_only_narrows_and_reaches_its_gap(in_slices, path):
+    query = A, B, cube(5, 0.2), 0.5
+    results = in_slices(bound, *query)
+    results.append(bound(*query, checkpoint=path))  # the search aims a little inside the gap
     uppers, last = [result.upper_bound for result in results], results[-1]
-    assert len(results) > 1
+    assert len(results) > 4
     assert uppers == sorted(uppers, reverse=True)
     assert (last.verdict, last.reason) == ("bounded", None)
     x = np.random.default_rng(0).uniform(-0.2, 0.2, (20_000, 5))
     assert np.abs(B(x) - A(x)).max() <= last.upper_bound <= 1.5 * last.lower_bound
-    assert bound(A, B, cube(5, 0.2), 0.5, checkpoint=path).per_output == last.per_output
+    assert bound(*query, checkpoint=path).per_output == last.per_output
 
 
 def test_a_falsified_one_gives_the_same_counterexample_with_no_search(path):
@@ -99,8 +101,8 @@ def test_a_falsified_one_gives_the_same_counterexample_with_no_search(path):
         assert (again.nodes, again.upper_bound) == (first.nodes, first.upper_bound)
 
 
-def test_a_stored_counterexample_is_replayed_and_not_believed(path):
-    verify(A, B, REGION, TRUE, checkpoint=path, progress=interrupt_after(0))
+def test_a_stored_counterexample_is_replayed_and_not_believed(cut_short, path):
+    cut_short(verify, A, B, REGION, TRUE, checkpoint=path)
     write_checkpoint(path, read_checkpoint(path)._replace(counterexample=np.zeros(5)))
     assert verify(A, B, REGION, TRUE, checkpoint=path).verdict == "verified"
 
@@ -133,9 +135,9 @@ def test_each_kind_of_question_gives_its_result_again(name, path):
         assert getattr(again, field) == getattr(first, field)
 
 
-def test_the_stored_matching_is_used(path, monkeypatch):
+def test_the_stored_matching_is_used(cut_short, path, monkeypatch):
     shuffled = generators.shuffled(np.random.default_rng(0), B)
-    verify(A, shuffled, REGION, TRUE, checkpoint=path, progress=interrupt_after(0))
+    cut_short(verify, A, shuffled, REGION, TRUE, checkpoint=path)
     assert read_checkpoint(path).matching[0].neurons_b is not None
     monkeypatch.delattr("reludiff.engine.problem.match")
     assert verify(A, shuffled, REGION, TRUE, checkpoint=path).verdict == "verified"
@@ -168,8 +170,8 @@ def test_one_for_anything_else_is_refused(change, cause, path, monkeypatch):
     assert_refused(path, cause, lambda: verify(**ASKED | change, checkpoint=path))
 
 
-def test_the_effort_may_change(path):
-    verify(A, B, REGION, TRUE, checkpoint=path, timeout=0.01)
+def test_the_effort_may_change(cut_short, path):
+    cut_short(verify, A, B, REGION, TRUE, checkpoint=path, timeout=60)
     effort = {"threads": 2, "attack": False, "branching": "inputs"}
     assert verify(A, B, REGION, TRUE, checkpoint=path, **effort).verdict == "verified"
 
@@ -226,76 +228,91 @@ def test_the_sample_of_format_1_resumes_with_its_proof(path, tmp_path):
 
 
 def test_a_disk_that_fills_up_costs_the_checkpoint_and_not_the_result(path, monkeypatch):
-    def fill_the_disk(progress):
+    def write_and_fill_the_disk(path, saved):
+        write_checkpoint(path, saved)
+        written.append(path.read_bytes())
         monkeypatch.setattr("os.fsync", full)
 
     def full(descriptor):
         raise OSError(28, "No space left on device")
 
+    written = []
     monkeypatch.setattr(checkpoint, "SAVE_SECONDS", 0.02)
-    result = verify(A, B, REGION, TRUE, checkpoint=path, progress=fill_the_disk)
+    monkeypatch.setattr(checkpoint, "write_checkpoint", write_and_fill_the_disk)
+    result = verify(A, B, REGION, TRUE, checkpoint=path)
     assert result.verdict == "verified"
     assert "out of date" in result.notes[-1]
-    assert len(read_checkpoint(path).state.box_bounds) > 0
+    assert written == [path.read_bytes()]
     with pytest.raises(reludiff.InputError, match="No space left"):
         verify(A, B, REGION, TRUE, checkpoint=path)
 
 
-def test_ctrl_c_while_the_proof_is_being_taken_loses_none_of_it(path, tmp_path, monkeypatch):
+def test_ctrl_c_while_the_proof_is_being_taken_loses_none_of_it(path, override, monkeypatch):
     def added(earlier, later):
         if len(later.proof) and not len(earlier.proof):
             signal.raise_signal(signal.SIGINT)
         return really_added(earlier, later)
 
-    really_added, options = checkpoint.added, {"checkpoint": path, "certificate": tmp_path / "c"}
+    really_added, options = checkpoint.added, {"checkpoint": path, "certificate": path.parent / "c"}
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "SAVE_SECONDS", 0.02)
         patch.setattr(checkpoint, "added", added)
+        override(most_nodes=2000)
         assert verify(A, B, REGION, TRUE, **options).reason == "interrupted"
     assert signal.signal(signal.SIGINT, handler) is signal.default_int_handler
+    override()
     verify(A, B, REGION, TRUE, **options)
     assert tile(leaves(read_checkpoint(path).state.proof))
 
 
-def command(path, epsilon):
+def command(path):
     box = write_box(path.with_name("box.json"), [-1] * 5, [1] * 5)
     options = "--checkpoint", path, "--threads", 1, "--timeout", 120, "--json"
-    return [str(word) for word in ("verify", "--box", box, *FILES, epsilon, *options)]
+    return [str(word) for word in ("verify", "--box", box, *FILES, TRUE, *options)]
 
 
-def started(arguments, save_seconds):
-    program = (
-        "import sys, reludiff.cli, reludiff.engine.checkpoint as c\n"
-        f"c.SAVE_SECONDS = {save_seconds}; sys.exit(reludiff.cli.main())"
-    )
-    return subprocess.Popen(
-        [sys.executable, "-P", "-c", program, *arguments], stdout=subprocess.PIPE
-    )
+# The command line, with a search that rests after 2,000 boxes and says so on standard error.
+RESTING = """
+import sys, reludiff.cli
+from reludiff.engine import checkpoint, solve, watch
+
+def tell(progress):
+    if progress.nodes >= 2000:
+        print("resting", file=sys.stderr, flush=True)
+
+checkpoint.SAVE_SECONDS = float(sys.argv.pop(1))
+make_settings = solve.make_settings
+solve.make_settings = lambda options: make_settings(options)._replace(most_nodes=2000)
+solve.Watch = lambda timeout, _: watch.Watch(timeout, tell)
+sys.exit(reludiff.cli.main())
+"""
 
 
-def wait_for(condition, process):
-    while not condition():
-        assert process.poll() is None
-        time.sleep(0.01)
+@contextlib.contextmanager
+def resting(path, save_seconds):
+    arguments = [sys.executable, "-P", "-c", RESTING, str(save_seconds), *command(path)]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stderr.readline() == b"resting\n"
+        yield process
 
 
 def test_the_same_command_goes_on_after_a_kill(path, cli):
-    with started(command(path, SLOW), 0.02) as process:
-        wait_for(lambda: path.exists() and read_checkpoint(path).state.nodes, process)
+    with resting(path, 0.02) as process:
+        while read_checkpoint(path).state.nodes < 2000:
+            assert process.stderr.readline()
         process.kill()
     state = read_checkpoint(path).state
     assert len(state.box_bounds) > 0
-    answer = cli(*command(path, SLOW)).json()
+    answer = cli(*command(path)).json()
     assert answer["verdict"] == "verified"
     assert f"{state.nodes:,} of earlier runs" in answer["notes"][-1]
 
 
 def test_it_is_saved_at_the_start_and_on_sigterm(path):
-    with started(command(path, ENDLESS), 1000) as process:
-        wait_for(path.exists, process)
-        time.sleep(0.2)
+    with resting(path, 1000) as process:
+        assert path.exists()
         process.terminate()
         answer = json.loads(process.communicate()[0])
     assert (process.returncode, answer["reason"]) == (130, "interrupted")
-    assert read_checkpoint(path).state.nodes == answer["nodes"] > 0
+    assert read_checkpoint(path).state.nodes == answer["nodes"] >= 2000

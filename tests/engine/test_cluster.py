@@ -31,6 +31,7 @@ from tests.toy_files import write_box
 pytest.importorskip("distributed")
 
 from benchmarks.loopback import kill, loopback_cluster
+from reludiff.engine.cluster import driver
 
 TASK = "import reludiff.engine.cluster.task as task, reludiff.engine.search as search"
 
@@ -53,7 +54,20 @@ def on_workers(cluster):
     run(f"reludiff.__version__ = {reludiff.__version__!r}; task.local_search = search.local_search")
 
 
+@pytest.fixture
+def shorten_tasks(override, monkeypatch):
+    """Cut a search into many tasks, however fast the machine is."""
+
+    def shorten():
+        override(most_nodes=100)
+        for name in ("SHORT_TASK", "LONG_TASK"):
+            monkeypatch.setattr(driver, name, driver.Budget(0.01, 1))
+
+    return shorten
+
+
 def tasks_done(cluster):
+    assert_falls_idle(cluster)  # or a task that an earlier search abandoned is counted late
     return cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
 
 
@@ -75,14 +89,13 @@ def test_the_checker_confirms_a_proof_from_a_cluster(cluster, tmp_path):
     assert check(tmp_path / "proof", A, B).verdict == "verified"
 
 
-def test_a_proof_goes_from_one_machine_to_a_cluster_and_back(cluster, tmp_path):
+def test_a_proof_goes_from_one_machine_to_a_cluster_and_back(cluster, cut_short, tmp_path):
     files = {"checkpoint": tmp_path / "saved", "certificate": tmp_path / "proof"}
-    first = verify(A, B, REGION, SLOW, progress=interrupt_after(0), **files)
+    first = cut_short(verify, A, B, REGION, SLOW, **files)
     before, stop = tasks_done(cluster), interrupt_after(first.nodes)
     second = verify(A, B, REGION, SLOW, scheduler=cluster.client, progress=stop, **files)
     assert read_checkpoint(files["checkpoint"]).state.nodes == second.nodes > first.nodes
     assert_proves_every_box(tmp_path, SLOW)
-    assert_falls_idle(cluster)
     assert sum(tasks_done(cluster).values()) > sum(before.values())
 
 
@@ -94,8 +107,9 @@ def test_the_command_finds_a_counterexample_through_an_address(cluster, cli, tmp
     assert abs(B(x) - A(x)).max() >= FALSE
 
 
-def test_bound_agrees_with_one_machine_and_uses_every_worker(cluster):
+def test_bound_agrees_with_one_machine_and_uses_every_worker(cluster, shorten_tasks):
     here, before = bound(A, B, cube(5, 0.2), 0.3), tasks_done(cluster)
+    shorten_tasks()
     there = bound(A, B, cube(5, 0.2), 0.3, scheduler=cluster.client)
     assert (there.verdict, there.reason) == ("bounded", None)
     assert max(here.lower_bound, there.lower_bound) <= min(here.upper_bound, there.upper_bound)
@@ -103,8 +117,6 @@ def test_bound_agrees_with_one_machine_and_uses_every_worker(cluster):
 
 
 def test_a_time_out_abandons_tasks_that_would_never_end(cluster, monkeypatch):
-    from reludiff.engine.cluster import driver
-
     monkeypatch.setattr(driver, "SHORT_TASK", driver.Budget(1e9, 1))
     result = verify(A, B, REGION, ENDLESS, scheduler=cluster.client, timeout=1)
     assert (result.verdict, result.reason, result.upper_bound) == ("unknown", "timeout", None)
@@ -179,7 +191,10 @@ def test_ctrl_c_ends_the_rows_that_a_batch_has_running(cluster, toys):
     assert_falls_idle(cluster)
 
 
-def test_a_late_worker_finishes_what_all_the_others_were_killed_in(cluster, tmp_path):
+def test_a_late_worker_finishes_what_all_the_others_were_killed_in(
+    cluster, shorten_tasks, tmp_path
+):
+    shorten_tasks()
     old = [worker for worker in cluster.workers if worker.poll() is None]
 
     def replace_the_workers(progress):
@@ -188,7 +203,7 @@ def test_a_late_worker_finishes_what_all_the_others_were_killed_in(cluster, tmp_
                 kill(old.pop())
             cluster.add_workers(2, wait=False)
 
-    assert_proves_every_box(tmp_path, SLOW, scheduler=cluster.client, progress=replace_the_workers)
+    assert_proves_every_box(tmp_path, TRUE, scheduler=cluster.client, progress=replace_the_workers)
     assert not old
     cluster.add_workers(0)
 

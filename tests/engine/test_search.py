@@ -8,9 +8,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from reludiff.engine import solve
 from reludiff.engine.api import assert_equivalent
-from reludiff.engine.problem import Settings, make_settings
+from reludiff.engine.problem import Settings
 from reludiff.engine.search import Start, bound_once, local_search
 from reludiff.network import Network
 from reludiff.question import Within
@@ -42,16 +41,6 @@ ENDLESS = (*close_pair(0, [8, 30, 30, 30, 2], 1e-6), cube(8), 1e-3)
 def largest():
     """A difference that A and B reach, with none more than a thousandth above it."""
     return bound(A, B, BOX, 1e-3).lower_bound
-
-
-@pytest.fixture
-def override(monkeypatch):
-    """Change settings of the core that no option reaches."""
-
-    def change(**fields):
-        monkeypatch.setattr(solve, "make_settings", lambda o: make_settings(o)._replace(**fields))
-
-    return change
 
 
 def assert_verdicts(**options):

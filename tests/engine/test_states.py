@@ -12,14 +12,15 @@ from tests.engine.long_runs import REGION, TRUE, A, B, leaves, paths, tile
 from tests.engine.problems import problem_of
 
 PROBLEM = problem_of(A, B, [REGION, REGION], Within(2 * TRUE))
-SETTINGS = Settings(branching="inputs", record_proof=True)
+SETTINGS = Settings(branching="inputs", record_proof=True, most_nodes=50)
 ROOTS = Start.at_roots(np.full((2, PROBLEM.table.size), np.inf))
 EMPTY = empty_state(PROBLEM, SETTINGS)
 
 
-def searched(start, seconds=0.002):
+def searched(start):
     with local_search(PROBLEM, SETTINGS, start) as search:
-        search.wait(seconds)
+        while search.wait(1e-3) != "finished" and search.pulse().nodes < SETTINGS.most_nodes:
+            pass
         search.stop()
         return search.state(take_boxes=True)
 
@@ -91,6 +92,19 @@ def test_a_loan_stays_open_if_its_task_returns_no_list_of_boxes():
     frontier = Frontier(EMPTY, ROOTS, 1 << 20)
     loan, start = frontier.lend(2)
     with pytest.raises(ValueError, match="not those that are open"):
-        frontier.settle(loan, unlisted(searched(start, seconds=0)))
+        frontier.settle(loan, unlisted(searched(start)))
+    assert not frontier.is_finished
+    assert (frontier.state().bounds == np.inf).all()
+
+
+def test_a_loan_that_cannot_be_called_in_stays_open(monkeypatch):
+    def fail(boxes):
+        raise MemoryError
+
+    frontier = Frontier(EMPTY, ROOTS, 1 << 20)
+    loan, _ = frontier.lend(2)
+    monkeypatch.setattr(frontier, "_put", fail)
+    with pytest.raises(MemoryError):
+        frontier.call_in(loan)
     assert not frontier.is_finished
     assert (frontier.state().bounds == np.inf).all()
