@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Box:
-    """Every real x with lower <= x <= upper. The ends are flattened.
+    """Every real x with lower <= x <= upper. The ends are flattened, and `shape` is what they had.
 
     Where the ends that the user means are not float64 values, `lower` and `upper` are rounded
     outwards, so that a proof covers them, and `inner` holds them rounded inwards, so that a
@@ -32,6 +32,7 @@ class Box:
         try:
             self.lower: Floats = frozen(np.ravel(lower))
             self.upper: Floats = frozen(np.ravel(upper))
+            self.shape: tuple[int, ...] = max(np.shape(lower), np.shape(upper), key=len)
         except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f"a box's ends must be lists of numbers: {error}") from error
         self.inner = (frozen(inner[0]), frozen(inner[1])) if inner else (self.lower, self.upper)
@@ -54,6 +55,10 @@ class Box:
     @property
     def size(self) -> int:
         return len(self.lower)
+
+    def reshaped(self, shape: Sequence[int]) -> Box:
+        """Return the same box, known to be laid out in this shape."""
+        return Box(self.lower.reshape(shape), self.upper.reshape(shape), self.inner)
 
     def __repr__(self) -> str:
         return f"Box({self.lower!r}, {self.upper!r})"
@@ -148,7 +153,7 @@ def box_around(center: Box, radius: float, clip: tuple[float, float] | None = No
         )
     inner_lower = np.maximum(_add_up(center.inner[0], -radii[0]), lows[1])
     inner_upper = np.minimum(_add_down(center.inner[1], radii[0]), highs[0])
-    return Box(lower, upper, (inner_lower, inner_upper))
+    return Box(lower, upper, (inner_lower, inner_upper)).reshaped(center.shape)
 
 
 def nearness(samples: str, radius: float, clip: tuple[float, float] | None = None) -> str:

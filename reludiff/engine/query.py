@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from reludiff.engine.cases import epsilon_of
 from reludiff.engine.options import Branching, Options
 from reludiff.errors import InputError
 from reludiff.network import Arithmetic, LogSoftmax, Network, Softmax
+from reludiff.network.layouts import check_ports, same_layout
 from reludiff.question import Avoids, Question, SameClass
 from reludiff.region import Box, Region
 from reludiff.result import Method, Units
@@ -60,7 +62,12 @@ def make_query(
     logits = options.get("logits", False) or isinstance(question, SameClass)
     cut_a, cut_b = (as_claimed(network, layer, logits, units, region) for network in (a, b))
     _check_sizes(cut_a, cut_b, region, layer)
+    _check_layouts(cut_a, cut_b, region)
     outputs = _chosen_outputs(question, region, options, cut_a.output_size)
+    confident = isinstance(question, SameClass) and question.confidence is not None
+    if layer is None and (options.get("logits") or confident):
+        _check_has_logits(a)
+        _check_has_logits(b)
     if isinstance(question, SameClass):
         _check_one_softmax(a, outputs)
         _check_one_softmax(b, outputs)
@@ -95,6 +102,30 @@ def _check_sizes(a: Network, b: Network, region: Region, layer: int | None) -> N
         raise InputError(f"{a.name} has {a.output_size} {what}, but {b.name} has {b.output_size}")
     if region.size != a.input_size:
         raise InputError(f"the region has {region.size} inputs, but {a.name} has {a.input_size}")
+
+
+def _check_layouts(a: Network, b: Network, region: Region) -> None:
+    check_ports("inputs", (a.name, b.name), a.inputs, b.inputs)
+    check_ports("outputs", (a.name, b.name), a.outputs, b.outputs)
+    for network, shape in itertools.product((a, b), {box.shape for box in region.boxes}):
+        if network.input_shape and not same_layout(shape, network.input_shape):
+            raise InputError(
+                f"the region ({region.description}) has the shape {list(shape)}, but "
+                f"{network.name} takes {list(network.input_shape)}: transpose it, or flatten it "
+                "if its entries are in the network's order"
+            )
+
+
+def _check_has_logits(network: Network) -> None:
+    """Probabilities must not pass for logits: their own softmax is never confident."""
+    if network.logits() is not network:
+        return
+    for stage in network.stages:
+        if isinstance(stage.activation, Softmax | LogSoftmax):
+            raise InputError(
+                f"{network.name}: its {type(stage.activation).__name__} cannot be left off, since "
+                "it is not the whole output: for logits or a confidence, export it without that"
+            )
 
 
 def _check_one_softmax(network: Network, classes: tuple[int, ...]) -> None:

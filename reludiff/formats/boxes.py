@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from fractions import Fraction
 
@@ -21,11 +22,13 @@ def read_box(path: PathLike) -> Box:
     """Read a box. Its decimal ends are taken exactly, and rounded outwards."""
     name, text = os.fspath(path), read_text(path, MAX_BOX_BYTES)
     is_json = text.lstrip().startswith(("{", "[")) or name.lower().endswith((".json", ".json.gz"))
-    lower, upper = _json_ends(text, name) if is_json else _table_ends(text, name)
+    ends = _json_ends(text, name) if is_json else _table_ends(text, name)
+    lower, upper = (_flatten(ends[k], f'{name}: "{end}"') for k, end in enumerate(_ENDS))
     try:
-        return Box.exact(_exact_ends(lower, "lower"), _exact_ends(upper, "upper"))
+        box = Box.exact(_exact_ends(lower, "lower"), _exact_ends(upper, "upper"))
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
+    return box.reshaped(_shape(ends[0], box.size))
 
 
 def _exact_ends(decimals: list[str], end: str) -> list[Fraction]:
@@ -38,7 +41,7 @@ def _exact_ends(decimals: list[str], end: str) -> list[Fraction]:
     return ends
 
 
-def _json_ends(text: str, name: str) -> list[list[str]]:
+def _json_ends(text: str, name: str) -> list[object]:
     try:
         # Numbers stay text, and objects become tuples of pairs so that a repeated key shows.
         fields = json.loads(
@@ -53,7 +56,7 @@ def _json_ends(text: str, name: str) -> list[list[str]]:
         found = [v for key, v in fields if key.lower() == end] if isinstance(fields, tuple) else []
         if len(found) != 1:
             raise InputError(f'{name}: expected one "{end}" in {{"lower": [...], "upper": [...]}}')
-        ends.append(_flatten(found[0], f'{name}: "{end}"'))
+        ends.append(found[0])
     return ends
 
 
@@ -70,7 +73,16 @@ def _flatten(nested: object, place: str) -> list[str]:
     return flat
 
 
-def _table_ends(text: str, name: str) -> list[list[str]]:
+def _shape(nested: object, size: int) -> list[int]:
+    """Return the lengths of nested lists, apart from any of 1. Ragged lists count as flat."""
+    lengths = []
+    while isinstance(nested, list) and nested:
+        lengths.append(len(nested))
+        nested = nested[0]
+    return [n for n in lengths if n > 1] if math.prod(lengths) == size else [size]
+
+
+def _table_ends(text: str, name: str) -> list[object]:
     from reludiff.formats.tables import Table
 
     table = Table(text, name)

@@ -14,6 +14,7 @@ from reludiff.network.activations import (
     Softplus,
     Tanh,
 )
+from reludiff.network.layouts import Port
 from reludiff.network.linear import Dense, LinearMap, Stencil
 from reludiff.network.stages import Arithmetic, Header, Network, Stage, Term
 
@@ -28,6 +29,7 @@ __all__ = [
     "LogSoftmax",
     "MaxPool",
     "Network",
+    "Port",
     "Quantize",
     "Relu",
     "Round",

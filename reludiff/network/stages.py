@@ -11,6 +11,7 @@ import numpy as np
 from reludiff.arrays import Floats, frozen
 from reludiff.errors import InputError
 from reludiff.network.activations import Activation, LogSoftmax, Quantize, Relu, Round, Softmax
+from reludiff.network.layouts import Port
 from reludiff.network.linear import Dense, LinearMap
 
 if TYPE_CHECKING:
@@ -99,17 +100,18 @@ class Network:
 
     Attributes:
         name: What messages call it; for a file, its path.
-        input_shape: The shape of one input as the file gives it, if it gives one.
         header: The normalisation of a `.nnet` file. Calling the network does not apply it.
         model: The ONNX model that it was read from, so that transforms can keep the user's graph.
+        inputs, outputs: The tensors that the flat vectors join, if a file has named them.
     """
 
     input_size: int
     stages: tuple[Stage, ...]
     name: str = "network"
-    input_shape: tuple[int, ...] | None = None
     header: Header | None = None
     model: onnx.ModelProto | None = field(default=None)
+    inputs: tuple[Port, ...] = ()
+    outputs: tuple[Port, ...] = ()
 
     def __post_init__(self) -> None:
         if self.input_size < 1 or not self.stages:
@@ -139,6 +141,11 @@ class Network:
     @property
     def output_size(self) -> int:
         return self.stages[-1].output_size
+
+    @property
+    def input_shape(self) -> tuple[int, ...] | None:
+        """The shape of the input, if a file has given it as one tensor."""
+        return self.inputs[0].shape if len(self.inputs) == 1 else None
 
     @property
     def layers(self) -> tuple[int, ...]:
@@ -178,7 +185,8 @@ class Network:
 
     def up_to_layer(self, layer: int) -> Network:
         """Return the network that ends at an affine layer's output."""
-        return replace(self, stages=self.stages[: self.layer_output(layer)], model=None)
+        stages = self.stages[: self.layer_output(layer)]
+        return replace(self, stages=stages, model=None, outputs=())
 
     def logits(self) -> Network:
         """Return the network without its final Softmax or LogSoftmax, if it has one."""

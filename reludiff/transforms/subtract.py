@@ -10,6 +10,7 @@ import numpy as np
 from reludiff.arrays import Floats
 from reludiff.errors import InputError
 from reludiff.network import Dense, Header, Network, Relu, Stage, Stencil, Term
+from reludiff.network.layouts import check_ports
 from reludiff.transforms.units import headers_differ
 
 
@@ -33,6 +34,8 @@ def subtract(a: Network, b: Network, artifact: bool = False) -> Network:
             f"{a.name} maps {a.input_size} inputs to {a.output_size} outputs, "
             f"but {b.name} maps {b.input_size} to {b.output_size}"
         )
+    check_ports("inputs", (a.name, b.name), a.inputs, b.inputs)
+    check_ports("outputs", (a.name, b.name), a.outputs, b.outputs)
     name = f"{b.name} - {a.name}"
     if _is_chain(a) and _is_chain(b):
         stages = _subtract_chains(a, b, artifact)
@@ -42,8 +45,7 @@ def subtract(a: Network, b: Network, artifact: bool = False) -> Network:
         return joined
     else:
         stages = _subtract_graphs(a, b)
-    shape = a.input_shape or b.input_shape
-    return Network(a.input_size, stages, name, shape, _shared_header(a, b))
+    return Network(a.input_size, stages, name, _shared_header(a, b), inputs=a.inputs or b.inputs)
 
 
 def _shared_header(a: Network, b: Network) -> Header | None:

@@ -12,7 +12,7 @@ from reludiff.cli.exits import OK
 from reludiff.cli.output_options import add_json_argument
 from reludiff.cli.printing import print_fields, print_json, print_table, say
 from reludiff.formats.networks import load
-from reludiff.network import Dense, Header, Network, Round, Stage
+from reludiff.network import Dense, Header, Network, Port, Round, Stage
 from reludiff.result import SCHEMA
 
 _HEADER_ROWS = 16
@@ -29,13 +29,12 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(facts)
         return OK
-    shape = f", of shape {list(network.input_shape)}" if network.input_shape else ""
     say(network.name)
     print_fields(
         [
             ("Format", facts["format"]),
-            ("Inputs", f"{network.input_size:,}{shape}"),
-            ("Outputs", network.output_size),
+            ("Inputs", _with_ports(network.input_size, network.inputs)),
+            ("Outputs", _with_ports(network.output_size, network.outputs)),
             ("Layers", facts["layers"]),
             ("Parameters", facts["parameters"]),
             ("Exact in", f"{facts['weight_format']} (weights), {facts['bias_format']} (biases)"),
@@ -52,6 +51,10 @@ def run(args: argparse.Namespace) -> int:
     return OK
 
 
+def _with_ports(size: int, ports: tuple[Port, ...]) -> str:
+    return f"{size:,}, in {', '.join(map(str, ports))}" if ports else f"{size:,}"
+
+
 def _describe(network: Network) -> dict[str, Any]:
     layers = [network.stages[k] for k in network.layers]
     number_of = {k: number for number, k in enumerate(network.layers)}
@@ -61,6 +64,8 @@ def _describe(network: Network) -> dict[str, Any]:
         "inputs": network.input_size,
         "input_shape": network.input_shape,
         "outputs": network.output_size,
+        "input_tensors": network.inputs,
+        "output_tensors": network.outputs,
         "layers": len(layers),
         "parameters": sum(len(_parameters(layer)) for layer in layers),
         "weight_format": _narrowest_format([m.weights for s in layers for _, m in s.terms]),

@@ -17,7 +17,7 @@ from reludiff.formats.onnx.builder import Builder, Signal, Tensor
 from reludiff.formats.onnx.ending import end_with
 from reludiff.formats.onnx.nodes import OPERATORS, Node, Operator
 from reludiff.formats.onnx.tensors import MAX_NEURONS, check_size, is_float, to_array
-from reludiff.network import Network
+from reludiff.network import Network, Port
 from reludiff.text import harmless
 
 _MOST_OPEN_TERMS = 64  # each fold copies them all
@@ -56,22 +56,22 @@ class Translation:
         except _MISFITS as error:
             raise InputError(f"{name}: {error}") from error
         stages = tuple(sums.stage(activation) for sums, activation in self.builder.stages)
-        shape = inputs[0].shape if len(inputs) == 1 else None
-        self.network = Network(sum(x.size for x in inputs), stages, name, shape, model=model)
+        size = sum(math.prod(port.shape) for port in inputs)
+        outputs = tuple(Port(output, self.tensors[output].shape) for output in self.outputs)
+        self.network = Network(size, stages, name, model=model, inputs=inputs, outputs=outputs)
 
-    def _read_inputs(self) -> list[Signal]:
+    def _read_inputs(self) -> tuple[Port, ...]:
         declared = graphs.real_inputs(self._graph)
         sizes = [check_size(shape, MAX_NEURONS) for shape, _ in declared.values()]
         self.builder = Builder(check_size([sum(sizes)], MAX_NEURONS))
         self._varying = set(declared)
-        inputs, start = [], 0
+        start = 0
         for name, (shape, dtype) in declared.items():
             self.builder.name = harmless(name)
             x = Signal(np.arange(start, start + math.prod(shape)), shape, dtype)
             self.tensors[name] = operators.rounding.rounded_to_type(self.builder, x)
-            inputs.append(x)
             start += x.size
-        return inputs
+        return tuple(Port(name, shape) for name, (shape, _) in declared.items())
 
     def _read_nodes(self) -> None:
         nodes = [(k, self._graph.node[k]) for k in graphs.live_nodes(self._graph, self.outputs)]

@@ -7,6 +7,7 @@ import re
 from typing import Literal, NamedTuple
 
 from reludiff.formats.vnnlib.syntax import Expression, Form, SpecError
+from reludiff.network import Port
 
 MAX_INPUTS = 1 << 22
 
@@ -54,6 +55,9 @@ class DeclaredNetwork(NamedTuple):
     @property
     def output_size(self) -> int:
         return sum(tensor.size for tensor in self.tensors if tensor.role == "output")
+
+    def ports(self, role: Role) -> list[Port]:
+        return [Port(tensor.name, tensor.shape) for tensor in self.tensors if tensor.role == role]
 
 
 class Declarations:

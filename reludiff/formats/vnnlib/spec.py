@@ -14,6 +14,7 @@ from reludiff.formats.vnnlib.inputs import InputLimits
 from reludiff.formats.vnnlib.syntax import SpecError, commands
 from reludiff.formats.vnnlib.terms import Inequality
 from reludiff.network import Network
+from reludiff.network.layouts import check_ports
 from reludiff.question import Avoids, Case, Constraint
 from reludiff.region import Box, Region
 
@@ -40,7 +41,7 @@ class Spec(NamedTuple):
     name: str
 
     def check_fits(self, a: Network, b: Network) -> None:
-        """Refuse networks of other sizes than the spec's. Outputs count only for a question."""
+        """Refuse networks of other shapes than the spec's. Outputs count only for a question."""
         sizes = [("inputs", self.region.size, a.input_size, a.name)]
         if self.question:
             pairs = zip(self.networks, (a, b), strict=True)
@@ -48,6 +49,11 @@ class Spec(NamedTuple):
         for what, stated, actual, network in sizes:
             if stated != actual:
                 raise InputError(f"{self.name} has {stated} {what}, but {network} has {actual}")
+        for declared, given in zip(self.networks, (a, b), strict=False):
+            names = self.name, given.name
+            check_ports("inputs", names, declared.ports("input"), given.inputs)
+            if self.question:
+                check_ports("outputs", names, declared.ports("output"), given.outputs)
 
 
 @in_standard_mode
