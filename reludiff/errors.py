@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 from types import ModuleType
 
+OUT_OF_MEMORY = "there is not enough memory for these files"
+
 
 class InputError(ValueError):
     """A file, argument or network cannot be used. The message gives the place and the cause."""

@@ -13,15 +13,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+import reludiff
 from reludiff.arguments.region_source import RegionSource
 from reludiff.engine.api import bound, verify
 from reludiff.engine.options import Options
-from reludiff.errors import InputError
+from reludiff.errors import OUT_OF_MEMORY, InputError
 from reludiff.formats.networks import load
 from reludiff.network import Network
 from reludiff.question import HowFar, Question
 from reludiff.region import Region
-from reludiff.result import SCHEMA, Progress
+from reludiff.result import SCHEMA, Progress, plain
 
 VERSION = 1
 
@@ -64,10 +65,20 @@ class _Problem(NamedTuple):
     question: Question
 
 
-def solve(instance: Instance, progress: Callable[[Progress], None] | None = None) -> Record:
-    """Decide an instance. Whatever goes wrong with it becomes a record of the verdict `error`."""
+def solve(
+    instance: Instance,
+    progress: Callable[[Progress], None] | None = None,
+    driver_key: str | None = None,
+) -> Record:
+    """Decide an instance. Whatever goes wrong with it becomes a record of the verdict `error`.
+
+    A worker gets `driver_key`, since the same paths may hold other files on its machine.
+    """
     try:
         a, b, region, question = problem = _read(instance)
+        key = _key(instance, problem)
+        if driver_key not in (None, key):
+            raise InputError("its files hold something else on the worker than on this machine")
         options = instance.options | {"progress": progress}
         if isinstance(question, HowFar):
             result = bound(a, b, region, question.gap, **options)
@@ -75,10 +86,14 @@ def solve(instance: Instance, progress: Callable[[Progress], None] | None = None
             result = verify(a, b, region, question=question, **options)
         whose = {"line": instance.line, "name": instance.name, "a": instance.a, "b": instance.b}
         limit = instance.options.get("timeout")
-        asked = {"key": _key(instance, problem), "timeout": None if limit == np.inf else limit}
-        return {"batch": VERSION} | whose | asked | result.to_json()
+        asked = {"key": key, "timeout": None if limit == np.inf else limit}
+        return (
+            {"batch": VERSION, "reludiff": reludiff.__version__} | whose | asked | result.to_json()
+        )
     except InputError as error:
         return BadRow(instance.line, instance.name, str(error)).record()
+    except MemoryError:
+        return BadRow(instance.line, instance.name, OUT_OF_MEMORY).record("memory")
     except Exception as error:
         cause = f"internal error: {type(error).__name__}: {error}"
         return BadRow(instance.line, instance.name, cause).record("internal")
@@ -88,6 +103,7 @@ def key_of(instance: Instance) -> str | None:
     """Return the `key` that solving would record now, or None if the files cannot be read.
 
     It hashes what the files hold and not their paths, so that no answer outlives a change to them.
+    Nor does one outlive the version that gave it, which a later one may have had to mend.
     """
     try:
         return _key(instance, _read(instance))
@@ -107,9 +123,10 @@ def _read(instance: Instance) -> _Problem:
 def _key(instance: Instance, problem: _Problem) -> str:
     a, b, region, question = problem
     options = sorted(option for option in instance.options.items() if option[0] not in _EFFORT)
-    headers = [[np.ravel(part).tolist() for part in net.header or ()] for net in (a, b)]
-    asked = (instance.name, a.digest(), b.digest(), headers, question, region.outputs, options)
-    digest = hashlib.sha256(repr(asked).encode())
+    networks = [(n.digest(), n.layers, n.inputs, n.outputs, n.header) for n in (a, b)]
+    shapes = [box.shape for box in region.boxes]
+    asked = (instance.name, networks, shapes, region.outputs, options)
+    digest = hashlib.sha256(repr((reludiff.__version__, question, plain(asked))).encode())
     for box in region.boxes:
         digest.update(np.array([box.lower, box.upper, *box.inner], "<f8").tobytes())
     return digest.hexdigest()

@@ -35,11 +35,12 @@ class Journal:
                 self._answers[record["key"]].append(record)
 
     def answer(self, instance: Instance) -> Record | None:
-        """Take an earlier record that answers this instance. A longer time limit tries again."""
+        """Take an earlier record that answers this instance, unless more time or memory might."""
         records = self._answers.get(key_of(instance) or "", []) if self._answers else []
         limit = instance.options.get("timeout") or float("inf")
         for record in reversed(records):
-            if record["reason"] != "timeout" or limit <= (record["timeout"] or 0):
+            has_more_time = record["reason"] == "timeout" and limit > (record["timeout"] or 0)
+            if not has_more_time and record["reason"] != "memory":
                 records.remove(record)
                 return record | {"line": instance.line, "a": instance.a, "b": instance.b}
         return None

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from reludiff.batches.instances import BadRow, Instance, Record, solve
+from reludiff.batches.instances import BadRow, Instance, Record, key_of, solve
 from reludiff.engine.cluster.connection import (
     connected,
     distributed,
@@ -29,7 +29,10 @@ def solved_on_cluster(instances: Iterable[Instance], scheduler: object) -> Gener
         running = {}
         try:
             for instance in instances:
-                running[submit(client, partial(_solve_on_worker, instance))] = instance
+                if key := key_of(instance):
+                    running[submit(client, partial(_solve_on_worker, instance, key))] = instance
+                else:  # it cannot be read here, and `solve` records why
+                    yield solve(instance)
             for future in distributed.as_completed(list(running), loop=client.loop):
                 yield _record(future, running[future])
                 future.release()
@@ -38,7 +41,7 @@ def solved_on_cluster(instances: Iterable[Instance], scheduler: object) -> Gener
                 future.release()
 
 
-def _solve_on_worker(instance: Instance) -> Record:
+def _solve_on_worker(instance: Instance, key: str) -> Record:
     """A worker runs as many tasks as it has threads, so by default each takes one."""
 
     def end_if_abandoned(progress: Progress) -> None:
@@ -46,7 +49,7 @@ def _solve_on_worker(instance: Instance) -> Record:
             raise KeyboardInterrupt
 
     options = instance.options | {"threads": instance.options.get("threads") or 1}
-    return solve(replace(instance, options=options), end_if_abandoned)
+    return solve(replace(instance, options=options), end_if_abandoned, key)
 
 
 def _record(future: Any, instance: Instance) -> Record:

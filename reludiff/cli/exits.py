@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from reludiff.errors import InputError
+from reludiff.errors import OUT_OF_MEMORY, InputError
 from reludiff.text import harmless
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def worst(codes: Iterable[int]) -> int:
 
 
 def guarded(command: Callable[[], int]) -> int:
-    """Run a command, and turn whatever it raises into one line and an exit code."""
+    """Run a command, and turn whatever it raises into a message and an exit code."""
     try:
         with _termination_as_interrupt():
             code = command()
@@ -49,6 +49,8 @@ def guarded(command: Callable[[], int]) -> int:
         return int(stop.code or OK)
     except InputError as error:
         return _fail(BAD_INPUT, f"error: {error}")
+    except MemoryError:  # outside a search, which would end as unknown, with its bounds
+        return _fail(BAD_INPUT, f"error: {OUT_OF_MEMORY}")
     except KeyboardInterrupt:
         return _fail(INTERRUPTED, "interrupted")
     except BrokenPipeError:
@@ -80,7 +82,9 @@ def _termination_as_interrupt() -> Iterator[None]:
 
 
 def _fail(code: int, message: str) -> int:
-    print(f"reludiff: {harmless(message)}", file=sys.stderr)
+    """A message may go on in indented lines, which cannot pass for anything else."""
+    lines = map(harmless, f"reludiff: {message}".split("\n  "))
+    print(*lines, sep="\n  ", file=sys.stderr)
     return code
 
 

@@ -5,11 +5,14 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import reludiff
 from reludiff.batches import instances
 from reludiff.batches.journal import open_journal
+from reludiff.batches.lists import read_list
+from reludiff.network import Port
 from tests.toy_files import write_box, write_pair_spec, write_relu
 
 LIST = """\
@@ -102,6 +105,48 @@ def test_an_answer_does_not_outlive_a_change_to_the_region_or_the_options(toys, 
     assert len(solved) == 9
 
 
+def test_an_answer_does_not_outlive_the_version_that_gave_it(solved, monkeypatch):
+    run()
+    monkeypatch.setattr(reludiff, "__version__", "99.0")
+    run()
+    assert (len(solved), stored("reludiff")[-1]) == (6, "99.0")
+
+
+def test_the_key_tells_apart_what_the_weights_do_not(monkeypatch):
+    def key(network, **options):
+        monkeypatch.setattr(instances, "load", lambda path: network)
+        return instances.key_of(read_list("list.csv", None, options)[0])
+
+    plain = reludiff.load("a.nnet")
+    fixed = replace(plain, stages=(replace(plain.stages[0], is_layer=False), plain.stages[1]))
+    named = replace(plain, inputs=(Port("x", (1,)),))
+    outputs = np.arange(2000)  # NumPy prints only the ends of so long an array
+    keys = [key(plain), key(fixed), key(named), key(plain, outputs=outputs)]
+    outputs[1000] = 0
+    assert len({*keys, key(plain, outputs=outputs)} - {None}) == 5
+
+
+def test_a_worker_refuses_files_that_are_not_the_drivers(toys):
+    row = read_list("list.csv", None, {})[0]
+    key = instances.key_of(row)
+    assert instances.solve(row, driver_key=key)["verdict"] == "verified"
+    write_relu(toys / "b.nnet")
+    assert "on the worker" in instances.solve(row, driver_key=key)["error"]
+
+
+def test_a_row_that_ran_out_of_memory_is_tried_again(cli, monkeypatch, solved):
+    def exhausted(*arguments, **options):
+        raise MemoryError
+
+    monkeypatch.setattr(instances, "verify", exhausted)
+    done = cli("batch", "list.csv", "--out", OUT)
+    assert (done.code, "not enough memory" in done.stderr) == (2, True)
+    stop_each_verify(monkeypatch, "memory")
+    run()
+    run()
+    assert solved[3:] == ["loose", "tight"] * 2
+
+
 def test_rows_may_move(solved):
     run()
     header, *rows = LIST.splitlines()
@@ -171,6 +216,7 @@ def test_two_batches_cannot_share_their_results():
         run()
 
 
-def test_results_of_format_1_still_resume(solved):
+def test_results_of_format_1_still_resume(solved, monkeypatch):
+    monkeypatch.setattr(reludiff, "__version__", "0.1.0")
     shutil.copy(Path(__file__).with_name("results_v1.jsonl"), OUT)
     assert (run(), solved) == (VERDICTS, [])

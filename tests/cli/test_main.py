@@ -57,13 +57,18 @@ def fails_with(error):
         (reludiff.InputError("x\n\x1b.nnet: cut"), 2, r"reludiff: error: x\n\x1b.nnet: cut"),
         (KeyboardInterrupt(), 130, "reludiff: interrupted"),
         (KeyError("k"), 4, "reludiff: internal error: KeyError: 'k'"),
-        (MemoryError(), 4, "reludiff: internal error: MemoryError"),
+        (MemoryError(), 2, "reludiff: error: there is not enough memory"),
     ],
 )
 def test_what_a_command_raises_becomes_one_line_and_a_code(capsys, error, code, line):
     assert exits.guarded(fails_with(error)) == code
     (printed,) = capsys.readouterr().err.splitlines()
     assert printed.startswith(line)
+
+
+def test_a_list_in_a_message_keeps_its_lines(capsys):
+    exits.guarded(fails_with(reludiff.InputError("these:\n  Erf\x1b\n  Mul")))
+    assert capsys.readouterr().err == "reludiff: error: these:\n  Erf\\x1b\n  Mul\n"
 
 
 def test_the_traceback_is_there_on_request(capsys, monkeypatch):

@@ -174,7 +174,7 @@ def test_a_batch_gives_the_same_records_and_resumes_without_the_cluster(cluster,
     spread = cli(*command, "--scheduler", cluster.address).json()["records"]
     verdicts = [record["verdict"] for record in spread]
     assert verdicts == ["verified", "error", "falsified", "error", "verified"]
-    assert sum(tasks_done(cluster).values()) == sum(before.values()) + 4
+    assert sum(tasks_done(cluster).values()) == sum(before.values()) + 3
     assert cli(*command).json()["records"] == spread
     assert len(Path("out.jsonl").read_text().splitlines()) == len(rows)
 
