@@ -3,44 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
 
 import numpy as np
 
 from reludiff.arrays import Floats
-from reludiff.certificate.cases import cases_of
-from reludiff.certificate.contents import Certificate, CertificateError, Claim, Proof, digest_of
-from reludiff.certificate.layers import pair_of
+from reludiff.certificate.contents import (
+    Certificate,
+    CertificateError,
+    Claim,
+    Confirmation,
+    Proof,
+    digest_of,
+)
+from reludiff.certificate.limits import refuse_padding, refuse_unsupported
 from reludiff.certificate.storage import read_certificate
-from reludiff.certificate.tree import Tree
+from reludiff.certificate.trusted.cases import cases_of
+from reludiff.certificate.trusted.goals import Goals
+from reludiff.certificate.trusted.layers import pair_of
 from reludiff.certificate.walk import walk
 from reludiff.errors import InputError
 from reludiff.exact import violating_outputs
 from reludiff.files import PathLike
 from reludiff.floating import in_standard_mode
-from reludiff.lowering import Matching, PlainNetwork, join, lower, restrict, side_by_side
+from reludiff.lowering import join, lower, restrict, side_by_side
 from reludiff.network import Network
 from reludiff.question import SameClass
 from reludiff.result import Counterexample
 from reludiff.transforms.claimed import as_claimed
-
-
-class Confirmation(NamedTuple):
-    """What `check` confirmed: that `claim` holds ("verified"), or that it does not ("falsified").
-
-    Attributes:
-        counterexample: The witness, in the claim's units, and the outputs that replaying it gave.
-        leaves: How many leaves the proof has.
-        boxes: How many boxes the checker bounded. Of those, `own_boxes` were further tries at
-            leaves that missed at first.
-    """
-
-    verdict: Literal["verified", "falsified"]
-    claim: Claim
-    counterexample: Counterexample | None = None
-    leaves: int = 0
-    boxes: int = 0
-    own_boxes: int = 0
 
 
 @in_standard_mode
@@ -105,24 +94,19 @@ def _check_proof(
     region = claim.region
     plain_a, free = restrict(lower(a, claim.arithmetic), region.lower, region.upper)
     plain_b, _ = restrict(lower(b, claim.arithmetic), region.lower, region.upper)
-    _check_padding(proof.matching or (), plain_a, plain_b)
     if proof.matching is None:
-        pair = pair_of(side_by_side(plain_a, plain_b))
+        joint = side_by_side(plain_a, plain_b)
     else:
-        pair = pair_of(join(plain_a, plain_b, proof.matching))
+        refuse_padding(proof.matching, plain_a, plain_b)
+        joint = join(plain_a, plain_b, proof.matching)
+    refuse_unsupported(joint)
     cases = cases_of(claim.question, claim.outputs, a.output_size)
-    roots = [(box.lower[free], box.upper[free]) for box in region.boxes]
-    tree = Tree(proof, len(roots), pair, cases)
-    effort = walk(pair, cases, tree, roots, progress)
-    return Confirmation("verified", claim, None, tree.leaves, *effort)
-
-
-def _check_padding(matching: Matching, a: PlainNetwork, b: PlainNetwork) -> None:
-    """`join` checks the rest, but would first build matrices as large as a link asks for."""
-    most = sum(max(len(stage.bias) for stage in network.stages) for network in (a, b))
-    for link in matching:
-        if any(each is not None and len(each) > most for each in (link.neurons_a, link.neurons_b)):
-            raise CertificateError("its matching has more neurons than the networks do")
+    boxes = [(box.lower[free], box.upper[free]) for box in region.boxes]
+    goals = Goals(pair_of(joint), cases, boxes)
+    effort = walk(goals, proof, progress)
+    if len(goals):
+        raise CertificateError("a part of the region was left unproved")
+    return Confirmation("verified", claim, None, *effort)
 
 
 def _check_witness(claim: Claim, x: Floats, a: Network, b: Network) -> Confirmation:

@@ -6,14 +6,14 @@ Nothing but the claim is taken on trust. A wrong proof or witness can only get i
 from __future__ import annotations
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from reludiff.arrays import Floats, Indices
 from reludiff.lowering import Matching
 from reludiff.network import Arithmetic, Network
 from reludiff.question import SameClass, Within
 from reludiff.region import Region
-from reludiff.result import Units
+from reludiff.result import Counterexample, Units
 from reludiff.transforms.units import in_raw_units
 
 MAX_DEPTH = 4095
@@ -86,6 +86,24 @@ class Certificate(NamedTuple):
 
     claim: Claim
     evidence: Proof | Floats
+
+
+class Confirmation(NamedTuple):
+    """What `check` confirmed: that `claim` holds ("verified"), or that it does not ("falsified").
+
+    Attributes:
+        counterexample: The witness, in the claim's units, and the outputs that replaying it gave.
+        leaves: How many leaves the proof has.
+        boxes: How many boxes the checker bounded. Of those, `own_boxes` were further tries at
+            leaves that missed at first.
+    """
+
+    verdict: Literal["verified", "falsified"]
+    claim: Claim
+    counterexample: Counterexample | None = None
+    leaves: int = 0
+    boxes: int = 0
+    own_boxes: int = 0
 
 
 def digest_of(network: Network, units: Units) -> str:

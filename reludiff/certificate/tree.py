@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from reludiff.certificate.cases import Cases
 from reludiff.certificate.contents import (
     MAX_DEPTH,
     TUNING_FIELDS,
@@ -13,7 +12,8 @@ from reludiff.certificate.contents import (
     Proof,
     Split,
 )
-from reludiff.certificate.layers import Pair
+from reludiff.certificate.trusted.cases import Cases
+from reludiff.certificate.trusted.layers import Pair
 
 # The largest value of each field of `Hint.tuning`. None may be negative.
 _MOST_TUNING = (1.0, 1.0, 1.0, 1.0, np.finfo(np.float32).max, np.finfo(np.float32).max)
@@ -28,11 +28,10 @@ class Tree:
         # The children of the k-th inner node are the k-th two after the roots.
         self._ends = roots + 2 * np.cumsum(self._codes != 0)
         self._check_shape(roots)
-        inputs, neurons = pair.layers[0].neurons.stop, pair.layers[-1].neurons.stop
-        self._check_splits(inputs, neurons, len(cases.members))
+        self._check_splits(pair.inputs, pair.neurons, len(cases.members))
         self._hints: dict[int, dict[int, Hint]] = {}
         for hint in proof.hints:
-            self._check_hint(hint, neurons, cases)
+            self._check_hint(hint, pair.neurons, cases)
             self._hints.setdefault(hint.node, {})[hint.case] = hint
 
     @property

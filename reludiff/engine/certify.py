@@ -9,7 +9,7 @@ import numpy as np
 
 from reludiff.arrays import Floats, Indices
 from reludiff.certificate.contents import TUNING_FIELDS, Certificate, Claim, Hint, Proof, digest_of
-from reludiff.certificate.layers import refuse_unsupported
+from reludiff.certificate.limits import refuse_unsupported
 from reludiff.certificate.storage import write_certificate
 from reludiff.engine.cases import epsilon_of
 from reludiff.engine.problem import Problem, Settings

@@ -44,3 +44,8 @@ class Joint(NamedTuple):
 
     input_size: int
     stages: tuple[JointStage, ...]
+
+    @property
+    def widths(self) -> list[int]:
+        """The size of each value: the input, then each stage."""
+        return [self.input_size, *(len(stage.bias_a) for stage in self.stages)]

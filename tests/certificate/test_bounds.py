@@ -2,15 +2,18 @@
 
 import math
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
 
 from reludiff import Box, Network
-from reludiff.certificate.bounds import Bounds
-from reludiff.certificate.cases import cases_of
-from reludiff.certificate.layers import pair_of
-from reludiff.certificate.ranges import Ranges
+from reludiff.certificate.heuristics import STYLES, Heuristics, tuned
+from reludiff.certificate.trusted.bounds import Bounds
+from reludiff.certificate.trusted.cases import cases_of
+from reludiff.certificate.trusted.layers import pair_of
+from reludiff.certificate.trusted.lines import Choices
+from reludiff.certificate.trusted.ranges import Ranges
 from reludiff.engine.pairing import pair as paired
 from reludiff.lowering import lower, side_by_side
 from reludiff.network import Stage, Stencil, Term
@@ -40,12 +43,31 @@ def random_joint(rng):
 
 
 def unknown_ranges(pair, boxes):
-    each = [Ranges.of_box(pair, box.lower, box.upper) for box in boxes]
-    return Ranges(*(np.stack(arrays, axis=1) for arrays in zip(*each, strict=True)))
+    return Ranges.stacked([Ranges.of_box(pair, box.lower, box.upper) for box in boxes])
 
 
-def usual_rules(boxes):
-    return np.tile([2.0, 0.0], (boxes, 1))
+def usual_advice(pair, boxes, styles=STYLES[:1]):
+    styles = np.broadcast_to(styles, (boxes, 2))
+    return Heuristics(pair, cases_of(Within(1.0), (0,), 1), styles, [{}] * boxes)
+
+
+class RecklessAdvice:
+    """Answers at random, and mostly outside the ranges that are sound."""
+
+    def __init__(self, rng):
+        self.rng = rng
+
+    def wanted(self, layer, sums, quantity):
+        return self.rng.random(sums.low.shape[1:]) < 0.5
+
+    def choices(self, relaxation, sums):
+        return self.tuner(None, relaxation)
+
+    def tuner(self, neurons, relaxation):
+        return Choices(*self.rng.normal(0.5, 2, (3, *relaxation.signs.shape)))
+
+    def observe(self, on_inputs, radii):
+        pass
 
 
 def run_exactly(rng, joint, x):
@@ -76,13 +98,18 @@ def test_ranges_and_rows_hold_at_points_that_meet_the_splits(seed):
         is_split[:, : joint.input_size] = False
         ranges.low[:2, box][is_split & (sums >= 0)] = 0
         ranges.high[:2, box][is_split & (sums < 0)] = 0
-    bounds = Bounds(pair, ranges, rng.choice([(0.5, 0), (2, np.inf), (2, -np.inf), (2, 0)], 5))
+    if seed % 3:
+        advice = usual_advice(pair, len(boxes), rng.choice(STYLES, len(boxes)))
+        tuner = partial(tuned, random_tuning(rng, (4, *ranges.low.shape[1:])))
+    else:
+        advice = RecklessAdvice(rng)
+        tuner = advice.tuner
+    bounds = Bounds(pair, ranges, advice)
 
     rows = rng.normal(size=(2, 4, len(boxes), OUTPUTS))
     rows[0, :2] = -rows[1, :2]
     on_outputs, zero = dict(enumerate(rows)), np.zeros(())
-    tuning = random_tuning(rng, (4, *ranges.low.shape[1:]))
-    upper = np.minimum(bounds.upper(on_outputs, zero), bounds.upper(on_outputs, zero, tuning))
+    upper = np.minimum(bounds.upper(on_outputs, zero), bounds.upper(on_outputs, zero, tuner))
 
     assert np.isfinite(upper).all()
     assert not bounds.is_empty.any()
@@ -97,7 +124,7 @@ def test_ranges_and_rows_hold_at_points_that_meet_the_splits(seed):
 def bound_distance(a, b, box, arithmetic="real"):
     plain = lower(a, arithmetic), lower(b, arithmetic)
     pair = pair_of(paired(*plain, box.lower, box.upper))
-    bounds = Bounds(pair, unknown_ranges(pair, [box]), usual_rules(1))
+    bounds = Bounds(pair, unknown_ranges(pair, [box]), usual_advice(pair, 1))
     signs = np.array([1.0, -1.0]).reshape(2, 1, 1)
     return bounds.upper({0: -signs, 1: signs}, np.zeros(())).max()
 
@@ -141,7 +168,7 @@ def test_splits_that_contradict_each_other_leave_an_empty_box():
     ranges = unknown_ranges(pair, [box, box])
     ranges.high[0, 0, 1] = ranges.low[0, 1, 1] = 0  # x <= 0 on one box, and x >= 0 on the other
     ranges.low[0, :, 2] = 0  # relu(x) >= 0.5
-    assert Bounds(pair, ranges, usual_rules(2)).is_empty.tolist() == [True, False]
+    assert Bounds(pair, ranges, usual_advice(pair, 2)).is_empty.tolist() == [True, False]
 
 
 def is_violated(question, a, b):
@@ -165,10 +192,12 @@ def test_no_multipliers_rule_out_every_case_where_the_claim_is_false(question):
     a, b = (Network.dense([np.eye(6)[s]], [np.zeros(3)]) for s in (slice(3), slice(3, 6)))
     pair = pair_of(side_by_side(lower(a, "real"), lower(b, "real")))
     points = np.concatenate([rng.normal(size=(200, 6)), rng.integers(-1, 2, (200, 6))])
-    bounds = Bounds(pair, unknown_ranges(pair, [Box(x, x) for x in points]), usual_rules(400))
+    ranges = unknown_ranges(pair, [Box(x, x) for x in points])
+    bounds = Bounds(pair, ranges, usual_advice(pair, len(points)))
     cases = cases_of(question, (0, 1, 2), 3)
     members = np.repeat(cases.members[:, None], len(points), axis=1)
     draws = [rng.random(members.shape) ** 4 * (rng.random(members.shape) < 0.6) for _ in range(80)]
+    draws.append(rng.normal(size=members.shape))  # negative ones must count as zero
     closed = np.any([cases.bound(bounds, members, w) < 0 for w in draws], axis=0).all(axis=0)
     violated = np.array([is_violated(question, x[:3], x[3:]) for x in points])
     values = points[:, cases.plus] - points[:, cases.minus] + cases.offset

@@ -123,6 +123,13 @@ def test_equal_networks_differ_by_nothing(confirm, by_inputs):
     assert confirm(by_inputs.a, by_inputs.a, by_inputs.box, 1e-30).verdict == "verified"
 
 
+def test_networks_that_agree_to_ten_digits(confirm, by_inputs):
+    b = generators.perturbed(np.random.default_rng(0), by_inputs.a, 1e-10)
+    epsilon = 1.01 * bound(by_inputs.a, b, by_inputs.box, depth=0).upper_bound
+    assert epsilon < 1e-8
+    assert confirm(by_inputs.a, b, by_inputs.box, epsilon).verdict == "verified"
+
+
 def test_raw_units(confirm):
     header = Header(*(np.array([x]) for x in (0.0, 300.0, 100.0, 50.0)), 7.0, 10.0)
     a, b = (replace(Network.dense([[[1.0]], [[w]]], [[0.0]] * 2), header=header) for w in (1, 2))

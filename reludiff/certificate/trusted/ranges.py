@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reludiff.arrays import Floats
-from reludiff.certificate.layers import DELTA, A, B, Layer, Pair
+from reludiff.certificate.trusted.layers import DELTA, A, B, Layer, Pair
 from reludiff.lowering.noise import FLOOR, SLACK, padded
 
 
@@ -26,15 +26,19 @@ class Ranges(NamedTuple):
 
     @classmethod
     def of_box(cls, pair: Pair, lower: Floats, upper: Floats) -> Ranges:
-        count = pair.layers[-1].neurons.stop
-        low, high = np.full((3, count), -np.inf), np.full((3, count), np.inf)
-        noise = np.zeros((2, count))
-        low[:DELTA, : len(lower)], high[:DELTA, : len(upper)] = lower, upper
+        low, high = np.full((3, pair.neurons), -np.inf), np.full((3, pair.neurons), np.inf)
+        noise = np.zeros((2, pair.neurons))
+        low[:DELTA, : pair.inputs], high[:DELTA, : pair.inputs] = lower, upper
         for layer in pair.layers:
             noise[:, layer.neurons] = [[np.inf if each else 0.0] for each in layer.noise]
             if layer.is_shared:
                 low[DELTA, layer.neurons] = high[DELTA, layer.neurons] = 0.0
         return cls(low, high, noise)
+
+    @classmethod
+    def stacked(cls, boxes: list[Ranges]) -> Ranges:
+        """Copy the ranges of single boxes into a batch."""
+        return cls(*(np.stack(arrays, axis=1) for arrays in zip(*boxes, strict=True)))
 
     def at(self, neurons: slice) -> Ranges:
         """Return a view, so that narrowing it narrows the whole."""

@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reludiff.arrays import Floats
-from reludiff.certificate.layers import DELTA, A, B
+from reludiff.certificate.trusted.layers import DELTA, A, B
 from reludiff.lowering.noise import FLOOR
 
 
@@ -44,20 +44,54 @@ class Lines(NamedTuple):
         return positive, constant
 
 
-class Relaxation(NamedTuple):
-    """The lines of a, b and d, and the free choices that go with them.
+class Choices(NamedTuple):
+    """What is free in a relaxation. Each array has two entries along its first axis.
 
     Attributes:
+        slopes: Of the lines under a and b, from 0 to 1.
         shares: t / q where q is positive, and where it is negative.
+        multipliers: Of the magnitudes of z and y, from 0 up; or empty.
+    """
+
+    slopes: Floats
+    shares: Floats
+    multipliers: Floats = np.zeros(0)
+
+
+class Relaxation(NamedTuple):
+    """The lines of a, b and d, and the `Choices` that go with them.
+
+    Attributes:
         signs: Of z and y: 1 or -1 where that is known, else 0.
         margins: `gamma` times the magnitudes of z and y.
     """
 
     lines: tuple[Lines, Lines, Lines]
-    shares: tuple[Floats, Floats]
-    signs: tuple[Floats, Floats]
-    margins: tuple[Floats, Floats]
-    multipliers: tuple[Floats, Floats] | None = None
+    signs: Floats
+    margins: Floats
+    shares: Floats = np.zeros(2)
+    multipliers: Floats = np.zeros(0)
+
+    @classmethod
+    def of(cls, low: Floats, high: Floats, gamma: float) -> Relaxation:
+        """Relax (3, boxes, neurons) ranges of z, y and delta, with zero for every choice."""
+        margin = gamma * np.maximum(-low, high) + FLOOR
+        margin[DELTA] += margin[A] + margin[B]
+        slope, offset = _chord(low, high)
+        offset += margin
+        a, b = (Lines(slope[side], offset[side], np.zeros(()), -margin[side]) for side in (A, B))
+        mirror_slope, mirror_offset = _chord(-high[DELTA], -low[DELTA])
+        d = Lines(slope[DELTA], offset[DELTA], mirror_slope, -(mirror_offset + margin[DELTA]))
+        signs = (low[:DELTA] >= 0).astype(np.float64) - (high[:DELTA] <= 0)
+        return cls((a, b, d), signs, margin[:DELTA])
+
+    def with_choices(self, choices: Choices) -> Relaxation:
+        """Any line through the origin with a slope from 0 to 1 lies under a ReLU."""
+        a, b, d = self.lines
+        slopes = np.clip(choices.slopes, 0.0, 1.0)
+        lines = a._replace(lower_slope=slopes[A]), b._replace(lower_slope=slopes[B]), d
+        multipliers = np.maximum(choices.multipliers, 0.0)
+        return Relaxation(lines, self.signs, self.margins, choices.shares, multipliers)
 
     def apply(self, on: dict[int, Floats]) -> tuple[dict[int, Floats], Floats]:
         """Turn coefficients of a and b, by side, into coefficients of z and y and a constant."""
@@ -73,59 +107,10 @@ class Relaxation(NamedTuple):
         if on_delta is not None:
             on_sums[A] -= on_delta
             on_sums[B] += on_delta
-        for side, multipliers in enumerate(self.multipliers or ()):
+        for side, multipliers in enumerate(self.multipliers):
             on_sums[side] = on_sums.get(side, 0.0) + multipliers * self.signs[side]
             constant = constant + np.vecdot(multipliers, self.margins[side])
         return on_sums, constant
-
-    def tuned(self, tuning: Floats) -> Relaxation:
-        """Take the six fields of `Hint.tuning`, from the first axis. A NaN keeps the default."""
-        given = ~np.isnan(tuning[0])
-        a, b, d = self.lines
-        slope_a = np.where(given & (self.signs[A] == 0), tuning[0], a.lower_slope)
-        slope_b = np.where(given & (self.signs[B] == 0), tuning[1], b.lower_slope)
-        bends = given & (self.signs[A] * self.signs[B] < 1)
-        above, below = self.shares
-        return self._replace(
-            lines=(a._replace(lower_slope=slope_a), b._replace(lower_slope=slope_b), d),
-            shares=(np.where(bends, tuning[2], above), np.where(bends, tuning[3], below)),
-            multipliers=(np.where(given, tuning[4], 0.0), np.where(given, tuning[5], 0.0)),
-        )
-
-
-def relax(low: Floats, high: Floats, gamma: float, rules: Floats) -> Relaxation:
-    """Return a relaxation for (3, boxes, neurons) ranges of z, y and delta.
-
-    `rules` has a lean and a preference for each box. They steer choices, all of which are sound.
-    """
-    lean, preference = rules.T[..., None]
-    margin = gamma * np.maximum(-low, high) + FLOOR
-    margin[DELTA] += margin[A] + margin[B]
-    slope, offset = _chord(low, high)
-    # Under a ReLU, any slope from 0 to 1 through the origin holds.
-    floor = (high > -lean * low).astype(np.float64)
-    a, b = (Lines(slope[s], offset[s] + margin[s], floor[s], -margin[s]) for s in (A, B))
-    mirror_slope, mirror_offset = _chord(-high[DELTA], -low[DELTA])
-    d = Lines(
-        slope[DELTA], offset[DELTA] + margin[DELTA], mirror_slope, -(mirror_offset + margin[DELTA])
-    )
-    signs = (low >= 0).astype(np.float64) - (high <= 0)
-    is_linear = signs[A] * signs[B] == 1
-    gains = _gains(a, b, d, (low + high) / 2)
-    above, below = (np.where(is_linear, 0.0, gain + preference > 0) for gain in gains)
-    return Relaxation((a, b, d), (above, below), (signs[A], signs[B]), (margin[A], margin[B]))
-
-
-def _gains(a: Lines, b: Lines, d: Lines, centre: Floats) -> tuple[Floats, Floats]:
-    """By how much d's own upper and lower line beat b's less a's, at the centre of the ranges."""
-    z, _, delta = centre
-    y = z + delta
-    above = b.upper_slope * y + b.upper_offset - a.lower_slope * z
-    below = b.lower_slope * y - a.upper_slope * z - a.upper_offset
-    return (
-        above - (d.upper_slope * delta + d.upper_offset),
-        d.lower_slope * delta + d.lower_offset - below,
-    )
 
 
 def _chord(low: Floats, high: Floats) -> tuple[Floats, Floats]:

@@ -17,8 +17,9 @@ from typing import NamedTuple
 import numpy as np
 
 from reludiff.arrays import Floats, Indices
-from reludiff.certificate.bounds import Bounds
-from reludiff.certificate.layers import A, B
+from reludiff.certificate.trusted.advice import Tuner
+from reludiff.certificate.trusted.bounds import Bounds
+from reludiff.certificate.trusted.layers import A, B
 from reludiff.errors import InputError
 from reludiff.exact.enclosure import LIBRARY_ERROR
 from reludiff.question import SameClass, Within
@@ -42,9 +43,10 @@ class Cases(NamedTuple):
     multipliers: Floats
 
     def bound(
-        self, bounds: Bounds, members: Indices, multipliers: Floats, tuning: Floats | None = None
+        self, bounds: Bounds, members: Indices, multipliers: Floats, tuner: Tuner | None = None
     ) -> Floats:
         """Bound the sum above, for (rows, boxes, members) conditions and their multipliers."""
+        multipliers = np.maximum(multipliers, 0.0, dtype=np.float64)
         sizes = np.concatenate(list(bounds.output_sizes), axis=1)
         row, box = np.indices(members.shape[:2])[..., None]
         plus, minus = self.plus[members], self.minus[members]
@@ -60,7 +62,7 @@ class Cases(NamedTuple):
         size = np.abs(terms).sum(axis=2) + soft.sum(axis=2)
         constant = terms.sum(axis=2) + rounding + (LIBRARY_ERROR + bounds.gamma) * size
         on_a, on_b = np.split(on_values, 2, axis=2)
-        return bounds.upper({A: on_a, B: on_b}, constant, tuning)
+        return bounds.upper({A: on_a, B: on_b}, constant, tuner)
 
     def is_ruled_out(self, members: Indices, upper: Floats) -> Indices:
         """Decide for (cases, members) conditions, from an upper bound on each one's g."""

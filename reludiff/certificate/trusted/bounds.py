@@ -4,6 +4,9 @@ A row is an inequality: target <= constant + the sum of coefficient * value over
 taken back through a layer's ReLUs (lines.py), then through its weights, and so on to the input,
 where each coefficient takes its end of the box. Arrays of rows are (rows, boxes, neurons).
 
+A sum's mass bounds the total of abs(weight * source) over its terms. A neuron is live unless it is
+a ReLU that is off in both networks on every box of the batch.
+
 Rounding. With the coefficient c on a sum, the step through its weights, bias and noise errs by less
 than abs(c) * gamma * (mass + abs(bias) + noise), which joins the constant. A product that
 underflows, or is flushed to zero, errs by under 2**-1022 times the value that it goes on to
@@ -20,16 +23,15 @@ from typing import NamedTuple
 import numpy as np
 
 from reludiff.arrays import Floats, Indices
-from reludiff.certificate.layers import DELTA, A, B, Layer, Pair
-from reludiff.certificate.lines import Lines, Relaxation, relax
-from reludiff.certificate.ranges import Outputs, Ranges, add_products
+from reludiff.certificate.trusted.advice import Advice, Tuner
+from reludiff.certificate.trusted.layers import DELTA, A, B, Layer, Pair
+from reludiff.certificate.trusted.lines import Lines, Relaxation
+from reludiff.certificate.trusted.ranges import Outputs, Ranges, add_products
 from reludiff.lowering.noise import FLOOR
 
 _LARGEST = 2.0**500
 
-# These bear on speed and tightness alone.
 _BLOCK_ENTRIES, _LEAST_BLOCK_ROWS = 1 << 15, 256  # of the rows that are substituted together
-_OWN_ROWS_SHARE = 0.1  # B's sum gets rows of its own where delta is this share as wide as A's
 
 # The coefficients of a layer's neurons, by side. A side that is missing has zeros.
 Rows = dict[int, Floats]
@@ -50,30 +52,28 @@ class Bounds:
     Attributes:
         is_empty: For each box, whether no input meets its splits.
         output_sizes: (2, boxes, outputs) bounds on the magnitudes of both networks' outputs.
-        votes: (boxes, inputs) guesses at how much halving an input would help.
     """
 
-    def __init__(self, pair: Pair, ranges: Ranges, rules: Floats) -> None:
-        self._pair, self._rules, self.gamma = pair, rules, pair.gamma
+    def __init__(self, pair: Pair, ranges: Ranges, advice: Advice) -> None:
+        self._pair, self._advice, self.gamma = pair, advice, pair.gamma
         boxes = ranges.low.shape[1]
-        self._dust = np.full(boxes, FLOOR)  # infinite for a box on which nothing can be proved
+        self._floor = np.full(boxes, FLOOR)  # infinite for a box on which nothing can be proved
         self._steps: dict[int, _Step] = {}
         self._relaxations: dict[int, Relaxation] = {}
-        self.votes = np.zeros((boxes, pair.layers[0].neurons.stop))
-        self.is_empty = np.zeros(boxes, bool)
         self._outputs: list[Outputs] = []
+        self.is_empty = np.zeros(boxes, bool)
         for k, layer in enumerate(pair.layers):
             self._bound_layer(k, layer, ranges.at(layer.neurons))
         self.output_sizes = ranges.at(pair.layers[-1].neurons).magnitudes[:DELTA]
 
-    def upper(self, rows: Rows, constant: Floats, tuning: Floats | None = None) -> Floats:
-        """Bound rows on the last layer's outputs. `tuning` is (6, rows, boxes, all neurons)."""
+    def upper(self, rows: Rows, constant: Floats, tuner: Tuner | None = None) -> Floats:
+        """Bound rows on the last layer's outputs."""
         last = len(self._pair.layers) - 1
         pending: dict[int, Rows] = {}
         for side, coefficients in rows.items():
             self._add(pending, last, side, coefficients.take(self._steps[last].live, -1))
         by_intervals = self._finished(constant + self._outputs[last].upper(pending[last]))
-        return np.minimum(by_intervals, self._substitute(last, pending, constant, tuning))
+        return np.minimum(by_intervals, self._substitute(last, pending, constant, tuner))
 
     def each(self, wanted: Indices, bound: Callable[[Indices], Floats]) -> Floats:
         """Bound the entries of a (boxes, items) mask, by giving `bound` (rows, boxes) items.
@@ -91,28 +91,31 @@ class Bounds:
         return bounds
 
     def _bound_layer(self, k: int, layer: Layer, sums: Ranges) -> None:
+        """Narrow a layer's ranges, then prepare the way back through it for later rows."""
         gamma = self.gamma
         terms = [(t.source, t.matrices.take(self._steps[t.source].live, -1)) for t in layer.terms]
         mass = np.zeros_like(sums.noise)
         if k > 0:
             mass = self._by_intervals(layer, sums, terms)
+        sums.reconcile(layer)
         error = gamma * (mass + np.abs(layer.bias[:, None]))
         if any(source > 0 for source, _ in terms):  # on the input alone, intervals are exact
             self._steps[k] = _step(layer, sums, terms, error)
             self._by_rows(k, sums, mass)
 
         is_tame = (mass + sums.noise + sums.magnitudes[:DELTA] < _LARGEST).all(axis=(0, 2))
-        self._dust[~is_tame] = np.inf
-        self.is_empty |= (sums.low > sums.high).any(axis=(0, 2)) & (self._dust < np.inf)
+        self._floor[~is_tame] = np.inf
+        self.is_empty |= (sums.low > sums.high).any(axis=(0, 2)) & (self._floor < np.inf)
 
         self._steps[k] = _step(layer, sums, terms, error + (1 + gamma) * sums.noise)
         live = Ranges(*(array.take(self._steps[k].live, -1) for array in sums))
         self._outputs.append(Outputs.of(layer, live, gamma))
-        if k == 0:
+        if k == 0:  # the box's ends, as flat lines around each input
             margin, flat = gamma * self._outputs[0].magnitude[A], np.zeros(())
             self._box = Lines(flat, sums.high[A] + margin, flat, sums.low[A] - margin)
         elif layer.is_relu:
-            self._relaxations[k] = relax(live.low, live.high, gamma, self._rules)
+            relaxation = Relaxation.of(live.low, live.high, gamma)
+            self._relaxations[k] = relaxation.with_choices(self._advice.choices(relaxation, live))
 
     def _by_intervals(self, layer: Layer, sums: Ranges, terms: list[tuple[int, Floats]]) -> Floats:
         """Narrow every range of a layer, and return bounds on its two sides' masses."""
@@ -124,17 +127,17 @@ class Bounds:
         centre, radius, mass = totals[0], totals[1], totals[2, :DELTA] * (1 + gamma) + FLOOR
         error = gamma * (mass + np.abs(bias))
         centre += [bias[A], bias[B], bias[B] - bias[A]]
-        radius += np.stack([*error, error[A] + error[B]]) + self._dust[:, None]
+        radius += np.stack([*error, error[A] + error[B]]) + self._floor[:, None]
         for quantity in sorted(_quantities(layer)):  # delta needs both sides' noise
             middle, reach = centre[quantity], radius[quantity]
             sums.learn(layer, quantity, middle - reach, middle + reach, mass)
-        sums.reconcile(layer)
         return np.asarray(mass)
 
     def _by_rows(self, k: int, sums: Ranges, mass: Floats) -> None:
+        """Narrow the ranges that are wanted, with one row for each end."""
         layer, live = self._pair.layers[k], self._steps[k].live
         for quantity in _quantities(layer):
-            wanted = _wanted(layer, sums, quantity, self._pair.is_noisy)[:, live]
+            wanted = self._advice.wanted(layer, sums, quantity)[:, live]
             if wanted.any():
                 bounds = self.each(np.tile(wanted, 2), partial(self._bound_sums, k, quantity))
                 ends = np.full((2, *mass[A].shape), np.inf)
@@ -154,25 +157,26 @@ class Bounds:
         return self._substitute(k - 1, pending, constant)
 
     def _substitute(
-        self, top: int, pending: dict[int, Rows], constant: Floats, tuning: Floats | None = None
+        self, top: int, pending: dict[int, Rows], constant: Floats, tuner: Tuner | None = None
     ) -> Floats:
+        """Bound rows whose coefficients are `pending` on the outputs of layers up to `top`."""
         for k in range(top, 0, -1):
             rows = pending.pop(k, {})
             if rows and k in self._relaxations:
                 relaxation = self._relaxations[k]
-                if tuning is not None:
+                if tuner:
                     neurons = self._pair.layers[k].neurons.start + self._steps[k].live
-                    relaxation = relaxation.tuned(tuning.take(neurons, -1))
+                    relaxation = relaxation.with_choices(tuner(neurons, relaxation))
                 rows, cost = relaxation.apply(rows)
                 constant = constant + cost
             constant = constant + self._through_weights(k, rows, pending)
         for on_inputs in pending.get(0, {}).values():
             constant = constant + self._box.apply(on_inputs)[1]
-            self._vote(on_inputs)
+            self._advice.observe(on_inputs, self._outputs[0].radius[A])
         return self._finished(constant)
 
     def _finished(self, constant: Floats) -> Floats:
-        bounds = constant + self._dust
+        bounds = constant + self._floor
         return np.where(np.isfinite(bounds), bounds, np.inf)
 
     def _through_weights(self, k: int, rows: Rows, pending: dict[int, Rows]) -> Floats:
@@ -187,11 +191,6 @@ class Bounds:
                 self._add(pending, source, side, (flat @ matrices[side]).reshape(*shape, -1))
         return constant
 
-    def _vote(self, on_inputs: Floats) -> None:
-        """Each row votes for each input by that input's share of its spread."""
-        spreads = np.abs(on_inputs) * self._outputs[0].radius[A]
-        self.votes += np.einsum("rbi,rb->bi", spreads, 1 / (spreads.sum(axis=2) + FLOOR))
-
     def _add(self, pending: dict[int, Rows], k: int, side: int, coefficients: Floats) -> None:
         rows = pending.setdefault(k, {})
         side = A if self._pair.layers[k].is_shared else side
@@ -199,7 +198,7 @@ class Bounds:
 
 
 def _step(layer: Layer, sums: Ranges, terms: list[tuple[int, Floats]], error: Floats) -> _Step:
-    """Leave out the ReLUs that are off in both networks on every box, but always keep one."""
+    """Keep the live neurons, or one dead one so that no array is empty."""
     is_off = layer.is_relu & (sums.high[:DELTA] < 0) & (sums.noise < np.inf)
     live = np.zeros(1, int) if is_off.all() else np.flatnonzero(~is_off.all(axis=(0, 1)))
     cut = tuple((source, matrices.take(live, 1)) for source, matrices in terms)
@@ -207,15 +206,5 @@ def _step(layer: Layer, sums: Ranges, terms: list[tuple[int, Floats]], error: Fl
 
 
 def _quantities(layer: Layer) -> tuple[int, ...]:
+    """B comes last, since the other two often leave it no need of rows."""
     return (A,) if layer.is_shared else (A, DELTA, B)
-
-
-def _wanted(layer: Layer, sums: Ranges, quantity: int, is_noisy: bool) -> Indices:
-    """Choose the neurons whose ranges are worth rows. Noise grows with any range that is loose."""
-    bends = layer.is_relu & (sums.low[:DELTA] < 0) & (sums.high[:DELTA] > 0)
-    if is_noisy:
-        bends = ~(layer.is_relu & (sums.high[:DELTA] < 0))
-    if quantity != B:
-        return np.asarray(bends.any(axis=0))
-    widths = sums.high - sums.low
-    return np.asarray(bends[B] & ~(widths[DELTA] < _OWN_ROWS_SHARE * widths[A]))

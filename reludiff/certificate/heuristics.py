@@ -1,0 +1,104 @@
+"""Advice that follows the search's own choices, so that its leaves close here too."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from reludiff.arrays import Floats, Indices
+from reludiff.certificate.contents import TUNING_FIELDS, Hint
+from reludiff.certificate.trusted.advice import Tuner
+from reludiff.certificate.trusted.cases import Cases
+from reludiff.certificate.trusted.layers import DELTA, A, B, Layer, Pair
+from reludiff.certificate.trusted.lines import Choices, Relaxation
+from reludiff.certificate.trusted.ranges import Ranges
+from reludiff.lowering.noise import FLOOR
+
+# Each style is a lean and a preference, and the first is the search's own. The line under a ReLU is
+# the flat one unless its sum reaches `lean` times as far above zero as below. The lines of b - a
+# are used if they gain more than minus the preference.
+STYLES = np.array([(2, 0), (64, 0), (2, np.inf), (1, 0), (4, 0), (1 / 64, 0), (2, -np.inf)])
+
+_OWN_ROWS_SHARE = 0.1  # B's sum gets rows of its own where delta is this share as wide as A's
+_QUIET = 1e-10  # noise below this comes of float64's own rounding
+
+
+def is_noisy(pair: Pair) -> bool:
+    noises = [noise for layer in pair.layers for noise in layer.noise if noise]
+    return any(max(n.of_terms, n.of_sum, n.absolute.max()) > _QUIET for n in noises)
+
+
+class Heuristics:
+    """The `Advice` for a batch, in which each box has one of the `STYLES` and hints by case.
+
+    Attributes:
+        votes: (boxes, inputs) guesses at how much halving an input would help.
+    """
+
+    def __init__(
+        self, pair: Pair, cases: Cases, styles: Floats, hints: list[dict[int, Hint]]
+    ) -> None:
+        self._pair, self._cases, self._hints = pair, cases, hints
+        self._lean, self._preference = styles.T[..., None]
+        self._is_noisy = is_noisy(pair)
+        self.votes = np.zeros((len(hints), pair.inputs))
+        self.has_hint = np.zeros((len(hints), len(cases.members)), bool)
+        for box, by_case in enumerate(hints):
+            self.has_hint[box, list(by_case)] = True
+
+    def wanted(self, layer: Layer, sums: Ranges, quantity: int) -> Indices:
+        """The ReLUs that bend. Noise grows with any range that is loose, so then all that live."""
+        matters = layer.is_relu & (sums.low[:DELTA] < 0) & (sums.high[:DELTA] > 0)
+        if self._is_noisy:
+            matters = ~(layer.is_relu & (sums.high[:DELTA] < 0))
+        if quantity != B:
+            return np.asarray(matters.any(axis=0))
+        widths = sums.high - sums.low
+        return np.asarray(matters[B] & ~(widths[DELTA] < _OWN_ROWS_SHARE * widths[A]))
+
+    def choices(self, relaxation: Relaxation, sums: Ranges) -> Choices:
+        """Take d's own lines where they beat b's less a's, at the centre of the ranges."""
+        a, b, d = relaxation.lines
+        slopes = (sums.high[:DELTA] > -self._lean * sums.low[:DELTA]).astype(np.float64)
+        z, _, delta = (sums.low + sums.high) / 2
+        y = z + delta
+        above = b.upper_slope * y + b.upper_offset - slopes[A] * z
+        below = slopes[B] * y - a.upper_slope * z - a.upper_offset
+        gains = (
+            above - (d.upper_slope * delta + d.upper_offset),
+            d.lower_slope * delta + d.lower_offset - below,
+        )
+        shares = np.where(_is_linear(relaxation), 0.0, np.add(gains, self._preference) > 0)
+        return Choices(slopes, shares)
+
+    def hints(self, cases: Indices) -> tuple[Floats, Tuner]:
+        multipliers = self._cases.multipliers[cases]
+        tuning = np.full((TUNING_FIELDS, *cases.shape, self._pair.neurons), np.nan)
+        for (row, box), case in np.ndenumerate(cases):
+            if hint := self._hints[box].get(int(case)):
+                multipliers[row, box] = hint.multipliers
+                tuning[:, row, box, hint.neurons] = hint.tuning.T
+        return multipliers, partial(tuned, tuning)
+
+    def observe(self, on_inputs: Floats, radii: Floats) -> None:
+        """Each row votes for each input by that input's share of its spread."""
+        spreads = np.abs(on_inputs) * radii
+        self.votes += np.einsum("rbi,rb->bi", spreads, 1 / (spreads.sum(axis=2) + FLOOR))
+
+
+def tuned(tuning: Floats, neurons: Indices, usual: Relaxation) -> Choices:
+    """Choose by (6, rows, boxes, all neurons) fields of `Hint.tuning`, where they are not NaN."""
+    slopes, shares, multipliers = np.split(tuning.take(neurons, -1), 3)
+    given = ~np.isnan(slopes[A])
+    usual_slopes = np.array([usual.lines[side].lower_slope for side in (A, B)])
+    return Choices(
+        np.where(given & (usual.signs[:, None] == 0), slopes, usual_slopes[:, None]),
+        np.where(given & ~_is_linear(usual), shares, usual.shares[:, None]),
+        np.where(given, multipliers, 0.0),
+    )
+
+
+def _is_linear(relaxation: Relaxation) -> Indices:
+    """Whether a neuron is on in both networks, or off in both."""
+    return np.asarray(relaxation.signs[A] * relaxation.signs[B] == 1)

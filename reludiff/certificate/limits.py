@@ -1,0 +1,33 @@
+"""What the checker does not cover, refused with a reason and before much memory is taken."""
+
+from __future__ import annotations
+
+from reludiff.errors import InputError
+from reludiff.lowering import Joint, Matching, PlainNetwork
+
+MAX_WEIGHTS = 1 << 25  # in each network, once every convolution is written out as a matrix
+
+
+def refuse_unsupported(joint: Joint) -> None:
+    """Raise InputError for networks that are smooth or too large."""
+    for stage in joint.stages:
+        if stage.kind not in ("linear", "relu"):
+            raise InputError(
+                "certificates cover piecewise-linear networks only, and not Sigmoid, Tanh, "
+                "Softplus or Softmax (--logits leaves off a final Softmax)"
+            )
+    widths = joint.widths
+    weights = sum(len(s.bias_a) * widths[term.source] for s in joint.stages for term in s.terms)
+    if weights > MAX_WEIGHTS:
+        raise InputError(
+            f"the networks are too large for a certificate: as matrices they have {weights:,} "
+            f"weights each, and the limit is {MAX_WEIGHTS:,}"
+        )
+
+
+def refuse_padding(matching: Matching, a: PlainNetwork, b: PlainNetwork) -> None:
+    """`join` checks a matching, but would first build matrices as large as a link asks for."""
+    most = sum(max(len(stage.bias) for stage in network.stages) for network in (a, b))
+    for link in matching:
+        if any(each is not None and len(each) > most for each in (link.neurons_a, link.neurons_b)):
+            raise InputError("its matching has more neurons than the networks do")

@@ -1,0 +1,32 @@
+"""The choices that the rules leave open. Bad answers cost speed or the proof, never soundness."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Protocol
+
+from reludiff.arrays import Floats, Indices
+from reludiff.certificate.trusted.layers import Layer
+from reludiff.certificate.trusted.lines import Choices, Relaxation
+from reludiff.certificate.trusted.ranges import Ranges
+
+# Chooses other lines for each row, given some neurons' numbers and their usual relaxation.
+Tuner = Callable[[Indices, Relaxation], Choices]
+
+
+class Advice(Protocol):
+    """For one batch of boxes. It must not write to the arrays that it is shown."""
+
+    has_hint: Indices  # (boxes, cases): worth a second try, with `hints`
+
+    def wanted(self, layer: Layer, sums: Ranges, quantity: int) -> Indices:
+        """Return a (boxes, neurons) mask of the ranges to narrow by substitution."""
+
+    def choices(self, relaxation: Relaxation, sums: Ranges) -> Choices:
+        """Choose a layer's usual lines."""
+
+    def hints(self, cases: Indices) -> tuple[Floats, Tuner]:
+        """Return multipliers and lines for (rows, boxes) cases."""
+
+    def observe(self, on_inputs: Floats, radii: Floats) -> None:
+        """Take note of rows that have reached the input."""

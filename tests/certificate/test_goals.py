@@ -1,0 +1,59 @@
+"""No steps lose the goal in which a claim is false, so the rest of the checker needs no trust."""
+
+import ast
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from reludiff import CertificateError, check
+from reludiff.certificate import checker, trusted
+from reludiff.certificate.heuristics import STYLES, Heuristics
+from reludiff.certificate.trusted.cases import cases_of
+from reludiff.certificate.trusted.goals import Goals
+from reludiff.certificate.trusted.layers import pair_of
+from reludiff.lowering import join, lower
+from reludiff.question import Within
+
+
+def goals_left(proved, epsilon, seed):
+    """Split at random, often on an input, and bound all goals after each round."""
+    rng = np.random.default_rng(seed)
+    pair = pair_of(join(lower(proved.a), lower(proved.b), proved.certificate.evidence.matching))
+    cases = cases_of(Within(epsilon), (0, 1), 2)
+    goals, numbers = Goals(pair, cases, [(proved.box.lower, proved.box.upper)]), [0]
+    for _ in range(14):
+        for number in list(numbers):
+            if rng.random() < 0.1:
+                numbers.append(goals.set_apart(number, rng.integers(-1, 5)))
+            else:
+                neuron = rng.integers(pair.inputs if rng.random() < 0.7 else pair.neurons)
+                numbers.append(goals.cut(number, rng.integers(2), neuron))
+        styles = rng.choice(STYLES, len(numbers))
+        with np.errstate(all="ignore"):
+            goals.bound(numbers, Heuristics(pair, cases, styles, [{}] * len(numbers)))
+        if not (numbers := [number for number in numbers if number in goals]):
+            break
+    return len(goals)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_random_splits_prove_a_true_claim_and_never_a_false_one(by_inputs, seed):
+    assert goals_left(by_inputs, 3 * by_inputs.largest, seed) == 0
+    assert goals_left(by_inputs, (1 - 1e-9) * by_inputs.largest, seed) > 0
+
+
+def test_a_walk_that_gives_up_in_silence_confirms_nothing(by_inputs, monkeypatch):
+    monkeypatch.setattr(checker, "walk", lambda *_: (1, 1, 0))
+    with pytest.raises(CertificateError, match="left unproved"):
+        check(by_inputs.path, by_inputs.a, by_inputs.b)
+
+
+def test_the_trusted_part_imports_nothing_else_of_the_checker():
+    imported = {
+        node.module
+        for path in Path(trusted.__file__).parent.glob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("reludiff.certificate")
+    }
+    assert {name.split(".")[2] for name in imported} == {"trusted"}
