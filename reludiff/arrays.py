@@ -31,12 +31,22 @@ def frozen(values: ArrayLike, dtype: type = np.float64) -> Floats:
     return array
 
 
+def bracket(value: Fraction) -> tuple[float, float]:
+    """Return the largest float64 that is at most `value`, and the smallest that is at least it."""
+    numerator, denominator = value.as_integer_ratio()
+    nearest = numerator / denominator
+    top, bottom = nearest.as_integer_ratio()
+    excess = top * denominator - numerator * bottom  # far quicker than comparing with a Fraction
+    below = math.nextafter(nearest, -math.inf) if excess > 0 else nearest
+    above = math.nextafter(nearest, math.inf) if excess < 0 else nearest
+    return below, above + 0.0
+
+
 def round_down(value: Fraction) -> float:
     """Return the largest float64 that is at most `value`."""
-    nearest = float(value)
-    return nearest if nearest <= value else math.nextafter(nearest, -math.inf)
+    return bracket(value)[0]
 
 
 def round_up(value: Fraction) -> float:
     """Return the smallest float64 that is at least `value`."""
-    return 0.0 - round_down(-value)
+    return bracket(value)[1]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reludiff.arrays import Floats, frozen, round_down, round_up
+from reludiff.arrays import Floats, bracket, frozen
 from reludiff.errors import InputError
 from reludiff.floating import in_standard_mode
 
@@ -45,12 +45,10 @@ class Box:
             if low > high:
                 raise _empty(i, low, high)
         try:
-            inner = [round_up(low) for low in lower], [round_down(high) for high in upper]
-            return cls(
-                [round_down(low) for low in lower], [round_up(high) for high in upper], inner
-            )
+            lows, highs = (np.reshape([*map(bracket, ends)], (-1, 2)).T for ends in (lower, upper))
         except OverflowError as error:
             raise InputError("an end of the box is too large for float64") from error
+        return cls(lows[0], highs[1], (lows[1], highs[0]))
 
     @property
     def size(self) -> int:
@@ -168,8 +166,7 @@ def _bracket(value: float) -> tuple[float, float]:
 
     if math.isinf(value):
         return value, value
-    decimal = Fraction(repr(float(value)))
-    return round_down(decimal), round_up(decimal)
+    return bracket(Fraction(repr(float(value))))
 
 
 def _add_down(a: Floats, b: float) -> Floats:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import round_down, round_up
+from reludiff.arrays import bracket
 from reludiff.formats.vnnlib.declarations import Declarations
 from reludiff.formats.vnnlib.syntax import SpecError
 from reludiff.formats.vnnlib.terms import Inequality
@@ -88,7 +88,7 @@ class InputLimits:
             return
         self._floors[side, position] = floor
         try:
-            outer, inner = round_down(floor.value), round_up(floor.value)
+            outer, inner = bracket(floor.value)
         except OverflowError as error:
             name = self._declarations.input_name(position)
             raise SpecError(f"a bound on {name} is too large for float64") from error
