@@ -15,7 +15,7 @@ from reludiff.formats.onnx.builder import Builder, Signal, Tensor
 from reludiff.formats.onnx.tensors import Array, is_float
 
 # Which of a node's operands may depend on the network's input.
-Varying = Literal["none", "first", "one of two", "any"]
+Varying = Literal["none", "first", "one of two", "one of the last two", "any"]
 ANY_NUMBER = 1 << 20
 
 _ATTRIBUTE_TYPES: dict[type, tuple[int, ...]] = {
@@ -130,6 +130,8 @@ class Operator(NamedTuple):
             raise InputError("it is supported on constants only")
         if self.varying == "one of two" and sum(varies[:2]) > 1:
             raise InputError("both of its operands depend on the network's input")
+        if self.varying == "one of the last two" and (any(varies[:1]) or sum(varies) > 1):
+            raise InputError("its condition and one of its other operands must be constants")
         if self.varying == "first" and any(varies[1:]):
             raise InputError("only its first operand may depend on the network's input")
 

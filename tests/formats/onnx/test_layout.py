@@ -160,3 +160,25 @@ def test_sparse_and_typed_initializers_that_are_listed_as_inputs():
     model.graph.initializer.append(helper.make_tensor("typed", TensorProto.FLOAT, [2], [10, 20]))
     model.graph.input.insert(0, helper.make_tensor_value_info("typed", TensorProto.FLOAT, [2]))
     assert from_model(model)([1, 2]).tolist() == [18, 23]
+
+
+@pytest.mark.parametrize("indices", [[[1], [0], [-1]], [[[0, 2], [1, -1]]], [[1, 2, 3], [0, 0, 0]]])
+def test_gather_nd(indices):
+    g = Graph([2, 3, 4])
+    g.GatherND(g.MatMul(g.x, g.random(4, 4)), indices)
+    g.check()
+
+
+@pytest.mark.parametrize("mask", [[True, False, True], [[True], [True]], [[[False]], [[True]]]])
+@pytest.mark.parametrize("filler", [0.0, [0.5, -1.0, 2.0]])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_constant_mask_fills_in_constants(mask, filler, order):
+    g = Graph([2, 3])
+    g.Where(mask, *[g.MatMul(g.x, g.random(3, 3)), filler][::order])
+    g.check()
+
+
+def test_a_mask_between_two_varying_tensors_is_refused():
+    g = Graph([2])
+    g.Where([True, False], g.x, g.Relu(g.x))
+    assert "must be constants" in g.refusal()

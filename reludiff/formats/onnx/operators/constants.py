@@ -101,13 +101,6 @@ def modulo(node: Node) -> Array:
     return evaluated(node, np.fmod if node["fmod"] else np.mod, *_constants(node))
 
 
-@operator("Where", 3, "none")
-def where(node: Node) -> Array:
-    condition, yes, no = _constants(node)
-    node.builder.reserve(np.broadcast_shapes(condition.shape, yes.shape, no.shape))
-    return np.where(condition, yes, no)
-
-
 @operator("ReduceProd", 2, "none", axes=list, keepdims=True, noop_with_empty_axes=False)
 def reduce_prod(node: Node) -> Array:
     x = node.constant(0)

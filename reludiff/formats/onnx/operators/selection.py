@@ -42,6 +42,32 @@ def gather(node: Node) -> Tensor:
     return rearranged(node, x, lambda entries: entries.take(indices, axis))
 
 
+@operator("GatherND", 2, takes_integers=True, batch_dims=0)
+def gather_nd(node: Node) -> Tensor:
+    x, indices = node.tensor(), node.constant(1)
+    if node["batch_dims"] or indices.dtype.kind != "i" or not indices.shape[-1]:
+        raise InputError("it is supported with whole numbers as indices, and without batch_dims")
+    _reserve(node, (*indices.shape[:-1], *x.shape[indices.shape[-1] :]))
+    return rearranged(node, x, lambda entries: entries[tuple(np.moveaxis(indices, -1, 0))])
+
+
+@operator("Where", 3, "one of the last two")
+def where(node: Node) -> Tensor:
+    """A constant mask fills some entries with constants."""
+    mask, yes, no = node.constant(0).astype(bool), node.tensor(1), node.tensor(2)
+    shape = np.broadcast_shapes(mask.shape, yes.shape, no.shape)
+    _reserve(node, shape)
+    if isinstance(yes, Signal):
+        x, kept, filler = yes, mask, node.reals(2)
+    elif isinstance(no, Signal):
+        x, kept, filler = no, ~mask, node.reals(1)
+    else:
+        return np.where(mask, yes, no)
+    kept = np.broadcast_to(kept, shape)
+    masked = node.builder.rearranged(x, lambda places: np.where(kept, places, -1))
+    return node.builder.shifted(masked, np.where(kept, 0.0, filler))
+
+
 @operator("Expand", 2, takes_integers=True)
 def expand(node: Node) -> Tensor:
     shape = np.broadcast_shapes(node.tensor().shape, tuple(node.integers(1) or ()))
