@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
@@ -36,7 +36,11 @@ def storage_bits(tensors: Sequence[Floats], number: NumberFormat) -> int:
 
 
 def build_ladders(
-    network: Network, layers: set[int], formats: Sequence[NumberFormat], samples: Floats
+    network: Network,
+    layers: set[int],
+    formats: Sequence[NumberFormat],
+    samples: Floats,
+    check_time: Callable[[], object],
 ) -> Iterator[tuple[int, list[Rung]]]:
     """Yield each layer's formats from fp32 downwards, less those that a smaller one matches."""
     tensors = layer_tensors(network)
@@ -46,6 +50,7 @@ def build_ladders(
         top = Rung(UNCHANGED, storage_bits(tensors[layer], UNCHANGED), 0.0)
         rungs: list[Rung] = []
         for number in sorted(formats, key=lambda number: storage_bits(tensors[layer], number)):
+            check_time()
             try:
                 copy = round_layers(stages_only, {layer: number}, network.name)
             except InputError:  # a weight overflows this format

@@ -29,7 +29,8 @@ DEFAULT_FORMATS = (
 )
 PROOF_TIMEOUT = 2.0
 
-_SAMPLES = 256
+_MOST_SAMPLES, _FEWEST_SAMPLES = 256, 4
+_WORK = 1 << 30  # multiplications for the samples of one layer in one format
 _SINGLE_RUN_OPTIONS = ("certificate", "checkpoint", "depth")
 
 Stop = Literal["timeout", "interrupted"]
@@ -121,15 +122,13 @@ def compress(
     chosen = chosen_layers(network, layers)
     _check(network, region, proof_timeout, options)
     search = _Search(network, region, question, proof_timeout, on_attempt, options)
-    samples = region.sample(_SAMPLES, np.random.default_rng(0))
+    count = min(_MOST_SAMPLES, _FEWEST_SAMPLES + _WORK // network.multiplications)
+    samples = region.sample(count, np.random.default_rng(0))
     if options.get("units") == "raw":
         samples = to_network_units(network, samples)
     stopped: Stop | None = None
     try:
-        ladders = {}
-        for layer, ladder in build_ladders(network, chosen, numbers, samples):
-            ladders[layer] = ladder
-            search.seconds_left()
+        ladders = dict(build_ladders(network, chosen, numbers, samples, search.seconds_left))
         if mix := _bisect(descent(ladders), search.proves):
             _polish(mix, ladders, search.proves)
     except TimeoutError:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 Arithmetic = Literal["real", "float32"]
 
+_TRACE_ENTRIES = 1 << 24  # how many values a call holds at once, unless one input needs more
+
 
 class Term(NamedTuple):
     """A linear map of an earlier value. Value 0 is the input; value k comes of `stages[k - 1]`."""
@@ -152,9 +154,22 @@ class Network:
         """The positions in `stages` of the affine layers, which `--layer` counts from 0."""
         return tuple(k for k, stage in enumerate(self.stages) if stage.is_layer)
 
+    @property
+    def multiplications(self) -> int:
+        """About how much work one input takes."""
+        return sum(stage.width * term.map.fan_in for stage in self.stages for term in stage.terms)
+
+    @property
+    def rows_at_once(self) -> int:
+        """How many inputs `trace` can take in a modest amount of memory."""
+        entries = self.input_size + sum(stage.width for stage in self.stages)
+        return max(1, _TRACE_ENTRIES // entries)
+
     def __call__(self, x: ArrayLike, arithmetic: Arithmetic = "real") -> Floats:
         """Map (n, inputs) to (n, outputs), or one flat input to one output, in network units."""
-        outputs = self.trace(x, arithmetic)[-1]
+        rows, step = np.atleast_2d(np.asarray(x)), self.rows_at_once
+        starts = range(0, max(len(rows), 1), step)
+        outputs = np.concatenate([self.trace(rows[k : k + step], arithmetic)[-1] for k in starts])
         return outputs[0] if np.ndim(x) == 1 else outputs
 
     def trace(self, x: ArrayLike, arithmetic: Arithmetic = "real") -> list[Floats]:

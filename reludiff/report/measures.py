@@ -14,6 +14,8 @@ from reludiff.region import Box, Region
 
 _GRID = 48
 _MOST_CANDIDATES = 1024
+_WORK = 1 << 35  # multiplications for one figure, which gets no fewer than these points
+_FEWEST_POINTS = 16
 _ROWS_AT_ONCE = 128
 _SMALLEST_SIDE = 8
 
@@ -39,11 +41,16 @@ class Pair(NamedTuple):
     outputs: Sequence[int]
     arithmetic: Arithmetic
 
+    def affordable(self, points: int) -> int:
+        """Return how many of the points that a figure wants it can have."""
+        work = 1 + self.a.multiplications + self.b.multiplications
+        return min(points, max(_FEWEST_POINTS, _WORK // work))
+
     def difference(self, points: Floats) -> Floats:
         """Return the largest abs(B - A) over the chosen outputs, at each point."""
         with np.errstate(all="ignore"):
-            gaps = [self.b(x, self.arithmetic) - self.a(x, self.arithmetic) for x in _rows(points)]
-        return np.abs(np.concatenate(gaps)[:, list(self.outputs)]).max(axis=1)
+            gaps = self.b(points, self.arithmetic) - self.a(points, self.arithmetic)
+        return np.abs(gaps[:, list(self.outputs)]).max(axis=1)
 
     def layer_errors(self, points: Floats) -> list[float | None]:
         """Return the largest abs(B - A) at each layer's output, neuron against neuron.
@@ -55,7 +62,7 @@ class Pair(NamedTuple):
             return []
         places = [(a.layer_output(k), b.layer_output(k)) for k in range(len(a.layers))]
         errors: list[float | None] = [None] * len(places)
-        for x in _rows(points):
+        for x in _rows(points, min(a.rows_at_once, b.rows_at_once)):
             values_a, values_b = a.trace(x, self.arithmetic), b.trace(x, self.arithmetic)
             for k, (i, j) in enumerate(places):
                 if values_a[i].shape == values_b[j].shape:
@@ -69,7 +76,8 @@ class Pair(NamedTuple):
         inputs = self._most_telling(point, box)
         if not inputs:
             return None
-        axes = tuple(np.linspace(box.lower[i], box.upper[i], _GRID) for i in inputs)
+        side = math.isqrt(self.affordable(_GRID**2))
+        axes = tuple(np.linspace(box.lower[i], box.upper[i], side) for i in inputs)
         grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
         differences = []
         for values in _rows(grid.reshape(-1, len(inputs))):
@@ -82,7 +90,8 @@ class Pair(NamedTuple):
     def _most_telling(self, point: Floats, box: Box) -> list[int]:
         """Move each free input alone to the far end of its range, and see what changes most."""
         widths = box.upper - box.lower
-        free = np.argsort(-widths, kind="stable")[: min(np.count_nonzero(widths), _MOST_CANDIDATES)]
+        count = self.affordable(min(int(np.count_nonzero(widths)), _MOST_CANDIDATES))
+        free = np.argsort(-widths, kind="stable")[:count]
         far_end = np.where(point - box.lower > box.upper - point, box.lower, box.upper)
         before, changes = self.difference(point[None]), [np.empty(0)]
         for inputs in _rows(free):
@@ -115,5 +124,5 @@ def as_image(values: Floats, shape: Sequence[int] | None) -> Floats | None:
     return image if min(image.shape[:2]) >= _SMALLEST_SIDE else None
 
 
-def _rows(array: Floats) -> Iterator[Floats]:
-    return (array[start : start + _ROWS_AT_ONCE] for start in range(0, len(array), _ROWS_AT_ONCE))
+def _rows(array: Floats, step: int = _ROWS_AT_ONCE) -> Iterator[Floats]:
+    return (array[start : start + step] for start in range(0, len(array), step))

@@ -96,7 +96,7 @@ def _history(result: Result) -> Section | None:
 def _at_points(
     pair: Pair, region: Region, point: Floats | None, result: Result
 ) -> list[Section | None]:
-    points = region.sample(_RANDOM_POINTS, np.random.default_rng(0))
+    points = region.sample(pair.affordable(_RANDOM_POINTS), np.random.default_rng(0))
     if point is None:
         point = points[pair.difference(points).argmax()]
     box = nearest_box(region, point)

@@ -63,3 +63,12 @@ def test_what_counts_as_an_image(size, shape, expected):
 
 def test_channels_come_last_in_a_picture():
     assert as_image(np.arange(240), (3, 8, 10))[0, 1].tolist() == [1, 81, 161]
+
+
+def test_a_large_network_gets_a_coarser_slice_in_smaller_batches(monkeypatch):
+    monkeypatch.setattr("reludiff.report.measures._WORK", 1)
+    monkeypatch.setattr("reludiff.network.stages._TRACE_ENTRIES", 15)
+    pair = linear_pair([3, 1])
+    cut = pair.slice_through(np.ones(2), Box([0, 0], [3, 3]))
+    assert pair.a.rows_at_once == 3
+    assert cut.differences.tolist() == [[3 * i + j for j in range(4)] for i in range(4)]
