@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reludiff.arrays import Floats
-from reludiff.lowering.noise import FLOOR, SLACK, absolute_map, dot_error, padded
+from reludiff.lowering.noise import FLOOR, SLACK, absolute_map, bias_magnitude, dot_error, padded
 from reludiff.network import (
     Activation,
     Clip,
@@ -73,12 +73,6 @@ def with_kink(sums: Enclosure, at_lower: Floats, at_upper: Floats) -> Enclosure:
     inside = np.where((sums.lower < 0) & (sums.upper > 0), 0, at_lower)
     candidates = np.stack([at_lower, at_upper, inside])
     return Enclosure(candidates.min(axis=0), candidates.max(axis=0))
-
-
-def bias_magnitude(stage: Stage) -> Floats:
-    if stage.bias_magnitude is None:
-        return np.abs(stage.bias)
-    return np.maximum(np.abs(stage.bias), stage.bias_magnitude)
 
 
 def _sums(stage: Stage, values: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from reludiff.arrays import Floats, round_down, round_up
-from reludiff.exact.enclosure import Enclosure, activate, bias_magnitude, with_kink
+from reludiff.exact.enclosure import Enclosure, activate, with_kink
 from reludiff.exact.products import exact_product
+from reludiff.lowering.noise import bias_magnitude
 from reludiff.network import (
     Activation,
     Clip,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -49,21 +49,13 @@ def violating_outputs(
     Where the input that is meant is no float64, it is within `doubt` of x, and all such inputs
     must violate the question.
     """
-    if not np.isfinite(x).all():
-        return None
     with np.errstate(all="ignore"):
-        pair = _in_floats(a, b, x, doubt, arithmetic)
-        if pair:
+        for pair in _ever_tighter(a, b, x, doubt, arithmetic):
             ends_a, ends_b = (_Ends(lower.tolist(), upper.tolist()) for lower, upper in pair)
             if _violates(question, ends_a, ends_b, outputs, box_index):
                 return _middle(pair[0]), _middle(pair[1])
             if not _violates(question, ends_a.swapped(), ends_b.swapped(), outputs, box_index):
-                return None
-        pair = _in_fractions(a, b, x, doubt) if arithmetic == "real" else None
-        if pair:
-            ends_a, ends_b = (_Ends(lower.tolist(), upper.tolist()) for lower, upper in pair)
-            if _violates(question, ends_a, ends_b, outputs, box_index):
-                return _middle(pair[0]), _middle(pair[1])
+                break
     return None
 
 
@@ -77,19 +69,26 @@ def difference_reached(
 ) -> Floats:
     """Return abs(B - A) at x for each of the outputs, rounded down; zero where it is not known."""
     x = np.asarray(x, np.float64).ravel()
+    apart = np.zeros(len(outputs))
     with np.errstate(all="ignore"):
-        pair = _in_floats(a, b, x, doubt, arithmetic)
-        if (
-            arithmetic == "real"
-            and (not pair or any(map(_is_vague, pair)))
-            and np.isfinite(x).all()
-        ):
-            pair = _in_fractions(a, b, x, doubt) or pair
-        if not pair:
-            return np.zeros(len(outputs))
-        (lower_a, upper_a), (lower_b, upper_b) = pair
-        apart = _floats(np.maximum(lower_b - upper_a, lower_a - upper_b)[list(outputs)])
+        for of_a, of_b in _ever_tighter(a, b, x, doubt, arithmetic):
+            gaps = np.maximum(of_b.lower - of_a.upper, of_a.lower - of_b.upper)
+            apart = _floats(gaps[list(outputs)])
+            if not (_is_vague(of_a) or _is_vague(of_b)):
+                break
         return np.maximum(np.nextafter(apart, -np.inf), 0.0)
+
+
+def _ever_tighter(
+    a: Network, b: Network, x: Floats, doubt: Floats | float, arithmetic: Arithmetic
+) -> Iterator[tuple[Enclosure, Enclosure]]:
+    """Enclose both networks' outputs in floats, and then in Fractions, where each can be done."""
+    if not np.isfinite(x).all():
+        return
+    if pair := _in_floats(a, b, x, doubt, arithmetic):
+        yield pair
+    if arithmetic == "real" and (pair := _in_fractions(a, b, x, doubt)):
+        yield pair
 
 
 def _in_floats(
@@ -122,7 +121,7 @@ def _in_fractions(
 
 
 def _is_vague(enclosure: Enclosure) -> bool:
-    lower, upper = enclosure
+    lower, upper = map(_floats, enclosure)
     return bool((upper - lower).max() > _VAGUE * np.abs(upper).max())
 
 

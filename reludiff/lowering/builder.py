@@ -52,22 +52,3 @@ class Builder:
             stencil = Stencil(factors[:, used], taps, 0 * rows, rows, self._sizes[source])
             terms.append(Term(source, stencil))
         return self.add(PlainStage(tuple(terms), np.zeros(len(rows)), kind, None))
-
-
-def selection(terms: tuple[Term, ...]) -> Indices | None:
-    """Return which of its source's entries each sum is (-1: zero), if the terms only select."""
-    if len(terms) != 1 or not isinstance(linear := terms[0].map, Stencil):
-        return None
-    if linear.fan_in != 1 or (linear.weights != 1).any():
-        return None
-    return linear.taps[linear.taps_of, 0]
-
-
-def is_copy(terms: tuple[Term, ...], value: int) -> bool:
-    """Whether the terms add up to just this value."""
-    chosen = selection(terms)
-    return (
-        chosen is not None
-        and terms[0].source == value
-        and np.array_equal(chosen, np.arange(terms[0].map.input_size))
-    )

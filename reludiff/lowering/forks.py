@@ -12,10 +12,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from reludiff.lowering.builder import selection
 from reludiff.lowering.form import Noise
 from reludiff.lowering.noise import absolute_map, error, in_turn
-from reludiff.network import Clip, MaxPool, Network, Relu, Round, Stage
+from reludiff.lowering.selections import only_selects
+from reludiff.network import Network, Round, Stage
 
 
 def fork_noises(network: Network) -> dict[Stage, Noise]:
@@ -35,13 +35,6 @@ def fork_noises(network: Network) -> dict[Stage, Noise]:
         inherited = [roundings[source] for source, _ in stage.terms if source in roundings]
         if isinstance(stage.activation, Round):
             roundings[value] = stage.activation.unit_roundoff, stage.activation.smallest_normal
-        elif inherited and _only_selects(stage):
+        elif inherited and only_selects(stage):
             roundings[value] = max(u for u, _ in inherited), max(least for _, least in inherited)
     return noises
-
-
-def _only_selects(stage: Stage) -> bool:
-    """A bias does not rule it out, since Pad and Concat put constants there."""
-    return isinstance(stage.activation, Relu | Clip | MaxPool | None) and all(
-        selection((term,)) is not None for term in stage.terms
-    )

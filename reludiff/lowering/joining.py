@@ -192,7 +192,7 @@ def _same(a: PlainStage, b: PlainStage) -> bool:
         and all(
             s.source == t.source
             and same_structure(s.map, t.map)
-            and _equal(s.map.weights[:1], t.map.weights[:1])
+            and _equal(s.map.weights[:1], t.map.weights[:1])  # a quick way out for most pairs
             and _equal(s.map.weights, t.map.weights)
             for s, t in zip(a.terms, b.terms, strict=True)
         )

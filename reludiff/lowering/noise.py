@@ -8,7 +8,7 @@ import numpy as np
 
 from reludiff.arrays import Floats
 from reludiff.lowering.form import Noise, PlainStage
-from reludiff.network import LinearMap
+from reludiff.network import LinearMap, Stage
 
 # A formula of a few dozen float64 operations on non-negative numbers errs by less than SLACK in
 # proportion, and by less than FLOOR where it underflows.
@@ -38,6 +38,13 @@ def absolute_map(linear: LinearMap, sizes: Floats) -> Floats:
     weights.flags.writeable = False  # so that the new map need not copy them
     sums = linear.with_weights(weights)(sizes)
     return padded(sums * (1 + dot_error(linear.fan_in)))
+
+
+def bias_magnitude(stage: Stage) -> Floats:
+    """Bound the absolute values of all that was added up into a stage's bias."""
+    if stage.bias_magnitude is None:
+        return np.abs(stage.bias)
+    return np.maximum(np.abs(stage.bias), stage.bias_magnitude)
 
 
 def error(

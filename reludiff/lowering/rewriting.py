@@ -8,10 +8,19 @@ import numpy as np
 
 from reludiff.arrays import Floats
 from reludiff.lowering import float32, piecewise, trees
-from reludiff.lowering.builder import Builder, is_copy
+from reludiff.lowering.builder import Builder
 from reludiff.lowering.forks import fork_noises
 from reludiff.lowering.form import Kind, Noise, PlainNetwork, PlainStage
-from reludiff.lowering.noise import disturbed, error, in_turn, padded, shifted, without_terms
+from reludiff.lowering.noise import (
+    bias_magnitude,
+    disturbed,
+    error,
+    in_turn,
+    padded,
+    shifted,
+    without_terms,
+)
+from reludiff.lowering.selections import is_copy
 from reludiff.network import (
     Activation,
     Arithmetic,
@@ -128,9 +137,7 @@ class _Rewriter:
         return PlainStage(terms, stage.bias, "linear", self._sum_noise(stage))
 
     def _sum_noise(self, stage: Stage) -> Noise | None:
-        magnitude = np.abs(stage.bias)
-        if stage.bias_magnitude is not None:
-            magnitude = np.maximum(magnitude, stage.bias_magnitude)
+        magnitude = bias_magnitude(stage)
         folding = error(magnitude, of_terms=stage.tolerance) if stage.tolerance else None
         if not self.in_float32:
             return folding
