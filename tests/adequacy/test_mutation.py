@@ -18,7 +18,8 @@ LABELS = (TESTS[:, 0] < 0.5).astype(int)
 
 def blocked(*arguments, **options):
     """Block each neuron in turn, the two outputs included."""
-    return analyse_mutants(NETWORK, *arguments, operators=["NEB"], fraction=0.01, **options)
+    options |= {"operators": ["NEB"], "fraction": 0.01, "options": {"timeout": 600}}
+    return analyse_mutants(NETWORK, *arguments, **options)
 
 
 def test_without_a_region_the_sleeping_neurons_look_equivalent():

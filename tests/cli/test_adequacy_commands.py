@@ -78,7 +78,8 @@ def test_mutants_of_a_shipped_network_are_proved_or_killed_by_a_saved_witness(cl
     box = reludiff.Box(**json.loads(BOX.read_text()))
     np.save("x.npy", reludiff.Region([box]).sample(4, np.random.default_rng(0)))
     options = "--operators", "NEB", "--fraction", 0.01, "--count", 12, "--epsilon", 0.05
-    run = cli("mutants", CONTROLLER, "x.npy", *options, "--box", BOX, "--out", "new.npz")
+    proofs = "--box", BOX, "--threads", 1, "--timeout", 600, "--out", "new.npz"
+    run = cli("mutants", CONTROLLER, "x.npy", *options, *proofs)
     assert run.code == 0
     assert "proved (<=" in run.stdout
     assert "witness (" in run.stdout

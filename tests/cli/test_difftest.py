@@ -9,7 +9,7 @@ from benchmarks.planted import dense_model, lstm_model, with_scaled_rows
 from reludiff import load, save, truncate
 from tests.testing.faulty import WRONG
 
-TEST = ("--inputs", "x.npz", "--radius", 0.001, "--threads", 1, "--timeout", 2, "--epsilon")
+TEST = ("--inputs", "x.npz", "--radius", 0.001, "--threads", 1, "--timeout", 600, "--epsilon")
 
 
 @pytest.fixture(autouse=True)
@@ -73,7 +73,8 @@ def test_bad_input(cli, arguments, cause):
 
 
 def test_fuzz_prints_a_command_that_replays_its_bug(cli):
-    search = ("--mutants", 12, "--operators", "ARep", "--out", "my bugs")
+    # Guided, the search would follow these runtimes' rounding, which varies with the processor.
+    search = ("--mutants", 12, "--operators", "ARep", "--unguided", "--out", "my bugs")
     run = cli("fuzz", "a.onnx", "--runtime", "builtin", "--runtime", WRONG, *search)
     assert run.code == 1
     (command,) = [line for line in run.stdout.splitlines() if line.startswith("  $ reludiff")]

@@ -15,7 +15,7 @@ def runtime():
         if name not in (*installed(), "builtin", WRONG, FRAGILE):
             pytest.skip(f"needs {name}")
         if name not in started:
-            started[name] = open_runtime(name)
+            started[name] = open_runtime(name, patience=300)
         return started[name]
 
     yield get

@@ -5,7 +5,6 @@ import os
 import time
 
 import numpy as np
-import onnx.reference.ops  # noqa: F401  (slow, so it must not count against a short patience)
 
 from benchmarks.planted import misread
 from reludiff.graphs import Graph

@@ -39,6 +39,15 @@ def test_a_runtime_goes_on_after_an_error_and_a_crash(runtime):
         assert fragile.outputs(lone("Neg"), [[1, 2]]).tolist() == [[-1, -2]]
 
 
+def test_a_runtime_goes_on_after_a_hang(runtime, monkeypatch):
+    fragile = runtime(FRAGILE)
+    with monkeypatch.context() as patch:
+        patch.setattr(fragile, "_patience", 0.05)
+        with pytest.raises(RuntimeFailure, match="hung"):
+            fragile.outputs(lone("Cos"), [[1, 2]])
+    assert fragile.outputs(lone("Neg"), [[1, 2]]).tolist() == [[-1, -2]]
+
+
 def test_the_builtin_runtime_refuses_what_it_cannot_read(runtime):
     with pytest.raises(RuntimeFailure, match="LSTM"):
         runtime("builtin").outputs(lstm_model(), np.zeros((1, 15)))

@@ -114,8 +114,9 @@ def test_a_crash_is_placed_at_its_node_and_sample(runtime):
 
 
 def test_a_hang_is_placed_at_its_node(runtime):
-    runtimes = [runtime("reference"), FRAGILE]
-    found = difftest(around("b = Cos(a)"), None, X[:1], runtimes=runtimes, patience=2)
+    # Cos comes first, so that the impatient runtime is given nothing that it would ever answer.
+    model = parsed("g (float[1, 4] x) => (float[1, 4] y) { a = Cos(x) y = Neg(a) }")
+    found = difftest(model, None, X[:1], runtimes=[runtime("reference"), FRAGILE], patience=0.05)
     assert (found.verdict, placed(found)) == ("different", [("hang", FRAGILE, "Cos")])
 
 
