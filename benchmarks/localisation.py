@@ -1,8 +1,8 @@
 """How often `difftest` blames the layer with a planted fault, and how often it blames a sound one.
 
 A fault scales a tenth of one layer's rows in a rounded copy. It is a hit if that layer is flagged.
-A fault in rows that no input activates changes nothing, and is counted apart as silent. The last
-column shows how often the highest change rate, by which LEMON blames, is at the right layer.
+A silent fault changes no value at any of the inputs; it counts like the others. The last column
+shows how often the highest change rate, by which LEMON blames, is at the right layer.
 """
 
 from __future__ import annotations
@@ -92,9 +92,9 @@ def tally(
         counts["false alarms"] += len(set(found.blamed) - set(faulty))
         if len(faulty) == 1:
             top = max(found.layers, key=lambda row: row.change_rate).index
-            counts.update(faults=1, silent=int(silent), hits=int(hit and not silent))
-            counts["top change rate"] += top == faulty[0] and not silent
-        elif not silent:
+            counts.update(faults=1, silent=int(silent), hits=int(hit))
+            counts["top change rate"] += top == faulty[0]
+        else:
             counts.update({"pairs": 1, "both hit": int(hit)})
     return counts
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from reludiff.formats.onnx.layers import layers_of
 from reludiff.graphs import Graph, Tensors, feeds_for, flat, weighted_layers
 from reludiff.graphs.editor import Editor
 from reludiff.graphs.graph import reads
-from reludiff.network import Arithmetic, Network, Term
+from reludiff.network import Arithmetic, Network, Relu, Stage, Term
 from reludiff.testing.models import Model
 from reludiff.testing.runtimes import Runtime
 from reludiff.testing.runtimes.builtin import evaluate
@@ -91,14 +91,14 @@ class NetworkSubject(Subject):
     def values(
         self, x: Floats, chosen: Sequence[int], forced: Sequence[Floats] = ()
     ) -> list[Floats]:
-        own = self.network.trace(x, self._arithmetic)
-        if forced:
-            given = {self.ends[k]: values for k, values in zip(chosen, forced, strict=True)}
-            seen = own[:1]
+        given = {self.ends[k]: values for k, values in zip(chosen, forced, strict=False)}
+        element = np.float32 if self._arithmetic == "float32" else np.float64
+        own = [x.reshape(len(x), -1).astype(element)]
+        seen = own[:1]
+        with np.errstate(all="ignore"):
             for value, stage in enumerate(self.network.stages, 1):
-                with np.errstate(all="ignore"):
-                    own[value] = stage(seen)
-                seen.append(given.get(value, own[value]).astype(own[0].dtype))
+                own.append(stage(seen))
+                seen.append(np.asarray(given.get(value, own[value]), element))
         return [own[self.ends[k]].astype(np.float64) for k in chosen]
 
     def predecessors(self, layer: int, chosen: Sequence[int]) -> list[int]:
@@ -111,7 +111,17 @@ class NetworkSubject(Subject):
         for k in self.network.layers:
             terms = (Term(s, m.with_weights(change(m.weights))) for s, m in stages[k].terms)
             stages[k] = replace(stages[k], terms=tuple(terms), bias=change(stages[k].bias))
-        return NetworkSubject(replace(self.network, stages=tuple(stages)), self._arithmetic)
+        return self._with(stages)
+
+    def ends_in_relu(self, layer: int) -> bool:
+        return isinstance(self.network.stages[self.ends[layer] - 1].activation, Relu)
+
+    def without_activations(self, layers: Iterable[int]) -> Subject:
+        """Return a copy in which these layers give their sums."""
+        stages = list(self.network.stages)
+        for k in (self.ends[layer] - 1 for layer in layers):
+            stages[k] = replace(stages[k], activation=None)
+        return self._with(stages)
 
     def segment(self, layer: int, chosen: Sequence[int]) -> list[int]:
         """Return, in order, the values that a layer stands for."""
@@ -121,6 +131,11 @@ class NetworkSubject(Subject):
             if value in needed:
                 needed |= {term.source for term in self.network.stages[value - 1].terms} - stops
         return sorted(needed)
+
+    def _with(self, stages: Sequence[Stage]) -> Subject:
+        changed = copy.copy(self)  # the layers end where they did
+        changed.network = replace(self.network, stages=tuple(stages))
+        return changed
 
 
 class GraphSubject(Subject):

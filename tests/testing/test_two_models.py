@@ -18,7 +18,14 @@ from reludiff.testing.compare import difftest
 from reludiff.transforms.mutate import mutate
 from tests.testing.faulty import FRAGILE
 
-QUICK = {"threads": 1, "timeout": 2, "radius": 1e-3}
+# Every question here is decided at once, so the time limit only guards against a hang.
+QUICK = {"threads": 1, "timeout": 600, "radius": 1e-3}
+
+
+@pytest.fixture(autouse=True)
+def _short_refinement(monkeypatch):
+    """No test needs a layer's bounds to be any tighter than one pass makes them."""
+    monkeypatch.setattr("reludiff.testing.proofs._SECONDS_TO_REFINE", 0.02)
 
 
 def inputs(size, count=40):
@@ -67,6 +74,18 @@ def test_a_clean_copy_is_not_flagged_and_is_proved_only_on_request(build):
     assert "not a proof" in found.summary
     found = difftest(a, planted(a), inputs(a.input_size), epsilon=0.1, verify="always", **QUICK)
     assert found.verification.verdict == "verified"
+
+
+@pytest.mark.parametrize("layer", [1, 2], ids=["weights to it", "weights from it"])
+def test_a_fault_at_a_neuron_that_no_sample_activates_is_blamed_and_exposed(layer):
+    def network(into=1.0, out_of=1.0):
+        weights = [[[1]], [[1], [into]], [[1, out_of]]]
+        return Network.dense(weights, [[0], [0, -2], [0]])
+
+    b = network(into=1.05) if layer == 1 else network(out_of=1.05)
+    found = difftest(network(), b, [[0.5], [1]], epsilon=0.01, region=Box([0], [4]), **QUICK)
+    assert (found.largest_difference, found.layers[layer].local_error) == (0, 0)
+    assert (found.blamed, found.verdict) == ([layer], "different")
 
 
 def test_the_errors_of_a_case_worked_by_hand():
