@@ -55,13 +55,13 @@ def compare_answers(check: str, original: Floats, mutant: Floats) -> ScoreCompar
     The interval is Bonett and Price's, which adds one to each discordant count. The plain Wald
     interval has no width when the models never disagree, and would call ten inputs enough.
     """
-    from scipy import stats
+    from scipy import special  # scipy.stats takes a second to import
 
     lost, won = int((original & ~mutant).sum()), int((mutant & ~original).sum())
-    p = min(1.0, 2 * float(stats.binom.cdf(min(lost, won), lost + won, 0.5)))
+    p = min(1.0, 2 * float(special.bdtr(min(lost, won), lost + won, 0.5)))
     count = len(original) + 2
     centre = (lost - won) / count
-    half = float(stats.norm.isf(ALPHA)) * math.sqrt(((lost + won + 2) / count - centre**2) / count)
+    half = -float(special.ndtri(ALPHA)) * math.sqrt(((lost + won + 2) / count - centre**2) / count)
     interval = (max(-1.0, centre - half), min(1.0, centre + half))
     return ScoreComparison(check, float(original.mean()), float(mutant.mean()), p, interval)
 

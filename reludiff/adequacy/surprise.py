@@ -5,13 +5,15 @@ Both measures are infinite for an input whose predicted class gives them nothing
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from reludiff.arrays import Floats, Indices
-from reludiff.errors import require
 
 _LEAST_VARIANCE = 1e-5  # a neuron that varies less in some class is left out of LSA
 _VARIANCE_FLOOR = 1e-10  # along directions in which a class does not vary at all
+_PAIRS_AT_ONCE = 1 << 20
 
 
 class LikelihoodSurprise:
@@ -86,12 +88,24 @@ class _Density:
     def log_at(self, points: Floats) -> Floats:
         from scipy.special import logsumexp
 
-        squares = require("sklearn.metrics.pairwise", "adequacy").euclidean_distances(
-            (points - self._centre) @ self._whiten, self._points, squared=True
-        )
-        return logsumexp(-squares / 2, axis=1) - self._log_scale
+        blocks = _squared_distances((points - self._centre) @ self._whiten, self._points)
+        return np.concatenate([logsumexp(-block / 2, axis=1) for block in blocks]) - self._log_scale
 
 
 def _nearest(points: Floats, candidates: Floats) -> tuple[Indices, Floats]:
-    nearest = require("sklearn.metrics", "adequacy").pairwise_distances_argmin(points, candidates)
+    blocks = _squared_distances(points, candidates)
+    nearest = np.concatenate([block.argmin(axis=1) for block in blocks])
     return nearest, np.linalg.norm(points - candidates[nearest], axis=1)
+
+
+def _squared_distances(points: Floats, others: Floats) -> Iterator[Floats]:
+    """Yield the (points, others) table, a few rows at a time.
+
+    scikit-learn's routines take milliseconds a call, and `generate` makes thousands of small calls.
+    """
+    squares = np.einsum("ij,ij->i", others, others)
+    step = max(1, _PAIRS_AT_ONCE // len(others))
+    for rows in np.split(points, range(step, len(points), step)):
+        yield np.maximum(
+            np.einsum("ij,ij->i", rows, rows)[:, None] - 2 * rows @ others.T + squares, 0
+        )
