@@ -73,9 +73,9 @@ class RegionSource:
         if self.vnnlib is not None:
             return [_spec_request(self.vnnlib, network, other or network)]
         assert self.center is not None
-        from reludiff.formats.samples import read_samples
+        from reludiff.formats.samples import read_inputs
 
-        samples = read_samples(self.center, network.input_size)
+        samples = read_inputs(self.center, network.input_size)
         return _SampleRequests(samples, self)
 
     def read_whole(

@@ -43,7 +43,7 @@ def read_list(path: PathLike, epsilon: float | None, options: Options) -> list[I
         try:
             cells = read_row(text)
             rows.append(instance_of(line, cells, os.path.dirname(path), epsilon, options))
-        except InputError as error:
+        except (InputError, csv.Error) as error:
             rows.append(BadRow(line, cells.get("name", ""), str(error)))
     return rows
 
@@ -68,7 +68,7 @@ def _layout(
 
 def _named_columns(header: list[str], delimiter: str) -> Callable[[str], dict[str, str]]:
     def read(text: str) -> dict[str, str]:
-        cells = _split(text, delimiter)
+        cells = split_cells(text, delimiter)
         if len(cells) > len(header):
             raise InputError(f"it has {len(cells)} cells, and the header {len(header)}")
         return dict(zip(header, cells, strict=False))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ from reludiff.formats.tables import Table
 _INPUT_NAMES = ("x", "inputs", "input", "images", "samples", "data", "x_test")
 _LABEL_NAMES = ("y", "label", "labels", "class", "target", "targets", "y_test")
 _INDEX_NAMES = ("", "id", "index", "unnamed: 0")
+
+_Labels = Callable[[], Floats] | None  # read only if they are wanted
 
 
 class Samples(NamedTuple):
@@ -42,20 +45,18 @@ def read_samples(
 
     Args:
         size: How many values one sample has. With it, an array may be a single sample without the
-            first axis, and a table may have an unnamed label column, first or last.
+            first axis, and a table with no names may have a label column, first or last.
         labels: A file of labels, which take the place of any in `path`.
     """
-    name, content = os.fspath(path), read_bytes(path)
-    if holds_arrays(content):
-        inputs, found = _from_arrays(read_arrays(content, name), name)
-    else:
-        inputs, found = _from_table(Table(decode_text(content, name), name), size)
-    inputs = _one_sample_a_row(inputs.astype(np.float64), size, name)
-    for sample, *_ in np.argwhere(~np.isfinite(inputs))[:1]:
-        raise InputError(f"{name}: sample {sample} holds a NaN or an infinite value")
+    inputs, own = _read(path, size)
     if labels is not None:
         return Samples(inputs, read_labels(labels, len(inputs)))
-    return Samples(inputs, None if found is None else _classes(found, len(inputs), name))
+    return Samples(inputs, None if own is None else _classes(own(), len(inputs), os.fspath(path)))
+
+
+def read_inputs(path: PathLike, size: int) -> Samples:
+    """Read samples and leave their labels aside, so those may be words or regression targets."""
+    return Samples(_read(path, size)[0])
 
 
 def read_labels(path: PathLike, count: int | None = None) -> Indices:
@@ -70,13 +71,25 @@ def read_labels(path: PathLike, count: int | None = None) -> Indices:
     )
 
 
-def _from_arrays(arrays: dict[str, Floats], name: str) -> tuple[Floats, Floats | None]:
+def _read(path: PathLike, size: int | None) -> tuple[Floats, _Labels]:
+    name, content = os.fspath(path), read_bytes(path)
+    if holds_arrays(content):
+        inputs, labels = _from_arrays(read_arrays(content, name), name)
+    else:
+        inputs, labels = _from_table(Table(decode_text(content, name), name), size)
+    inputs = _one_sample_a_row(inputs.astype(np.float64), size, name)
+    for sample, *_ in np.argwhere(~np.isfinite(inputs))[:1]:
+        raise InputError(f"{name}: sample {sample} holds a NaN or an infinite value")
+    return inputs, labels
+
+
+def _from_arrays(arrays: dict[str, Floats], name: str) -> tuple[Floats, _Labels]:
     others = {key: array for key, array in arrays.items() if key.lower() not in _LABEL_NAMES}
     labels = {key: array for key, array in arrays.items() if key not in others}
     if not others:
         raise InputError(f"{name}: it holds no array of inputs")
     inputs = _choose(others, _INPUT_NAMES, name)
-    return inputs, _choose(labels, _LABEL_NAMES[:1], name) if labels else None
+    return inputs, (lambda: _choose(labels, _LABEL_NAMES[:1], name)) if labels else None
 
 
 def _choose(arrays: dict[str, Floats], names: tuple[str, ...], name: str) -> Floats:
@@ -89,7 +102,7 @@ def _choose(arrays: dict[str, Floats], names: tuple[str, ...], name: str) -> Flo
     return arrays[chosen[0]]
 
 
-def _from_table(table: Table, size: int | None) -> tuple[Floats, Floats | None]:
+def _from_table(table: Table, size: int | None) -> tuple[Floats, _Labels]:
     columns = _data_columns(table)
     # An input may be called y, as a coordinate. It is the label only where a column is left over.
     has_spare = size is None or len(columns) > size
@@ -98,11 +111,11 @@ def _from_table(table: Table, size: int | None) -> tuple[Floats, Floats | None]:
         label = table.find("y")
     values = _values(table, [column for column in columns if column != label])
     if label is not None:
-        return values, _values(table, [label])
+        return values, lambda: _values(table, [label])
     # With one input, `0,5` is as likely a decimal comma as a label and a value.
     if size is not None and size > 1 and len(columns) == size + 1:
-        label = _unnamed_label_column(values, table.name)
-        return np.delete(values, label, axis=1), values[:, label]
+        end = _unnamed_label_column(values, table)
+        return np.delete(values, end, axis=1), lambda: values[:, end]
     return values, None
 
 
@@ -119,16 +132,18 @@ def _values(table: Table, columns: list[int]) -> Floats:
     return values
 
 
-def _unnamed_label_column(values: Floats, name: str) -> int:
+def _unnamed_label_column(values: Floats, table: Table) -> int:
     """Find the end column that holds classes. A column of zeros may be an image's corner."""
+    spare = f"{table.name}: its rows have {values.shape[1]} values, one more than the network takes"
+    if not all(column.isdecimal() or column in _INDEX_NAMES for column in table.columns or ()):
+        raise InputError(f"{spare}: name the column that is no input 'label', or remove it")
     ends = [end for end in (0, -1) if _are_classes(values[:, end])]
     if len(ends) > 1:
         ends = [end for end in ends if values[:, end].any()] or [0]
     if len(ends) != 1:
         cause = "either end could" if ends else "neither end can"
         raise InputError(
-            f"{name}: its rows have {values.shape[1]} values, one more than the network takes, "
-            f"and {cause} hold the labels: add a header row that names one column 'label'"
+            f"{spare}, and {cause} hold the labels: add a header row that names one column 'label'"
         )
     return ends[0]
 

@@ -114,12 +114,14 @@ def split_cells(line: str, delimiter: str | None) -> list[str]:
     """Return a line's cells, stripped and without empty ones at the end. None parts at blanks.
 
     Raises:
-        csv.Error: A line with quotes has a cell beyond that module's limit on size.
+        csv.Error: A quoted cell is not closed, or is beyond that module's limit on size.
     """
     if '"' not in line:
         cells = line.split(delimiter)
     else:
-        cells = next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True))
+        cells = next(csv.reader([f"{line}\n"], delimiter=delimiter or " ", skipinitialspace=True))
+        if cells[-1].endswith("\n"):
+            raise csv.Error("a quoted cell does not end on its line: remove any line break in it")
     cells = list(map(str.strip, cells))
     while cells and not cells[-1]:
         cells.pop()

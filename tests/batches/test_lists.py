@@ -113,3 +113,8 @@ def test_a_bad_row_leaves_the_others_alone(read, row, cause):
 def test_a_list_that_cannot_be_trusted_is_refused_whole(read, text, cause):
     with pytest.raises(InputError, match=cause):
         read(text)
+
+
+def test_half_a_row_is_not_run_without_its_later_cells(toys):
+    (toys / "list.csv").write_text('a,b,box,note,epsilon\na.nnet,b.nnet,box.json,"two\nlines",0.1')
+    assert "line break" in read_list("list.csv", 1.0, {})[0].error

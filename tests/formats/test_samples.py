@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from reludiff.errors import InputError
-from reludiff.formats.samples import read_labels, read_samples
+from reludiff.formats.samples import read_inputs, read_labels, read_samples
 from tests.formats.mutations import mutants
 
 BARE = "1,0.5,-0.25,1200.5\n0,0.125,3,0.001\n"
@@ -162,3 +162,17 @@ def test_damaged_tables_are_refused_or_have_the_right_width(write):
             continue
         assert samples.flat.shape[1] == 3
         assert np.isfinite(samples.inputs).all()
+
+
+def test_a_named_column_is_not_guessed_to_be_the_label(tmp_path):
+    (tmp_path / "x.csv").write_text("rooms,area,price\n3,71.5,0.25\n2,40.5,0.125\n")
+    with pytest.raises(InputError, match="name the column that is no input"):
+        read_samples(tmp_path / "x.csv", 2)
+
+
+@pytest.mark.parametrize("label", ["0.25", "-1", "cat"])
+def test_a_region_needs_no_class_numbers(tmp_path, label):
+    (tmp_path / "x.csv").write_text(f"rooms,area,target\n3,71.5,{label}\n")
+    np.savez(tmp_path / "x.npz", x=[[3, 71.5]], y=[0.25])
+    for name in ("x.csv", "x.npz"):
+        assert read_inputs(tmp_path / name, 2).inputs.tolist() == [[3, 71.5]]
