@@ -8,7 +8,7 @@ from reludiff.text import Table, counted, duration, index_ranges, rounded_down, 
 _REASONS = {
     "timeout": "the time ran out",
     "precision": "rounding error is too large to settle it",
-    "memory": "the open boxes filled the memory",
+    "memory": "the memory ran out",
     "depth": "the depth limit was reached",
     "interrupted": "the run was interrupted",
 }
@@ -56,10 +56,10 @@ def findings(result: Result) -> list[tuple[str, str]]:
     proved = "none that is finite"
     if result.upper_bound is not None:
         proved = f"|B - A| <= {rounded_up(result.upper_bound)} on the whole region"
-    fields = [
-        ("Proved bound", proved),
-        ("Largest found", f"|B - A| = {rounded_down(result.lower_bound)} at an actual input"),
-    ]
+    found = "none, since no input was tried"
+    if result.worst_input is not None:
+        found = f"|B - A| = {rounded_down(result.lower_bound)} at an actual input"
+    fields = [("Proved bound", proved), ("Largest found", found)]
     if result.verdict == "unknown":
         fields.append(("Proved on", f"{rounded_down(100 * result.proved)}% of the region"))
     if result.error_floor is not None:
