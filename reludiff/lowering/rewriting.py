@@ -11,6 +11,7 @@ from reludiff.lowering import float32, piecewise, trees
 from reludiff.lowering.builder import Builder
 from reludiff.lowering.forks import fork_noises
 from reludiff.lowering.form import Kind, Noise, PlainNetwork, PlainStage
+from reludiff.lowering.fusion import fusion_noises
 from reludiff.lowering.noise import (
     bias_magnitude,
     disturbed,
@@ -72,6 +73,7 @@ class _Rewriter:
         self.values = {0: 0}  # the plain network's number for each of the network's values
         self.readers = Counter(term.source for stage in network.stages for term in stage.terms)
         self.forks = fork_noises(network) if in_float32 else {}
+        self.fusions = fusion_noises(network) if in_float32 else {}
 
     def run(self) -> PlainNetwork:
         builder, size = self.builder, self.network.input_size
@@ -141,7 +143,8 @@ class _Rewriter:
         folding = error(magnitude, of_terms=stage.tolerance) if stage.tolerance else None
         if not self.in_float32:
             return folding
-        return in_turn(self.forks.get(stage), in_turn(folding, float32.sum_noise(stage, magnitude)))
+        noise = in_turn(folding, float32.sum_noise(stage, magnitude))
+        return in_turn(self.forks.get(stage), in_turn(self.fusions.get(stage), noise))
 
     def _activate(self, sums: PlainStage, activation: Activation | None) -> int:
         builder = self.builder
