@@ -5,9 +5,10 @@ from __future__ import annotations
 import argparse
 
 from reludiff.cli.output_options import add_json_argument, check_output
+from reludiff.cli.printing import warn
 from reludiff.cli.value_types import output_list
 from reludiff.errors import InputError
-from reludiff.formats.networks import format_of, load
+from reludiff.formats.networks import format_of, load, save
 from reludiff.network import Network
 
 
@@ -35,6 +36,13 @@ def load_original(path: str, out: str) -> Network:
     if format_of(out) not in (".nnet", ".onnx"):
         raise InputError(f"{out}: the name must end in .nnet or .onnx, with or without .gz")
     return load(path)
+
+
+def save_copy(copy: Network, out: str, round_weights: bool = False) -> None:
+    """Write a network, and say so if the format has no place for its header."""
+    save(copy, out, round_weights=round_weights)
+    if copy.header is not None and format_of(out) == ".onnx":
+        warn("the header's normalisation is left out; 'convert --units raw' builds it into a graph")
 
 
 def _layer_list(text: str) -> list[int] | None:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _ONNX_START = b"\x08"  # the tag of ir_version, a model's first field
 _NNET_STARTS = (b"//", *(b"%d" % digit for digit in range(10)))
+_UTF16_MARKS = b"\xff\xfe", b"\xfe\xff"
+_FORMATS = ".nnet", ".onnx"
 _OTHER_FORMATS = (
     (b"PK\x03\x04", "a zip archive, such as a PyTorch or Keras file: export the model to ONNX"),
     (b"\x89HDF", "an HDF5 file, such as a Keras model: export the model to ONNX"),
@@ -81,6 +83,8 @@ def holds_onnx(path: PathLike) -> bool:
             raise InputError(f"{path}: this is {what}")
     if start.startswith(_ONNX_START):
         return True
+    if b"\0" in start and not start.startswith(_UTF16_MARKS) and format_of(path) not in _FORMATS:
+        raise InputError(f"{path}: this is neither ONNX nor .nnet: export the model to ONNX")
     return format_of(path) == ".onnx" and not start.startswith(_NNET_STARTS)
 
 

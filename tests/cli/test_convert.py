@@ -25,7 +25,8 @@ def test_there_and_back(cli, tmp_path):
 
 
 def test_a_header_is_not_dropped_in_silence(cli, tmp_path, with_header):
-    assert "--units raw" in cli("convert", with_header, tmp_path / "b.onnx").stderr
+    for command in (["convert"], ["truncate"], ["prune", "--fraction", 0.1]):
+        assert "--units raw" in cli(*command, with_header, tmp_path / "b.onnx").stderr
     assert load(tmp_path / "b.onnx").digest() == DENSE.digest()
 
 

@@ -1,8 +1,10 @@
 import numpy as np
+import onnx
 import pytest
 
 from reludiff.formats.networks import load
 from reludiff.transforms.truncate import truncate
+from tests.formats.onnx.graphs import Graph, assert_equals_runtime
 from tests.shared_data import NNETS
 
 A, B = (NNETS / f"controller{end}.nnet" for end in ("", "_fp16"))
@@ -79,3 +81,21 @@ def test_no_command_replaces_its_own_input(cli, toys, line):
     assert run.code == 2
     assert "would overwrite an input" in run.stderr
     assert {path: path.read_bytes() for path in toys.iterdir()} == before
+
+
+def test_a_narrower_convolutional_copy_runs_where_the_original_did(cli, tmp_path):
+    g = Graph([1, 1, 4, 4])
+    features = g.Flatten(g.Relu(g.normalised(g.Conv(g.x, g.random(2, 1, 2, 2), g.random(2)), 2)))
+    g.Gemm(g.Relu(g.Gemm(features, g.random(18, 4), g.random(4))), g.random(4, 2), g.random(2))
+    a, b = tmp_path / "a.onnx", tmp_path / "b.onnx"
+    onnx.save(g.model(), a)
+    counts = cli("prune", a, b, "--fraction", 0.5, "--neurons", "--json").json()
+    assert counts["nonzero_before"] - counts["nonzero_after"] == 2 * (18 + 1 + 2)
+    copy = assert_equals_runtime(onnx.load(b))
+    assert (copy.inputs, copy.outputs) == (load(a).inputs, load(a).outputs)
+
+
+def test_a_binary_file_of_another_kind_is_named_as_such(cli, tmp_path):
+    (tmp_path / "a.tflite").write_bytes(b"\x1c\0\0\0TFL3")
+    run = cli("truncate", tmp_path / "a.tflite", tmp_path / "b.onnx")
+    assert (run.code, "neither ONNX nor .nnet" in run.stderr) == (2, True)

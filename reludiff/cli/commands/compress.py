@@ -9,7 +9,7 @@ from __future__ import annotations
 import argparse
 import tempfile
 
-from reludiff.cli.copies import add_copy_arguments, load_original
+from reludiff.cli.copies import add_copy_arguments, load_original, save_copy
 from reludiff.cli.exits import INTERRUPTED, OK, UNKNOWN
 from reludiff.cli.printing import ProgressBar, print_json, print_table, say
 from reludiff.cli.region_options import add_region_arguments, region_from
@@ -75,7 +75,7 @@ def run(args: argparse.Namespace) -> int:
             **search_options(args),
         )
     if found.network:
-        save(found.network, args.out)
+        save_copy(found.network, args.out)
     if args.json:
         print_json(found.to_json() | {"file": found.network and args.out})
     else:

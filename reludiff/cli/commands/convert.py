@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import argparse
 
-from reludiff.cli.copies import load_original
+from reludiff.cli.copies import load_original, save_copy
 from reludiff.cli.exits import OK
 from reludiff.cli.printing import say, warn
-from reludiff.formats.networks import format_of, save
+from reludiff.formats.networks import format_of
 from reludiff.formats.nnet import needs_affine_mark
 from reludiff.network import Network
 from reludiff.transforms.units import in_raw_units
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     to_onnx = format_of(args.out) == ".onnx"
     if to_onnx and args.units == "raw":
         network = in_raw_units(network)
-    save(network, args.out, round_weights=args.round_weights)
+    save_copy(network, args.out, args.round_weights)
     say(f"Wrote {args.out}")
     if to_onnx:
         _explain_onnx(network, args.out)
@@ -51,8 +51,6 @@ def _explain_onnx(network: Network, path: str) -> None:
 
     from reludiff.formats.onnx import read_model
 
-    if network.header is not None:
-        warn("the header's normalisation is left out; --units raw builds it into the graph")
     input_type = read_model(path).graph.input[0].type.tensor_type.elem_type
     if network.model is None and input_type == TensorProto.DOUBLE:
         warn("it is in float64, since float32 cannot hold every constant; see --round-weights")

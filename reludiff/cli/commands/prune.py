@@ -6,11 +6,11 @@ import argparse
 
 import numpy as np
 
-from reludiff.cli.copies import add_copy_arguments, load_original
+from reludiff.cli.copies import add_copy_arguments, load_original, save_copy
 from reludiff.cli.exits import OK
 from reludiff.cli.printing import print_json, say
 from reludiff.cli.value_types import number
-from reludiff.formats.networks import save
+from reludiff.formats.networks import load
 from reludiff.result import SCHEMA
 from reludiff.transforms.parameters import all_parameters
 from reludiff.transforms.prune import prune
@@ -35,7 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     network = load_original(args.network, args.out)
     copy = prune(network, args.fraction, args.neurons, args.layers)
-    save(copy, args.out)
+    # Folded constants would make a new graph float64, in which runtimes have no Conv.
+    folded = copy.model is None and any(stage.tolerance for stage in copy.stages)
+    save_copy(copy, args.out, round_weights=folded)
+    if copy.model is None and network.model is not None:
+        copy = load(args.out)  # where a convolution has one bias per filter, as in the original
     before, after = (np.count_nonzero(all_parameters(net)) for net in (network, copy))
     widths = [copy.stages[position].width for position in copy.layers]
     if args.json:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 from typing import get_args
 
-from reludiff.cli.copies import add_target_arguments, load_original
+from reludiff.cli.copies import add_target_arguments, load_original, save_copy
 from reludiff.cli.exits import OK
 from reludiff.cli.printing import print_json, say
 from reludiff.cli.results import print_notes
-from reludiff.formats.networks import format_of, save
+from reludiff.formats.networks import format_of
 from reludiff.result import SCHEMA, Units
 from reludiff.transforms.subtract import subtract
 from reludiff.transforms.units import headers_differ, in_raw_units
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     a, b = (load_original(path, args.out) for path in (args.a, args.b))
     if args.units == "raw":
         a, b = in_raw_units(a), in_raw_units(b)
-    save(subtract(a, b, args.artifact), args.out)
+    save_copy(subtract(a, b, args.artifact), args.out)
     notes = [_AFFINE_NOTE] if args.artifact and format_of(args.out) == ".nnet" else []
     if headers_differ(a, b):
         notes.append(_HEADER_NOTE)

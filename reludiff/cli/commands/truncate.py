@@ -9,10 +9,9 @@ import argparse
 
 import numpy as np
 
-from reludiff.cli.copies import add_copy_arguments, load_original
+from reludiff.cli.copies import add_copy_arguments, load_original, save_copy
 from reludiff.cli.exits import OK
 from reludiff.cli.printing import print_json, say
-from reludiff.formats.networks import save
 from reludiff.result import SCHEMA
 from reludiff.transforms.number_formats import FORMAT_NAMES, number_format
 from reludiff.transforms.parameters import all_parameters, chosen_layers
@@ -28,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     name = number_format(args.format).name
     network = load_original(args.network, args.out)
     copy = truncate(network, name, args.layers)
-    save(copy, args.out)
+    save_copy(copy, args.out)
     changes = np.abs(all_parameters(copy) - all_parameters(network))
     if args.json:
         print_json(

@@ -11,7 +11,8 @@ from onnx import helper, numpy_helper
 
 from reludiff import files
 from reludiff.errors import InputError
-from reludiff.formats.onnx.tensors import Array, Shape
+from reludiff.formats.onnx.tensors import Array
+from reludiff.network import Port
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -21,7 +22,7 @@ _IR_VERSIONS = {13: 7, 21: 10}
 
 
 class Draft:
-    """Nodes and initializers in one floating-point type, from "input" to "output".
+    """Nodes and initializers in one floating-point type, from one input to one output.
 
     Attributes:
         is_exact: Whether that type has held every constant so far.
@@ -29,19 +30,18 @@ class Draft:
         opset: The oldest that has all operators and types used so far.
     """
 
-    def __init__(self, dtype: type, input_shape: Shape, output_size: int) -> None:
+    def __init__(self, dtype: type, given: Port, result: Port) -> None:
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.type_code = helper.np_dtype_to_tensor_dtype(self.dtype)
-        self.input_size = math.prod(input_shape)
+        self.input_size = math.prod(given.shape)
         self.is_exact = self.is_finite = True
         self.opset = _OPSET
-        self._graph = helper.make_graph(
-            [],
-            "network",
-            [helper.make_tensor_value_info("input", self.type_code, ["batch", *input_shape])],
-            [helper.make_tensor_value_info("output", self.type_code, ["batch", output_size])],
+        self._names: set[str] = set()
+        inputs, outputs = (
+            [helper.make_tensor_value_info(self._fresh(name), self.type_code, ["batch", *shape])]
+            for name, shape in (given, result)
         )
-        self._names = {"input", "output"}
+        self._graph = helper.make_graph([], "network", inputs, outputs)
         self._stage = "input"
 
     def begin(self, stage: str) -> None:
@@ -89,7 +89,7 @@ class Draft:
         """Make a tensor the graph's output."""
         if not self._graph.node or self._graph.node[-1].output[0] != x:
             self.node("Identity", x)
-        self._graph.node[-1].output[0] = "output"
+        self._graph.node[-1].output[0] = self._graph.output[0].name
 
     def model(self) -> onnx.ModelProto:
         """Return the finished model."""

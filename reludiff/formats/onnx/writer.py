@@ -12,7 +12,7 @@ from reludiff.formats.onnx.reader import from_model
 from reludiff.formats.onnx.tensors import DType
 from reludiff.formats.onnx.write_activations import write_activation
 from reludiff.formats.onnx.write_maps import write_map, write_shift
-from reludiff.network import Network, Stage, Stencil, Term
+from reludiff.network import Network, Port, Stage, Stencil, Term
 
 
 def to_model(network: Network, round_weights: bool = False) -> onnx.ModelProto:
@@ -39,8 +39,9 @@ def _written(network: Network, dtype: type) -> Draft:
     """Every value is a tensor of (batch, size)."""
     shape = network.input_shape or ()
     one_input = shape[1:] if len(shape) > 1 and shape[0] == 1 else (network.input_size,)
-    draft = Draft(dtype, one_input, network.output_size)
-    values = [draft.node("Flatten", "input") if len(one_input) > 1 else "input"]
+    given = Port(_name(network.inputs, "input"), one_input)
+    draft = Draft(dtype, given, Port(_name(network.outputs, "output"), (network.output_size,)))
+    values = [draft.node("Flatten", given.name) if len(one_input) > 1 else given.name]
     for number, stage in enumerate(network.stages):
         draft.begin(stage.name or f"layer{number}")
         sums = _write_sums(draft, stage, values)
@@ -50,6 +51,11 @@ def _written(network: Network, dtype: type) -> Draft:
         )
     draft.end_with(values[-1])
     return draft
+
+
+def _name(ports: tuple[Port, ...], default: str) -> str:
+    """Keep the user's name for a tensor, which the code that runs the model may rely on."""
+    return (len(ports) == 1 and ports[0].name) or default
 
 
 def _write_sums(draft: Draft, stage: Stage, values: list[str]) -> str:
