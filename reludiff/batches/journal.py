@@ -18,7 +18,10 @@ from reludiff.result import Verdict
 MAX_LINE_BYTES = 1 << 28
 
 _LINE_START = b'{"batch": '
-_FIELDS = {"key", "name", "timeout", "verdict", "reason", "upper_bound", "lower_bound", "seconds"}
+_FIELDS = {
+    *("key", "name", "timeout", "verdict", "reason", "upper_bound", "lower_bound"),
+    *("seconds", "nodes", "notes", "claim", "region", "outputs", "units", "arithmetic"),
+}
 
 
 class Journal:

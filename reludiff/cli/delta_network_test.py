@@ -14,6 +14,7 @@ import numpy as np
 
 from reludiff.cli.exits import INTERRUPTED, exit_code, guarded
 from reludiff.cli.parsing import Parser
+from reludiff.cli.printing import warn
 from reludiff.cli.value_types import at_least, number
 from reludiff.engine.api import bound, verify
 from reludiff.formats.networks import load
@@ -56,6 +57,8 @@ def _run(args: argparse.Namespace) -> int:
         _print(f"adv is: {_array(map(repr, witness.input.tolist()))}")
         _print(f"it's output delta is: {_decimals(witness.output_b - witness.output_a)}")
     elif result.verdict == "verified":
+        for note in result.notes:
+            warn(note)
         _print("\nNo adv!")
     if result.verdict != "unknown":
         _print(f"time: {result.seconds:f} \n\n")

@@ -7,7 +7,7 @@ from reludiff.batches.runs import Batch, label_of
 from reludiff.files import PathLike
 from reludiff.report import figures
 from reludiff.report.page import Section, check_report, files_section, write_page
-from reludiff.summaries.many_results import tally, verdict_table, worst_verdict
+from reludiff.summaries.many_results import caveats, tally, verdict_table, worst_verdict
 from reludiff.text import Table, counted, index_ranges
 
 
@@ -57,4 +57,4 @@ def _claims(answers: list[Record]) -> Section | None:
         for r in answers
     ]
     table = Table(("line", "claim", "region", "outputs", "units", "arithmetic"), rows)
-    return Section("What was checked", table=table) if rows else None
+    return Section("What was checked", caveats(answers), table=table) if rows else None

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from reludiff.result import OutputBound, Result
-from reludiff.text import Table, duration, rounded_down, rounded_up
+from reludiff.text import Table, duration, index_ranges, rounded_down, rounded_up
 
 _WORST_FIRST = ("error", "falsified", "unknown", "bounded", "verified")
 
@@ -67,6 +67,15 @@ def verdict_table(title: str, runs: Iterable[tuple[object, Mapping[str, Any]]]) 
         (title, "verdict", "proved bound", "largest found", "boxes", "time"),
         [(label, *_verdict_cells(run)) for label, run in runs],
     )
+
+
+def caveats(records: Iterable[Mapping[str, Any]]) -> list[str]:
+    """Return the notes on a batch's proofs and bounds, each once, with the lines that have it."""
+    lines: dict[str, list[int]] = {}
+    for record in records:
+        for note in record["notes"] if record["verdict"] in ("verified", "bounded") else ():
+            lines.setdefault(note, []).append(record["line"])
+    return [f"{note} (line{'s' * (len(at) > 1)} {index_ranges(at)})" for note, at in lines.items()]
 
 
 def _verdict_cells(run: Mapping[str, Any]) -> tuple[object, ...]:

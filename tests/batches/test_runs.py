@@ -220,3 +220,9 @@ def test_results_of_format_1_still_resume(solved, monkeypatch):
     monkeypatch.setattr(reludiff, "__version__", "0.1.0")
     shutil.copy(Path(__file__).with_name("results_v1.jsonl"), OUT)
     assert (run(), solved) == (VERDICTS, [])
+
+
+def test_a_note_on_a_proof_is_printed_with_its_lines(cli):
+    Path("list.csv").write_text("a,b,box\n" + "a.nnet,a.nnet,box.json\n" * 3)
+    done = cli("batch", "list.csv", "--out", OUT, "--epsilon", 1)
+    assert "with the same weights. (lines 2-4)" in done.stdout

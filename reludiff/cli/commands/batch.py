@@ -14,10 +14,10 @@ from reludiff.batches.runs import Batch, batch, label_of
 from reludiff.cli import exits
 from reludiff.cli.output_options import add_output_arguments, check_outputs
 from reludiff.cli.printing import ProgressBar, print_json, print_table, say, warn
-from reludiff.cli.results import shown_on
+from reludiff.cli.results import print_notes, shown_on
 from reludiff.cli.search_options import add_search_arguments, search_options
 from reludiff.cli.value_types import number
-from reludiff.summaries.many_results import tally, verdict_table
+from reludiff.summaries.many_results import caveats, tally, verdict_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,6 +65,7 @@ def _print(outcome: Batch, as_json: bool) -> None:
     say()
     verdicts = (record["verdict"] for record in outcome.records)
     say(f"{tally(verdicts, outcome.total)}. The results are in {outcome.out}.")
+    print_notes(caveats(outcome.records))
 
 
 def _exit_code(record: Record) -> int:
