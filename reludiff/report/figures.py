@@ -22,7 +22,7 @@ _BLUE, _ORANGE, _RED = "#0b62c4", "#d9730d", "#c62828"
 _WIDTH = 8.0
 _DIFFERENCE = "|B - A|"
 # matplotlib's own arithmetic on axis limits overflows not far beyond this.
-_LARGEST = 1e100
+LARGEST = 1e100
 
 
 def bounds_over_time(history: Sequence[Progress], epsilon: float | None) -> bytes:
@@ -33,7 +33,7 @@ def bounds_over_time(history: Sequence[Progress], epsilon: float | None) -> byte
     lower = _drawable([point.lower_bound for point in history])
     axes.step(seconds, upper, ".-", where="post", color=_BLUE, label="proved bound")
     axes.step(seconds, lower, ".-", where="post", color=_ORANGE, label="largest found")
-    if epsilon is not None and epsilon < _LARGEST:
+    if epsilon is not None and epsilon < LARGEST:
         axes.axhline(epsilon, color=_RED, linestyle="--", label="epsilon")
     axes.set(xlabel="seconds", xscale=_scale(_drawable(seconds)))
     axes.set(ylabel=_DIFFERENCE, yscale=_scale(upper, lower))
@@ -110,7 +110,7 @@ def _new(height: float, columns: int = 1) -> tuple[Any, Any]:
 def _drawable(values: Any) -> Floats:
     """Turn what is missing or off any scale into NaN, which matplotlib leaves out."""
     array = np.array(values, np.float64)
-    return np.where(np.abs(array) < _LARGEST, array, np.nan)
+    return np.where(np.abs(array) < LARGEST, array, np.nan)
 
 
 def _scale(*series: Floats) -> str:

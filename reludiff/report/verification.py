@@ -99,6 +99,9 @@ def _at_points(
     points = region.sample(pair.affordable(_RANDOM_POINTS), np.random.default_rng(0))
     if point is None:
         point = points[pair.difference(points).argmax()]
+    if np.abs([region.lower, region.upper]).max() >= figures.LARGEST:
+        exact = "The worst input found", ", ".join(map(repr, point.tolist()))
+        return [Section("The region", ["It is too wide to draw."], folded=exact)]
     box = nearest_box(region, point)
     return [
         _input(point, box, pair.a.input_shape or pair.b.input_shape, result),

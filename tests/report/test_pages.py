@@ -98,3 +98,10 @@ def test_a_difftest_page_shows_the_flagged_layer(cli):
     assert page.headings[0] == run.stdout.splitlines()[0]
     assert page.text.count("FLAGGED") == 1
     assert [image["alt"] for image in page.attributes("img")] == ["Error by layer"]
+
+
+def test_a_region_too_wide_to_draw_still_gets_a_page():
+    a = reludiff.Network.dense([np.eye(2)], [np.zeros(2)])
+    box = reludiff.Box([-1e308] * 2, [1e308] * 2)
+    reludiff.write_report(REPORT, reludiff.bound(a, a, box, depth=0), a, a, box)
+    assert "too wide to draw" in REPORT.read_text()
