@@ -11,7 +11,7 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 if(RELUDIFF_SANITIZE)
-  add_compile_options(-fsanitize=${RELUDIFF_SANITIZE} -fno-sanitize-recover=all -g -O1)
+  add_compile_options(-fsanitize=${RELUDIFF_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
   add_link_options(-fsanitize=${RELUDIFF_SANITIZE})
 endif()
 
@@ -32,6 +32,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES
   set_source_files_properties(kernels/avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
   set_source_files_properties(kernels/avx512.c PROPERTIES COMPILE_OPTIONS
                               "-mavx512f;-mavx512dq;-mavx512vl;-mfma")
+endif()
+
+# Watching the scope of a tile's sums would keep them out of registers, and slow the tests sevenfold.
+if(RELUDIFF_SANITIZE MATCHES address)
+  file(GLOB kernels kernels/*.c)
+  set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS
+                                                 -O2 -fno-sanitize-address-use-after-scope)
 endif()
 
 # A Cython module of the package, from binding/NAME.pyx.
