@@ -11,7 +11,7 @@ import numpy as np
 from reludiff.adequacy import data
 from reludiff.adequacy.criteria import Tally
 from reludiff.adequacy.measurement import Coverage, Profile
-from reludiff.adequacy.models import Model, Source, are_split, opened
+from reludiff.adequacy.models import Model, Source, are_split, opened, rows_for
 from reludiff.arrays import Floats, Indices
 from reludiff.errors import InputError, check_positive
 from reludiff.result import plain
@@ -96,7 +96,7 @@ def generate(
             different classes, or with `epsilon`, outputs that far apart.
         criteria: What to measure before and after, beside the guide. By default, all that apply.
     """
-    rows = data.as_rows(tests, "the test inputs", profile.input_size)
+    rows = rows_for(profile.model, tests, "the test inputs")
     data.check_count(tries, "the number of tries")
     if epsilon is not None and other is None:
         raise InputError("epsilon is the distance at which two models are split: give the other")

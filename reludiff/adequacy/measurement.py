@@ -11,7 +11,7 @@ import numpy as np
 
 from reludiff.adequacy import data
 from reludiff.adequacy.criteria import CoverageSettings, Tally
-from reludiff.adequacy.models import Source, opened
+from reludiff.adequacy.models import Source, opened, rows_for
 from reludiff.adequacy.neurons import Activity, NeuronProfile
 from reludiff.adequacy.recurrent import LstmProfile, Recurrence
 from reludiff.arrays import Floats
@@ -63,10 +63,10 @@ class Profile:
         settings: CoverageSettings,
         progress: data.OnProgress,
     ) -> None:
-        self.input_size, self.progress = model.input_size, progress
+        self.model, self.progress = model, progress
         rows = np.empty((0, 0))
         if training is not None:
-            rows = data.as_rows(training, "the training inputs", self.input_size)
+            rows = rows_for(model, training, "the training inputs")
         self._kind = (
             NeuronProfile(model, rows, settings, progress)
             if isinstance(model, Network)
@@ -80,7 +80,7 @@ class Profile:
 
     def measure(self, tests: ArrayLike, criteria: Sequence[str] | None = None) -> Coverage:
         """Score the tests by the named criteria, or by all that apply."""
-        rows = data.as_rows(tests, "the test inputs", self.input_size)
+        rows = rows_for(self.model, tests, "the test inputs")
         return Coverage.of(self.tallies(rows, criteria), len(rows))
 
     def tallies(self, rows: Floats, criteria: Sequence[str] | None) -> dict[str, Tally]:

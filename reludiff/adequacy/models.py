@@ -16,9 +16,11 @@ from reludiff.errors import InputError, check_positive
 from reludiff.files import PathLike
 from reludiff.formats.networks import holds_onnx, load
 from reludiff.network import Network
+from reludiff.testing.layout import check_layout
 
 if TYPE_CHECKING:
     import onnx
+    from numpy.typing import ArrayLike
 
     from reludiff.graphs import Tensors
     from reludiff.testing.runtimes import Runtime
@@ -30,7 +32,7 @@ class Running:
     """An ONNX graph on a runtime.
 
     Attributes:
-        input_size: None where the graph leaves a dimension open beside the batch.
+        input_shape, input_size: None where the graph leaves a dimension open beside the batch.
         refusal: Why it does not load as a Network, if that was tried.
     """
 
@@ -41,6 +43,7 @@ class Running:
         shapes = [TensorType.of(value).shape for value in self.graph.inputs]
         sizes = [d for shape in shapes for d in shape if isinstance(d, int)]
         is_known = len(shapes) == 1 and len(sizes) >= max(1, len(shapes[0]) - (1 not in sizes))
+        self.input_shape = tuple(sizes) if is_known else None
         self.input_size = math.prod(sizes) if is_known else None
 
     def __call__(self, inputs: Floats) -> Floats:
@@ -107,6 +110,13 @@ def opened(source: Source, prefer_runtime: bool = False) -> Iterator[Model]:
             yield Running(source, source.graph.name or "model", runtime, refusal)
 
 
+def rows_for(model: Model, inputs: ArrayLike, what: str) -> Floats:
+    """Return the inputs as flat rows that the model takes, or say what is wrong with `what`."""
+    rows = as_rows(inputs, what, model.input_size)
+    check_layout(what, np.shape(inputs)[1:], model.input_shape)
+    return rows
+
+
 def outputs_of(
     model: Model, inputs: Floats, task: str, progress: OnProgress, layer: int | str | None = None
 ) -> Floats:
@@ -121,7 +131,7 @@ def outputs_of(
             raise InputError(f"{model.name} has no named tensors: give the layer's number")
         return model.up_to_layer(layer)(batch)
 
-    as_rows(inputs[:1], f"the inputs of {model.name}", model.input_size)
+    rows_for(model, inputs[:1], f"the inputs of {model.name}")
     outputs = np.concatenate([run(batch) for batch in batches(inputs, task, progress)])
     return as_rows(outputs, f"the outputs of {model.name}")
 
@@ -130,6 +140,8 @@ def are_split(a: Floats, b: Floats, epsilon: float | None) -> Floats:
     """Return which rows of two models' outputs have different classes, or are epsilon apart."""
     if a.shape != b.shape:
         raise InputError(f"one model has {a.shape[1]} outputs and the other {b.shape[1]}")
+    if epsilon is None and a.shape[1] == 1:
+        raise InputError("the models have one output, and so no classes: give an epsilon")
     if epsilon is None:
         return (a.argmax(axis=1) != b.argmax(axis=1)) | np.isnan(b).any(axis=1)
     check_positive(epsilon, "epsilon")

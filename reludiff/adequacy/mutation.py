@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 import numpy as np
 
 from reludiff.adequacy import data
-from reludiff.adequacy.models import Model, Running, Source, are_split, opened, outputs_of
+from reludiff.adequacy.models import Model, Running, Source, are_split, opened, outputs_of, rows_for
 from reludiff.adequacy.significance import ScoreComparison, Status, classify, compare_answers, holm
 from reludiff.arrays import Floats, Indices
 from reludiff.engine.options import Options
@@ -158,7 +158,7 @@ class _TestSet:
         epsilon: float | None,
     ) -> None:
         self._name, self._epsilon = name, epsilon
-        rows = data.as_rows(inputs, f"the inputs of {name}", original.input_size)
+        rows = rows_for(original, inputs, f"the inputs of {name}")
         self._inputs = rows.reshape(np.shape(inputs))
         self._expected = outputs_of(original, self._inputs, "", data.silent)
         self.labels: Indices | None = None

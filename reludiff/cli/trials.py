@@ -50,7 +50,8 @@ def add_trial_arguments(parser: argparse.ArgumentParser, samples: int, patience:
         "--tolerance",
         type=number,
         metavar="T",
-        help="the relative gap between runtimes that passes for rounding (default: 0.001)",
+        help="the relative gap between runtimes that passes for rounding (default: 0.001; 0.05 "
+        "with 16-bit floats)",
     )
 
 
@@ -65,6 +66,8 @@ def samples_from(args: argparse.Namespace, model: Model) -> Samples | None:
 
 def optional_region(args: argparse.Namespace, model: Model, other: Model | None) -> Region | None:
     if all(form is None for form in (args.box, args.vnnlib, args.center, args.prop)):
+        if args.three_pixels or (args.perturb, args.pixels, args.pixel_seed) != (None,) * 3:
+            raise InputError("-p, -t, -x and --pixel-seed apply only with --prop")
         return None
     return region_from(args, model.network or _stand_in(model), other.network if other else None)
 

@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
+from reludiff.arrays import Floats
 from reludiff.engine.options import Options
 from reludiff.errors import InputError
+from reludiff.network.layouts import check_ports
 from reludiff.region import Box, Region
 from reludiff.testing.findings import Comparison
+from reludiff.testing.layout import check_layout
 from reludiff.testing.models import Model, Source
 from reludiff.testing.plan import Plan, When
 from reludiff.testing.runtimes import PATIENCE, Builtin, Runtime, opened
@@ -74,12 +77,19 @@ def difftest(
     models = [_in_raw_units(m) for m in given] if options.get("units") == "raw" else given
     if b is not None and epsilon is None:
         raise InputError("comparing two models needs an epsilon")
+    if b is None and verify == "always":
+        raise InputError("only two models can be verified; runtimes are held to the envelope")
+    if b is not None and tolerance is not None:
+        raise InputError(
+            "a tolerance is for one model on several runtimes; two models have epsilon"
+        )
     where = None if region is None else Region.of(region)
     if inputs is None:
         if where is None:
             raise InputError("give some inputs, or a region to draw them from")
         inputs = drawn(where, samples, seed)
     x = as_samples(inputs, _input_size(models, where))
+    _check_layouts(models, x)
     classes = None if labels is None else np.asarray(labels)
     plan = Plan(
         x,
@@ -124,6 +134,15 @@ def _input_size(models: Sequence[Model], region: Region | None) -> int | None:
         counts = ", ".join(f"{name} has {size}" for name, size in sizes.items())
         raise InputError(f"the numbers of inputs differ: {counts}")
     return next(iter(sizes.values()), None)
+
+
+def _check_layouts(models: Sequence[Model], x: Floats) -> None:
+    first, last = models[0].network, models[-1].network
+    if first and last:
+        check_ports("inputs", (first.name, last.name), first.inputs, last.inputs)
+        check_ports("outputs", (first.name, last.name), first.outputs, last.outputs)
+    for model in models:
+        check_layout("the inputs", x.shape[1:], model.input_shape)
 
 
 def _quiet(step: str) -> None:

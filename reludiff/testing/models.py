@@ -70,6 +70,16 @@ class Model:
         sizes = [_size(shape) for shape in shapes]
         return sum(sizes) if sizes and all(sizes) else None
 
+    @property
+    def input_shape(self) -> tuple[int, ...] | None:
+        """The shape of a sample, if the model has one input and says what it is."""
+        if self.network is not None:
+            return self.network.input_shape
+        inputs = Graph(self.graph).inputs
+        if len(inputs) != 1 or self.input_size is None:
+            return None
+        return tuple(d for d in TensorType.of(inputs[0]).shape if isinstance(d, int))
+
 
 def _before_zip_map(graph: Graph, output: str) -> str:
     """scikit-learn's exporter ends by turning the scores into a list of dictionaries."""

@@ -67,7 +67,9 @@ def _bound_layer(
     The networks are cut short, since the layer need not have the same index in both.
     """
     first, second = (
-        replace(side.network, stages=side.network.stages[: side.ends[layer]], model=None)
+        replace(
+            side.network, stages=side.network.stages[: side.ends[layer]], model=None, outputs=()
+        )
         for side, layer in ((a, row.index), (b, row.index_b))
     )
     ask = partial(bound, first, second, region, _LAYER_GAP)

@@ -77,7 +77,8 @@ def _of_models(found: Comparison) -> tuple[Outcome, str]:
         largest = max(found.largest_difference or 0, proof.lower_bound if proof else 0)
         return "different", f"B is {largest:.4g} from A, beyond {epsilon}; {_flagged(found)}."
     if proof and proof.verdict == "verified":
-        return "same", f"B is proved within {epsilon} on the region; {_flagged(found)}."
+        where = f"Region of the proof: {proof.region}"
+        return "same", f"B is proved within {epsilon}; {_flagged(found)}. {where}."
     tested = f"B is within {epsilon} on {counted(found.samples, 'input')}"
     if proof or found.blamed or not found.layers:
         return "undecided", f"{tested}, but that is not proved; {_flagged(found)}."

@@ -89,6 +89,7 @@ def test_disagreement_by_class_or_by_distance():
         ({"model": IDENTITY, "labels": [0, 1, 2, 0, 0]}, "row 2 has label 2"),
         ({"model": Network.dense([np.eye(3)], [[0] * 3])}, "2 values each, where 3"),
         ({"model": IDENTITY, "other": Network.dense([[[1, 1]]], [[0]])}, "2 outputs and the other"),
+        (dict.fromkeys(("model", "other"), Network.dense([[[1, 1]]], [[0]])), "give an epsilon"),
     ],
 )
 def test_refusals(options, message):

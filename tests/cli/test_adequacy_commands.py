@@ -6,6 +6,7 @@ import onnx
 import pytest
 
 import reludiff
+from benchmarks.planted import parsed
 from reludiff.formats.samples import read_samples
 from reludiff.paper.folder import shipped_file
 from tests.adequacy.models import lstm_model, sequences
@@ -85,6 +86,19 @@ def test_mutants_of_a_shipped_network_are_proved_or_killed_by_a_saved_witness(cl
     assert "witness (" in run.stdout
     again = cli("mutants", CONTROLLER, "new.npz", *options, "--json").json()["mutants"]
     assert all(again[number]["differing"] for number in np.load("new.npz")["mutant"])
+
+
+@pytest.mark.parametrize(
+    "line", ["select X --model NET", "coverage NET X", "mutants NET X --count 1"]
+)
+def test_samples_with_their_axes_in_another_order_are_refused(cli, line):
+    text = "g (float[N, 2, 3] x) => (float[N, 2] y) { f = Flatten(x) y = MatMul(f, w) }"
+    onnx.save(parsed(text, w=(6, 2)), "net.onnx")
+    arguments = line.replace("NET", "net.onnx").replace("X", "x.npz").split()
+    for shape, code in ((2, 3), 0), ((6,), 0), ((3, 2), 2):
+        np.savez("x.npz", x=np.ones((2, *shape)), y=[0, 1])
+        run = cli(*arguments)
+        assert (run.code, "transpose them" in run.stderr) == (code, code == 2)
 
 
 def test_tests_saved_in_format_1_are_still_read():

@@ -62,6 +62,8 @@ def test_inputs_are_drawn_from_a_region_even_for_a_graph_that_cannot_be_verified
         ("difftest a.onnx gone.onnx --inputs x.npz --epsilon 1", "cannot read"),
         ("difftest a.onnx --inputs x.npz --runtime nope", "no runtime 'nope'"),
         ("difftest a.onnx --inputs x.npz --runtime builtin --runtime builtin", "twice"),
+        ("difftest a.onnx --inputs x.npz -p 3", "only with --prop"),
+        ("fuzz a.onnx --inputs x.npz --radius 1", "only with --center"),
         ("fuzz a.onnx --operators GF,XX", "no operator 'XX'"),
         ("fuzz a.onnx --out a.onnx", "as a folder"),
     ],
@@ -75,9 +77,12 @@ def test_bad_input(cli, arguments, cause):
 def test_fuzz_prints_a_command_that_replays_its_bug(cli):
     # Guided, the search would follow these runtimes' rounding, which varies with the processor.
     search = ("--mutants", 12, "--operators", "ARep", "--unguided", "--out", "my bugs")
-    run = cli("fuzz", "a.onnx", "--runtime", "builtin", "--runtime", WRONG, *search)
+    run = cli(
+        "fuzz", "a.onnx", "--runtime", "builtin", "--runtime", WRONG, *search, "--tolerance", 0.002
+    )
     assert run.code == 1
     (command,) = [line for line in run.stdout.splitlines() if line.startswith("  $ reludiff")]
+    assert command.endswith("--tolerance 0.002")
     replay = cli(*shlex.split(command)[2:])
     assert replay.code == 1
     assert f"{WRONG} gives values that rounding cannot explain at LeakyRelu" in replay.stdout

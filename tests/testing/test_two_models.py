@@ -15,6 +15,7 @@ from reludiff import Box, InputError, Network, load, truncate
 from reludiff.formats.onnx import to_model
 from reludiff.graphs import Graph
 from reludiff.testing.compare import difftest
+from reludiff.testing.fuzz import fuzz
 from reludiff.transforms.mutate import mutate
 from tests.testing.faulty import FRAGILE
 
@@ -191,6 +192,24 @@ def test_a_nan_or_a_refusal_on_one_side_is_a_finding(runtime):
     assert (found.verdict, found.findings[0].nodes[0].operator) == ("undecided", "Sin")
 
 
+def test_a_proof_at_points_says_so_in_the_summary():
+    found = difftest(chain(3, 8, 2), chain(3, 8, 2), inputs(3, 1), epsilon=1, verify="always")
+    assert found.summary.endswith("Region of the proof: within 0 of 1 sample (0).")
+
+
+def test_layouts_that_flattening_would_scramble_are_refused():
+    def image(shape, operator="Relu"):
+        return parsed(f"g (float[{shape}] x) => (float[{shape}] y) {{ y = {operator}(x) }}")
+
+    with pytest.raises(InputError, match="same order and layout"):
+        difftest(image("N, 2, 3"), image("N, 3, 2"), inputs(6), epsilon=1)
+    for model in image("N, 2, 3"), image("N, 2, 3", "Sin"):
+        with pytest.raises(InputError, match=r"shape \[3, 2\], but the model takes"):
+            difftest(model, model, np.zeros((4, 3, 2)), epsilon=1)
+        with pytest.raises(InputError, match="transpose them"):
+            fuzz(model, np.zeros((4, 3, 2)))
+
+
 def test_only_the_chosen_outputs_count():
     a = chain(3, 8, 2)
     b = replace(a, stages=(a.stages[0], replace(a.stages[1], bias=[0, 5])))
@@ -214,6 +233,8 @@ def test_only_the_chosen_outputs_count():
         ({"radius": -1}, "radius"),
         ({"clip": (5, 6)}, "outside"),
         ({"budget": 0}, "budget"),
+        ({"tolerance": 0.1}, "two models have epsilon"),
+        ({"b": None, "verify": "always"}, "only two models"),
         ({"layer": 0}, "no option 'layer'"),
         ({"runtimes": ["builtin"] * 3}, "one for each"),
     ],

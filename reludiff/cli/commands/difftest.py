@@ -1,8 +1,8 @@
 """Find the layers where two models, or one model on several runtimes, part ways.
 
-With A and B, a layer that stands out is followed by a proof: around the most revealing --inputs
-(see --radius), or on the region. With A alone, a runtime whose output rounding cannot explain is
-named, with the node at fault.
+With A and B, a layer that stands out is followed by a proof: on the region, or else within
+--radius (default: 0) of the most revealing --inputs. The proofs share --timeout (default: 30).
+With A alone, a runtime whose output rounding cannot explain is named, with the node at fault.
 
 Exit code 0: no difference beyond epsilon. 1: a difference, fault, crash or hang. 3: undecided.
 """
@@ -44,7 +44,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="K",
         help=f"verify around this many revealing and diverse inputs (default: {BUDGET})",
     )
-    add("--verify", choices=get_args(When), default="flagged", help="when (default: flagged)")
+    add(
+        "--verify",
+        choices=get_args(When),
+        default="flagged",
+        help="when to run the verifier (default: flagged)",
+    )
     add_trial_arguments(parser, SAMPLES, PATIENCE)
     add_search_arguments(parser, without=Options.__annotations__.keys() - OPTIONS)
     add_output_arguments(parser)

@@ -47,6 +47,8 @@ def run(args: argparse.Namespace) -> int:
     samples, region = samples_from(args, model), optional_region(args, model, None)
     if samples is not None and region is not None:
         raise InputError("give --inputs or a region, and not both")
+    if region is None and (args.radius is not None or args.clip):
+        raise InputError("--radius and --clip apply only with --center")
     if samples is not None:
         inputs, labels = samples
     else:
@@ -73,7 +75,7 @@ def run(args: argparse.Namespace) -> int:
             out=args.out,
             progress=show,
         )
-    print_json(campaign.to_json()) if args.json else _print(campaign, args.out)
+    print_json(campaign.to_json()) if args.json else _print(campaign, args)
     return INTERRUPTED if campaign.interrupted else FALSIFIED if campaign.bugs else OK
 
 
@@ -81,15 +83,19 @@ def _tally(campaign: Campaign) -> str:
     return f"{counted(len(campaign.bugs), 'bug')} in {counted(campaign.mutants, 'mutant')}"
 
 
-def _print(campaign: Campaign, folder: str) -> None:
+def _print(campaign: Campaign, args: argparse.Namespace) -> None:
     names = ", ".join(campaign.runtimes)
     say(f"Found {_tally(campaign)} and {duration(campaign.seconds)}, on {names}.")
-    runtimes = [word for name in campaign.runtimes for word in ("--runtime", name)]
+    options = [word for name in campaign.runtimes for word in ("--runtime", name)]
+    if args.tolerance is not None:
+        options += ["--tolerance", str(args.tolerance)]
     for bug in campaign.bugs:
-        stem = os.path.join(os.curdir if folder.startswith("-") else "", folder, bug.name)
+        stem = os.path.join(os.curdir if args.out.startswith("-") else "", args.out, bug.name)
         say()
         print_finding(bug.name, bug.finding)
         say(f"  seen in {counted(bug.count, 'model')}, first in number {bug.mutant}")
-        replay = ["reludiff", "difftest", f"{stem}.onnx", "--inputs", f"{stem}.npy", *runtimes]
+        replay = ["reludiff", "difftest", f"{stem}.onnx", "--inputs", f"{stem}.npy", *options]
+        if bug.finding.kind == "hang":
+            replay += ["--patience", f"{args.patience:g}"]
         say(f"  $ {shlex.join(replay)}")
     print_notes(campaign.notes)

@@ -13,6 +13,7 @@ from reludiff.errors import InputError
 from reludiff.files import PathLike
 from reludiff.testing.fuzz.bugs import Bug, Campaign, prepare, save
 from reludiff.testing.fuzz.run import Run
+from reludiff.testing.layout import check_layout
 from reludiff.testing.models import Model, Source
 from reludiff.testing.runtimes import Runtime, installed, opened
 from reludiff.testing.runtimes.choice import rivals
@@ -72,6 +73,7 @@ def fuzz(
     x = as_samples(
         drawn(anywhere(subject), SAMPLES, seed) if inputs is None else inputs, subject.input_size
     )
+    check_layout("the inputs", x.shape[1:], subject.input_shape)
     classes = None if labels is None else np.asarray(labels)
     tolerance = tolerance_for(subject.graph, tolerance)
     if out is not None:
