@@ -6,26 +6,29 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from reludiff import CertificateError, check
+from reludiff import CertificateError, Network, check
 from reludiff.certificate import checker, trusted
 from reludiff.certificate.heuristics import STYLES, Heuristics
 from reludiff.certificate.trusted.cases import cases_of
 from reludiff.certificate.trusted.goals import Goals
 from reludiff.certificate.trusted.layers import pair_of
-from reludiff.lowering import join, lower
+from reludiff.lowering import Link, join, lower
 from reludiff.question import Within
 
 
-def goals_left(proved, epsilon, seed):
-    """Split at random, often on an input, and bound all goals after each round."""
+def goals_left(seed, epsilon, rounds):
+    """B - A is a narrow peak of size 1, anywhere. Split at random, and bound after each round."""
     rng = np.random.default_rng(seed)
-    pair = pair_of(join(lower(proved.a), lower(proved.b), proved.certificate.evidence.matching))
-    cases = cases_of(Within(epsilon), (0, 1), 2)
-    goals, numbers = Goals(pair, cases, [(proved.box.lower, proved.box.upper)]), [0]
-    for _ in range(14):
+    corners = rng.integers(-60, 60) + np.array([-1.0, 0.0, 1.0])
+    peak = (-1) ** seed * np.array([[1.0, -2.0, 1.0]])
+    a, b = (Network.dense([[[64.0]] * 3, w], [-corners, [0.0]]) for w in (0 * peak, peak))
+    pair = pair_of(join(lower(a), lower(b), (Link(0, 0), Link(1, 1))))
+    cases = cases_of(Within(epsilon), (0,), 1)
+    goals, numbers = Goals(pair, cases, [(-np.ones(1), np.ones(1))]), [0]
+    for _ in range(rounds):
         for number in list(numbers):
             if rng.random() < 0.1:
-                numbers.append(goals.set_apart(number, rng.integers(-1, 5)))
+                numbers.append(goals.set_apart(number, rng.integers(-1, 3)))
             else:
                 neuron = rng.integers(pair.inputs if rng.random() < 0.7 else pair.neurons)
                 numbers.append(goals.cut(number, rng.integers(2), neuron))
@@ -37,10 +40,10 @@ def goals_left(proved, epsilon, seed):
     return len(goals)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_random_splits_prove_a_true_claim_and_never_a_false_one(by_inputs, seed):
-    assert goals_left(by_inputs, 3 * by_inputs.largest, seed) == 0
-    assert goals_left(by_inputs, (1 - 1e-9) * by_inputs.largest, seed) > 0
+@pytest.mark.parametrize("seed", range(6))
+def test_random_splits_prove_a_true_claim_and_never_a_false_one(seed):
+    assert goals_left(seed, 1.01, rounds=100) == 0
+    assert goals_left(seed, 0.99, rounds=14) > 0
 
 
 def test_a_walk_that_gives_up_in_silence_confirms_nothing(by_inputs, monkeypatch):
