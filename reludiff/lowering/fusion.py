@@ -5,7 +5,9 @@ QLinearAdd does. Each of at most five roundings is then a share of its operands'
 however small their values are. `piecewise.quantize` allows for the same on the result's grid.
 
 Its QLinearSoftmax multiplies by floor(1 / scale) where the model divides by the scale. That loses
-less than `scale` times the result.
+less than `scale` times the result. The runtime also uses it where a Relu, Clip or MaxPool stands
+before the quantiser, by dropping that node or quantising ahead of it. So the loss is charged to
+the stage that reads the Softmax.
 """
 
 from __future__ import annotations
@@ -29,10 +31,12 @@ def fusion_noises(network: Network) -> dict[Stage, Noise]:
     """Bound these errors on the sums of each stage that may have one."""
     spans: dict[int, float] = {}  # by value: the width of the grid that it lies on
     softmaxes: set[int] = set()
+    scales = _scales_ahead(network)
     noises: dict[Stage, Noise] = {}
     for value, stage in enumerate(network.stages, 1):
         operands = [(spans[source], linear) for source, linear in stage.terms if source in spans]
-        grids, lost = np.zeros(stage.width), 0.0
+        lost = scales[value] if any(source in softmaxes for source, _ in stage.terms) else 0.0
+        grids = np.zeros(stage.width)
         if operands:
             grids += _CONSTANT_GRID * bias_magnitude(stage).max()
         for span, linear in operands:
@@ -41,8 +45,6 @@ def fusion_noises(network: Network) -> dict[Stage, Noise]:
         activation = stage.activation
         if isinstance(activation, Quantize):
             spans[value] = np.max(activation.scale * (activation.highest - activation.lowest))
-            if any(source in softmaxes for source, _ in stage.terms):
-                lost = float(activation.scale.max())
         elif isinstance(activation, Softmax):
             softmaxes.add(value)
         elif operands and only_selects(stage):
@@ -51,3 +53,16 @@ def fusion_noises(network: Network) -> dict[Stage, Noise]:
             absolute = padded(_SHARE_OF_GRIDS * grids)
             noises[stage] = error(stage.bias, of_terms=lost, absolute=absolute)
     return noises
+
+
+def _scales_ahead(network: Network) -> list[float]:
+    """By value: the largest scale that its stage's sums are quantised with, there or later."""
+    scales = [0.0] * (len(network.stages) + 1)
+    for value, stage in reversed(list(enumerate(network.stages, 1))):
+        if isinstance(stage.activation, Quantize):
+            scales[value] = float(stage.activation.scale.max())
+        elif scales[value] and not only_selects(stage):
+            scales[value] = 0.0
+        for source, _ in stage.terms:
+            scales[source] = max(scales[source], scales[value])
+    return scales

@@ -56,6 +56,22 @@ def test_a_softmax_whose_scale_is_cut_to_a_whole_reciprocal(step):
     assert graph.assert_run_contained(scores) < 8 * step
 
 
+@pytest.mark.parametrize(
+    ("kind", "operands", "attributes"),
+    [
+        ("Relu", (), {}),
+        ("Clip", np.float32([1e-7, 1 - 1e-7]), {}),
+        ("MaxPool", (), {"kernel_shape": [2]}),
+    ],
+)
+def test_a_softmax_that_the_runtime_moves_next_to_its_quantiser(kind, operands, attributes):
+    graph, step = Graph(), 1 / 255
+    shares = graph.node("Softmax", graph.quantised("x", 0.05, 128))
+    graph.quantised(graph.node(kind, shares, *operands, **attributes), step, 0)
+    scores = np.column_stack([np.linspace(-6.4, -0.4, 100), np.full(100, -9.0)])
+    assert graph.assert_run_contained(scores[:, None]) < 8 * step
+
+
 @pytest.mark.parametrize("pooled", [False, True])
 @pytest.mark.parametrize("coarse", [0.6123, 0.7771, 0.9317])
 def test_a_sum_whose_operand_has_a_far_coarser_grid(coarse, pooled):
