@@ -33,7 +33,7 @@ def frozen(values: ArrayLike, dtype: type = np.float64) -> Floats:
 
 def bracket(value: Fraction) -> tuple[float, float]:
     """Return the largest float64 that is at most `value`, and the smallest that is at least it."""
-    numerator, denominator = value.as_integer_ratio()
+    numerator, denominator = map(int, value.as_integer_ratio())  # NumPy's would wrap around
     nearest = numerator / denominator
     top, bottom = nearest.as_integer_ratio()
     excess = top * denominator - numerator * bottom  # far quicker than comparing with a Fraction
