@@ -27,6 +27,7 @@ from reludiff.files import PathLike
 from reludiff.floating import in_standard_mode
 from reludiff.lowering import join, lower, restrict, side_by_side
 from reludiff.network import Network
+from reludiff.network.layouts import check_ports
 from reludiff.question import SameClass
 from reludiff.result import Counterexample
 from reludiff.transforms.claimed import as_claimed
@@ -82,6 +83,8 @@ def _networks_of(claim: Claim, a: Network, b: Network) -> tuple[Network, Network
     )
     if a.output_size != b.output_size:
         raise CertificateError("the sizes of the networks' outputs do not agree")
+    check_ports("inputs", (a.name, b.name), a.inputs, b.inputs)  # digests leave names out
+    check_ports("outputs", (a.name, b.name), a.outputs, b.outputs)
     chosen = set(claim.outputs)
     if not (0 < len(chosen) == len(claim.outputs) and chosen <= set(range(a.output_size))):
         raise CertificateError("its outputs are not a choice of the networks' outputs")

@@ -1,5 +1,6 @@
 """Networks and regions meet entry by entry, so orders and layouts that disagree are refused."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from onnx import helper
 
 import reludiff
+from reludiff.certificate.contents import CertificateError
 from reludiff.network.layouts import Port, check_ports, same_layout
 from tests.formats.onnx.graphs import Graph
 from tests.toy_files import write_box
@@ -70,6 +72,21 @@ def test_the_same_names_in_another_order(cli, side):
         assert run.code == 2
         assert f"a.onnx has the {side}s" in run.stderr
         assert "in the same order" in run.stderr
+
+
+@pytest.mark.parametrize("side", ["input", "output"])
+def test_a_certificate_does_not_pass_for_a_copy_whose_names_are_swapped(side):
+    def network(*names):
+        given = {"input": ("x", "y"), "output": ("p", "q")} | {side: names}
+        inputs, outputs = (tuple(Port(name, (1,)) for name in each) for each in given.values())
+        plain = reludiff.Network.dense([np.eye(2)], [np.zeros(2)])
+        return replace(plain, inputs=inputs, outputs=outputs)
+
+    a = network("u", "v")
+    reludiff.verify(a, a, reludiff.Box([0, 0], [1, 1]), 0.5, certificate="proof")
+    assert reludiff.check("proof", a, a).verdict == "verified"
+    with pytest.raises(CertificateError, match=f"has the {side}s .* in the same order"):
+        reludiff.check("proof", a, network("v", "u"))
 
 
 def test_channels_first_against_channels_last(cli):
