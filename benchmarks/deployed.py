@@ -40,7 +40,10 @@ def convert(original: Path, calibration: Floats) -> dict[str, Path]:
     feeds = ({model.graph.input[0].name: row[None]} for row in calibration.astype(np.float32))
     quantization = require("onnxruntime.quantization", "runtimes")
     reader = SimpleNamespace(get_next=lambda: next(feeds, None))
-    quantization.quantize_static(original, paths["int8"], reader, quantization.QuantFormat.QDQ)
+    # With the full range of weights, sums saturate on x86 without VNNI, which no bound covers.
+    quantization.quantize_static(
+        original, paths["int8"], reader, quantization.QuantFormat.QDQ, reduce_range=True
+    )
     float16 = require("onnxruntime.transformers.float16", "runtimes")
     onnx.save(float16.convert_float_to_float16(model, keep_io_types=True), paths["fp16"])
     return paths

@@ -7,7 +7,7 @@ import numpy as np
 from reludiff.arrays import Floats
 from reludiff.engine.cases import epsilon_of
 from reludiff.engine.query import Query
-from reludiff.network import Network, Softmax
+from reludiff.network import Network, Quantize, Softmax
 from reludiff.question import Avoids, HowFar, SameClass
 from reludiff.result import Counterexample, Result
 from reludiff.text import counted, rounded_down, rounded_up
@@ -42,6 +42,7 @@ def notes_on(query: Query, result: Result) -> tuple[str, ...]:
         _on_counterexample(query, result),
         _on_confidence(query, result),
         _on_precision(result),
+        _on_quantisers(query, result),
     )
     return tuple(note for note in notes if note)
 
@@ -162,4 +163,16 @@ def _on_precision(result: Result) -> str:
     return (
         f"Rounding alone allows a difference of {rounded_down(result.error_floor)} at some input, "
         f"so no smaller epsilon can be proved. Any above {rounded_up(result.upper_bound)} holds."
+    )
+
+
+def _on_quantisers(query: Query, result: Result) -> str:
+    """A claim in float32 is taken to be about a runtime, whose defaults may break it."""
+    if query.arithmetic != "float32" or result.verdict not in ("verified", "bounded"):
+        return ""
+    if not any(isinstance(s.activation, Quantize) for s in (*query.a.stages, *query.b.stages)):
+        return ""
+    return (
+        "This assumes exact integer kernels. By default onnxruntime's saturate on x86 without "
+        "VNNI: docs/arithmetic.md lists what is not covered, with remedies."
     )

@@ -9,7 +9,7 @@ import pytest
 
 from reludiff.engine.api import assert_equivalent
 from reludiff.errors import InputError
-from reludiff.network import Header, Network, Softmax
+from reludiff.network import Header, Network, Quantize, Softmax
 from reludiff.question import Avoids, Case, Constraint
 from reludiff.region import Box, Region
 from tests.engine.problems import METHODS, bound, close_pair, cube, linear, verify
@@ -198,3 +198,14 @@ def test_a_network_against_itself_gets_a_note():
     a, b = close_pair(0, [2, 4, 1])
     assert any("the same weights" in note for note in verify(a, a, cube(2), 1.0).notes)
     assert not any("the same weights" in note for note in verify(a, b, cube(2), 100.0).notes)
+
+
+def test_a_float32_proof_about_a_quantiser_says_what_it_leaves_out():
+    plain, box, words = Network.dense([[[1.0]]], [[0.0]]), cube(1), "integer kernels"
+    stage = replace(plain.stages[0], activation=Quantize(0.25, -128, 127))
+    quantised, in_float32 = replace(plain, stages=(stage,)), {"arithmetic": "float32", "depth": 0}
+    assert has_note(verify(plain, quantised, box, 1.0, **in_float32), words)
+    assert has_note(bound(quantised, plain, box, **in_float32), words)
+    assert not has_note(verify(plain, quantised, box, 1e-3, **in_float32), words)
+    assert not has_note(verify(plain, quantised, box, 1.0), words)
+    assert not has_note(verify(plain, plain, box, 1.0, **in_float32), words)
