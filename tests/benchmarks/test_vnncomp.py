@@ -9,6 +9,7 @@ from benchmarks.vnncomp.replay import replay_fault
 from reludiff.formats.networks import save
 from reludiff.formats.vnnlib import read_vnnlib
 from reludiff.network import Network
+from tests.limits import HANG
 
 pytest.importorskip("onnxruntime")
 
@@ -32,7 +33,7 @@ def folder(tmp_path):
 
 @pytest.mark.parametrize(("spec", "answer"), [("1.0.vnnlib", "unsat"), ("0.25.vnnlib", "sat")])
 def test_the_answer_and_its_witness(folder, spec, answer):
-    outcome = run_pair(folder, NETWORKS, spec, 20)
+    outcome = run_pair(folder, NETWORKS, spec, HANG)
     assert (outcome.answer, outcome.fault) == (answer, None)
 
 

@@ -11,6 +11,7 @@ from reludiff.certificate.contents import Split
 from reludiff.certificate.storage import read_certificate
 from reludiff.network import Header, Softmax
 from reludiff.question import SameClass, Within
+from tests.limits import HANG
 from tests.oracles import generators
 from tests.shared_data import NNETS, shared
 
@@ -21,7 +22,7 @@ SAMPLES = Path(__file__).parent / "samples"
 def confirm(tmp_path):
     def run(a, b, region, *question, **options):
         path = tmp_path / "proof"
-        result = verify(a, b, region, *question, certificate=path, timeout=20, **options)
+        result = verify(a, b, region, *question, certificate=path, timeout=HANG, **options)
         confirmed = check(path, a, b)
         assert confirmed.verdict == result.verdict
         assert confirmed.claim.outputs == result.outputs
@@ -77,7 +78,7 @@ def test_random_architectures_on_both_sides_of_their_largest_difference(seed, co
         "branching": "neurons" if seed % 3 == 0 else "auto",
         "method": "deeppoly" if seed % 7 == 0 else "auto",
     }
-    ends = bound(a, b, region, timeout=1, **options)
+    ends = bound(a, b, region, timeout=HANG, **options)
     assert confirm(a, b, region, 1.01 * ends.upper_bound, **options).verdict == "verified"
     assert confirm(a, b, region, 0.5 * ends.lower_bound, **options).verdict == "falsified"
 

@@ -5,6 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from tests.limits import HANG
 from tests.shared_data import shared
 from tests.toy_files import write_box, write_network, write_relu
 
@@ -14,7 +15,8 @@ pytestmark = pytest.mark.usefixtures("toys")
 @pytest.fixture
 def verify(cli):
     def run(a, b, epsilon, *options):
-        return cli("verify", "--box", "box.json", a, b, epsilon, *options, "--timeout", 2, "--json")
+        always = "--box", "box.json", "--timeout", HANG, "--json"
+        return cli("verify", *always, a, b, epsilon, *options)
 
     return run
 

@@ -1,16 +1,18 @@
 import itertools
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
-from reludiff.compression.search import compress
+from reludiff.compression import search
 from reludiff.engine.api import verify
 from reludiff.errors import InputError
 from reludiff.formats.networks import load, save
 from reludiff.network import Header, Network
 from reludiff.region import Box
 from reludiff.transforms.truncate import truncate
+from tests.limits import HANG
 from tests.oracles.generators import random_mlp
 from tests.oracles.milp import largest_difference
 from tests.shared_data import NNETS, shared
@@ -20,6 +22,13 @@ BOX = Box([-1, -1], [1, 1])
 NETWORK = random_mlp(np.random.default_rng(0), [2, 5, 5, 1])
 CONTROLLER = NNETS / "controller.nnet"
 CONTROLLER_BOX = NNETS / "controller_box.json"
+
+compress = partial(search.compress, proof_timeout=HANG)
+
+
+@pytest.fixture
+def command(cli):
+    return partial(cli, "compress", "--proof-timeout", HANG)
 
 
 def with_formats(network, names):
@@ -106,47 +115,45 @@ def test_bad_input(changes, cause):
         compress(NETWORK, **{"region": BOX, "epsilon": 0.1} | changes)
 
 
-def test_the_command_writes_nothing_unless_it_is_proved(cli, tmp_path):
-    run = cli(
-        "compress", "--box", CONTROLLER_BOX, CONTROLLER, tmp_path / "b.nnet", "--epsilon", 1e-9
-    )
+def test_the_command_writes_nothing_unless_it_is_proved(command, tmp_path):
+    run = command("--box", CONTROLLER_BOX, CONTROLLER, tmp_path / "b.nnet", "--epsilon", 1e-9)
     assert run.code == 3
     assert "nothing was written" in run.stdout
     assert not list(tmp_path.iterdir())
 
 
-def test_a_format_that_cannot_hold_the_copy_is_refused_first(cli, tmp_path):
+def test_a_format_that_cannot_hold_the_copy_is_refused_first(command, tmp_path):
     save(load(conv_model()), tmp_path / "a.onnx")
     files = tmp_path / "a.onnx", tmp_path / "b.nnet"
-    run = cli("compress", "--box", tmp_path / "never read.json", *files, "--epsilon", 1)
+    run = command("--box", tmp_path / "never read.json", *files, "--epsilon", 1)
     assert run.code == 2
     assert "cannot be written as .nnet" in run.stderr
 
 
-def test_a_file_that_is_proved_in_raw_units_keeps_its_header(cli, tmp_path):
+def test_a_file_that_is_proved_in_raw_units_keeps_its_header(cli, command, tmp_path):
     header = Header(*np.array([[-9.0], [9.0], [1.0], [2.0]]), 3.0, 5.0)
     original, box = tmp_path / "a.nnet", tmp_path / "box.json"
     save(replace(Network.dense([[[1.5]]], [[0.25]]), header=header), original)
     box.write_text('{"lower": [2], "upper": [3]}')
     options = "--box", box, "--units", "raw"
-    run = cli("compress", original, tmp_path / "b.onnx", "--epsilon", 0.1, *options)
+    run = command(original, tmp_path / "b.onnx", "--epsilon", 0.1, *options)
     assert run.code == 2
     assert not (tmp_path / "b.onnx").exists()
-    assert cli("compress", original, tmp_path / "b.nnet", "--epsilon", 0.1, *options).code == 0
+    assert command(original, tmp_path / "b.nnet", "--epsilon", 0.1, *options).code == 0
     assert cli("verify", original, tmp_path / "b.nnet", 0.1, *options).code == 0
 
 
-def test_the_command_prints_a_table(cli, tmp_path):
+def test_the_command_prints_a_table(command, tmp_path):
     files = CONTROLLER, tmp_path / "b.onnx"
-    run = cli("compress", "--box", CONTROLLER_BOX, *files, "--epsilon", 0.05, "--formats", "fp16")
+    run = command("--box", CONTROLLER_BOX, *files, "--epsilon", 0.05, "--formats", "fp16")
     assert run.code == 0
     assert "100% of fp16" in run.stdout
     assert ["1", "fp16", "1,056", "16,896"] in [line.split() for line in run.stdout.splitlines()]
 
 
-def test_acas_xu_gets_smaller_than_fp16(cli, tmp_path):
+def test_acas_xu_gets_smaller_than_fp16(cli, command, tmp_path):
     files = shared("paper/nnet/ACASXU_run2a_1_1_batch_2000.nnet"), tmp_path / "b.nnet"
     options = "--epsilon", 0.05, "--formats", "fp16,int12-channel", "--json"
-    report = cli("compress", "--prop", 3, *files, *options).json()
+    report = command("--prop", 3, *files, *options).json()
     assert report["bits"] < 16 * sum(layer["parameters"] for layer in report["layers"])
     assert cli("verify", "--prop", 3, *files, 0.05).code == 0
