@@ -10,6 +10,7 @@ import onnx
 from reludiff.arrays import Floats
 from reludiff.graphs import GraphLayer
 from reludiff.graphs.layers import RECURRENT
+from reludiff.text import counted
 from reludiff.transforms.mutate.mutation import Mutation
 
 
@@ -64,7 +65,7 @@ def shuffle(edit: Mutation) -> str:
         mixed = edit.rng.permuted(rows.reshape(len(rows), -1), axis=1)
         slot.rows[chosen] = mixed.reshape(rows.shape)
         slot.store()
-    return f"shuffled the weights of {len(chosen)} neurons of {neurons.layer.name}"
+    return f"shuffled the weights of {counted(len(chosen), 'neuron')} of {neurons.layer.name}"
 
 
 def block(edit: Mutation) -> str:
@@ -74,7 +75,7 @@ def block(edit: Mutation) -> str:
     for slot in _outgoing(edit, neurons) or neurons.slots:
         slot.rows[chosen] = 0
         slot.store()
-    return f"blocked {len(chosen)} neurons of {neurons.layer.name}"
+    return f"blocked {counted(len(chosen), 'neuron')} of {neurons.layer.name}"
 
 
 def negate(edit: Mutation) -> str:
@@ -83,7 +84,7 @@ def negate(edit: Mutation) -> str:
     for slot in neurons.slots:
         slot.rows[chosen] *= -1
         slot.store()
-    return f"negated {len(chosen)} neurons of {neurons.layer.name}"
+    return f"negated {counted(len(chosen), 'neuron')} of {neurons.layer.name}"
 
 
 def switch(edit: Mutation) -> str:
