@@ -2,9 +2,6 @@
 
 #include <string.h>
 
-/* With this many free inputs or fewer, halving them beats anything costlier. */
-enum { FEW_INPUTS = 8 };
-
 static int larger(int x, int y) { return x > y ? x : y; }
 
 /* The most products of a term that one source neuron enters. `uses` is scratch. */
@@ -67,7 +64,7 @@ static void choose_strategy(rd_model *model) {
     if (options->method != RD_COMBINED)
         return;
     /* A fixed depth asks what plain passes and halving achieve. */
-    bool many_inputs = model->inputs > FEW_INPUTS && options->depth < 0;
+    bool many_inputs = model->inputs > RD_FEW_INPUTS && options->depth < 0;
     model->always_tunes =
         many_inputs || options->branching == RD_SPLIT_NEURONS || model->largest_case > 1;
 }

@@ -5,6 +5,9 @@
 #include "kernels/kernels.h"
 #include "support/memory.h"
 
+/* With this many free inputs or fewer, halving them beats anything costlier. */
+enum { RD_FEW_INPUTS = 8 };
+
 typedef struct {
     int first;        /* the index of its first neuron among all stages' neurons */
     int fan_in;       /* products in one of its sums */

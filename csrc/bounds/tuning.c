@@ -1,10 +1,11 @@
-/* Projected gradient descent, with Adam's steps, on the bound of single_row.c. Every iterate's
- * bound is sound by itself, so nothing here needs an error analysis. */
+/* The search for the parameters of single_row.c's bound: projected gradient descent with Adam's
+ * steps, or in a small box with splits on neurons, a linear program. Every iterate's bound is sound
+ * by itself, so nothing here needs an error analysis. */
 #include "bounds/tuning.h"
 
 #include <string.h>
 
-#include "bounds/single_row.h"
+#include "bounds/multipliers.h"
 
 /* Steps from the parent's parameters, and from the default ones. */
 enum { WARM_STEPS = 15, COLD_STEPS = 20 };
@@ -196,6 +197,9 @@ static void note_slack(rd_bounder *b, const struct rd_tuner *t) {
             slack[side] += fabs(piece->on_d) *
                            (fabs(rd_line_at(piece->d, delta) - exact) + DOUBT_SHARE * fabs(delta));
         }
+        /* The linear program is exact only once the other sign is fixed too. */
+        if (!b->model->always_tunes && unstable[RD_A] != unstable[RD_B])
+            slack[unstable[RD_B]] += fabs((piece->on_d + piece->on_b) * delta);
     }
 }
 
@@ -221,6 +225,28 @@ static void record_hints(rd_bounder *b, const struct rd_tuner *t, const rd_node 
              rd_list_append(b->proof, memory, &t->tunables[p].best, PARAMETERS, word);
     }
     b->arena.failed |= !ok;
+}
+
+/* Keep the inherited slopes, and give the splits the multipliers that are best for them. */
+static void solve(rd_bounder *b, struct rd_tuner *t, rd_node *node, int c, double threshold) {
+    rd_relaxation relaxation = {t->shapes, node->tuning, t->pieces};
+    rd_objective objective = rd_objective_of_case(b->model->question, c);
+    for (int p = 0; p < t->count; p++) {
+        const rd_neuron *n = &b->neurons[t->tunables[p].index];
+        rd_kind kind = b->model->stages[t->tunables[p].stage].kind;
+        float *from_delta = node->tuning[t->tunables[p].index].from_delta;
+        if (!rd_bends(kind, n->sum[RD_A]) && !rd_bends(kind, n->sum[RD_B]))
+            from_delta[RD_UPPER] = from_delta[RD_LOWER] = 0; /* b less a is exact */
+    }
+    double bound = rd_single_row(b, relaxation, objective);
+    rd_improve(&node->bounds[c], bound);
+    if (!(bound < threshold)) {
+        double point[RD_FEW_INPUTS], low = threshold - 2 * (bound - threshold);
+        rd_solve_multipliers(b, relaxation, objective, low, node->tuning, point);
+        rd_improve(&node->bounds[c], rd_single_row(b, relaxation, objective));
+        memcpy(b->corner, point, (size_t)b->model->inputs * sizeof(double));
+    }
+    keep_best(b, t, node, objective.count);
 }
 
 static void optimise(rd_bounder *b, struct rd_tuner *t, rd_node *node, int c, double threshold,
@@ -257,7 +283,10 @@ void rd_tune(rd_bounder *b, rd_node *node, int c, double threshold) {
     if (b->arena.failed)
         return;
     prepare(b, t, node, c, warm);
-    optimise(b, t, node, c, threshold, warm ? WARM_STEPS : COLD_STEPS);
+    if (b->has_phases && !b->model->always_tunes && b->model->inputs <= RD_FEW_INPUTS)
+        solve(b, t, node, c, threshold);
+    else
+        optimise(b, t, node, c, threshold, warm ? WARM_STEPS : COLD_STEPS);
 
     node->tuned_case = c;
     for (int m = 0; m < rd_case_size(b->model->question, c); m++)

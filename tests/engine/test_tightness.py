@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy.optimize import linprog
 
 from reludiff.engine.problem import Settings
 from reludiff.engine.search import bound_once
 from reludiff.network import Network, Stage
 from reludiff.region import Box
-from tests.engine.containment import ON_A, ON_B, decision
+from tests.engine.containment import ON_A, ON_B, ON_INPUT, decision
 from tests.engine.problems import METHODS, PASSES, bound, close_pair, cube, problem_of, verify
 from tests.oracles import generators
 from tests.toy_files import relu
@@ -81,3 +82,52 @@ def test_neurons_that_are_split_off_contribute_nothing(passes):
     off = (decision(1, ON_A, 0), decision(1, ON_B, 0))
     assert bound_once(problem, Settings(passes))[1][0] >= 1
     assert bound_once(problem, Settings(passes), 0, off)[1] == pytest.approx([0, 0], abs=1e-6)
+
+
+def affine_sums(network, signs):
+    """Each layer's sums as rows (slopes, constant), where the hidden ones have the given signs."""
+    rows, sums = np.eye(network.input_size, network.input_size + 1), []
+    for stage, on in zip(network.stages, [*signs, True], strict=True):
+        rows = stage.terms[0].map.weights @ rows
+        rows[:, -1] += stage.bias
+        sums.append(rows)
+        rows = rows * np.reshape(on, (-1, 1))
+    return sums
+
+
+def signs_at(network, x):
+    signs = []
+    for stage in network.stages[:-1]:
+        x = np.maximum(stage.terms[0].map.weights @ x + stage.bias, 0)
+        signs.append(x > 0)
+    return signs
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_small_box_with_every_sign_fixed_is_bounded_exactly(seed):
+    """The box is around a point where A and B disagree on a neuron, so its region is a sliver."""
+    a, b = close_pair(seed, [3, 4, 3, 1], 1e-2)
+    points = np.random.default_rng(seed).uniform(-1, 1, (100_000, 3))
+    x = next(p for p in points if (np.hstack(signs_at(a, p)) != np.hstack(signs_at(b, p))).any())
+    path, ends = [], np.array([[-1.0, 1.0]] * 3)
+    for i in [0, 1, 2] * 4:
+        side = x[i] > ends[i].mean()
+        ends[i, 1 - side] = ends[i].mean()
+        path.append(decision(i, ON_INPUT, side))
+    constraints, outputs = [], []
+    for split, network in ((ON_A, a), (ON_B, b)):
+        signs = signs_at(network, x)
+        *hidden, output = affine_sums(network, signs)
+        path += [decision(3 + n, split, on) for n, on in enumerate(np.hstack(signs))]
+        constraints.append(np.vstack(hidden) * np.where(np.hstack(signs), 1, -1)[:, None])
+        outputs.append(output[0])
+    constraints, change = np.vstack(constraints), outputs[1] - outputs[0]
+    expected = [
+        row[-1] - linprog(-row[:-1], -constraints[:, :-1], constraints[:, -1], bounds=ends).fun
+        for row in (change, -change)
+    ]
+
+    _, bounds = bound_once(problem_of(a, b, cube(3)), Settings(), 0, tuple(path))
+    tuned = np.argmin(bounds - expected)  # a pass stops tuning at the first case that stays open
+    assert (bounds >= np.array(expected) - 1e-9).all()
+    assert bounds[tuned] == pytest.approx(expected[tuned], abs=1e-7)
