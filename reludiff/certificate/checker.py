@@ -27,10 +27,9 @@ from reludiff.files import PathLike
 from reludiff.floating import in_standard_mode
 from reludiff.lowering import join, lower, restrict, side_by_side
 from reludiff.network import Network
-from reludiff.network.layouts import check_ports
 from reludiff.question import SameClass
 from reludiff.result import Counterexample
-from reludiff.transforms.claimed import as_claimed
+from reludiff.transforms.claimed import check_logits, claimed_pair
 
 
 @in_standard_mode
@@ -75,20 +74,13 @@ def _networks_of(claim: Claim, a: Network, b: Network) -> tuple[Network, Network
             raise CertificateError(f"it was made for another {name} than {network.name}{advice}")
     if isinstance(claim.question, SameClass) and (claim.layer is not None or not claim.logits):
         raise CertificateError("top-1 is a claim about the last layer's logits")
-    if not claim.region.size == a.input_size == b.input_size:
-        raise CertificateError("the sizes of its region and of the networks' inputs do not agree")
-    a, b = (
-        as_claimed(network, claim.layer, claim.logits, claim.units, claim.region)
-        for network in (a, b)
-    )
-    if a.output_size != b.output_size:
-        raise CertificateError("the sizes of the networks' outputs do not agree")
-    check_ports("inputs", (a.name, b.name), a.inputs, b.inputs)  # digests leave names out
-    check_ports("outputs", (a.name, b.name), a.outputs, b.outputs)
+    cut_a, cut_b = claimed_pair(a, b, claim.layer, claim.logits, claim.units, claim.region)
     chosen = set(claim.outputs)
-    if not (0 < len(chosen) == len(claim.outputs) and chosen <= set(range(a.output_size))):
+    if not (0 < len(chosen) == len(claim.outputs) and chosen <= set(range(cut_a.output_size))):
         raise CertificateError("its outputs are not a choice of the networks' outputs")
-    return a, b
+    if claim.logits and claim.layer is None:
+        check_logits(a, b, claim.question, claim.outputs)
+    return cut_a, cut_b
 
 
 def _check_proof(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -12,12 +11,11 @@ from reludiff.engine._native import MAX_DEPTH
 from reludiff.engine.cases import epsilon_of
 from reludiff.engine.options import Branching, Options
 from reludiff.errors import InputError
-from reludiff.network import Arithmetic, LogSoftmax, Network, Softmax
-from reludiff.network.layouts import check_ports, same_layout
+from reludiff.network import Arithmetic, Network
 from reludiff.question import Avoids, Question, SameClass
 from reludiff.region import Box, Region
 from reludiff.result import Method, Units
-from reludiff.transforms.claimed import as_claimed
+from reludiff.transforms.claimed import check_logits, claimed_pair
 
 MAX_THREADS = 1024
 
@@ -60,17 +58,10 @@ def make_query(
         raise InputError("a hidden layer can be asked about epsilon only")
     # A final Softmax keeps the order of the scores, and a confidence is defined on its inputs.
     logits = options.get("logits", False) or isinstance(question, SameClass)
-    cut_a, cut_b = (as_claimed(network, layer, logits, units, region) for network in (a, b))
-    _check_sizes(cut_a, cut_b, region, layer)
-    _check_layouts(cut_a, cut_b, region)
+    cut_a, cut_b = claimed_pair(a, b, layer, logits, units, region)
     outputs = _chosen_outputs(question, region, options, cut_a.output_size)
-    confident = isinstance(question, SameClass) and question.confidence is not None
-    if layer is None and (options.get("logits") or confident):
-        _check_has_logits(a)
-        _check_has_logits(b)
-    if isinstance(question, SameClass):
-        _check_one_softmax(a, outputs)
-        _check_one_softmax(b, outputs)
+    if logits and layer is None:
+        check_logits(a, b, question, outputs)
     arithmetic = options.get("arithmetic", "real")
     return Query((a, b), cut_a, cut_b, region, question, outputs, layer, logits, units, arithmetic)
 
@@ -92,52 +83,6 @@ def _check_options(options: Options) -> None:
     timeout = options.get("timeout")
     if timeout is not None and not 0 < timeout <= math.inf:
         raise InputError(f"the timeout must be a positive number of seconds, not {timeout}")
-
-
-def _check_sizes(a: Network, b: Network, region: Region, layer: int | None) -> None:
-    if a.input_size != b.input_size:
-        raise InputError(f"{a.name} has {a.input_size} inputs, but {b.name} has {b.input_size}")
-    if a.output_size != b.output_size:
-        what = "outputs" if layer is None else f"neurons in layer {layer}"
-        raise InputError(f"{a.name} has {a.output_size} {what}, but {b.name} has {b.output_size}")
-    if region.size != a.input_size:
-        raise InputError(f"the region has {region.size} inputs, but {a.name} has {a.input_size}")
-
-
-def _check_layouts(a: Network, b: Network, region: Region) -> None:
-    check_ports("inputs", (a.name, b.name), a.inputs, b.inputs)
-    check_ports("outputs", (a.name, b.name), a.outputs, b.outputs)
-    for network, shape in itertools.product((a, b), {box.shape for box in region.boxes}):
-        if network.input_shape and not same_layout(shape, network.input_shape):
-            raise InputError(
-                f"the region ({region.description}) has the shape {list(shape)}, but "
-                f"{network.name} takes {list(network.input_shape)}: transpose it, or flatten it "
-                "if its entries are in the network's order"
-            )
-
-
-def _check_has_logits(network: Network) -> None:
-    """Probabilities must not pass for logits: their own softmax is never confident."""
-    if network.logits() is not network:
-        return
-    for stage in network.stages:
-        if isinstance(stage.activation, Softmax | LogSoftmax):
-            raise InputError(
-                f"{network.name}: its {type(stage.activation).__name__} cannot be left off, since "
-                "it is not the whole output: for logits or a confidence, export it without that"
-            )
-
-
-def _check_one_softmax(network: Network, classes: tuple[int, ...]) -> None:
-    """Logits have the order of their probabilities only within one Softmax."""
-    left_off = network.stages[len(network.logits().stages) - 1].activation
-    if isinstance(left_off, Softmax | LogSoftmax) and not any(
-        set(classes) <= set(group) for group in left_off.groups.tolist()
-    ):
-        raise InputError(
-            f"{network.name} ends in {len(left_off.groups)} separate Softmaxes: "
-            "for top-1, choose the outputs of one"
-        )
 
 
 def _chosen_outputs(

@@ -10,6 +10,7 @@ from reludiff.certificate.contents import MAX_DEPTH, Certificate, Claim, Proof, 
 from reludiff.lowering import Link
 from reludiff.network import Header, Sigmoid
 from reludiff.question import SameClass, Within
+from tests.engine.problems import classifier
 from tests.oracles import generators
 from tests.toy_files import relu
 
@@ -155,8 +156,8 @@ def test_another_header_matters_in_raw_units_alone(tmp_path):
         ({"outputs": (-1,)}, "its outputs"),
         ({"outputs": (0, 0)}, "its outputs"),
         ({"layer": 3}, "no layer 3"),
-        ({"region": Region([UNIT])}, "sizes"),
-        ({"region": Region([UNIT]), "units": "raw"}, "sizes"),
+        ({"region": Region([UNIT])}, "the region has 1 inputs"),
+        ({"region": Region([UNIT]), "units": "raw"}, "the region has 1 inputs"),
         ({"question": SameClass()}, "logits"),
         ({"question": SameClass(), "logits": True, "outputs": (0,)}, "from 2 to"),
     ],
@@ -252,3 +253,10 @@ def test_a_wrong_witness(witness, cause):
     assert (good.verdict, good.counterexample.output_b.tolist()) == ("falsified", [1.0])
     with pytest.raises(CertificateError, match=cause):
         check(bare(a, b, boxes, Within(0.5), np.array(witness)), a, b)
+
+
+def test_classes_from_separate_softmaxes():
+    """Their logits keep their order, but their probabilities do not."""
+    a, b = (classifier([10, second, 1, 0], groups=[[0, 1], [2, 3]]) for second in (8, 9.5))
+    with pytest.raises(CertificateError, match="2 separate Softmaxes"):
+        check(bare(a, b, [Box(np.zeros(4), np.full(4, 0.01))], SameClass()), a, b)

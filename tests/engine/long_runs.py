@@ -1,7 +1,6 @@
 """A search long enough to be cut in the middle, and an independent check that no box is lost."""
 
 from fractions import Fraction
-from functools import partial
 
 import reludiff
 from tests.engine.problems import cube
@@ -13,9 +12,6 @@ REGION = cube(5)
 
 # The largest difference is about 0.002.
 TRUE, SLOW, ENDLESS, FALSE = 0.008, 0.0045, 0.0021, 0.0015
-
-verify = partial(reludiff.verify, threads=1, timeout=120)
-bound = partial(reludiff.bound, threads=1, timeout=120)
 
 
 def interrupt_after(nodes):

@@ -7,9 +7,10 @@ import numpy as np
 from reludiff.engine import api
 from reludiff.engine.problem import make_problem
 from reludiff.engine.query import make_query
-from reludiff.network import Network
+from reludiff.network import Network, Softmax, Stage, Stencil, Term
 from reludiff.question import Within
 from reludiff.region import Box
+from tests.limits import HANG
 from tests.oracles import exact, generators
 
 METHODS = ("auto", "reludiff", "reluval", "deeppoly")
@@ -19,11 +20,8 @@ STRATEGIES = [
     *({"branching": branching} for branching in ("auto", "inputs", "neurons")),
 ]
 
-# Far longer than any search here takes, even under the sanitizers.
-PATIENCE = 120
-
-verify = partial(api.verify, threads=1, timeout=PATIENCE)
-bound = partial(api.bound, threads=1, timeout=PATIENCE)
+verify = partial(api.verify, threads=1, timeout=HANG)
+bound = partial(api.bound, threads=1, timeout=HANG)
 
 
 def name_of(options):
@@ -47,6 +45,11 @@ def close_pair(seed, sizes, amount=1e-2):
 
 def linear(weights, bias):
     return Network.dense([weights], [bias])
+
+
+def classifier(logits, *after, groups=((0, 1),)):
+    first = Stage((Term(0, Stencil.identity(len(logits))),), np.array(logits), Softmax(groups))
+    return Network(len(logits), (first, *after))
 
 
 def differences(a, b, x):

@@ -26,12 +26,11 @@ from tests.engine.long_runs import (
     TRUE,
     A,
     B,
-    bound,
     leaves,
     tile,
-    verify,
 )
-from tests.engine.problems import close_pair, cube
+from tests.engine.problems import bound, close_pair, cube, verify
+from tests.limits import HANG
 from tests.oracles import generators
 from tests.toy_files import relu, write_box
 
@@ -171,7 +170,7 @@ def test_one_for_anything_else_is_refused(change, cause, path, monkeypatch):
 
 
 def test_the_effort_may_change(cut_short, path):
-    cut_short(verify, A, B, REGION, TRUE, checkpoint=path, timeout=60)
+    cut_short(verify, A, B, REGION, TRUE, checkpoint=path, timeout=2 * HANG)
     effort = {"threads": 2, "attack": False, "branching": "inputs"}
     assert verify(A, B, REGION, TRUE, checkpoint=path, **effort).verdict == "verified"
 
@@ -268,7 +267,7 @@ def test_ctrl_c_while_the_proof_is_being_taken_loses_none_of_it(path, override, 
 
 def command(path):
     box = write_box(path.with_name("box.json"), [-1] * 5, [1] * 5)
-    options = "--checkpoint", path, "--threads", 1, "--timeout", 120, "--json"
+    options = "--checkpoint", path, "--threads", 1, "--timeout", HANG, "--json"
     return [str(word) for word in ("verify", "--box", box, *FILES, TRUE, *options)]
 
 

@@ -19,13 +19,12 @@ from tests.engine.long_runs import (
     TRUE,
     A,
     B,
-    bound,
     interrupt_after,
     leaves,
     tile,
-    verify,
 )
-from tests.engine.problems import cube
+from tests.engine.problems import bound, cube, verify
+from tests.limits import HANG
 from tests.toy_files import write_box
 
 pytest.importorskip("distributed")
@@ -72,7 +71,7 @@ def tasks_done(cluster):
 
 
 def assert_falls_idle(cluster):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + HANG
     while any(cluster.client.run(lambda dask_worker: len(dask_worker.state.tasks)).values()):
         assert time.monotonic() < deadline
         time.sleep(0.05)

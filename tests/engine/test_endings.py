@@ -7,16 +7,12 @@ import pytest
 
 from reludiff.engine.api import bound, verify
 from reludiff.errors import InputError
-from reludiff.network import Network, Quantize, Softmax, Stage, Stencil, Term
+from reludiff.network import Network, Quantize, Stage, Stencil, Term
 from reludiff.region import Box
+from tests.engine.problems import classifier
 from tests.limits import HANG
 
 OPTIONS = {"threads": 1, "timeout": HANG}
-
-
-def classifier(logits, *after, groups=((0, 1),)):
-    first = Stage((Term(0, Stencil.identity(len(logits))),), np.array(logits), Softmax(groups))
-    return Network(len(logits), (first, *after))
 
 
 def near_zero(size):

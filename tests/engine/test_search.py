@@ -17,7 +17,6 @@ from reludiff.region import Box
 from tests.engine.modes import MODES, floating_point_mode
 from tests.engine.problems import (
     PASSES,
-    PATIENCE,
     STRATEGIES,
     assert_falsified,
     bound,
@@ -28,6 +27,7 @@ from tests.engine.problems import (
     problem_of,
     verify,
 )
+from tests.limits import HANG
 from tests.oracles import generators
 
 A, B = close_pair(1, [3, 6, 5, 2], 0.1)
@@ -163,7 +163,7 @@ def test_open_boxes_resume_to_the_same_answer(stop, branching, threads):
         assert np.array_equal(state.open, state.box_bounds.max(axis=0, initial=-np.inf))
         start = Start(state.boxes, state.box_bounds, state.reached)
     with local_search(problem, settings, start) as search:
-        assert search.wait(PATIENCE) == "finished"
+        assert search.wait(HANG) == "finished"
         state = search.state()
     assert largest() <= np.maximum(settled, state.bounds).max() < problem.table.threshold
     assert proved + state.proved == pytest.approx(1)

@@ -7,6 +7,7 @@ import pytest
 
 import reludiff
 from reludiff.network import Dense, Network, Relu, Stage, Stencil, Term
+from tests.limits import HANG
 from tests.oracles import generators
 from tests.shared_data import shared
 
@@ -27,7 +28,7 @@ def generated():
 
 
 def nodes(a, b, region, epsilon, **options):
-    result = reludiff.verify(a, b, region, epsilon, threads=1, timeout=60, **options)
+    result = reludiff.verify(a, b, region, epsilon, threads=1, timeout=HANG, **options)
     assert result.verdict == "verified"
     return result.nodes
 
