@@ -22,7 +22,7 @@ typedef enum { RD_LINEAR, RD_RELU, RD_SIGMOID, RD_TANH, RD_SOFTPLUS } rd_kind;
  * Dense (`taps` is null): neuron i has the weights [i * fan_in, (i + 1) * fan_in).
  * Stencil: it has kernel `kernel_of[i]` on the list of taps `taps_of[i]`; a tap of -1 reads 0. */
 typedef struct {
-    int source, fan_in;
+    int source, fan_in, tap_lists;
     const double *weights[2];
     const int32_t *taps, *kernel_of, *taps_of;
 } rd_term;

@@ -142,6 +142,7 @@ cdef class Prepared(_Holder):
                 term.weights[side] = self.reals(linear.weights, kernels * term.fan_in)
         if hasattr(either, "taps"):
             lists = len(either.taps)
+            term.tap_lists = lists
             term.taps = self.indices(either.taps, lists * term.fan_in, -1, self.stages[source].width)
             term.kernel_of = self.indices(either.kernel_of, width, 0, kernels)
             term.taps_of = self.indices(either.taps_of, width, 0, lists)

@@ -13,7 +13,7 @@ cdef extern from "reludiff.h" nogil:
         RD_ON_CASE
 
     ctypedef struct rd_term:
-        int source, fan_in
+        int source, fan_in, tap_lists
         const double *weights[2]
         const int32_t *taps
         const int32_t *kernel_of

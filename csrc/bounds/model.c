@@ -4,17 +4,20 @@
 
 static int larger(int x, int y) { return x > y ? x : y; }
 
-/* The most products of a term that one source neuron enters. `uses` is scratch. */
-static int fan_out(const rd_stage *stage, const rd_term *term, int source_width, int *uses) {
+/* The most products of a term that one source neuron enters. `scratch` has room for a count per
+ * source neuron and per list of taps. */
+static int fan_out(const rd_stage *stage, const rd_term *term, int source_width, int *scratch) {
     if (!term->taps)
         return stage->width;
-    int most = 0;
-    memset(uses, 0, (size_t)source_width * sizeof *uses);
-    for (int i = 0; i < stage->width; i++) {
-        const int32_t *taps = rd_weights_of(term, i, NULL).taps;
-        for (int k = 0; k < term->fan_in; k++) {
-            if (taps[k] >= 0)
-                most = larger(most, ++uses[taps[k]]);
+    int most = 0, *uses = scratch, *readers = scratch + source_width;
+    memset(scratch, 0, ((size_t)source_width + (size_t)term->tap_lists) * sizeof *scratch);
+    for (int i = 0; i < stage->width; i++)
+        readers[term->taps_of[i]]++;
+    const int32_t *tap = term->taps;
+    for (int list = 0; list < term->tap_lists; list++) {
+        for (int k = 0; k < term->fan_in; k++, tap++) {
+            if (*tap >= 0)
+                most = larger(most, uses[*tap] += readers[list]);
         }
     }
     return most;
@@ -78,15 +81,17 @@ bool rd_model_init(rd_model *model, rd_arena *arena, const rd_problem *problem,
                         .question = &model->problem.question,
                         .last = problem->stage_count - 1,
                         .inputs = problem->stages[0].width};
-    int longest_row = 0;
+    int longest_row = 0, most_lists = 0;
     for (int k = 0; k <= model->last; k++) {
         model->widest = larger(model->widest, model->stages[k].width);
-        for (int t = 0; t < model->stages[k].term_count; t++)
+        for (int t = 0; t < model->stages[k].term_count; t++) {
             longest_row = larger(longest_row, model->stages[k].terms[t].fan_in);
+            most_lists = larger(most_lists, model->stages[k].terms[t].tap_lists);
+        }
     }
     model->layout = RD_ZEROS(arena, problem->stage_count, rd_layout);
     model->zeros = RD_ZEROS(arena, longest_row, double);
-    model->in_order = RD_TAKE(arena, model->widest, int);
+    model->in_order = RD_TAKE(arena, (size_t)model->widest + (size_t)most_lists, int);
     if (arena->failed)
         return false;
     lay_out(model, model->in_order);

@@ -21,8 +21,9 @@ static const double MOST_BLUR = 1.0 / 16, MOST_HAZE = 1.0 / 16;
 /* Depths, per input, from which a box with few kinks is tuned, and from which it is in float64. */
 enum { TUNED_HALVINGS = 4, FEW_KINKS = 8, DEEP_HALVINGS = 12 };
 
+/* Millions of neurons take seconds to touch for the first time, so a stop cuts this short. */
 static void forget_everything(rd_bounder *b) {
-    for (int k = 0; k <= b->model->last; k++) {
+    for (int k = 0; k <= b->model->last && !rd_must_stop(b); k++) {
         const rd_stage *stage = &b->model->stages[k];
         rd_neuron unknown = {
             {RD_EVERYTHING, RD_EVERYTHING, stage->shared ? (rd_range){0, 0} : RD_EVERYTHING},
@@ -202,10 +203,10 @@ static bool bound_box(rd_bounder *b, rd_node *node, const double *thresholds,
         node->neurons = rd_allocate(b->arena.memory, (size_t)b->model->neurons * sizeof(rd_neuron));
     b->neurons = node->neurons;
     b->arena.failed |= !node->neurons;
-    if (b->arena.failed)
-        return false;
     if (effort == RD_AFRESH)
         forget_everything(b);
+    if (rd_must_stop(b))
+        return false;
     impose_box(b);
     return run_passes(b, node, thresholds, reached, effort);
 }

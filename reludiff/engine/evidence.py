@@ -58,14 +58,23 @@ class Evidence:
             if state.witness_roots[slot] >= 0:
                 self._measure_slot(state, slot)
 
+    def try_the_centre(self) -> bool:
+        """Run the centre of the first box, unless some input has been run already."""
+        if self.worst_input is None:
+            box = self._query.region.boxes[0]
+            x = witness_candidates(box.lower / 2 + box.upper / 2, box)[0]
+            if not self._problem.table.narrowing:
+                self.try_point(x, 0)
+            if self.counterexample is None:
+                self._measure(x, 0)
+        return self.counterexample is not None
+
     def sample_rounding(self) -> None:
         """Climb by random steps on the networks as they execute, if they round at all."""
         query = self._query
         if not self._samples or self.worst_input is None or self.worst_input is self._sampled_from:
             return
-        stages = (*query.a.stages, *query.b.stages)
-        work = sum(stage.width * term.map.fan_in for stage in stages for term in stage.terms)
-        count = min(256, _ROUND_WORK // work + 1)
+        count = min(256, _ROUND_WORK // (query.a.multiplications + query.b.multiplications) + 1)
         root, rng = self._worst_root, np.random.default_rng(0)
         box = query.region.boxes[root]
         for step in range(_ROUNDS):

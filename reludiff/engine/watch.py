@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from reludiff.engine.evidence import Evidence
 from reludiff.engine.problem import Problem
-from reludiff.engine.search import Search
+from reludiff.engine.search import Pulse, Search
 from reludiff.result import Progress, Reason
 
 _FIRST_LOOK, _LOOK_PERIOD = 0.01, 0.1
@@ -17,6 +17,9 @@ _HISTORY = 256
 # Once rounding alone rules out a proof, the search goes on for this long, to find a counterexample
 # or a bound that does hold.
 _SECONDS_PAST_FLOOR = 1.0
+
+# The core tries no point before its first pass ends. If that takes longer than this, we try one.
+_SECONDS_TO_FIRST_BOX = 2.0
 
 
 class Watch:
@@ -55,11 +58,16 @@ class Watch:
                 return "timeout" if give_up == math.inf else "precision"
             if now >= next_look:
                 next_look = now + min(now, _LOOK_PERIOD)
-                floor = self._look(search, problem, evidence)
+                pulse = self._look(search, problem, evidence)
+                floor = pulse.floor
                 if floor == math.inf or (floor > -math.inf and not problem.table.narrowing):
                     give_up = min(give_up, now + _SECONDS_PAST_FLOOR)
+                # Running a point takes about as long as the setting up did, and cannot be cut.
+                is_slow = not pulse.nodes and _SECONDS_TO_FIRST_BOX < now < self._timeout / 3
+                if is_slow and evidence.try_the_centre():
+                    return None
 
-    def _look(self, search: Search, problem: Problem, evidence: Evidence) -> float:
+    def _look(self, search: Search, problem: Problem, evidence: Evidence) -> Pulse:
         pulse = search.pulse()
         lower, upper = float(evidence.found.max()), None
         if problem.table.is_about_distance:
@@ -74,4 +82,4 @@ class Watch:
             self.history, self._stride = self.history[::2], 2 * self._stride
         if self._report:
             self._report(progress)
-        return pulse.floor
+        return pulse

@@ -49,7 +49,8 @@ def notes_on(query: Query, result: Result) -> tuple[str, ...]:
 
 def _on_sameness(query: Query, result: Result) -> str:
     """The commonest empty proof compares a file with itself."""
-    if result.lower_bound > 0 or query.arithmetic != "real" or query.a.digest() != query.b.digest():
+    may_be_same = result.nodes and result.lower_bound == 0 and query.arithmetic == "real"
+    if not may_be_same or query.a.digest() != query.b.digest():
         return ""
     return "A and B are the same function here, with the same weights."
 

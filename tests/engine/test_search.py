@@ -175,6 +175,15 @@ def test_a_search_that_is_out_of_time_proves_nothing():
     assert result.upper_bound is None or result.upper_bound >= result.epsilon
 
 
+def test_the_centre_is_tried_while_the_first_pass_lasts(override, monkeypatch):
+    override(most_nodes=0)
+    monkeypatch.setattr("reludiff.engine.watch._SECONDS_TO_FIRST_BOX", 0)
+    at_centre = float(max(map(abs, differences(A, B, np.zeros(3)))))
+    result = verify(A, B, BOX, at_centre / 2)
+    assert_falsified(result, A, B, BOX)
+    assert (result.nodes, result.lower_bound) == (0, pytest.approx(at_centre))
+
+
 @pytest.mark.parametrize("threads", [1, pytest.param(3, marks=pytest.mark.threads)])
 def test_a_timeout_reports_the_bounds_reached(threads):
     for doublings in range(10):
