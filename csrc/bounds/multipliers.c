@@ -75,7 +75,7 @@ void rd_solve_multipliers(rd_bounder *b, rd_relaxation relaxation, rd_objective 
         to_slopes(p.constraints[r], inputs, mirrored);
 
     double multipliers[RD_MOST_CONSTRAINTS];
-    rd_solve(&p, low, multipliers, point);
+    rd_maximise(&p, low, multipliers, point);
     for (int r = 0; r < p.count; r++)
         tuning[sums[r] / 2].multiplier[sums[r] % 2] = (float)fmin(fmax(multipliers[r], 0), FLT_MAX);
     for (int i = 0; i < inputs; i++) {

@@ -176,6 +176,19 @@ static double scale_of(const rd_bounder *b, double excess) {
     return scale;
 }
 
+/* Few inputs, and cases of one member, get tuned only in small boxes with few kinks. There the
+ * multipliers of splits come from a linear program. */
+static bool solves_programs(const rd_model *model) {
+    return !model->always_tunes && model->inputs <= RD_FEW_INPUTS;
+}
+
+/* Whether multipliers can tell z = 0 from y = 0. They are float32 values, and they pay for noise,
+ * so where delta is too small a box that fixes the two signs apart would never close. */
+static bool has_distinct_kinks(const rd_neuron *n) {
+    double blur = 0x1p-20 * n->mass[RD_A] + 64 * (n->noise[RD_A] + n->noise[RD_B]);
+    return rd_magnitude(n->sum[RD_DELTA]) > blur;
+}
+
 /* What fixing the sign of each sum could take off the bound, at a guess: the offsets of the upper
  * lines that it makes exact. */
 static void note_slack(rd_bounder *b, const struct rd_tuner *t) {
@@ -198,7 +211,7 @@ static void note_slack(rd_bounder *b, const struct rd_tuner *t) {
                            (fabs(rd_line_at(piece->d, delta) - exact) + DOUBT_SHARE * fabs(delta));
         }
         /* The linear program is exact only once the other sign is fixed too. */
-        if (!b->model->always_tunes && unstable[RD_A] != unstable[RD_B])
+        if (solves_programs(b->model) && unstable[RD_A] != unstable[RD_B] && has_distinct_kinks(n))
             slack[unstable[RD_B]] += fabs((piece->on_d + piece->on_b) * delta);
     }
 }
@@ -228,7 +241,8 @@ static void record_hints(rd_bounder *b, const struct rd_tuner *t, const rd_node 
 }
 
 /* Keep the inherited slopes, and give the splits the multipliers that are best for them. */
-static void solve(rd_bounder *b, struct rd_tuner *t, rd_node *node, int c, double threshold) {
+static void choose_multipliers(rd_bounder *b, struct rd_tuner *t, rd_node *node, int c,
+                               double threshold) {
     rd_relaxation relaxation = {t->shapes, node->tuning, t->pieces};
     rd_objective objective = rd_objective_of_case(b->model->question, c);
     for (int p = 0; p < t->count; p++) {
@@ -241,7 +255,9 @@ static void solve(rd_bounder *b, struct rd_tuner *t, rd_node *node, int c, doubl
     double bound = rd_single_row(b, relaxation, objective);
     rd_improve(&node->bounds[c], bound);
     if (!(bound < threshold)) {
-        double point[RD_FEW_INPUTS], low = threshold - 2 * (bound - threshold);
+        double point[RD_FEW_INPUTS];
+        double low =
+            threshold - 2 * (bound - threshold); /* closes an empty box with room to spare */
         rd_solve_multipliers(b, relaxation, objective, low, node->tuning, point);
         rd_improve(&node->bounds[c], rd_single_row(b, relaxation, objective));
         memcpy(b->corner, point, (size_t)b->model->inputs * sizeof(double));
@@ -283,8 +299,8 @@ void rd_tune(rd_bounder *b, rd_node *node, int c, double threshold) {
     if (b->arena.failed)
         return;
     prepare(b, t, node, c, warm);
-    if (b->has_phases && !b->model->always_tunes && b->model->inputs <= RD_FEW_INPUTS)
-        solve(b, t, node, c, threshold);
+    if (b->has_phases && solves_programs(b->model))
+        choose_multipliers(b, t, node, c, threshold);
     else
         optimise(b, t, node, c, threshold, warm ? WARM_STEPS : COLD_STEPS);
 

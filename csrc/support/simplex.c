@@ -29,8 +29,11 @@ static int most_violated(const dictionary *d) {
     int worst = -1;
     double least = -LEAST_VIOLATION;
     for (int r = 0; r < d->rows; r++) {
-        if (d->program->constraints[r][RD_CONSTANT] < least)
-            least = d->program->constraints[worst = r][RD_CONSTANT];
+        double value = d->program->constraints[r][RD_CONSTANT];
+        if (value < least) {
+            least = value;
+            worst = r;
+        }
     }
     return worst;
 }
@@ -71,7 +74,7 @@ static void pivot(dictionary *d, int r, int column) {
     d->in_row[r] = entering;
 }
 
-void rd_solve(rd_program *p, double low, double *multipliers, double *point) {
+void rd_maximise(rd_program *p, double low, double *multipliers, double *point) {
     dictionary d = {.program = p, .rows = p->count + p->variables};
     double sizes[RD_MOST_CONSTRAINTS];
     for (int r = 0; r < p->count; r++) {
@@ -88,7 +91,10 @@ void rd_solve(rd_program *p, double low, double *multipliers, double *point) {
     for (int r = 0; r < d.rows; r++)
         d.in_row[r] = r;
 
-    for (int steps = 2 * d.rows, r; steps > 0 && (r = most_violated(&d)) >= 0; steps--) {
+    for (int step = 0; step < 2 * d.rows; step++) {
+        int r = most_violated(&d);
+        if (r < 0)
+            break;
         const double *row = p->constraints[r];
         int column = cheapest_column(p, row);
         if (column >= 0) {

@@ -17,6 +17,6 @@ typedef struct {
 
 /* Gives a multiplier per constraint and the best point, and uses up the program. Where no point
  * meets the constraints, the multipliers bring the objective down to `low`. */
-void rd_solve(rd_program *, double low, double *multipliers, double *point);
+void rd_maximise(rd_program *, double low, double *multipliers, double *point);
 
 #endif

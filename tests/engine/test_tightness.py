@@ -131,3 +131,17 @@ def test_a_small_box_with_every_sign_fixed_is_bounded_exactly(seed):
     tuned = np.argmin(bounds - expected)  # a pass stops tuning at the first case that stays open
     assert (bounds >= np.array(expected) - 1e-9).all()
     assert bounds[tuned] == pytest.approx(expected[tuned], abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("arithmetic", "amount"),
+    [("real", 1e-3), ("real", 1e-10), ("float32", 1e-5), ("float32", 1e-7)],
+)
+def test_bound_does_not_stall_between_a_neurons_two_kinks(arithmetic, amount):
+    def give_up(progress):
+        assert progress.nodes < 20_000
+
+    for seed in range(8):
+        pair = close_pair(seed, [3, 10, 10, 10, 2], amount)
+        result = bound(*pair, cube(3), arithmetic=arithmetic, progress=give_up)
+        assert result.reason in (None, "precision")
