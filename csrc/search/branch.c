@@ -8,6 +8,9 @@
  * input is left whole for ever. */
 static const double WIDTH_VOTES = 0.01;
 
+/* The halves of a box whose bound is this many times too large hardly ever close. */
+static const double FAR_FROM_CLOSING = 8;
+
 typedef struct {
     int index;
     double share; /* of all candidates' scores */
@@ -57,7 +60,8 @@ static void score_by_gradients(rd_bounder *b) {
         b->scores[i] = fabs(centre[RD_A][i] + centre[RD_B][i]) + radius[RD_A][i] + radius[RD_B][i];
 }
 
-static choice choose_input(rd_bounder *b, const rd_node *node) {
+/* `halved` is an input that is about to be halved, or -1. */
+static choice choose_input(rd_bounder *b, const rd_node *node, int halved) {
     const rd_model *model = b->model;
     bool by_gradients = model->options.method == RD_FORWARD && b->worst >= 0;
     if (by_gradients)
@@ -73,6 +77,7 @@ static choice choose_input(rd_bounder *b, const rd_node *node) {
         double votes = b->worst >= 0 ? b->scores[i] * rd_width(x) : 0;
         double score = (isfinite(votes) ? votes : 0) +
                        (by_gradients ? RD_TINY : WIDTH_VOTES) * rd_radius(x) / rd_radius(root);
+        score /= i == halved ? 2 : 1;
         total += score;
         if (best.index < 0 || score > best.share)
             best = (choice){i, score};
@@ -111,18 +116,31 @@ static bool may_fix_neuron(const rd_bounder *b) {
             (options->branching == RD_SPLIT_EITHER && options->depth < 0));
 }
 
-bool rd_choose_split(rd_bounder *b, const rd_node *node, const double *thresholds,
-                     uint32_t *decision) {
+/* Whether to halve the halves without a pass over them. A checker bounds every node of a proof, so
+ * there it would save little. */
+static bool skips_a_level(const rd_bounder *b, const rd_node *node) {
     const rd_model *model = b->model;
-    choice input = choose_input(b, node);
+    double threshold = model->question->threshold;
+    return model->options.method == RD_COMBINED && model->options.depth < 0 &&
+           !model->options.record_proof && !b->tuned && threshold > 0 && b->worst >= 0 &&
+           node->bounds[b->worst] > FAR_FROM_CLOSING * threshold && node->depth + 1 < RD_MAX_DEPTH;
+}
+
+int rd_choose_splits(rd_bounder *b, const rd_node *node, const double *thresholds,
+                     uint32_t decisions[2]) {
+    const rd_model *model = b->model;
+    choice input = choose_input(b, node, -1);
     choice neuron = may_fix_neuron(b) ? choose_neuron(b) : (choice){-1, 0};
     if (node->depth >= RD_MAX_DEPTH || (input.index < 0 && neuron.index < 0))
-        return false;
+        return 0;
     if (!prefers_neuron(model, input, neuron))
-        *decision = rd_decision(RD_ON_INPUT, input.index);
+        decisions[0] = rd_decision(RD_ON_INPUT, input.index);
     else if (model->options.depth < 0 && rd_node_open_cases(model, node, thresholds) > 1)
-        *decision = rd_decision(RD_ON_CASE, b->worst); /* each case has its own costly neurons */
+        decisions[0] = rd_decision(RD_ON_CASE, b->worst); /* each case has its own costly neurons */
     else
-        *decision = rd_decision(neuron.index % 2 ? RD_ON_B : RD_ON_A, neuron.index / 2);
-    return true;
+        decisions[0] = rd_decision(neuron.index % 2 ? RD_ON_B : RD_ON_A, neuron.index / 2);
+    if (!skips_a_level(b, node))
+        return 1;
+    decisions[1] = rd_decision(RD_ON_INPUT, choose_input(b, node, input.index).index);
+    return 2;
 }

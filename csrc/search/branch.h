@@ -4,7 +4,9 @@
 
 #include "bounds/bounder.h"
 
-/* Choose for the node that was just bounded. Returns false if nothing can be split. */
-bool rd_choose_split(rd_bounder *, const rd_node *, const double *thresholds, uint32_t *decision);
+/* After a pass over the node: one decision, or two that cut it in four. Returns how many, which is
+ * 0 if the box cannot be split. */
+int rd_choose_splits(rd_bounder *, const rd_node *, const double *thresholds,
+                     uint32_t decisions[2]);
 
 #endif

@@ -144,19 +144,21 @@ static bool floor_is_due(const rd_diver *d, const rd_node *node) {
     return may_matter && model->options.depth < 0 && d->splits % FLOOR_PERIOD == 0;
 }
 
-static void split(rd_diver *d, rd_node *node, uint32_t decision) {
+/* Stack the boxes that the decisions, one after the other, cut a node into. */
+static void split(rd_diver *d, rd_node *node, const uint32_t *decisions, int count) {
     const rd_model *model = d->bounder.model;
     rd_memory *memory = d->bounder.arena.memory;
     if (model->options.method == RD_FORWARD)
         rd_node_forget(memory, node);
     for (int side = 0; side < 2; side++) {
-        rd_node *child = rd_node_child(model, memory, node, decision, side);
+        rd_node *child = rd_node_child(model, memory, node, *decisions, side);
         d->bounder.arena.failed |= !child;
-        if (child)
+        if (child && count > 1)
+            split(d, child, decisions + 1, count - 1);
+        else if (child)
             d->stack[d->height++] = child;
     }
     rd_node_free(memory, node);
-    d->splits++;
 }
 
 static void visit(rd_diver *d, rd_node *node) {
@@ -173,9 +175,9 @@ static void visit(rd_diver *d, rd_node *node) {
     }
     d->tally.nodes++;
     bool open = rd_node_open_cases(b->model, node, thresholds) > 0;
-    uint32_t decision = 0;
-    bool splits = open && (fixed_depth < 0 || node->depth < fixed_depth) &&
-                  rd_choose_split(b, node, thresholds, &decision);
+    bool may_split = open && (fixed_depth < 0 || node->depth < fixed_depth);
+    uint32_t decisions[2];
+    int splits = may_split ? rd_choose_splits(b, node, thresholds, decisions) : 0;
     if (open || node->depth == 0)
         look_for_violations(d, node);
     if (open && (floor_is_due(d, node) || (!splits && fixed_depth < 0)))
@@ -189,7 +191,8 @@ static void visit(rd_diver *d, rd_node *node) {
         if (is_closed(d, node))
             count_as_closed(d, node);
     }
-    split(d, node, decision);
+    split(d, node, decisions, splits);
+    d->splits++;
 }
 
 bool rd_dive(rd_diver *d, rd_node *origin, const atomic_int *waiting) {

@@ -10,7 +10,7 @@ typedef struct {
     rd_bounder bounder;
     rd_attacker attacker;
     rd_tally tally;
-    rd_node *stack[RD_DIVE_LENGTH + 2]; /* the boxes that the dive leaves open */
+    rd_node *stack[3 * RD_DIVE_LENGTH + 1]; /* the boxes that the dive leaves open */
     int height;
     double *never; /* thresholds that no bound is below */
     double *floor_point;
