@@ -117,13 +117,14 @@ static bool may_fix_neuron(const rd_bounder *b) {
 }
 
 /* Whether to halve the halves without a pass over them. A checker bounds every node of a proof, so
- * there it would save little. */
+ * there it would save little. Even depths are never skipped: masses are renewed there. */
 static bool skips_a_level(const rd_bounder *b, const rd_node *node) {
     const rd_model *model = b->model;
     double threshold = model->question->threshold;
     return model->options.method == RD_COMBINED && model->options.depth < 0 &&
            !model->options.record_proof && !b->tuned && threshold > 0 && b->worst >= 0 &&
-           node->bounds[b->worst] > FAR_FROM_CLOSING * threshold && node->depth + 1 < RD_MAX_DEPTH;
+           node->bounds[b->worst] > FAR_FROM_CLOSING * threshold && node->depth % 2 == 0 &&
+           node->depth + 1 < RD_MAX_DEPTH;
 }
 
 int rd_choose_splits(rd_bounder *b, const rd_node *node, const double *thresholds,
