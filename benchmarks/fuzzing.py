@@ -15,9 +15,9 @@ import onnx
 from benchmarks import planted
 from reludiff.cli.exits import guarded
 from reludiff.cli.printing import print_table
+from reludiff.runtimes import opened
+from reludiff.runtimes.adapters import Session, load_onnxruntime
 from reludiff.testing.fuzz import Campaign, fuzz
-from reludiff.testing.runtimes import opened
-from reludiff.testing.runtimes.adapters import Session, load_onnxruntime
 
 FAULTY = "benchmarks.fuzzing:load_faulty"
 MODELS = {

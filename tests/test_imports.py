@@ -18,7 +18,7 @@ LAYERS = [
     "network region question result",
     "properties formats graphs lowering exact paper",
     "arguments summaries",
-    "transforms",
+    "transforms runtimes",
     "certificate",
     "engine",
     "compression batches testing",
@@ -30,7 +30,10 @@ LAYERS = [
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts.split()}
 
 HEAVY = {"onnx", "onnxruntime", "scipy", "sklearn", "matplotlib", "jinja2", "dask", "tqdm", "torch"}
-TOOLS = {f"reludiff.{part}" for part in ("testing", "adequacy", "report", "batches", "graphs")}
+TOOLS = {
+    f"reludiff.{part}"
+    for part in ("testing", "adequacy", "report", "batches", "graphs", "runtimes")
+}
 
 
 def imports_by_part():

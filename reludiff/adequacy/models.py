@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from reludiff.graphs import Tensors
-    from reludiff.testing.runtimes import Runtime
+    from reludiff.runtimes import Runtime
 
 Source: TypeAlias = "Network | Running | PathLike | onnx.ModelProto"
 
@@ -68,7 +68,7 @@ class Running:
 
     @contextlib.contextmanager
     def _failing_plainly(self) -> Iterator[None]:
-        from reludiff.testing.runtimes import RuntimeFailure
+        from reludiff.runtimes import RuntimeFailure
 
         try:
             yield
@@ -101,7 +101,7 @@ def opened(source: Source, prefer_runtime: bool = False) -> Iterator[Model]:
         yield network
         return
     from reludiff.formats.onnx import read_model
-    from reludiff.testing.runtimes import open_runtime
+    from reludiff.runtimes import open_runtime
 
     with open_runtime() as runtime:
         if isinstance(source, str | os.PathLike):

@@ -13,9 +13,9 @@ from reludiff.errors import InputError
 from reludiff.formats.samples import Samples, read_samples
 from reludiff.network import Network, Stage, Stencil, Term
 from reludiff.region import Region
+from reludiff.runtimes import NAMES
 from reludiff.testing.findings import Finding
 from reludiff.testing.models import Model
-from reludiff.testing.runtimes import NAMES
 from reludiff.testing.verdict import headline
 
 

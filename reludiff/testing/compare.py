@@ -12,12 +12,12 @@ from reludiff.engine.options import Options
 from reludiff.errors import InputError
 from reludiff.network.layouts import check_ports
 from reludiff.region import Box, Region
+from reludiff.runtimes import PATIENCE, Builtin, Runtime, opened
+from reludiff.testing.choice import for_models, rivals
 from reludiff.testing.findings import Comparison
 from reludiff.testing.layout import check_layout
 from reludiff.testing.models import Model, Source
 from reludiff.testing.plan import Plan, When
-from reludiff.testing.runtimes import PATIENCE, Builtin, Runtime, opened
-from reludiff.testing.runtimes.choice import for_models, rivals
 from reludiff.testing.samples import as_samples, drawn
 from reludiff.testing.two_models import compare_models
 from reludiff.testing.two_runtimes import compare_runtimes

@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 
 from reludiff.graphs import Graph, Tensors, label
+from reludiff.runtimes import Builtin, Runtime, RuntimeFailure, open_runtime
 from reludiff.testing.findings import NO_ANSWER, Finding, Node, Reproducer
-from reludiff.testing.runtimes import Builtin, Runtime, RuntimeFailure, open_runtime
 from reludiff.testing.trial import Trial, rows_of
 
 _SAMPLES = 4

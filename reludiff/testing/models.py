@@ -16,7 +16,7 @@ from reludiff.formats.onnx.graph import compared_outputs
 from reludiff.graphs import Graph
 from reludiff.graphs.graph import TensorType
 from reludiff.network import Network
-from reludiff.testing.runtimes.base import one_line
+from reludiff.runtimes.base import one_line
 
 Source: TypeAlias = "PathLike | Network | onnx.ModelProto | Model"
 

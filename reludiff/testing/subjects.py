@@ -17,9 +17,9 @@ from reludiff.graphs import Graph, Tensors, feeds_for, flat, weighted_layers
 from reludiff.graphs.editor import Editor
 from reludiff.graphs.graph import reads
 from reludiff.network import Arithmetic, Network, Relu, Stage, Term
+from reludiff.runtimes import Runtime
+from reludiff.runtimes.builtin import evaluate
 from reludiff.testing.models import Model
-from reludiff.testing.runtimes import Runtime
-from reludiff.testing.runtimes.builtin import evaluate
 
 
 class Layer(NamedTuple):

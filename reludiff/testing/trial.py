@@ -15,11 +15,11 @@ from reludiff.arrays import Floats, Indices
 from reludiff.engine.envelope import envelope
 from reludiff.errors import InputError, check_positive
 from reludiff.graphs import Graph, Tensors, flat
+from reludiff.runtimes import Runtime, RuntimeFailure
+from reludiff.runtimes.base import one_line
+from reludiff.runtimes.builtin import as_network
 from reludiff.testing.findings import Finding
 from reludiff.testing.metrics import relative_gaps
-from reludiff.testing.runtimes import Runtime, RuntimeFailure
-from reludiff.testing.runtimes.base import one_line
-from reludiff.testing.runtimes.builtin import as_network
 
 ENVELOPE_SAMPLES = 32
 

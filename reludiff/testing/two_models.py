@@ -10,6 +10,7 @@ import numpy as np
 from reludiff.arrays import Floats
 from reludiff.errors import InputError
 from reludiff.graphs import feeds_for
+from reludiff.runtimes import Builtin, Runtime, RuntimeFailure
 from reludiff.testing.findings import Comparison, Finding
 from reludiff.testing.layers import ALWAYS_ROUNDING, compare_layers
 from reludiff.testing.localise import localise
@@ -17,7 +18,6 @@ from reludiff.testing.matching import match_layers
 from reludiff.testing.models import Model
 from reludiff.testing.plan import Plan
 from reludiff.testing.proofs import with_proofs
-from reludiff.testing.runtimes import Builtin, Runtime, RuntimeFailure
 from reludiff.testing.samples import probes
 from reludiff.testing.subjects import GraphSubject, NetworkSubject, Subject
 from reludiff.testing.trial import Trial, tolerance_for

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from reludiff.graphs import Graph, feeds_for
+from reludiff.runtimes import Builtin, Runtime
 from reludiff.testing.findings import Comparison, RuntimeRow
 from reludiff.testing.layers import ALWAYS_ROUNDING, ALWAYS_ROUNDING_IN_16_BITS
 from reludiff.testing.localise import localise
 from reludiff.testing.metrics import relative_gaps
 from reludiff.testing.models import Model
 from reludiff.testing.plan import Plan
-from reludiff.testing.runtimes import Builtin, Runtime
 from reludiff.testing.samples import probes
 from reludiff.testing.subjects import GraphSubject
 from reludiff.testing.trial import Trial, tolerance_for

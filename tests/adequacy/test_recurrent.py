@@ -7,7 +7,7 @@ from reludiff.adequacy import CoverageSettings, Profile, coverage
 from reludiff.adequacy.data import silent
 from reludiff.adequacy.models import Running
 from reludiff.adequacy.states import Abstraction, Projection
-from reludiff.testing.runtimes import open_runtime
+from reludiff.runtimes import open_runtime
 from tests.adequacy.models import FEATURES, STEPS, UNITS, lstm_model, model_of, sequences
 
 PAD = np.nan

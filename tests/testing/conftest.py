@@ -2,7 +2,7 @@
 
 import pytest
 
-from reludiff.testing.runtimes import installed, open_runtime
+from reludiff.runtimes import installed, open_runtime
 from tests.testing.faulty import FRAGILE, WRONG
 
 

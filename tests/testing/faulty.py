@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.planted import misread
 from reludiff.graphs import Graph
-from reludiff.testing.runtimes.adapters import load_reference
+from reludiff.runtimes.adapters import load_reference
 
 WRONG = f"{__name__}:wrong"
 FRAGILE = f"{__name__}:fragile"

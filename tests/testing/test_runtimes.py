@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks.planted import convolutional_model, lstm_model, parsed
 from reludiff.errors import InputError
-from reludiff.testing.runtimes import NAMES, RuntimeFailure, open_runtime
+from reludiff.runtimes import NAMES, RuntimeFailure, open_runtime
 from tests.testing.faulty import FRAGILE
 
 

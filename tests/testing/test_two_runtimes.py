@@ -6,9 +6,9 @@ from onnx import numpy_helper
 
 from benchmarks.planted import dense_model, parsed
 from reludiff import InputError
+from reludiff.runtimes import Runtime, installed
 from reludiff.testing.compare import difftest
 from reludiff.testing.models import Model
-from reludiff.testing.runtimes import Runtime, installed
 from tests.shared_data import shared
 from tests.testing.faulty import FRAGILE, WRONG
 

@@ -21,13 +21,13 @@ from reludiff.cli.trials import add_trial_arguments, optional_region, print_find
 from reludiff.cli.value_types import at_least, number
 from reludiff.engine.options import Options
 from reludiff.errors import InputError
+from reludiff.runtimes import PATIENCE
 from reludiff.summaries.one_result import scope
 from reludiff.testing import tables
 from reludiff.testing.compare import BUDGET, SAMPLES, difftest
 from reludiff.testing.findings import Comparison
 from reludiff.testing.models import Model
 from reludiff.testing.plan import OPTIONS, When
-from reludiff.testing.runtimes import PATIENCE
 
 _EXIT_CODES = {"same": OK, "different": FALSIFIED, "undecided": UNKNOWN}
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from reludiff.errors import InputError
 from reludiff.files import PathLike
+from reludiff.runtimes import Runtime, installed, opened
+from reludiff.testing.choice import rivals
 from reludiff.testing.fuzz.bugs import Bug, Campaign, prepare, save
 from reludiff.testing.fuzz.run import Run
 from reludiff.testing.layout import check_layout
 from reludiff.testing.models import Model, Source
-from reludiff.testing.runtimes import Runtime, installed, opened
-from reludiff.testing.runtimes.choice import rivals
 from reludiff.testing.samples import anywhere, as_samples, drawn
 from reludiff.testing.trial import tolerance_for
 from reludiff.transforms.mutate import OPERATORS, check_operators

@@ -11,12 +11,12 @@ import onnx
 from reludiff.arrays import Floats, Indices
 from reludiff.errors import InputError
 from reludiff.graphs import feeds_for
+from reludiff.runtimes import Builtin, Runtime
 from reludiff.testing.findings import Finding
 from reludiff.testing.fuzz.bugs import Bug, Campaign, OperatorRecord
 from reludiff.testing.fuzz.search import Member, Search, collapsed, fitness
 from reludiff.testing.localise import Localiser
 from reludiff.testing.models import Model
-from reludiff.testing.runtimes import Builtin, Runtime
 from reludiff.testing.trial import Trial
 from reludiff.transforms.mutate import mutate
 

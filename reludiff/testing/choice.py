@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from reludiff.errors import InputError
-from reludiff.testing.runtimes import Builtin, Runtime, general, installed
+from reludiff.runtimes import Builtin, Runtime, general, installed
 
 
 def for_models(named: Sequence[str | Runtime], readable: bool) -> list[str | Runtime]:

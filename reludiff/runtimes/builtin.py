@@ -12,7 +12,7 @@ from reludiff.errors import InputError
 from reludiff.formats.onnx import from_model
 from reludiff.graphs import Graph, Tensors, flat
 from reludiff.network import Arithmetic, Network
-from reludiff.testing.runtimes.base import Runtime, RuntimeFailure, one_line
+from reludiff.runtimes.base import Runtime, RuntimeFailure, one_line
 
 if TYPE_CHECKING:
     import onnx

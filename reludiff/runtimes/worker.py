@@ -17,8 +17,8 @@ import onnx
 
 from reludiff.arrays import Floats
 from reludiff.graphs import Graph
-from reludiff.testing.runtimes.adapters import ADAPTERS, Adapter
-from reludiff.testing.runtimes.wire import receive, send
+from reludiff.runtimes.adapters import ADAPTERS, Adapter
+from reludiff.runtimes.wire import receive, send
 
 _SECONDS_BETWEEN_SIGNS_OF_LIFE = 0.02
 

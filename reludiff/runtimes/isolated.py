@@ -16,8 +16,8 @@ import numpy as np
 from reludiff.arrays import Floats
 from reludiff.errors import InputError
 from reludiff.graphs import Graph, Tensors
-from reludiff.testing.runtimes.base import MESSAGE_LENGTH, Runtime, RuntimeFailure, one_line
-from reludiff.testing.runtimes.wire import receive, send
+from reludiff.runtimes.base import MESSAGE_LENGTH, Runtime, RuntimeFailure, one_line
+from reludiff.runtimes.wire import receive, send
 
 if TYPE_CHECKING:
     import onnx

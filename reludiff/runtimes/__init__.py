@@ -7,10 +7,10 @@ import importlib.util
 from collections.abc import Iterator, Sequence
 
 from reludiff.errors import InputError, check_positive, require
-from reludiff.testing.runtimes.adapters import ADAPTERS
-from reludiff.testing.runtimes.base import Runtime, RuntimeFailure
-from reludiff.testing.runtimes.builtin import Builtin
-from reludiff.testing.runtimes.isolated import Isolated
+from reludiff.runtimes.adapters import ADAPTERS
+from reludiff.runtimes.base import Runtime, RuntimeFailure
+from reludiff.runtimes.builtin import Builtin
+from reludiff.runtimes.isolated import Isolated
 
 __all__ = [
     "NAMES",
