@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
+    from reludiff.network import Arithmetic
+
 
 class Box:
     """Every real x with lower <= x <= upper. The ends are flattened, and `shape` is what they had.
@@ -80,10 +82,15 @@ class Region:
 
     Attributes:
         outputs: The outputs that a question checks unless it names others; None means all.
+        arithmetic: What a claim must hold in unless it names another, as a spec's types demand.
     """
 
     def __init__(
-        self, boxes: Sequence[Box], description: str = "", outputs: Sequence[int] | None = None
+        self,
+        boxes: Sequence[Box],
+        description: str = "",
+        outputs: Sequence[int] | None = None,
+        arithmetic: Arithmetic | None = None,
     ) -> None:
         self.boxes = tuple(boxes)
         if not self.boxes:
@@ -93,6 +100,7 @@ class Region:
         count = "a box" if len(self.boxes) == 1 else f"a union of {len(self.boxes)} boxes"
         self.description = description or f"{count} of {self.size} inputs"
         self.outputs = None if outputs is None else tuple(outputs)
+        self.arithmetic = arithmetic
 
     @classmethod
     def of(cls, region: Box | Region | Sequence[Box]) -> Region:
