@@ -16,7 +16,7 @@ if(RELUDIFF_SANITIZE)
 endif()
 
 # The core, which knows nothing of Python.
-file(GLOB sources CONFIGURE_DEPENDS bounds/*.c search/*.c support/*.c text/*.c)
+file(GLOB sources CONFIGURE_DEPENDS support/*.c relax/*.c passes/*.c tune/*.c search/*.c)
 add_library(core STATIC ${sources} kernels/dispatch.c kernels/portable.c)
 target_include_directories(core PUBLIC .)
 target_compile_options(core PRIVATE -Wall -Wextra -Wshadow -Wconversion -fno-math-errno

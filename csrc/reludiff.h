@@ -152,7 +152,7 @@ typedef struct {
  * `proof` is a stream of records: root, depth, case, the path, and unless the case is -1 (a leaf,
  * where the default relaxation closed what was left), the hints that closed that case there: one
  * float32 multiplier per member, a count, and for each counted neuron its index and the six
- * float32 fields of `rd_tuning` in bounds/tuning.h. */
+ * float32 fields of `rd_tuning` in tune/tuning.h. */
 typedef struct {
     rd_progress progress;
     double *settled, *open, *reached; /* per case */

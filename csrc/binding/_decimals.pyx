@@ -4,7 +4,7 @@
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 
 
-cdef extern from "text/decimals.h" nogil:
+cdef extern from "support/decimals.h" nogil:
     size_t rd_read_rows(const char **cursor, size_t rows, size_t columns, double *values)
 
 

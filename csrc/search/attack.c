@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "bounds/objective.h"
+#include "passes/objective.h"
 
 /* Steps follow the sign of the gradient's running sum. Over an attack their length, as a share of
  * the box, shrinks from the first value to the last. */

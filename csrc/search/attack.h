@@ -3,7 +3,7 @@
 #ifndef RD_ATTACK_H
 #define RD_ATTACK_H
 
-#include "bounds/bounder.h"
+#include "passes/bounder.h"
 #include "search/tally.h"
 
 typedef struct {

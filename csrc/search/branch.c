@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "bounds/objective.h"
+#include "passes/objective.h"
 
 /* An input's share of its root's width counts for this many unstable neurons' votes, so that no
  * input is left whole for ever. */

@@ -2,7 +2,7 @@
 #ifndef RD_BRANCH_H
 #define RD_BRANCH_H
 
-#include "bounds/bounder.h"
+#include "passes/bounder.h"
 
 /* After a pass over the node: one decision, or two that cut it in four. Returns how many, which is
  * 0 if the box cannot be split. */

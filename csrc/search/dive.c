@@ -3,7 +3,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "bounds/pass.h"
+#include "search/bound.h"
 #include "search/branch.h"
 
 static const double DIVE_SECONDS = 0.02;

@@ -10,7 +10,7 @@
 #ifndef RD_FRONTIER_H
 #define RD_FRONTIER_H
 
-#include "bounds/node.h"
+#include "search/node.h"
 
 typedef struct {
     double priority;

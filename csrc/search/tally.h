@@ -3,7 +3,7 @@
 #ifndef RD_TALLY_H
 #define RD_TALLY_H
 
-#include "bounds/node.h"
+#include "search/node.h"
 
 typedef struct {
     uint64_t nodes;

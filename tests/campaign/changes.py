@@ -16,39 +16,39 @@ CHANGES = {
     # The core's own rounding
     "product-rounding": Change(
         "last-bits",
-        "csrc/bounds/planes.c",
+        "csrc/passes/planes.c",
         "m.of_products * (n->mass[q] + fabs(bias))",
         "0",
     ),
     "offset-rounding": Change(
-        "last-bits", "csrc/bounds/planes.c", "2 * m->of_offsets * (fabs(offset) + error)", "0"
+        "last-bits", "csrc/passes/planes.c", "2 * m->of_offsets * (fabs(offset) + error)", "0"
     ),
     "interval-rounding": Change(
-        "last-bits", "csrc/bounds/intervals.c", "sums[RD_RADIUS] + error", "sums[RD_RADIUS]"
+        "last-bits", "csrc/passes/intervals.c", "sums[RD_RADIUS] + error", "sums[RD_RADIUS]"
     ),
     "forward-rounding": Change(
-        "last-bits", "csrc/bounds/forward.c", "(2 * gamma * size + RD_TINY)", "RD_TINY"
+        "last-bits", "csrc/passes/forward.c", "(2 * gamma * size + RD_TINY)", "RD_TINY"
     ),
     "forward-inputs": Change(
-        "last-bits", "csrc/bounds/forward.c", "e.radius[n] += 2 * gamma * size;", ""
+        "last-bits", "csrc/passes/forward.c", "e.radius[n] += 2 * gamma * size;", ""
     ),
     "first-product-rounding": Change(
-        "cancellation", "csrc/bounds/tighten.c", "gamma * n->mass[quantity]", "0"
+        "cancellation", "csrc/passes/tighten.c", "gamma * n->mass[quantity]", "0"
     ),
     "tuned-rounding": Change(
         "cancellation",
-        "csrc/bounds/single_row.c",
+        "csrc/tune/single_row.c",
         "2 * rd_gamma(operations, RD_ROUNDOFF64) * t.size",
         "0",
     ),
     "product-underflow": Change(
-        "subnormals", "csrc/bounds/substitute.c", "dust += layer->dust;", ""
+        "subnormals", "csrc/passes/substitute.c", "dust += layer->dust;", ""
     ),
     "offset-underflow": Change(
-        "subnormals", "csrc/bounds/planes.c", "b->precise ? RD_TINY : FLT_MIN", "RD_TINY"
+        "subnormals", "csrc/passes/planes.c", "b->precise ? RD_TINY : FLT_MIN", "RD_TINY"
     ),
     "weight-underflow": Change(
-        "subnormals", "csrc/bounds/intervals.c", "sums[RD_MASS] + underflow", "sums[RD_MASS]"
+        "subnormals", "csrc/passes/intervals.c", "sums[RD_MASS] + underflow", "sums[RD_MASS]"
     ),
     "floating-point-reset": Change(
         "caller-modes",
@@ -61,39 +61,39 @@ CHANGES = {
     ),
     # Relaxations
     "chord": Change(
-        "curves", "csrc/bounds/activation.h", "rd_above(offset, fabs(offset))", "offset * 0.9999"
+        "curves", "csrc/relax/activation.h", "rd_above(offset, fabs(offset))", "offset * 0.9999"
     ),
     "smooth-line": Change(
         "curves",
-        "csrc/bounds/activation.c",
+        "csrc/relax/activation.c",
         "largest_gap(kind, 1, slope, z)",
         "largest_gap(kind, 1, slope, z) - 1e-9",
     ),
     "multiplier-sign": Change(
         "neuron-splits",
-        "csrc/bounds/single_row.c",
+        "csrc/tune/single_row.c",
         "double push_z = b->phase",
         "double push_z = -b->phase",
     ),
     "confidence": Change(
         "top-1",
-        "csrc/bounds/objective.c",
+        "csrc/passes/objective.c",
         "sum += w * log(w / total)",
         "sum += 1.1 * w * log(w / total)",
     ),
     # Noise and overflow
     "noise-when-tuned": Change(
-        "deployed", "csrc/bounds/single_row.c", "bias_change + noise", "bias_change"
+        "deployed", "csrc/tune/single_row.c", "bias_change + noise", "bias_change"
     ),
-    "noise-forwards": Change("deployed", "csrc/bounds/forward.c", "if (spread > 0)", "if (false)"),
+    "noise-forwards": Change("deployed", "csrc/passes/forward.c", "if (spread > 0)", "if (false)"),
     "noise-in-planes": Change(
         "deployed",
-        "csrc/bounds/planes.c",
+        "csrc/passes/planes.c",
         "+ n->noise[RD_A] + n->noise[RD_B])",
         "+ n->noise[RD_A])",
     ),
     "overflow-limit": Change(
-        "overflow", "csrc/bounds/intervals.c", "rd_above(terms, terms) < noise->terms_limit", "true"
+        "overflow", "csrc/passes/intervals.c", "rd_above(terms, terms) < noise->terms_limit", "true"
     ),
     # Kernels
     "last-rows": Change("wide", "csrc/kernels/block.inc", "if (rest == 2)", "if (rest == 3)"),

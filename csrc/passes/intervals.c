@@ -1,0 +1,95 @@
+/* Soundness. A source output lies within `radius` of `centre`, and its magnitude is at most `mass`.
+ * The exact sum therefore lies within sum(|w| radius) of sum(w centre). Each of the three computed
+ * sums has at most 2 * fan_in products (delta has two per weight), with one more rounding in
+ * W_B - W_A and one in the bias, so gamma times (mass + radius + |bias|) covers their errors.
+ *
+ * The mass that is kept also counts each weight as FLT_MIN larger than it is. A weight that
+ * underflows when it is packed as a float32 is then off by no more than one relative rounding of
+ * that larger weight, which is how planes.c accounts for it. */
+#include "passes/intervals.h"
+
+#include <string.h>
+
+/* Lay out a source's outputs for the kernel. Returns the sum of all their magnitudes. */
+static double load_source(rd_bounder *b, int source, size_t stride) {
+    const rd_stage *stage = &b->model->stages[source];
+    const rd_neuron *neurons = rd_neurons(b, source);
+    double total = 0;
+    for (int j = 0; j < stage->width; j++) {
+        rd_range out[3] = {{0, 0}, {0, 0}, {0, 0}};
+        if (!rd_is_dead(stage->kind, &neurons[j]))
+            rd_outputs(stage->kind, &neurons[j], out);
+        for (size_t q = RD_A; q <= RD_DELTA; q++) {
+            double *field = b->weighed_source + 3 * q * stride + j;
+            field[RD_CENTRE * stride] = rd_centre(out[q]);
+            field[RD_RADIUS * stride] = rd_radius(out[q]);
+            field[RD_MASS * stride] = rd_magnitude(out[q]);
+            total += rd_magnitude(out[q]);
+        }
+    }
+    return total;
+}
+
+/* Past a limit the stage may overflow, and nothing is known: the noise stays infinite. */
+static void narrow_noise(const rd_noise *noise, int i, double mass, rd_range exact, double *bound) {
+    double terms = mass + noise->bias_magnitude[i], sum = rd_magnitude(exact);
+    if (!(rd_above(terms, terms) < noise->terms_limit && sum < noise->sum_limit))
+        return;
+    double size = noise->of_terms * terms + noise->of_sum * sum + noise->absolute[i];
+    rd_improve(bound, rd_above(size, size));
+}
+
+void rd_learn(rd_bounder *b, int k, int i, int quantity, rd_range exact) {
+    const rd_stage *stage = &b->model->stages[k];
+    rd_neuron *n = &rd_neurons(b, k)[i];
+    if (rd_has_noise(stage)) {
+        rd_range known = RD_EVERYTHING;
+        rd_narrow(&known, exact);
+        if (quantity != RD_DELTA && stage->noise[quantity].absolute)
+            narrow_noise(&stage->noise[quantity], i, n->mass[quantity], known, &n->noise[quantity]);
+        exact = quantity == RD_DELTA ? rd_widen(rd_widen(known, n->noise[RD_A]), n->noise[RD_B])
+                                     : rd_widen(known, n->noise[quantity]);
+    }
+    rd_narrow(&n->sum[quantity], exact);
+    if (stage->shared) {
+        n->sum[RD_B] = n->sum[RD_A];
+        n->mass[RD_B] = n->mass[RD_A];
+        n->noise[RD_B] = n->noise[RD_A];
+    }
+}
+
+void rd_intervals(rd_bounder *b, int k, const int *neurons, int count) {
+    enum { BATCH = 1024 }; /* neurons between looks at the stop flag */
+    const rd_model *model = b->model;
+    const rd_stage *stage = &model->stages[k];
+    double underflow = RD_TINY;
+    memset(b->weighed_sums, 0, (size_t)count * RD_WEIGH_ARRAYS * sizeof(double));
+    for (int t = 0; t < stage->term_count && count > 0; t++) {
+        const rd_term *term = &stage->terms[t];
+        size_t stride = (size_t)(model->stages[term->source].width + 7) / 8 * 8;
+        double repeats = term->taps ? term->fan_in : 1; /* a stencil may read a neuron again */
+        underflow += 2 * (double)FLT_MIN * repeats * load_source(b, term->source, stride);
+        for (int first = 0; first < count; first += BATCH) {
+            if (rd_must_stop(b))
+                return;
+            int size = count - first < BATCH ? count - first : BATCH;
+            model->kernels->weigh(rd_slice_of(model, term, neurons + first, size),
+                                  b->weighed_source, stride,
+                                  b->weighed_sums + (size_t)first * RD_WEIGH_ARRAYS);
+        }
+    }
+
+    double gamma = rd_gamma(2.0 * model->layout[k].fan_in + 16, RD_ROUNDOFF64);
+    for (int p = 0; p < count; p++) {
+        int i = neurons[p];
+        rd_neuron *n = &rd_neurons(b, k)[i];
+        for (int q = RD_A; q <= (stage->shared ? RD_A : RD_DELTA); q++) {
+            const double *sums = b->weighed_sums + p * RD_WEIGH_ARRAYS + 3 * q;
+            double bias = rd_bias(stage, q, i), centre = sums[RD_CENTRE] + bias;
+            double error = gamma * (sums[RD_MASS] + sums[RD_RADIUS] + fabs(bias));
+            rd_improve(&n->mass[q], (sums[RD_MASS] + underflow) * (1 + 2 * gamma));
+            rd_learn(b, k, i, q, rd_widen((rd_range){centre, centre}, sums[RD_RADIUS] + error));
+        }
+        rd_reconcile(n);
+    }
+}

@@ -1,0 +1,29 @@
+/* A case of the question as one linear function of the outputs, by Lagrange multipliers. */
+#ifndef RD_OBJECTIVE_H
+#define RD_OBJECTIVE_H
+
+#include "passes/bounder.h"
+
+/* Some consecutive members of a case, with multipliers that are not negative. */
+typedef struct {
+    int first, count;
+    const double *weights;
+} rd_objective;
+
+static inline rd_objective rd_objective_of_case(const rd_question *question, int c) {
+    int first = question->case_start[c];
+    return (rd_objective){first, rd_case_size(question, c), question->member_weight + first};
+}
+
+/* Write the objective's coefficients of the last stage's a and d. */
+void rd_objective_coefficients(const rd_model *, rd_objective, double *on_a, double *on_d);
+
+/* The constant that goes with those coefficients on the box at hand, their rounding included.
+ * With it the function is at least a single member's row, if its multiplier is 1; and for any
+ * multipliers, it is not negative at an input where the case's value is not negative. */
+double rd_objective_constant(const rd_bounder *, rd_objective);
+
+/* A row's value, given the last stage's a and d. */
+double rd_row_value(const rd_question *, int row, const double *a, const double *d);
+
+#endif

@@ -1,0 +1,33 @@
+/* The backward pass: a block of rows is substituted, stage by stage, back to the input.
+ * planes.c has the argument for its soundness. */
+#ifndef RD_SUBSTITUTE_H
+#define RD_SUBSTITUTE_H
+
+#include "passes/bounder.h"
+
+typedef struct {
+    int pass; /* RD_A or RD_B: through that network alone. RD_DELTA: through both. */
+    int rows; /* a multiple of the kernels' lanes */
+    double bounds[RD_BLOCK_ROWS]; /* the constants; in the end, each row's upper bound */
+} rd_rows;
+
+static inline int rd_whole_lanes(const rd_bounder *b, int count) {
+    return (count + b->kernels->lanes - 1) & -b->kernels->lanes;
+}
+
+/* Start a block with room for `count` rows, all zero. */
+void rd_begin_rows(rd_bounder *, rd_rows *, int pass, int count);
+
+/* A stage's coefficients in the block, cleared if nothing has been put there. */
+void *rd_open_block(rd_bounder *, const rd_rows *, int k, int part);
+
+/* Add coefficients of some of stage k's sums, less bias and noise, to those of its sources.
+ * `on_sum` is for the sum of the pass's own network, z for RD_DELTA. Either may be null. */
+void rd_push_back(rd_bounder *, const rd_rows *, int k, const int *neurons, int count,
+                  const void *on_sum, const void *on_delta);
+
+/* Finish the block, from coefficients of the outputs of stages up to `top`. Each stage's block is
+ * left holding the coefficients of its sums, and stage 0's those of the input. */
+void rd_substitute(rd_bounder *, rd_rows *, int top);
+
+#endif

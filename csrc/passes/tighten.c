@@ -1,0 +1,159 @@
+#include "passes/tighten.h"
+
+#include <string.h>
+
+#include "passes/intervals.h"
+#include "passes/planes.h"
+#include "passes/substitute.h"
+
+/* y gets a pass of its own where delta is at least this share as wide as z. */
+static const double OWN_PASS_SHARE = 0.1;
+
+/* Interval arithmetic alone lets the ranges of stable neurons grow with every layer, and the
+ * allowance for rounding with them. A fresh pass gives them rows at one stage in this many. */
+enum { STABLE_PERIOD = 4 };
+
+static bool is_unstable(rd_kind kind, const rd_neuron *n) {
+    bool in_a = rd_bends(kind, n->sum[RD_A]), in_b = rd_bends(kind, n->sum[RD_B]);
+    return in_a | in_b;
+}
+
+static bool deserves_own_pass(const rd_neuron *n) {
+    return !(rd_width(n->sum[RD_DELTA]) < OWN_PASS_SHARE * rd_width(n->sum[RD_A]));
+}
+
+/* The neurons that may get rows: at first the unstable ones, or with `all` every live one. */
+typedef struct {
+    const int *neurons;
+    int count;
+    bool all;
+} candidates;
+
+/* List in `chosen` the candidates that still need rows for a quantity. */
+static int choose(rd_bounder *b, int k, candidates from, int quantity) {
+    rd_kind kind = b->model->stages[k].kind;
+    const rd_neuron *neurons = rd_neurons(b, k);
+    int count = 0;
+    for (int p = 0; p < from.count; p++) {
+        const rd_neuron *n = &neurons[from.neurons[p]];
+        bool wanted = from.all           ? !rd_is_dead(kind, n)
+                      : quantity == RD_B ? rd_bends(kind, n->sum[RD_B])
+                                         : is_unstable(kind, n);
+        b->chosen[count] = from.neurons[p];
+        count += wanted & (quantity != RD_B || deserves_own_pass(n));
+    }
+    return count;
+}
+
+/* An unstable neuron votes for each input by that input's share of its width. */
+static double vote_weight(rd_bounder *b, int k, const rd_neuron *n, double gamma) {
+    if (!is_unstable(b->model->stages[k].kind, n))
+        return 0;
+    double width = rd_width(n->sum[RD_A]);
+    double weight = width > 0x1p-100 ? 1 / width : 0;
+    double blur = gamma * n->mass[RD_A] * weight;
+    b->blur = blur > b->blur ? blur : b->blur;
+    return weight;
+}
+
+static void vote_by_rows(rd_bounder *b, int k, const rd_rows *rows, const int *neurons, int count) {
+    memset(b->seeds, 0, (size_t)rows->rows * b->kernels->size);
+    double gamma = rd_product_error(b, k);
+    for (int p = 0; p < count; p++) {
+        double weight = vote_weight(b, k, &rd_neurons(b, k)[neurons[p]], gamma) / 2;
+        rd_store(b, b->seeds, 2 * (size_t)p, weight);
+        rd_store(b, b->seeds, 2 * (size_t)p + 1, weight);
+    }
+    b->kernels->score(b->scores, b->layers[0].block[0], rows->rows, b->seeds, b->model->inputs);
+}
+
+static void vote_by_weights(rd_bounder *b, int k, int count) {
+    const rd_stage *stage = &b->model->stages[k];
+    for (int p = 0; p < count; p++) {
+        double weight = vote_weight(b, k, &rd_neurons(b, k)[b->chosen[p]], rd_product_error(b, k));
+        for (const rd_term *term = stage->terms; term != stage->terms + stage->term_count; term++) {
+            rd_weights w = rd_weights_of(term, b->chosen[p], b->model->zeros);
+            for (int j = 0; j < term->fan_in; j++) {
+                if (!w.taps || w.taps[j] >= 0)
+                    b->scores[w.taps ? w.taps[j] : j] += weight * fabs(w.a[j]);
+            }
+        }
+    }
+}
+
+/* Each neuron gets `sides` rows: its sum, and with two also the negation. They start from the
+ * weights, and so leave out the bias and the first product's rounding, which are added at the end.
+ */
+static void bound_block(rd_bounder *b, int k, int quantity, int sides, const int *neurons,
+                        int count) {
+    rd_rows rows;
+    rd_begin_rows(b, &rows, quantity, sides * count);
+    memset(b->seeds, 0, (size_t)(count * rows.rows) * b->kernels->size);
+    for (int p = 0; p < count; p++) {
+        for (int side = 0; side < sides; side++)
+            rd_store(b, b->seeds, (size_t)(p * (rows.rows + sides) + side), side ? -1 : 1);
+    }
+    rd_push_back(b, &rows, k, neurons, count, quantity == RD_DELTA ? NULL : b->seeds,
+                 quantity == RD_DELTA ? b->seeds : NULL);
+    rd_substitute(b, &rows, k - 1);
+
+    double gamma = rd_product_error(b, k);
+    for (int p = 0; p < count; p++) {
+        rd_neuron *n = &rd_neurons(b, k)[neurons[p]];
+        double bias = rd_bias(&b->model->stages[k], quantity, neurons[p]);
+        rd_range products = {sides == 2 ? -rows.bounds[2 * p + 1] : -INFINITY,
+                             rows.bounds[sides * p]};
+        rd_range rest = rd_widen((rd_range){bias, bias}, gamma * n->mass[quantity]);
+        rd_learn(b, k, neurons[p], quantity, rd_add(products, rest));
+        rd_reconcile(n);
+    }
+    if (quantity == RD_A && sides == 2)
+        vote_by_rows(b, k, &rows, neurons, count);
+}
+
+static void bound_chosen(rd_bounder *b, int k, int quantity, int sides, int count) {
+    int most = RD_BLOCK_ROWS / sides;
+    for (int first = 0; first < count && !rd_must_stop(b); first += most) {
+        int size = count - first < most ? count - first : most;
+        bound_block(b, k, quantity, sides, b->chosen + first, size);
+    }
+}
+
+/* On a fresh box most neurons that look off are off, and an upper bound alone shows it. */
+static void find_dead(rd_bounder *b, int k, candidates from) {
+    int count = 0;
+    for (int p = 0; p < from.count; p++) {
+        b->chosen[count] = from.neurons[p];
+        count += rd_centre(rd_neurons(b, k)[from.neurons[p]].sum[RD_A]) < 0;
+    }
+    if (count >= RD_BLOCK_ROWS)
+        bound_chosen(b, k, RD_A, 1, count);
+}
+
+void rd_tighten(rd_bounder *b, int k, rd_effort effort) {
+    const rd_model *model = b->model;
+    int bent, live = rd_sort_neurons(b, k, &bent);
+    if (effort != RD_UNSTABLE) {
+        rd_intervals(b, k, b->sorted[0], live);
+        live = rd_sort_neurons(b, k, &bent);
+    }
+    candidates from = {b->sorted[0], bent, false};
+    if (model->layout[k].reads_input) {
+        int count = choose(b, k, from, RD_A);
+        if (effort == RD_UNSTABLE)
+            rd_intervals(b, k, b->chosen, count);
+        vote_by_weights(b, k, count);
+        return;
+    }
+    if (effort == RD_AFRESH && model->stages[k].kind == RD_RELU && !model->noisy)
+        find_dead(b, k, from);
+    /* Noise grows with the sums' magnitudes, so there even stable neurons need tight ranges. */
+    if (model->noisy ? effort != RD_UNSTABLE
+                     : effort == RD_AFRESH && k % STABLE_PERIOD == 0 && k + 1 < model->last)
+        from = (candidates){b->sorted[0], live, true};
+    bound_chosen(b, k, RD_A, 2, choose(b, k, from, RD_A));
+    if (!model->stages[k].shared) {
+        bound_chosen(b, k, RD_DELTA, 2, choose(b, k, from, RD_DELTA));
+        bound_chosen(b, k, RD_B, 2, choose(b, k, from, RD_B));
+    }
+}

@@ -1,0 +1,82 @@
+/* What a pass knows of a pair of neurons.
+ *
+ * In A the neuron has the sum z and the output a = f(z); in B, y and b = f(y). The differences are
+ * delta = y - z and d = b - a. Everything here holds on the box that is being bounded, and so on
+ * any part of it: children start from their parent's knowledge. */
+#ifndef RD_NEURON_H
+#define RD_NEURON_H
+
+#include "relax/activation.h"
+
+typedef struct {
+    rd_range sum[3]; /* z, y and delta, indexed by RD_A, RD_B and RD_DELTA */
+    double mass[3];  /* at least the summed magnitudes of each one's products; see intervals.c */
+    double noise[2]; /* at least the magnitude of each network's noise */
+} rd_neuron;
+
+/* These tests use & and |, because branches on them cannot be predicted. */
+static inline bool rd_straddles(rd_range r) { return (r.lo < 0) & (r.hi > 0); }
+
+/* Both outputs are 0. */
+static inline bool rd_is_dead(rd_kind kind, const rd_neuron *n) {
+    return (kind == RD_RELU) & (n->sum[RD_A].hi <= 0) & (n->sum[RD_B].hi <= 0);
+}
+
+/* Both outputs equal their sums. */
+static inline bool rd_is_identity(rd_kind kind, const rd_neuron *n) {
+    return (kind == RD_LINEAR) |
+           ((kind == RD_RELU) & (n->sum[RD_A].lo >= 0) & (n->sum[RD_B].lo >= 0));
+}
+
+/* One network's activation is not linear on its range. */
+static inline bool rd_bends(rd_kind kind, rd_range sum) {
+    return kind == RD_RELU ? rd_straddles(sum) : kind != RD_LINEAR;
+}
+
+/* By the mean value theorem, d = s * delta for some s in this range. */
+static inline rd_range rd_mean_slopes(rd_kind kind, const rd_neuron *n) {
+    rd_range z = n->sum[RD_A], y = n->sum[RD_B];
+    rd_range hull = {z.lo < y.lo ? z.lo : y.lo, z.hi > y.hi ? z.hi : y.hi};
+    return rd_slopes(kind, hull);
+}
+
+/* The ranges of a, b and d. */
+static inline void rd_outputs(rd_kind kind, const rd_neuron *n, rd_range out[3]) {
+    out[RD_A] = rd_image(kind, n->sum[RD_A]);
+    out[RD_B] = rd_image(kind, n->sum[RD_B]);
+    rd_range s = rd_mean_slopes(kind, n), delta = n->sum[RD_DELTA];
+    double lo = delta.lo * (delta.lo < 0 ? s.hi : s.lo);
+    double hi = delta.hi * (delta.hi > 0 ? s.hi : s.lo);
+    out[RD_DELTA] = RD_EVERYTHING;
+    rd_narrow(&out[RD_DELTA], (rd_range){rd_below(lo, fabs(lo)), rd_above(hi, fabs(hi))});
+    rd_narrow(&out[RD_DELTA], rd_subtract(out[RD_B], out[RD_A]));
+}
+
+/* The pieces that relaxations are made of, each indexed by RD_UPPER and RD_LOWER.
+ *
+ * There are two ways to bound d. One is from delta alone, and its slack is of delta's size. The
+ * other is b's line less a; its slack is of z's size, but shrinks with the box. */
+typedef struct {
+    rd_line a[2], b[2]; /* in z and in y */
+    rd_line d[2];       /* in delta */
+    bool from_delta[2]; /* the first way is the tighter at the centre of the ranges */
+} rd_shape;
+
+static inline void rd_shape_of(rd_kind kind, const rd_neuron *n, rd_shape *shape) {
+    rd_range s = rd_mean_slopes(kind, n);
+    rd_lines(kind, n->sum[RD_A], shape->a);
+    rd_lines(kind, n->sum[RD_B], shape->b);
+    shape->d[RD_UPPER] = rd_chord(s.lo, s.hi, n->sum[RD_DELTA]);
+    shape->d[RD_LOWER] = rd_chord(s.lo, s.hi, rd_negate(n->sum[RD_DELTA]));
+    shape->d[RD_LOWER].offset *= -1;
+
+    double z = rd_centre(n->sum[RD_A]), delta = rd_centre(n->sum[RD_DELTA]);
+    for (int end = RD_UPPER; end <= RD_LOWER; end++) {
+        double apart = rd_line_at(shape->b[end], z + delta) - rd_line_at(shape->a[!end], z);
+        double together = rd_line_at(shape->d[end], delta);
+        shape->from_delta[end] =
+            s.lo == s.hi || !(end == RD_UPPER ? apart <= together : apart >= together);
+    }
+}
+
+#endif

@@ -1,0 +1,13 @@
+/* The best multipliers for a box's splits on neurons, given at most RD_FEW_INPUTS inputs. */
+#ifndef RD_MULTIPLIERS_H
+#define RD_MULTIPLIERS_H
+
+#include "tune/single_row.h"
+
+/* After `rd_single_row`: set the multipliers in `tuning` that are best for the lines that it used,
+ * and give the `point` where those lines peak within the splits' constraints. Where no point meets
+ * them, the multipliers aim at a bound of `low`. Overwrites `corner` and `values`. */
+void rd_solve_multipliers(rd_bounder *, rd_relaxation, rd_objective, double low, rd_tuning *tuning,
+                          double *point);
+
+#endif

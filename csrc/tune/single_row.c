@@ -1,0 +1,130 @@
+/* At a neuron the row holds p * a + q * d. With a share s of d taken from delta alone, that is
+ *
+ *     (p - (1 - s) q) * f(z) + (1 - s) q * f(y) + s q * d,
+ *
+ * and each of the three pieces takes the line on the side of its coefficient. A split that fixes
+ * the sign of z or y adds multiplier * sign * sum, which is not negative on the box.
+ *
+ * Soundness. Every product that the pass forms at a neuron, and in the step through its weights,
+ * has a magnitude of at most that neuron's `size` below, and passes through fewer roundings than
+ * `operations`. So gamma(operations) times the total size covers them all. A product that
+ * underflows is off by less than RD_TINY times the magnitude that it goes on to multiply. */
+#include "tune/single_row.h"
+
+#include <string.h>
+
+typedef struct {
+    double constant, size, reach;
+} tally;
+
+static rd_line pick_line(rd_kind kind, rd_range sum, const rd_line lines[2], double coefficient,
+                         double slope) {
+    if (coefficient > 0)
+        return lines[RD_UPPER];
+    return kind == RD_RELU && rd_straddles(sum) ? (rd_line){slope, 0} : lines[RD_LOWER];
+}
+
+static rd_piece relax(rd_kind kind, const rd_neuron *n, const rd_shape *shape,
+                      const rd_tuning *tuning, double on_a, double on_d) {
+    if (rd_is_identity(kind, n))
+        return (rd_piece){on_a, 0, on_d, {1, 0}, {1, 0}, {1, 0}, RD_UPPER};
+    rd_piece piece = {.end = on_d > 0 ? RD_UPPER : RD_LOWER};
+    piece.on_d = tuning->from_delta[piece.end] * on_d;
+    piece.on_b = on_d - piece.on_d;
+    piece.on_a = on_a - piece.on_b;
+    piece.a = pick_line(kind, n->sum[RD_A], shape->a, piece.on_a, tuning->slope[RD_A]);
+    piece.b = pick_line(kind, n->sum[RD_B], shape->b, piece.on_b, tuning->slope[RD_B]);
+    piece.d = shape->d[piece.end];
+    return piece;
+}
+
+static void step_through_neuron(rd_bounder *b, rd_relaxation r, int k, int i, tally *t) {
+    const rd_stage *stage = &b->model->stages[k];
+    int index = b->model->layout[k].first + i;
+    const rd_neuron *n = &b->neurons[index];
+    const rd_tuning *tuning = &r.tuning[index];
+    rd_vectors *row = &b->coefficients;
+    rd_piece p = relax(stage->kind, n, &r.shapes[index], tuning, row->a[index],
+                       stage->shared ? 0 : row->d[index]);
+    r.pieces[index] = p;
+
+    double push_z = b->phase[RD_A][index] * (double)tuning->multiplier[RD_A];
+    double push_y = b->phase[RD_B][index] * (double)tuning->multiplier[RD_B];
+    double on_y = p.on_b * p.b.slope + push_y;
+    double on_z = row->z[index] = p.on_a * p.a.slope + push_z + on_y;
+    double on_delta = row->delta[index] = stage->shared ? 0 : p.on_d * p.d.slope + on_y;
+
+    double bias = rd_bias(stage, RD_A, i), bias_change = rd_bias(stage, RD_DELTA, i);
+    double noise = fabs(on_z - on_delta) * n->noise[RD_A] + fabs(on_delta) * n->noise[RD_B];
+    t->constant += p.on_a * p.a.offset + p.on_b * p.b.offset + p.on_d * p.d.offset + on_z * bias +
+                   on_delta * bias_change + noise;
+
+    /* The magnitudes that coefficients of z and of delta can multiply; a smooth |f| <= |z| + 1. */
+    double both_noises = n->noise[RD_A] + n->noise[RD_B];
+    double of_delta = n->mass[RD_DELTA] + fabs(bias_change) + both_noises +
+                      rd_magnitude(n->sum[RD_DELTA]) + fabs(p.d.offset);
+    double of_z = n->mass[RD_A] + fabs(bias) + both_noises + rd_magnitude(n->sum[RD_A]) +
+                  fabs(p.a.offset) + fabs(p.b.offset) + (stage->kind > RD_RELU);
+    t->size += (fabs(p.on_a) + fabs(p.on_b) + fabs(push_z) + fabs(push_y)) * of_z +
+               (fabs(p.on_d) + fabs(p.on_b) + fabs(push_y)) * of_delta;
+    t->reach += of_z + of_delta + 1;
+}
+
+static void step_through_input(rd_bounder *b, tally *t) {
+    for (int i = 0; i < b->model->inputs; i++) {
+        double coefficient = b->coefficients.a[i];
+        b->corner[i] = coefficient > 0 ? b->box[i].hi : b->box[i].lo;
+        t->constant += coefficient * b->corner[i];
+        t->size += fabs(coefficient * b->corner[i]);
+        t->reach += rd_magnitude(b->box[i]) + 1;
+    }
+}
+
+double rd_single_row(rd_bounder *b, rd_relaxation relaxation, rd_objective objective) {
+    const rd_model *model = b->model;
+    rd_vectors *row = &b->coefficients;
+    int top = model->layout[model->last].first;
+    memset(row->a, 0, (size_t)top * sizeof(double));
+    memset(row->d, 0, (size_t)top * sizeof(double));
+    rd_objective_coefficients(model, objective, row->a + top, row->d + top);
+    double constant = rd_objective_constant(b, objective), operations = 8.0 * model->neurons + 32;
+    tally t = {constant, fabs(constant), 1};
+
+    for (int k = model->last; k > 0; k--) {
+        const rd_layer *layer = &b->layers[k];
+        for (int p = 0; p < layer->count; p++)
+            step_through_neuron(b, relaxation, k, layer->live[p], &t);
+        rd_apply_stage_transposed(model, row, k, layer->live, layer->count);
+        operations += 2.0 * model->layout[k].sum_length;
+    }
+    step_through_input(b, &t);
+    return t.constant + (2 * rd_gamma(operations, RD_ROUNDOFF64) * t.size + RD_TINY * t.reach);
+}
+
+void rd_run_relaxed(rd_bounder *b, rd_relaxation relaxation) {
+    const rd_model *model = b->model;
+    rd_vectors *v = &b->values;
+    memset(v->a, 0, (size_t)model->neurons * sizeof(double));
+    memset(v->d, 0, (size_t)model->neurons * sizeof(double));
+    memcpy(v->a, b->corner, (size_t)model->inputs * sizeof(double));
+    for (int k = 1; k <= model->last; k++) {
+        const rd_layer *layer = &b->layers[k];
+        rd_apply_stage(model, v, k, layer->live, layer->count);
+        for (int p = 0; p < layer->count; p++) {
+            int index = model->layout[k].first + layer->live[p];
+            const rd_piece *piece = &relaxation.pieces[index];
+            double z = v->z[index], delta = v->delta[index];
+            if (rd_is_identity(model->stages[k].kind, &b->neurons[index])) {
+                v->a[index] = z;
+                v->d[index] = delta;
+                continue;
+            }
+            double share = relaxation.tuning[index].from_delta[piece->end];
+            v->a[index] = rd_line_at(piece->a, z);
+            v->d[index] = model->stages[k].shared
+                              ? 0
+                              : share * rd_line_at(piece->d, delta) +
+                                    (1 - share) * (rd_line_at(piece->b, z + delta) - v->a[index]);
+        }
+    }
+}
