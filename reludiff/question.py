@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from reludiff.errors import InputError, check_positive
 
@@ -89,6 +89,19 @@ class Avoids:
 
 
 Question: TypeAlias = Within | HowFar | SameClass | Avoids
+
+
+def serialised(question: Question) -> tuple[str, dict[str, Any]]:
+    """Return the kind and the fields as JSON. Files store these, so they can never change."""
+    match question:
+        case Within(epsilon):
+            return "Within", {"epsilon": epsilon}
+        case HowFar(gap):
+            return "HowFar", {"gap": gap}
+        case SameClass(confidence, argmin):
+            return "SameClass", {"confidence": confidence, "argmin": bool(argmin)}
+        case Avoids(cases):
+            return "Avoids", {"cases": cases}
 
 
 def _number(value: float, name: str) -> float:

@@ -32,6 +32,7 @@ from reludiff.engine.wording import claim_of
 from reludiff.errors import InputError
 from reludiff.files import PathLike, check_writable
 from reludiff.lowering import Matching
+from reludiff.question import serialised
 
 SAVE_SECONDS = 5.0
 
@@ -175,7 +176,7 @@ def _asked(query: Query, options: Options) -> dict[str, Any]:
     asked = {
         "units": query.units,
         "layer": None if query.layer is None else int(query.layer),
-        "question": (type(query.question).__name__, vars(query.question)),
+        "question": serialised(query.question),
         "logits": bool(query.logits),
         "a": query.a.digest(),
         "b": query.b.digest(),

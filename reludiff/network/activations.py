@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
@@ -12,13 +13,18 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 FloatFormat = Literal["float16", "bfloat16", "float32"]
+Definition: TypeAlias = "tuple[str | ArrayLike, ...]"
 
 
-class Activation:
-    """The base of all activations. An activation's attributes are its whole definition."""
+class Activation(ABC):
+    """The base of all activations."""
 
-    def __call__(self, z: Floats) -> Floats:
-        raise NotImplementedError
+    @abstractmethod
+    def __call__(self, z: Floats) -> Floats: ...
+
+    @abstractmethod
+    def definition(self) -> Definition:
+        """Return a name and all parameters. Stored digests hash this, so it can never change."""
 
     def output_size(self, width: int) -> int:
         """How many values come of `width` sums."""
@@ -31,6 +37,9 @@ class Relu(Activation):
     def __call__(self, z: Floats) -> Floats:
         return np.maximum(z, 0)
 
+    def definition(self) -> Definition:
+        return ("Relu",)
+
 
 class LeakyRelu(Activation):
     """z where it is positive, else slope * z, with one slope or one per neuron (PRelu)."""
@@ -40,6 +49,9 @@ class LeakyRelu(Activation):
 
     def __call__(self, z: Floats) -> Floats:
         return np.where(z > 0, z, z * self.slopes.astype(z.dtype))
+
+    def definition(self) -> Definition:
+        return "LeakyRelu", self.slopes
 
 
 class Clip(Activation):
@@ -52,6 +64,9 @@ class Clip(Activation):
     def __call__(self, z: Floats) -> Floats:
         return np.minimum(np.maximum(z, self.lower.astype(z.dtype)), self.upper.astype(z.dtype))
 
+    def definition(self) -> Definition:
+        return "Clip", self.lower, self.upper
+
 
 class Sigmoid(Activation):
     """1 / (1 + exp(-z))."""
@@ -60,6 +75,9 @@ class Sigmoid(Activation):
         small = np.exp(-np.abs(z))
         return np.where(z >= 0, 1, small) / (1 + small)
 
+    def definition(self) -> Definition:
+        return ("Sigmoid",)
+
 
 class Tanh(Activation):
     """The hyperbolic tangent."""
@@ -67,12 +85,18 @@ class Tanh(Activation):
     def __call__(self, z: Floats) -> Floats:
         return np.tanh(z)
 
+    def definition(self) -> Definition:
+        return ("Tanh",)
+
 
 class Softplus(Activation):
     """log(1 + exp(z)): the piece from which bounds on Softmax and LogSoftmax are built."""
 
     def __call__(self, z: Floats) -> Floats:
         return np.logaddexp(z, 0)
+
+    def definition(self) -> Definition:
+        return ("Softplus",)
 
 
 class _OverGroups(Activation):
@@ -94,12 +118,18 @@ class Softmax(_OverGroups):
     def __call__(self, z: Floats) -> Floats:
         return np.exp(self._log_softmax(z.astype(np.float64))).astype(z.dtype)
 
+    def definition(self) -> Definition:
+        return "Softmax", self.groups
+
 
 class LogSoftmax(_OverGroups):
     """The logarithm of Softmax."""
 
     def __call__(self, z: Floats) -> Floats:
         return self._log_softmax(z)
+
+    def definition(self) -> Definition:
+        return "LogSoftmax", self.groups
 
 
 class MaxPool(Activation):
@@ -113,6 +143,9 @@ class MaxPool(Activation):
 
     def output_size(self, width: int) -> int:
         return len(self.windows)
+
+    def definition(self) -> Definition:
+        return "MaxPool", self.windows
 
 
 class Round(Activation):
@@ -135,6 +168,9 @@ class Round(Activation):
         overflows = np.abs(rounded) > self.largest
         return np.where(overflows, np.copysign(np.inf, rounded), rounded).astype(z.dtype)
 
+    def definition(self) -> Definition:
+        return "Round", self.largest, self.smallest_normal, self.to, self.unit_roundoff
+
 
 class Quantize(Activation):
     """QuantizeLinear, then DequantizeLinear: scale * clip(rint(z / scale), lowest, highest).
@@ -152,3 +188,6 @@ class Quantize(Activation):
         scale = self.scale.astype(z.dtype)
         steps = np.clip(np.rint(z / scale), self.lowest, self.highest).astype(z.dtype)
         return np.asarray(steps * scale)
+
+    def definition(self) -> Definition:
+        return "Quantize", self.highest, self.lowest, self.scale

@@ -216,13 +216,9 @@ class Network:
 
     def digest(self) -> str:
         """Return a SHA-256 of the function that the stages define; names do not count."""
-        import hashlib
+        from reludiff.network.serialisation import digest
 
-        digest = hashlib.sha256()
-        for part in _definition(self):
-            array = np.asarray(part, "S" if isinstance(part, str) else "<f8")
-            digest.update(f"{array.shape}".encode() + array.tobytes())
-        return digest.hexdigest()
+        return digest(self)
 
 
 def _check_stage(stage: Stage, sizes: list[int], place: str) -> None:
@@ -266,17 +262,3 @@ def _only_passes_on(stage: Stage, value: int) -> bool:
     probe = np.arange(1.0, linear.input_size + 1)[None]
     only_selects = linear.fan_in == 1 and bool((linear.weights == 1).all())
     return only_selects and np.array_equal(linear(probe), probe)
-
-
-def _definition(network: Network) -> list[object]:
-    parts: list[object] = [network.input_size]
-    for stage in network.stages:
-        magnitude = np.abs(stage.bias) if stage.bias_magnitude is None else stage.bias_magnitude
-        parts += ["stage", stage.bias, stage.tolerance, magnitude, stage.roundings]
-        pieces: list[object] = [stage.activation] if stage.activation else []
-        for source, linear in stage.terms:
-            parts.append(source)
-            pieces.append(linear)
-        for piece in pieces:
-            parts += [type(piece).__name__, *(value for _, value in sorted(vars(piece).items()))]
-    return parts
