@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
+import stat
 import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, TypeAlias
@@ -48,23 +50,24 @@ def decode_text(content: bytes, path: PathLike) -> str:
 
 
 @contextlib.contextmanager
+def writing(name: PathLike) -> Iterator[None]:
+    """Turn a failure of the system inside the block into an error that names the file."""
+    try:
+        yield
+    except BrokenPipeError:  # the reader has had enough, which is no fault
+        raise
+    except OSError as error:
+        raise InputError(f"{name}: cannot write it: {error.strerror or error}") from error
+
+
+@contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` once it is whole, and vanishes otherwise."""
-    target = os.path.realpath(path)
-    if os.path.exists(target) and not os.path.isfile(target):
-        raise InputError(f"{path}: cannot write it: it is not a regular file")
-    partial = os.path.join(os.path.dirname(target), f".reludiff-{os.urandom(6).hex()}.partial")
-    try:
-        with open(partial, "xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, target)
-    except OSError as error:
-        raise InputError(f"{path}: cannot write it: {error.strerror or error}") from error
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(partial)
+    with _partial(path) as (file, target):
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+        os.replace(file.name, target)
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:
@@ -76,12 +79,78 @@ def write_bytes(path: PathLike, content: bytes) -> None:
 
 
 def check_writable(path: PathLike) -> None:
-    """Refuse an output path before the work that would be lost on it."""
-    folder = os.path.dirname(os.path.realpath(path))
-    if os.path.isdir(path):
-        raise InputError(f"{path}: cannot write it: it is a folder")
-    if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
-        raise InputError(f"{path}: cannot write it: its folder is missing or read-only")
+    """Refuse an output path before the work that would be lost on it.
+
+    Only a trial tells: permissions say nothing of root, of quotas or of a full disk.
+    """
+    with _partial(path) as (file, _):
+        file.write(b"\n")
+
+
+@contextlib.contextmanager
+def locked(path: PathLike, holder: str = "run") -> Iterator[None]:
+    """Keep every other `holder` from `path` during the block, or refuse if one has it now.
+
+    The lock is on a file beside it, since `replacing` would leave it on a file that is gone.
+    The system lifts it when the process dies.
+    """
+    with writing(path):
+        folder, name = os.path.split(_target(path))
+        lock = os.path.join(folder, f".reludiff-{zlib.crc32(os.fsencode(name)):08x}.lock")
+        try:
+            descriptor = _lock(lock)
+        except BlockingIOError:
+            raise InputError(f"{path}: another {holder} is writing to it") from None
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(lock)
+        os.close(descriptor)
+
+
+def _lock(path: str) -> int:
+    """Its last holder may delete the file between our opening and our locking it."""
+    while True:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            raise
+        except OSError:  # some network file systems have no locks
+            return descriptor
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+                return descriptor
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def _partial(path: PathLike) -> Iterator[tuple[BinaryIO, str]]:
+    """Yield a new file that lasts for the block, and the path that it may be moved to."""
+    with writing(path):
+        target = _target(path)
+        partial = os.path.join(os.path.dirname(target), f".reludiff-{os.urandom(6).hex()}.partial")
+        try:
+            with open(partial, "xb") as file:
+                yield file, target
+        finally:
+            with contextlib.suppress(OSError):
+                os.unlink(partial)
+
+
+def _target(path: PathLike) -> str:
+    """Follow links to the regular file that a path names, which need not exist yet."""
+    target = os.path.realpath(path)
+    if os.path.isdir(target) or not os.path.basename(path):
+        raise OSError("it names a folder, not a regular file")
+    if not os.path.exists(folder := os.path.dirname(target)):
+        raise OSError(f"its folder is missing ({folder})")
+    with contextlib.suppress(FileNotFoundError):
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise OSError("it is not a regular file")
+    return target
 
 
 def _read_within(file: BinaryIO, path: PathLike, limit: int) -> bytes:

@@ -79,6 +79,7 @@ class Result:
         history: The bounds over time, thinned to a few hundred points.
         idle_share: The share of the threads' time spent waiting for work or for the lock.
         notes: Hints and warnings for a person to read.
+        failed_writes: For each file that was asked for and could not be written, its name and why.
     """
 
     verdict: Verdict
@@ -106,10 +107,12 @@ class Result:
     history: tuple[Progress, ...] = ()
     idle_share: float = 0.0
     notes: tuple[str, ...] = ()
+    failed_writes: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         """Return the object that `--json` prints. A number that is not finite becomes null."""
-        fields = {name: value for name, value in vars(self).items() if name != "history"}
+        left_out = ("history", "failed_writes")
+        fields = {name: value for name, value in vars(self).items() if name not in left_out}
         return {"schema": SCHEMA} | {name: plain(value) for name, value in fields.items()}
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
 from collections import defaultdict
@@ -12,7 +11,7 @@ from typing import BinaryIO, get_args
 
 from reludiff.batches.instances import VERSION, Instance, Record, key_of
 from reludiff.errors import InputError
-from reludiff.files import PathLike
+from reludiff.files import PathLike, locked, writing
 from reludiff.result import Verdict
 
 MAX_LINE_BYTES = 1 << 28
@@ -69,7 +68,7 @@ class Journal:
                 self._write(b"\n")
 
     def _write(self, content: bytes) -> None:
-        with _reported(self._path):
+        with writing(self._path):
             self._file.write(content)
             self._file.flush()
             os.fsync(self._file.fileno())
@@ -80,29 +79,16 @@ def open_journal(path: PathLike) -> Iterator[Journal]:
     """Open or create the results. Any other file is refused, and left as it is."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise InputError(f"{path}: the results must go to a regular file, to resume from")
-    with contextlib.ExitStack() as stack:
-        with _reported(path):
-            file = stack.enter_context(open(path, "a+b"))
-            _lock(file, path)
-            journal = Journal(file, path)
-        yield journal
-
-
-def _lock(file: BinaryIO, path: PathLike) -> None:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise InputError(f"{path}: another batch is writing to it") from None
-    except OSError:
-        pass  # some network file systems have no locks
-
-
-@contextlib.contextmanager
-def _reported(path: PathLike) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{path}: cannot write it: {error.strerror}") from error
+    with locked(path, "batch"):
+        with writing(path):
+            file = open(path, "a+b")  # noqa: SIM115
+        try:
+            with writing(path):
+                journal = Journal(file, path)
+            yield journal
+        finally:
+            with writing(path):  # closing tries again what a full disk refused
+                file.close()
 
 
 def _is_cut(line: bytes) -> bool:

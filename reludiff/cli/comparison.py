@@ -15,6 +15,7 @@ from reludiff.cli.region_options import add_region_arguments, region_from, reque
 from reludiff.cli.results import print_result, print_samples, shown_on
 from reludiff.cli.search_options import add_search_arguments, search_options
 from reludiff.engine.options import Options
+from reludiff.errors import InputError
 from reludiff.formats.networks import load
 from reludiff.network import Network
 from reludiff.result import Result
@@ -59,6 +60,8 @@ def compare(args: argparse.Namespace, ask: Ask) -> int:
                 files=inputs[2:],
                 samples=results if len(requests) > 1 else (),
             )
+    if whole.failed_writes:
+        raise InputError("\n  ".join(whole.failed_writes))
     return worst(map(exit_code, [whole, results[-1]]))
 
 

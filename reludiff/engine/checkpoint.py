@@ -52,7 +52,7 @@ class Checkpoint:
         self._path, self._asked = path, _asked(query, options)
         self._saved = read_checkpoint(path) if os.path.exists(path) else None
         self._earlier_nodes = self._saved.state.nodes if self._saved else 0
-        self._failure: str | None = None
+        self.failure: str | None = None
         check_writable(path)
         if self._saved:
             _check_same(path, self._saved.asked, self._asked)
@@ -72,8 +72,8 @@ class Checkpoint:
                 f"Resumed from {self._path}. The count of boxes includes the "
                 f"{self._earlier_nodes:,} of earlier runs, and the time does not."
             )
-        if self._failure:
-            notes.append(f"The checkpoint is out of date: {self._failure}.")
+        if self.failure:
+            notes.append(f"The checkpoint is out of date: {self.failure}.")
         return tuple(notes)
 
     @contextlib.contextmanager
@@ -109,7 +109,7 @@ class Checkpoint:
             finally:
                 with _signals_deferred():
                     search.stop()
-                    self._failure = search.save()
+                    self.failure = search.save()
 
 
 class _SavedSearch:

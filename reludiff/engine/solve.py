@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ from reludiff.engine.query import Query
 from reludiff.engine.search import Searcher, Start, State, local_search
 from reludiff.engine.verdict import Outcome, make_result
 from reludiff.engine.watch import Watch
+from reludiff.files import locked
 from reludiff.question import HowFar
 from reludiff.result import Reason, Result
 
@@ -24,6 +26,12 @@ _NO_WORKERS = "The cluster had no workers."
 
 
 def solve(query: Query, options: Options) -> Result:
+    path = options.get("checkpoint")
+    with contextlib.nullcontext() if path is None else locked(path):
+        return _solve(query, options)
+
+
+def _solve(query: Query, options: Options) -> Result:
     watch = Watch(options.get("timeout"), options.get("progress"))
     method = options.get("method", "auto")
     checkpoint = _checkpoint(query, options)
@@ -56,6 +64,8 @@ def solve(query: Query, options: Options) -> Result:
     notes = (*(checkpoint.notes if checkpoint else ()), *(() if search.threads else [_NO_WORKERS]))
     if notes:
         result = replace(result, notes=(*result.notes, *notes))
+    if checkpoint and checkpoint.failure:
+        result = replace(result, failed_writes=(checkpoint.failure,))
     if certificate is not None:
         return certify.certified(certificate, query, problem, state.proof, result)
     return result
