@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import io
 import os
+import re
 import stat
 import zlib
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import BinaryIO, TypeAlias
 
 from reludiff.errors import InputError
@@ -17,36 +20,86 @@ PathLike: TypeAlias = "str | os.PathLike[str]"
 MAX_FILE_BYTES = 1 << 30
 _GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK = 1 << 24
+# An .xls file, or a zip archive whose first member is one of an .xlsx or .ods file.
+_WORKBOOK = re.compile(
+    rb"\xd0\xcf\x11\xe0|PK\x03\x04.{26}(\[Content_Types]|_rels/|docProps/|xl/|mimetype)", re.S
+)
+
+_pipes: ContextVar[dict[tuple[int, int], bytes] | None] = ContextVar("pipes", default=None)
+
+
+@contextlib.contextmanager
+def keeping_pipes() -> Iterator[None]:
+    """Within this block a pipe can be read again, as a file can."""
+    kept = _pipes.get()
+    token = _pipes.set({} if kept is None else kept)
+    try:
+        yield
+    finally:
+        _pipes.reset(token)
+
+
+def is_stream(path: PathLike) -> bool:
+    """Whether a path such as /dev/stdin stands for an open file, and so lies in no folder."""
+    return bool(re.fullmatch(r"/dev/stdin|/(dev|proc/\w+)/fd/\d+", os.fspath(path)))
+
+
+def can_reread(path: PathLike) -> bool:
+    """Whether `path` is a regular file, or a pipe whose content has been kept."""
+    return os.path.isfile(path) or (os.path.exists(path) and _inode(path) in (_pipes.get() or ()))
+
+
+def open_stored(path: PathLike, limit: int = MAX_FILE_BYTES) -> BinaryIO:
+    """Open a file's own bytes so that they can be sought in. A pipe is read whole for that."""
+    if os.path.isfile(path):
+        return open(path, "rb")
+    kept, inode = _pipes.get(), _inode(path)
+    kept = {} if kept is None else kept
+    if inode not in kept:
+        with open(path, "rb") as file:
+            kept[inode] = read_within(file, path, limit)
+    return io.BytesIO(kept[inode])
+
+
+@contextlib.contextmanager
+def reading(path: PathLike, limit: int = MAX_FILE_BYTES) -> Iterator[BinaryIO]:
+    """Yield a file's content, unpacked if it is gzipped. Faults in reading it name the file."""
+    try:
+        with open_stored(path, limit) as file:
+            start = file.read(64)
+            if _WORKBOOK.match(start):
+                raise InputError(f"{path}: this is a spreadsheet workbook: save the sheet as CSV")
+            if file.seek(0, os.SEEK_END) > limit:
+                raise _too_large(path, limit)
+            file.seek(0)
+            if start.startswith(_GZIP_MAGIC):
+                yield from _unpacking(file, path)
+            else:
+                yield file
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror or error}") from error
 
 
 def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES) -> bytes:
     """Return a file's content, unpacked if it is gzipped, and at most `limit` bytes long."""
-    try:
-        with open(path, "rb") as file:
-            if os.fstat(file.fileno()).st_size > limit:
-                raise _too_large(path, limit)
-            content = _read_within(file, path, limit)
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}") from error
-    return _gunzip(content, path, limit) if content.startswith(_GZIP_MAGIC) else content
+    with reading(path, limit) as file:
+        return read_within(file, path, limit)
 
 
 def read_text(path: PathLike, limit: int = MAX_FILE_BYTES) -> str:
-    """Return a text file's content with no byte-order mark, and with every line end as LF."""
-    return decode_text(read_bytes(path, limit), path)
+    """Return a UTF-8 file's content with no byte-order mark, and with every line end as LF."""
+    return _checked(_as_text(io.BytesIO(read_bytes(path, limit))).read(), path)
 
 
-def decode_text(content: bytes, path: PathLike) -> str:
-    """Return what `read_text` would, from the content of the file at `path`."""
-    try:
-        text = content.decode(
-            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        )
-    except UnicodeDecodeError:
-        text = content.decode("latin-1")
-    if "\0" in text:
-        raise InputError(f"{path}: this is not a text file")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+def text_lines(file: BinaryIO, path: PathLike, limit: int = MAX_FILE_BYTES) -> Iterator[str]:
+    """Yield what `read_text` would return, a line at a time."""
+    left = limit
+    with _as_text(file) as text:
+        while line := text.readline(left + 1):
+            left -= len(line)
+            if left < 0:
+                raise _too_large(path, limit)
+            yield _checked(line, path)
 
 
 @contextlib.contextmanager
@@ -153,7 +206,7 @@ def _target(path: PathLike) -> str:
     return target
 
 
-def _read_within(file: BinaryIO, path: PathLike, limit: int) -> bytes:
+def read_within(file: BinaryIO, path: PathLike, limit: int) -> bytes:
     """Read to the end in pieces, since a pipe does not tell its size."""
     pieces, size = [], 0
     while piece := file.read(_CHUNK):
@@ -164,15 +217,30 @@ def _read_within(file: BinaryIO, path: PathLike, limit: int) -> bytes:
     return b"".join(pieces)
 
 
-def _gunzip(content: bytes, path: PathLike, limit: int) -> bytes:
+def _inode(path: PathLike) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
+
+
+def _unpacking(file: BinaryIO, path: PathLike) -> Iterator[BinaryIO]:
     import gzip
-    import io
 
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
-            return _read_within(file, path, limit)  # type: ignore[arg-type]
-    except (OSError, EOFError, zlib.error) as error:
+        with gzip.GzipFile(fileobj=file) as unpacked:
+            yield unpacked  # type: ignore[misc]
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path}: the gzip data is cut short or damaged: {error}") from error
+
+
+def _as_text(file: BinaryIO) -> io.TextIOWrapper:
+    """A byte that is no UTF-8 does no harm in a title or a comment, and spoils any number."""
+    return io.TextIOWrapper(file, "utf-8-sig", errors="replace")
+
+
+def _checked(text: str, path: PathLike) -> str:
+    if "\0" in text:
+        raise InputError(f"{path}: this is not a text file, or it is UTF-16: save it as UTF-8")
+    return text
 
 
 def _too_large(path: PathLike, limit: int) -> InputError:

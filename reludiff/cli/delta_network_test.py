@@ -20,6 +20,8 @@ from reludiff.engine.api import bound, verify
 from reludiff.formats.networks import load
 from reludiff.network import Network
 from reludiff.paper import paper_property
+from reludiff.paper.acas_xu import STANDARD_HEADER
+from reludiff.paper.numbering import ACAS_XU
 from reludiff.question import Within
 from reludiff.region import Region
 from reludiff.result import Result
@@ -47,14 +49,20 @@ def _parser() -> Parser:
 
 def _run(args: argparse.Namespace) -> int:
     try:
-        result = _verify(args)
+        epsilon = Within(args.epsilon).epsilon
+        a, b = load(args.a), load(args.b)
+        result = _verify(args, a, b, epsilon)
     except KeyboardInterrupt:
         _print("numSplits: 0")
         return INTERRUPTED
     if result.counterexample is not None:
         witness = result.counterexample
         _print("\nadv found:")
-        _print(f"adv is: {_array(map(repr, witness.input.tolist()))}")
+        x = witness.input
+        if args.property in ACAS_XU:
+            header = a.header or STANDARD_HEADER
+            x = x * header.ranges + header.means
+        _print(f"adv is: {_array(map(repr, x.tolist()))}")
         _print(f"it's output delta is: {_decimals(witness.output_b - witness.output_a)}")
     elif result.verdict == "verified":
         for note in result.notes:
@@ -66,9 +74,7 @@ def _run(args: argparse.Namespace) -> int:
     return exit_code(result)
 
 
-def _verify(args: argparse.Namespace) -> Result:
-    epsilon = Within(args.epsilon).epsilon
-    a, b = load(args.a), load(args.b)
+def _verify(args: argparse.Namespace, a: Network, b: Network, epsilon: float) -> Result:
     region = _region(args, a)
     survey = _survey(a, b, region, 0)
     _print("Initial output delta:")

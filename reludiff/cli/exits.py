@@ -6,10 +6,12 @@ import contextlib
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from reludiff.errors import OUT_OF_MEMORY, InputError
+from reludiff.files import keeping_pipes
 from reludiff.text import harmless
 
 if TYPE_CHECKING:
@@ -41,7 +43,8 @@ def worst(codes: Iterable[int]) -> int:
 def guarded(command: Callable[[], int]) -> int:
     """Run a command, and turn whatever it raises into a message and an exit code."""
     try:
-        with _termination_as_interrupt():
+        with _termination_as_interrupt(), keeping_pipes(), warnings.catch_warnings():
+            warnings.showwarning = _show_warning
             code = command()
             sys.stdout.flush()
             return code
@@ -79,6 +82,10 @@ def _termination_as_interrupt() -> Iterator[None]:
     finally:
         if previous is not None:
             signal.signal(signal.SIGTERM, previous)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(harmless(f"reludiff: {message}"), file=sys.stderr)
 
 
 def _fail(code: int, message: str) -> int:

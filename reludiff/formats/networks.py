@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import zlib
 from typing import TYPE_CHECKING
 
 from reludiff.errors import InputError
-from reludiff.files import PathLike, write_bytes
+from reludiff.files import PathLike, keeping_pipes, reading, write_bytes
 from reludiff.floating import in_standard_mode
 from reludiff.formats.nnet import read_nnet, write_nnet
 from reludiff.network import Network
@@ -28,6 +27,7 @@ _OTHER_FORMATS = (
 
 
 @in_standard_mode
+@keeping_pipes()
 def load(source: PathLike | onnx.ModelProto) -> Network:
     """Read a `.nnet` or ONNX file, gzipped or not, or take an `onnx.ModelProto`.
 
@@ -77,7 +77,8 @@ def format_of(path: PathLike) -> str:
 
 def holds_onnx(path: PathLike) -> bool:
     """Whether a file is ONNX rather than `.nnet`. Other well-known formats are refused by name."""
-    start = _peek(path)
+    with reading(path) as file:
+        start = file.read(4096)
     for magic, what in _OTHER_FORMATS:
         if start.startswith(magic):
             raise InputError(f"{path}: this is {what}")
@@ -86,15 +87,3 @@ def holds_onnx(path: PathLike) -> bool:
     if b"\0" in start and not start.startswith(_UTF16_MARKS) and format_of(path) not in _FORMATS:
         raise InputError(f"{path}: this is neither ONNX nor .nnet: export the model to ONNX")
     return format_of(path) == ".onnx" and not start.startswith(_NNET_STARTS)
-
-
-def _peek(path: PathLike) -> bytes:
-    """Return the start of a file's content. A pipe is left unread, and faults to the readers."""
-    if not os.path.isfile(path):
-        return b""
-    try:
-        with open(path, "rb") as file:
-            start = file.read(4096)
-        return zlib.decompressobj(31).decompress(start, 64) if start[:2] == b"\x1f\x8b" else start
-    except (OSError, zlib.error):
-        return b""

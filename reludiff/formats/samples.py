@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from reludiff.arrays import Floats, Indices
 from reludiff.errors import InputError
-from reludiff.files import PathLike, decode_text, read_bytes
+from reludiff.files import MAX_FILE_BYTES, PathLike, read_within, reading, text_lines
 from reludiff.formats.numpy_files import holds_arrays, read_arrays
-from reludiff.formats.tables import Table
+from reludiff.formats.tables import INDEX_NAMES, Row, Table
 
 _INPUT_NAMES = ("x", "inputs", "input", "images", "samples", "data", "x_test")
 _LABEL_NAMES = ("y", "label", "labels", "class", "target", "targets", "y_test")
-_INDEX_NAMES = ("", "id", "index", "unnamed: 0")
+# The other names of labels and of row numbers may be an input's too.
+_NEVER_INPUTS = ("label", "labels", "y_test", "", "unnamed: 0")
+
+MAX_TABLE_CHARACTERS = 1 << 28
 
 _Labels = Callable[[], Floats] | None  # read only if they are wanted
 
@@ -61,22 +65,37 @@ def read_inputs(path: PathLike, size: int) -> Samples:
 
 def read_labels(path: PathLike, count: int | None = None) -> Indices:
     """Read class numbers, or one-hot rows. If `count` is given, there must be that many."""
-    name, content = os.fspath(path), read_bytes(path)
-    if holds_arrays(content):
-        return _classes(_choose(read_arrays(content, name), _LABEL_NAMES, name), count, name)
-    table = Table(decode_text(content, name), name)
-    column = table.find(*_LABEL_NAMES)
-    return _classes(
-        _values(table, _data_columns(table) if column is None else [column]), count, name
-    )
+    name = os.fspath(path)
+    with _opened(path) as table:
+        if not isinstance(table, Table):
+            return _classes(_choose(table, _LABEL_NAMES, name), count, name)
+        column = table.find(*_LABEL_NAMES)
+        columns = range(int(_has_index(table)), table.width) if column is None else [column]
+        values = table.numbers(table.rows(columns), columns)
+    # No one-hot row has a 2 in it, and with fewer columns the count tells a header from a label.
+    is_header = table.may_have_numbered_header and table.width > 2
+    return _classes(values[int(is_header) :], count, name)
+
+
+@contextlib.contextmanager
+def _opened(path: PathLike) -> Iterator[Table | dict[str, Floats]]:
+    name = os.fspath(path)
+    with reading(path) as file:
+        start = file.read(8)
+        file.seek(0)
+        if holds_arrays(start):
+            yield read_arrays(read_within(file, path, MAX_FILE_BYTES), name)
+        else:
+            yield Table(text_lines(file, path, MAX_TABLE_CHARACTERS), name, _LABEL_NAMES)
 
 
 def _read(path: PathLike, size: int | None) -> tuple[Floats, _Labels]:
-    name, content = os.fspath(path), read_bytes(path)
-    if holds_arrays(content):
-        inputs, labels = _from_arrays(read_arrays(content, name), name)
-    else:
-        inputs, labels = _from_table(Table(decode_text(content, name), name), size)
+    name = os.fspath(path)
+    with _opened(path) as content:
+        if isinstance(content, Table):
+            inputs, labels = _from_table(content, size)
+            return _one_sample_a_row(inputs, size, name), labels
+        inputs, labels = _from_arrays(content, name)
     inputs = _one_sample_a_row(inputs.astype(np.float64), size, name)
     for sample, *_ in np.argwhere(~np.isfinite(inputs))[:1]:
         raise InputError(f"{name}: sample {sample} holds a NaN or an infinite value")
@@ -103,49 +122,82 @@ def _choose(arrays: dict[str, Floats], names: tuple[str, ...], name: str) -> Flo
 
 
 def _from_table(table: Table, size: int | None) -> tuple[Floats, _Labels]:
-    columns = _data_columns(table)
-    # An input may be called y, as a coordinate. It is the label only where a column is left over.
-    has_spare = size is None or len(columns) > size
-    label = table.find(*_LABEL_NAMES[1:])
-    if label is None and has_spare and table.find("x") is None:
-        label = table.find("y")
-    values = _values(table, [column for column in columns if column != label])
+    if table.may_have_numbered_header and table.width > 1:
+        raise InputError(
+            f"{table.name}: its first row counts 0,1,..., so it may be pandas' header or a sample: "
+            "remove it if it is a header, or put a header of names above it if it is a sample"
+        )
+    index, label = _set_aside(table, size)
+    columns = [column for column in range(table.width) if column not in (index, label)]
+    if not columns:
+        raise InputError(f"{table.name}: it has labels, but no column of inputs")
+    labels: list[Row] = []
+
+    def rows() -> Iterator[Row]:
+        for row in table.rows(columns if label is None else [*columns, label]):
+            if label is not None:
+                labels.append(Row(row.line, [row.cells[label]]))
+            yield row
+
+    values = table.numbers(rows(), columns)
     if label is not None:
-        return values, lambda: _values(table, [label])
+        return values, lambda: table.numbers(labels, [0])
     # With one input, `0,5` is as likely a decimal comma as a label and a value.
     if size is not None and size > 1 and len(columns) == size + 1:
-        end = _unnamed_label_column(values, table)
-        return np.delete(values, end, axis=1), lambda: values[:, end]
+        if _unnamed_label_column(values, table) == 0:
+            return values[:, 1:], lambda: _unless_row_numbers(values[:, 0], table)
+        return values[:, :-1], lambda: values[:, -1]
     return values, None
 
 
-def _data_columns(table: Table) -> list[int]:
-    """Return every column but a leading one of row numbers, as pandas writes it."""
-    numbered = table.columns is not None and table.width > 1 and table.columns[0] in _INDEX_NAMES
-    return list(range(int(numbered), table.width))
+def _has_index(table: Table) -> bool:
+    return table.columns is not None and table.width > 1 and table.columns[0] in INDEX_NAMES
 
 
-def _values(table: Table, columns: list[int]) -> Floats:
-    values = np.array([list(map(float, row)) for row in table.decimals(columns)])
-    for row in np.flatnonzero(~np.isfinite(values).all(axis=1))[:1]:
-        raise table.error(table.rows[row], "a value is NaN or infinite")
-    return values
+def _set_aside(table: Table, size: int | None) -> tuple[int | None, int | None]:
+    """Return the columns of row numbers and of labels. An input may be called `id` or `target`."""
+    names = table.columns or []
+    index = 0 if _has_index(table) else None
+    label = table.find(*(name for name in _LABEL_NAMES if name in _NEVER_INPUTS))
+    named = [column for column in (index, label) if column is not None]
+    spare = table.width if size is None else table.width - size
+    if spare <= sum(names[column] in _NEVER_INPUTS for column in named):
+        return (0 if index == 0 and names[0] in _NEVER_INPUTS else None), label
+    if label is None:
+        label = table.find(*_LABEL_NAMES[1:])
+    if label is None and "x" not in names and spare > len(named):
+        label = table.find("y")
+    if spare == 1 and index is not None and label is not None:
+        raise InputError(
+            f"{table.name}: either {names[index]!r} or {names[label]!r} is an input, "
+            "since only one column is spare: rename the one that is"
+        )
+    return index, label
 
 
 def _unnamed_label_column(values: Floats, table: Table) -> int:
     """Find the end column that holds classes. A column of zeros may be an image's corner."""
     spare = f"{table.name}: its rows have {values.shape[1]} values, one more than the network takes"
-    if not all(column.isdecimal() or column in _INDEX_NAMES for column in table.columns or ()):
+    if not all(column.isdecimal() or column in INDEX_NAMES for column in table.columns or ()):
         raise InputError(f"{spare}: name the column that is no input 'label', or remove it")
     ends = [end for end in (0, -1) if _are_classes(values[:, end])]
     if len(ends) > 1:
-        ends = [end for end in ends if values[:, end].any()] or [0]
+        ends = [end for end in ends if values[:, end].any()] or ends
     if len(ends) != 1:
         cause = "either end could" if ends else "neither end can"
         raise InputError(
             f"{spare}, and {cause} hold the labels: add a header row that names one column 'label'"
         )
     return ends[0]
+
+
+def _unless_row_numbers(column: Floats, table: Table) -> Floats:
+    if len(column) > 1 and column[0] <= 1 and (np.diff(column) == 1).all():
+        raise InputError(
+            f"{table.name}: its first column may number the rows or hold labels: "
+            "add a header row that names it 'index' or 'label'"
+        )
+    return column
 
 
 def _one_sample_a_row(inputs: Floats, size: int | None, name: str) -> Floats:

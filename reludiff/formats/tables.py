@@ -1,53 +1,113 @@
-"""Tables of numbers, as programs and spreadsheets save them."""
+"""Tables, as programs and spreadsheets save them: their lines and cells, then their numbers."""
 
 from __future__ import annotations
 
 import csv
 import re
-from itertools import filterfalse
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, filterfalse
+from operator import itemgetter
 from typing import NamedTuple
 
+import numpy as np
+
+from reludiff.arrays import Floats
 from reludiff.errors import InputError
 
-MAX_TABLE_CHARACTERS = 1 << 28
+DELIMITERS = "\t;,|"
+INDEX_NAMES = ("", "unnamed: 0", "id", "index")
 
+_LINES_FOR_LAYOUT = 50
 _NUMBER = re.compile(
     r"[+-]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|inf(?:inity)?|nan)", re.ASCII | re.I
 )
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-# A spreadsheet's #N/A, #DIV/0! or a cell full of # is a bad value, and no comment.
 _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?]|#*[\t;,|]\s*[-+.\d])")
-_DELIMITERS = "\t;,|"
+_INDEX_HEADER = re.compile(rf'"?(?:id|index)?"?([{DELIMITERS}])"?[a-z]', re.I)
+_ANY_DELIMITER = re.compile(rf"\s*[{DELIMITERS}]\s*|\s+")
+
+
+class Line(NamedTuple):
+    """A line that holds something, counted from 1."""
+
+    number: int
+    text: str
+
+    @property
+    def is_marked(self) -> bool:
+        """Whether it starts as a comment does, and not with a bad value such as #N/A or ####."""
+        return bool(_COMMENT.match(self.text))
+
+    def cells(self, delimiter: str | None) -> list[str]:
+        """Return the cells, stripped and without empty ones at the end. None parts at blanks.
+
+        Raises:
+            csv.Error: A quoted cell is not closed, or is beyond that module's limit on size.
+        """
+        if '"' not in self.text:
+            cells = self.text.split(delimiter)
+        else:
+            text = f"{self.text}\n"
+            cells = next(csv.reader([text], delimiter=delimiter or " ", skipinitialspace=True))
+            if cells[-1].endswith("\n"):
+                raise csv.Error("a quoted cell does not end on its line: remove any line break")
+        cells = list(map(str.strip, cells))
+        while cells and not cells[-1]:
+            cells.pop()
+        return cells
 
 
 class Row(NamedTuple):
-    """A line of a table, counted from 1."""
-
     line: int
     cells: list[str]
 
 
+def filled_lines(lines: Iterable[str]) -> Iterator[Line]:
+    """Number the lines, and leave out those that have only empty cells."""
+    for number, text in enumerate(lines, 1):
+        if text.strip().strip(f'{DELIMITERS} "'):
+            yield Line(number, text.removesuffix("\n"))
+
+
 class Table:
-    """Rows of equal length that hold numbers, and the names of their columns if the file has any.
+    """Rows of equal length that hold numbers, read once and one at a time.
 
     Cells are parted by tabs, semicolons, commas, bars or blanks. Empty rows, `#` comments and
     titles are skipped.
+
+    Attributes:
+        columns: The header's names in lower case, if there is one.
+        may_have_numbered_header: The first row is 0,1,2..., as pandas names columns.
     """
 
-    def __init__(self, text: str, name: str) -> None:
+    def __init__(self, lines: Iterable[str], name: str, known_names: Sequence[str] = ()) -> None:
+        """Find the layout. A row of column numbers is the header if it has a known name too."""
         self.name = name
-        if len(text) > MAX_TABLE_CHARACTERS:
-            raise InputError(f"{name}: tables are limited to {MAX_TABLE_CHARACTERS:,} characters")
-        header, self.rows = _header_and_data(text.replace("\N{MINUS SIGN}", "-"), name)
-        self.width = len(self.rows[0].cells)
-        self.columns = [cell.lower() for cell in header[: self.width]] if header else None
-        for row in self.rows:
-            if len(row.cells) != self.width:
-                first = f"line {self.rows[0].line} has {self.width}"
-                raise self.error(row, f"it has {len(row.cells)} cells, but {first}")
+        rest = filled_lines(line.replace("\N{MINUS SIGN}", "-") for line in lines)
+        head: list[Line] = []
+        plain: list[Line] = []
+        for line in rest:
+            head.append(line)
+            plain += [] if line.is_marked else [line]
+            if len(plain) == _LINES_FOR_LAYOUT:
+                break
+        self._delimiter = _delimiter(plain)
+        rows = [Row(line.number, self._cells(line)) for line in plain]
+        rows = [row for row in rows if row.cells]
+        header = _header(rows, self._delimiter, (*known_names, *INDEX_NAMES))
+        if not rows or (header and header.line == head[-1].number):
+            raise InputError(f"{name}: there is no row of numbers in it")
+        self._first = header or next(row for row in rows if _holds_data(row, rows[-1]))
+        start = self._first.line + bool(header)
+        self._lines = chain((line for line in head if line.number >= start), rest)
+        self.width = len(self._first.cells)
+        names = header.cells if header else _header_in_comment(head, self._first)
+        self.columns = names and [cell.lower() for cell in names]
+        counts = self._first.cells == list(map(str, range(self.width)))
+        self.may_have_numbered_header = counts and not names and self._first is not rows[-1]
 
-    def error(self, row: Row, cause: str) -> InputError:
-        return InputError(f"{self.name}, line {row.line}: {cause}")
+    def error(self, line: int, cause: str) -> InputError:
+        return InputError(f"{self.name}, line {line}: {cause}")
 
     def find(self, *names: str) -> int | None:
         """Return the column that has one of these names, if any."""
@@ -56,91 +116,115 @@ class Table:
             raise InputError(f"{self.name}: more than one column is named {' or '.join(names)}")
         return found[0] if found else None
 
-    def decimals(self, columns: list[int]) -> list[list[str]]:
-        """Return these columns of each row, as numbers spelled with a decimal point."""
-        rows = [Row(row.line, [row.cells[i] for i in columns]) for row in self.rows]
-        for row in rows:
-            for cell in filterfalse(_NUMBER.fullmatch, dict.fromkeys(row.cells)):
-                raise self.error(row, f"{cell[:40]!r} is not a number" if cell else "an empty cell")
-        if not any("," in "".join(row.cells) for row in rows):
-            return [row.cells for row in rows]
-        self._check_decimal_commas(rows)
-        return [[cell.replace(",", ".") for cell in row.cells] for row in rows]
+    def rows(self, numeric: Sequence[int]) -> Iterator[Row]:
+        """Yield the rows, given which columns hold numbers. Any other may start with `#`."""
+        for line in self._lines:
+            if line.is_marked and not self._names_a_row(line, numeric):
+                continue
+            cells = self._cells(line)
+            if self.columns and self._delimiter:  # a named column may be empty
+                written = min(self.width, line.text.count(self._delimiter) + 1)
+                cells += [""] * (written - len(cells))
+            if len(cells) != self.width:
+                first = f"line {self._first.line} has {self.width}"
+                raise self.error(line.number, f"it has {len(cells)} cells, but {first}")
+            yield Row(line.number, cells)
 
-    def _check_decimal_commas(self, rows: list[Row]) -> None:
-        """Refuse commas that might group thousands."""
-        cells = [(row, cell) for row in rows for cell in row.cells]
-        with_comma = [(row, cell) for row, cell in cells if "," in cell]
-        if any("." in cell for _, cell in cells) or all(
-            _MAYBE_THOUSANDS.fullmatch(cell) for _, cell in with_comma
-        ):
-            row, cell = with_comma[0]
+    def decimals(self, rows: Iterable[Row], columns: Sequence[int]) -> Iterator[Row]:
+        """Yield these columns with decimal points. Commas that may group thousands are refused."""
+        with_comma: tuple[int, str] | None = None
+        has_points = has_decimal_commas = False
+        pick = itemgetter(*columns, 0)  # with one index alone, it would not give a tuple
+        for line, all_cells in rows:
+            cells = list(pick(all_cells)[:-1])
+            if not all(cells):
+                raise self.error(line, "an empty cell, where a number belongs")
+            text = "".join(cells)
+            has_points |= "." in text
+            if "," in text or ";" in text:
+                self._check_numbers(Row(line, cells))
+                commas = [cell for cell in cells if "," in cell]
+                with_comma = with_comma or (line, commas[0])
+                has_decimal_commas |= not all(map(_MAYBE_THOUSANDS.fullmatch, commas))
+                cells = [cell.replace(",", ".") for cell in cells]
+            yield Row(line, cells)
+        if with_comma and (has_points or not has_decimal_commas):
             raise self.error(
-                row,
-                f"the comma in {cell[:40]!r} may mark decimals or thousands: "
+                with_comma[0],
+                f"the comma in {with_comma[1][:40]!r} may mark decimals or thousands: "
                 "write decimal points, and no thousands separators",
             )
 
+    def numbers(self, rows: Iterable[Row], columns: Sequence[int]) -> Floats:
+        """Return these columns as finite float64 values."""
+        lines: list[int] = []
+        current = Row(0, [])
 
-def _split_rows(text: str, name: str) -> list[Row]:
-    """Return the cells of each line that is neither empty nor a `#` comment."""
-    lines = [
-        (number, line)
-        for number, line in enumerate(text.split("\n"), 1)
-        if line.strip(f'{_DELIMITERS} "') and not _COMMENT.match(line)
-    ]
-    delimiter = _delimiter([line for _, line in lines])
-    rows = [
-        Row(number, _cells(line, delimiter, f"{name}, line {number}")) for number, line in lines
-    ]
-    return [row for row in rows if row.cells]
+        def texts() -> Iterator[str]:
+            nonlocal current
+            for current in self.decimals(rows, columns):
+                lines.append(current.line)
+                yield ";".join(current.cells)
+            if not lines:
+                raise InputError(f"{self.name}: there is no row of numbers in it")
+
+        try:
+            values = np.loadtxt(texts(), delimiter=";", comments=None, ndmin=2)
+        except InputError:
+            raise
+        except ValueError as error:  # NumPy stops at the row that it cannot read
+            self._check_numbers(current)
+            raise self.error(current.line, str(error)) from error
+        for row in np.flatnonzero(~np.isfinite([values.min(axis=1), values.max(axis=1)]).all(0)):
+            raise self.error(lines[row], "a value is NaN or infinite")
+        return values
+
+    def _check_numbers(self, row: Row) -> None:
+        for cell in filterfalse(_NUMBER.fullmatch, row.cells):
+            raise self.error(row.line, f"{cell[:40]!r} is not a number")
+
+    def _cells(self, line: Line) -> list[str]:
+        try:
+            return line.cells(self._delimiter)
+        except csv.Error as error:
+            raise self.error(line.number, str(error)) from error
+
+    def _names_a_row(self, line: Line, numeric: Sequence[int]) -> bool:
+        """Whether a `#` starts a row's first cell, as in `#2 new,0.5`, and no comment."""
+        if line.text.count('"') % 2:
+            return False
+        cells = self._cells(line)
+        if 0 in numeric and not re.match("#[a-z]", cells[0], re.I):  # a row that is commented out
+            return False
+        numbers = sum(bool(_NUMBER.fullmatch(cells[i])) for i in numeric if 0 < i < len(cells))
+        return numbers >= max(1, len(numeric) - 1)
 
 
-def _delimiter(lines: list[str]) -> str | None:
+def _delimiter(lines: list[Line]) -> str | None:
     """Judge by the last line with a digit, since a title may hold anything. None means blanks."""
-    line = next((line for line in reversed(lines) if re.search(r"\d", line)), "".join(lines[-1:]))
-    unquoted = re.sub(r'"[^"]*"', "", line).strip()
-    return next((delimiter for delimiter in _DELIMITERS if delimiter in unquoted), None)
+    texts = [line.text for line in reversed(lines)]
+    text = next((text for text in texts if re.search(r"\d", text)), "".join(texts[:1]))
+    unquoted = re.sub(r'"[^"]*"', "", text).strip()
+    found = [delimiter for delimiter in DELIMITERS if delimiter in unquoted]
+    # Rows that hold only their numbers must not pass for a table of one column.
+    found += [match[1] for text in texts if (match := _INDEX_HEADER.match(text))]
+    return found[0] if found else None
 
 
-def _cells(line: str, delimiter: str | None, place: str) -> list[str]:
-    try:
-        return split_cells(line, delimiter)
-    except csv.Error as error:
-        raise InputError(f"{place}: {error}") from error
-
-
-def split_cells(line: str, delimiter: str | None) -> list[str]:
-    """Return a line's cells, stripped and without empty ones at the end. None parts at blanks.
-
-    Raises:
-        csv.Error: A quoted cell is not closed, or is beyond that module's limit on size.
-    """
-    if '"' not in line:
-        cells = line.split(delimiter)
-    else:
-        cells = next(csv.reader([f"{line}\n"], delimiter=delimiter or " ", skipinitialspace=True))
-        if cells[-1].endswith("\n"):
-            raise csv.Error("a quoted cell does not end on its line: remove any line break in it")
-    cells = list(map(str.strip, cells))
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
-def _header_and_data(text: str, name: str) -> tuple[list[str] | None, list[Row]]:
+def _header(rows: list[Row], delimiter: str | None, known_names: Sequence[str]) -> Row | None:
     """Whatever follows the header is data, so that a damaged first row is refused, not skipped."""
-    rows = _split_rows(text, name)
     first = next((i for i, row in enumerate(rows) if _holds_data(row, rows[-1])), None)
     if first is None:
-        raise InputError(f"{name}: there is no row of numbers in it")
+        return rows[-1] if rows else None
     width = len(rows[first].cells)
-    for i, row in enumerate(rows[:first]):
-        if len(row.cells) == width or (len(row.cells) > width and i == first - 1):
-            return row.cells, rows[i + 1 :]
-    if _numbers_the_columns(rows[first].cells) and rows[first + 1 :]:
-        return rows[first].cells, rows[first + 1 :]
-    return _header_in_comment(text, rows[first]), rows[first:]
+    if first and len(rows[first - 1].cells) > width:
+        above = rows[first - 1]  # with blanks for delimiters, any title may be this wide
+        if delimiter or above.cells[0].lower() in INDEX_NAMES:
+            width = len(above.cells)
+    for row in rows[:first]:
+        if len(row.cells) == width:
+            return row
+    return rows[first] if _numbers_the_columns(rows[first], rows[-1], known_names) else None
 
 
 def _holds_data(row: Row, last: Row) -> bool:
@@ -149,14 +233,18 @@ def _holds_data(row: Row, last: Row) -> bool:
     return numbers > may_be_title  # a title may hold a year
 
 
-def _numbers_the_columns(cells: list[str]) -> bool:
-    """pandas names columns 0, 1, 2, ... So short a row as `0,1,2` is more likely a sample."""
-    counting = list(map(str, range(len(cells))))
-    return cells == ["", *counting[:-1]] or (cells == counting and len(cells) > 4)
+def _numbers_the_columns(row: Row, last: Row, known_names: Sequence[str]) -> bool:
+    """pandas names columns 0, 1, 2, ... A name beside them tells such a header from a sample."""
+    cells = [cell.lower() for cell in row.cells]
+    numbers = [cell for cell in cells if cell not in known_names]
+    may_say_yes = "y" in cells and not all(map(_NUMBER.fullmatch, last.cells))
+    counts = any(numbers == list(map(str, range(k, k + len(numbers)))) for k in (0, 1))
+    lacks_a_value = "" in cells[1:] or (cells[0] == "" and numbers[0] != "0")
+    return counts and len(numbers) < len(cells) and not (may_say_yes or lacks_a_value)
 
 
-def _header_in_comment(text: str, first: Row) -> list[str] | None:
+def _header_in_comment(head: list[Line], first: Row) -> list[str] | None:
     """NumPy writes its header as a comment."""
-    above = text.split("\n", first.line)[first.line - 2].strip() if first.line > 1 else ""
-    names = re.split(rf"\s*[{_DELIMITERS}]\s*|\s+", above.removeprefix("#").strip())
+    above = next((line.text.strip() for line in head if line.number == first.line - 1), "")
+    names = _ANY_DELIMITER.split(above.removeprefix("#").strip())
     return names if above.startswith("#") and len(names) == len(first.cells) else None

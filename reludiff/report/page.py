@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import reludiff
 from reludiff.errors import InputError, require
-from reludiff.files import PathLike, check_writable, write_bytes
+from reludiff.files import PathLike, can_reread, check_writable, open_stored, write_bytes
 from reludiff.text import Table, as_text, harmless, is_numeric
 
 
@@ -67,7 +67,7 @@ def write_page(
 def files_section(files: Iterable[tuple[str, PathLike]]) -> Section | None:
     """List files with their roles and hashes. Names that are not files are left out."""
     rows: list[tuple[object, ...]] = [
-        (role, harmless(path), _sha256(path)) for role, path in files if os.path.isfile(path)
+        (role, harmless(path), _sha256(path)) for role, path in files if can_reread(path)
     ]
     note = "Each hash is that of the file as it was when this page was written."
     return (
@@ -77,8 +77,8 @@ def files_section(files: Iterable[tuple[str, PathLike]]) -> Section | None:
 
 def _sha256(path: PathLike) -> str:
     try:
-        with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        with open_stored(path) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
     except OSError as error:
         return f"cannot read it: {error.strerror}"
 

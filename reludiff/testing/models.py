@@ -10,7 +10,7 @@ import onnx
 
 from reludiff.errors import InputError
 from reludiff.files import PathLike
-from reludiff.formats.networks import format_of, load
+from reludiff.formats.networks import holds_onnx, load
 from reludiff.formats.onnx import read_model, to_model
 from reludiff.formats.onnx.graph import compared_outputs
 from reludiff.graphs import Graph
@@ -43,7 +43,7 @@ class Model:
         except InputError as error:
             if isinstance(source, onnx.ModelProto):
                 model = cls(source.graph.name or "network", source, None)
-            elif isinstance(source, str | os.PathLike) and format_of(source) == ".onnx":
+            elif isinstance(source, str | os.PathLike) and holds_onnx(source):
                 model = cls(os.fspath(source), read_model(source), None)
             else:
                 raise

@@ -118,3 +118,25 @@ def test_a_list_that_cannot_be_trusted_is_refused_whole(read, text, cause):
 def test_half_a_row_is_not_run_without_its_later_cells(toys):
     (toys / "list.csv").write_text('a,b,box,note,epsilon\na.nnet,b.nnet,box.json,"two\nlines",0.1')
     assert "line break" in read_list("list.csv", 1.0, {})[0].error
+
+
+def test_a_name_may_start_as_a_comment_does(read):
+    rows = read("name,a,b,prop,gap\n# first, the good\n#2 retrained,a.nnet,b.nnet,1\n#3,a,b,1,1", 1)
+    assert [row.name for row in rows] == ["#2 retrained", "#3"]
+
+
+def test_a_row_is_commented_out_unless_its_file_starts_with_the_mark(read, tmp_path):
+    text = PLAIN + "#a.nnet,b.nnet,box.json,0.5\n"
+    assert len(read(text)) == 1
+    (tmp_path / "#a.nnet").touch()
+    assert len(read(text)) == 2
+
+
+def test_a_row_above_the_header_is_no_title(read):
+    with pytest.raises(InputError, match="line 1: a row is above the header"):
+        read("a.nnet,b.nnet,box.json,0.1\n" + PLAIN)
+
+
+def test_a_path_in_another_encoding_is_called_that(tmp_path):
+    (tmp_path / "list.csv").write_bytes(PLAIN.replace("a.nnet", "ä.nnet").encode("latin-1"))
+    assert "not in UTF-8" in read_list(tmp_path / "list.csv", None, {})[0].error

@@ -85,3 +85,11 @@ def test_bad_input(run, arguments, cause):
     code, log = run(*arguments)
     assert code == 2
     assert cause in log
+
+
+def test_an_acas_xu_witness_is_in_raw_units(run):
+    code, log = run(1, *CONTROLLER, 1e-9)
+    region = paper_property(1, load(CONTROLLER[0]), units="raw")
+    x = arrays(log)[2]
+    assert code == 1
+    assert ((region.lower - 1e-9 <= x) & (x <= region.upper + 1e-9)).all()

@@ -15,8 +15,10 @@ from reludiff.formats.boxes import read_box
         "lower,upper\n0.1,0.3\n-2,10\n",
         "My box\n\nname;Upper;Lower\nspeed;0,3;0,1\nangle;10;\u22122\n",
         "# lower upper\n1e-1 3e-1\n-2 10\n",
+        ",lower,upper\n0,0.1,0.3\n1,-2,10\n",
+        "name,lower,upper,note\n#wheels,0.1,0.3,\n# so, then\nangle,-2,10,wide\n",
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_decimal_ends_are_rounded_outwards(write, text):
     box = read_box(write("box", text))
@@ -41,8 +43,10 @@ def test_decimal_ends_are_rounded_outwards(write, text):
         ("[" * 100_000, "nested too deeply"),
         ("0,1\n0,1\n", "expected a header row"),
         ("lower,upper\n0,inf\n", "'inf' is not a finite number"),
+        (",lower,upper\n1,0,1\n0,2,3\n", "line 3: input 0 comes after 1"),
+        ("name,lower,upper\nX_1,0,1\nX_10,0,1\nX_2,0,1\n", "line 4: input X_2 comes after X_10"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_faults(write, text, message):
     with pytest.raises(InputError, match=f"box.*{message}"):

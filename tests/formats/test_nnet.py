@@ -55,7 +55,7 @@ FORMS = {
     "only blanks": TEXT.replace(",", "\t"),
     "padded by a spreadsheet": TEXT.replace(",\n", ",,,\n,,,\n"),
     "crlf and bom": "\ufeff" + TEXT.replace("\n", "\r\n"),
-    "utf-16": TEXT.encode("utf-16"),
+    "a comment in latin-1": ("// größe\n" + TEXT).encode("latin-1"),
     "blank lines and comments": TEXT.replace("\n", " // größe\n\n// more\n"),
     "gzip": gzip.compress(TEXT.encode()),
     "only the layer count": with_line(2, "2"),
@@ -176,6 +176,39 @@ def test_what_the_format_cannot_express_is_refused(tmp_path, stage, change, mess
     stages[stage] = replace(stages[stage], **change)
     with pytest.raises(InputError, match=f"layer {stage} {message}"):
         save(Network(2, tuple(stages)), tmp_path / "a.nnet")
+
+
+def test_utf_16_is_refused_by_name(write):
+    with pytest.raises(InputError, match="UTF-16: save it as UTF-8"):
+        load(write("a.nnet", TEXT.encode("utf-16")))
+
+
+def subtracted(shift=0.0):
+    """(relu(x) - 1) - (2 relu(x) - 3), as the artifact lays it out, with a ReLU everywhere."""
+    weights = [[[1], [1]], [[1, 0], [0, 2]], [[1, -1]]]
+    return Network.dense(weights, [[0, 0], [shift - 1, shift - 3], [0]])
+
+
+def unmarked(network, path):
+    save(network, path)
+    lines = path.read_text().splitlines(keepends=True)
+    path.write_text("".join(line for line in lines if not line.startswith("//")))
+    return path
+
+
+def test_the_artifacts_subtracted_network_is_recognised_and_says_so(tmp_path):
+    with pytest.warns(UserWarning, match="no ReLU before its last layer"):
+        network = load(unmarked(subtracted(), tmp_path / "a.nnet"))
+    assert network([[0.0], [0.5]]).ravel().tolist() == [2, 1.5]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_network_that_only_looks_subtracted_keeps_its_relu(tmp_path):
+    save(subtracted(), tmp_path / "a.nnet")
+    assert load(tmp_path / "a.nnet").digest() == subtracted().digest()
+    coupled = Network.dense([[[1], [1]], [[1, 1], [0, 2]], [[1, -1]]], [[0, 0], [0, 0], [0]])
+    for network in (subtracted(100.0), coupled):
+        assert load(unmarked(network, tmp_path / "b.nnet")).digest() == network.digest()
 
 
 def test_two_affine_layers_at_the_end_survive_the_round_trip(tmp_path):

@@ -1,5 +1,7 @@
 import gzip
 import io
+import tracemalloc
+import zipfile
 
 import numpy as np
 import pytest
@@ -27,6 +29,9 @@ FORMS = {
     "numpy's header": "# a b c label\n0.5 -0.25 1200.5 1\n0.125 3 0.001 0\n",
     "pandas' index": ",label,a,b,c\n0,1,0.5,-0.25,1200.5\n1,0,0.125,3,0.001\n",
     "pandas' numbers": ",0,1,2,3\n0,1,0.5,-0.25,1200.5\n1,0,0.125,3,0.001\n",
+    "pandas' numbers and a label": "0,1,2,label\n0.5,-0.25,1200.5,1\n0.125,3,0.001,0\n",
+    "names with #": "id,label,a,b,c\n#1,1,0.5,-0.25,1200.5\n# so\n#2 b,0,0.125,3,0.001\n",
+    "a row commented out": TABLE + "#1,0.5,0.5,0.5\n",
     "gzip": gzip.compress(TABLE.encode()),
 }
 
@@ -82,7 +87,15 @@ def test_an_image_with_a_black_corner_has_its_label_first(write):
         ("1,0.5,0.5,2\n", "either end could hold the labels"),
         ("0.5,0.5,0.5,0.5\n", "neither end can hold the labels"),
         ("label,a,b\n1,2,3\n", r"takes 3 inputs, but the samples have shape \(1, 2\)"),
-        ("label,a,b,c\n1,2,3,\n", r"takes 3 inputs, but the samples have shape \(1, 2\)"),
+        ("label,a,b,c\n1,2,3,\n", "line 2: an empty cell"),
+        ("a,b,c,label\n1,2,3\n", "line 2: it has 3 cells, but line 1 has 4"),
+        ("0,1,2\n0.5,0.5,0.5\n", "pandas' header or a sample"),
+        ("0,1,2,3\n1,0.5,0.5,0.5\n", "pandas' header or a sample"),
+        ("0,0.5,0.5,0.5\n1,0.5,0.5,0.5\n", "may number the rows or hold labels"),
+        ("0,0.5,0.5,0\n", "either end could hold the labels"),
+        ("id,a,b,target\n1,2,3,4\n", "either 'id' or 'target' is an input"),
+        (",a,b\n0,2,3\n", r"the samples have shape \(1, 2\)"),
+        ("1,2,3\n" * 70 + "1,1_0,3\n1,2,3\n", "line 71: '1_0' is not a number"),
         ("label,a,b,c\n0.5,1,2,3\n", "labels must be class numbers"),
     ],
 )
@@ -176,3 +189,48 @@ def test_a_region_needs_no_class_numbers(tmp_path, label):
     np.savez(tmp_path / "x.npz", x=[[3, 71.5]], y=[0.25])
     for name in ("x.csv", "x.npz"):
         assert read_inputs(tmp_path / name, 2).inputs.tolist() == [[3, 71.5]]
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("a,target,c\n1,2,3\n", None),
+        ("id,class,y\n1,2,3\n", None),
+        (",a,target,c\n0,1,2,3\n", None),
+        ("id,target,c,label\n1,2,3,7\n", [7]),
+        ("id,a,b,c,y\n9,1,2,3,7\n", [7]),
+    ],
+)
+def test_a_column_is_set_aside_only_if_one_is_spare(write, text, labels):
+    samples = read_samples(write("x.csv", text), 3)
+    assert samples.inputs.tolist() == [[1, 2, 3]]
+    assert labels == (None if samples.labels is None else samples.labels.tolist())
+
+
+def test_row_numbers_do_not_keep_a_region_from_being_read(write):
+    path = write("x.csv", "0,0.5,0.25\n1,0.75,0.5\n")
+    assert read_inputs(path, 2).inputs.tolist() == [[0.5, 0.25], [0.75, 0.5]]
+
+
+@pytest.mark.parametrize("text", ["id,label\n1,\n2,\n", "id\tlabel\n1\t\n", "id,label\n1\n2\n"])
+def test_ids_do_not_stand_in_for_missing_labels(write, text):
+    with pytest.raises(InputError, match=r"line 2: (an empty cell|it has 1 cells)"):
+        read_labels(write("y.csv", text))
+
+
+def test_a_workbook_is_called_one(tmp_path):
+    with zipfile.ZipFile(tmp_path / "x.xlsx", "w") as archive:
+        archive.writestr("[Content_Types].xml", "<Types/>")
+    with pytest.raises(InputError, match="workbook: save the sheet as CSV"):
+        read_samples(tmp_path / "x.xlsx")
+
+
+def test_a_table_takes_little_more_memory_than_its_values(write):
+    path = write("x.csv", ("7," + "0.123456789012," * 199 + "0.5\n") * 2000)
+    tracemalloc.start()
+    try:
+        inputs = read_samples(path, 200).inputs
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 2 * inputs.nbytes

@@ -6,8 +6,9 @@ from fractions import Fraction
 
 import pytest
 
+from reludiff import Network, load, save
 from reludiff.errors import InputError
-from reludiff.formats.vnnlib import read_vnnlib
+from reludiff.formats.vnnlib import formulas, read_vnnlib
 from reludiff.question import Case, Constraint
 from tests.formats.mutations import mutants
 from tests.shared_data import shared
@@ -274,3 +275,57 @@ def test_published_specs(name, boxes, inputs, first_ends):
     assert (len(region.boxes), region.size) == (boxes, inputs)
     box = region.boxes[0]
     assert (box.lower[0], box.upper[0]) == pytest.approx(first_ends, rel=1e-15)
+
+
+@pytest.mark.parametrize(("declared", "arithmetic"), [("real", None), ("float32", "float32")])
+def test_the_region_carries_the_declared_type(read, declared, arithmetic):
+    assert read(PAIR.replace("real ", f"{declared}\n") + DIFFERS).region.arithmetic == arithmetic
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        *(("real", name, f"type '{name}'") for name in ("float16", "bfloat16", "float64", "int8")),
+        ("V real", "V float32", "mixes real with float32"),
+        ("isomorphic-to f", "isomorphic-to h", "must name the network above"),
+    ],
+)
+def test_declarations_that_no_proof_covers(read, old, new, message):
+    with pytest.raises(InputError, match=message):
+        read(PAIR.replace(old, new) + DIFFERS)
+
+
+def chain(hidden, weight=1.0):
+    return Network.dense([[[weight] * 2] * hidden, [[1] * hidden] * 6], [[0] * hidden, [0] * 6])
+
+
+def test_networks_must_stand_to_each_other_as_declared(read):
+    isomorphic, equal = (
+        read(PAIR.replace("isomorphic", w) + DIFFERS) for w in ("isomorphic", "equal")
+    )
+    isomorphic.check_fits(chain(3), chain(3, 2.0))
+    equal.check_fits(chain(3), chain(3))
+    with pytest.raises(InputError, match=r"isomorphic-to f, but .* \[3, 6\] and of \[4, 6\]"):
+        isomorphic.check_fits(chain(3), chain(4))
+    with pytest.raises(InputError, match="not the same network"):
+        equal.check_fits(chain(3), chain(3, 2.0))
+
+
+def test_a_model_must_have_the_declared_type(read, tmp_path):
+    pytest.importorskip("onnx")
+    save(chain(3, 0.1), tmp_path / "double.onnx")
+    spec = read(PAIR.replace("real", "float32") + DIFFERS)
+    with pytest.raises(InputError, match=r"declares float32 variables, but .* is double"):
+        spec.check_fits(chain(3), load(tmp_path / "double.onnx"))
+
+
+@pytest.mark.parametrize("form", ["(assert {})", "{}"])
+@pytest.mark.parametrize(("unions", "limit"), [(15, "inputs in all"), (16, "50,000 cases")])
+def test_an_oversized_union_is_refused_before_it_is_multiplied(
+    read, monkeypatch, form, unions, limit
+):
+    monkeypatch.setattr(formulas, "product", None)
+    names = "".join(f"(declare-const X_{i} Real)" for i in range(784))
+    parts = "".join(form.format(f"(or (<= X_{i} 0) (>= X_{i} 1))") for i in range(unions))
+    with pytest.raises(InputError, match=limit):
+        read(names + (parts if "assert" in form else f"(assert (and {parts}))"))

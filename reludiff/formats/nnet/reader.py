@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from dataclasses import replace
 from itertools import pairwise
 
@@ -13,8 +14,13 @@ from reludiff.files import PathLike, read_text
 from reludiff.formats.nnet.lines import Lines
 from reludiff.network import Header, Network
 
-# The format has a ReLU after every layer but the last. This comment marks the one exception.
+# The format has a ReLU after every layer but the last. ReluDiff's artifact leaves out one more in
+# its subtracted networks, and does not say so. These comments do.
 AFFINE_MARK = "reludiff: the last two layers are affine, with no ReLU between them"
+RELU_MARK = "reludiff: there is a ReLU between the last two layers"
+
+# The artifact can add 100 to both outputs, for tools that do apply that ReLU.
+_LEAST_SHIFTED_BIAS = 50.0
 
 # Writers spell "no limit" as the largest float32, often cut to a few digits.
 _NO_LIMIT = 3.4e38
@@ -33,9 +39,38 @@ def read_nnet(path: PathLike) -> Network:
     lines.finish()
     network = Network.dense(weights, biases, lines.name)
     stages = network.stages
-    if AFFINE_MARK in lines.comments and len(stages) > 1:
+    if len(stages) > 1 and _ends_affine(network, lines.comments):
         stages = (*stages[:-2], replace(stages[-2], activation=None), stages[-1])
     return replace(network, stages=stages, header=header)
+
+
+def looks_subtracted(network: Network) -> bool:
+    """Whether a chain is two of one shape side by side, and a last layer of first minus second."""
+    *doubled, last = network.stages
+    if len(doubled) < 2 or last.bias.any() or doubled[-1].width != 2 * last.width:
+        return False
+    if any(stage.width % 2 for stage in doubled) or doubled[-1].bias.min() > _LEAST_SHIFTED_BIAS:
+        return False
+    for stage in doubled[1:]:
+        weights = stage.terms[0].map.matrix()
+        rows, columns = (length // 2 for length in weights.shape)
+        if weights[:rows, columns:].any() or weights[rows:, :columns].any():
+            return False
+    return np.array_equal(last.terms[0].map.matrix(), np.kron([1, -1], np.eye(last.width)))
+
+
+def _ends_affine(network: Network, comments: list[str]) -> bool:
+    if AFFINE_MARK in comments:
+        return True
+    if RELU_MARK in comments or not looks_subtracted(network):
+        return False
+    warnings.warn(
+        f"{network.name} is laid out as the ReluDiff artifact's subtracted networks are, so it is "
+        f"read with no ReLU before its last layer. To settle it, add the line '// {AFFINE_MARK}' "
+        f"or '// {RELU_MARK}'",
+        stacklevel=1,
+    )
+    return True
 
 
 def _read_sizes(lines: Lines) -> list[int]:

@@ -9,7 +9,7 @@ import numpy as np
 from reludiff.arrays import Floats
 from reludiff.errors import InputError
 from reludiff.files import PathLike, write_bytes
-from reludiff.formats.nnet.reader import AFFINE_MARK
+from reludiff.formats.nnet.reader import AFFINE_MARK, RELU_MARK, looks_subtracted
 from reludiff.network import Header, Network, Relu, Stage
 
 # At up to 25 bytes a number, the file stays within what `read_bytes` accepts.
@@ -76,6 +76,8 @@ def _header_lines(network: Network) -> Iterator[str]:
     header = network.header or Header(-np.inf * ones, np.inf * ones, 0 * ones, ones, 0.0, 1.0)
     if needs_affine_mark(network):
         yield f"// {AFFINE_MARK}\n"
+    elif looks_subtracted(network):
+        yield f"// {RELU_MARK}\n"
     yield _line([len(network.stages), sizes[0], sizes[-1], max(sizes)])
     yield _line(sizes)
     yield _line([0])

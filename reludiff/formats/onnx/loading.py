@@ -22,6 +22,8 @@ def read_model(path: files.PathLike) -> onnx.ModelProto:
     for tensor in _tensors(model):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             try:
+                if files.is_stream(path):
+                    raise InputError("a pipe has no folder: give the model by its path")
                 data = _external_data(tensor, os.path.dirname(path), room)
             except (OSError, ValueError) as error:
                 cause = error.strerror if isinstance(error, OSError) else error

@@ -18,7 +18,8 @@ _ROLES: dict[str, Role] = {
     "declare-output": "output",
     "declare-hidden": "hidden",
 }
-_REAL_TYPES = ("real", "float16", "bfloat16", "float32", "float64")
+_TYPES = ("real", "float32")
+_RELATIONS = ("isomorphic-to", "isometric-to", "equal-to")
 _INDEXED = re.compile(r"(\w+)(?:\s*\[\s*((?:\d{1,12}\s*,\s*)*\d{1,12})?\s*\])?", re.ASCII)
 _CONSTANT = re.compile(r"([XY])_(0|[1-9]\d{0,11})", re.ASCII)
 
@@ -45,8 +46,11 @@ class Tensor(NamedTuple):
 
 
 class DeclaredNetwork(NamedTuple):
+    """`relation` is how it is declared to stand to the other network, such as `equal-to`."""
+
     name: str
     tensors: tuple[Tensor, ...]
+    relation: str | None = None
 
     @property
     def input_size(self) -> int:
@@ -65,6 +69,7 @@ class Declarations:
 
     def __init__(self) -> None:
         self.networks: list[DeclaredNetwork] = []
+        self.element_type: str | None = None
         self._constants: dict[str, Variable] = {}
         self._tensors: dict[str, tuple[Tensor, Variable]] = {}
 
@@ -75,7 +80,7 @@ class Declarations:
         match = _CONSTANT.fullmatch(name)
         if not match:
             raise form.error(f"{name[:40]!r} is neither an input X_i nor an output Y_i")
-        _check_real(form, sort)
+        self._note_type(form, sort)
         self._check_new(form, name, mixes_versions=bool(self.networks))
         self._constants[name] = Variable("input" if match[1] == "X" else "output", 0, int(match[2]))
 
@@ -84,14 +89,19 @@ class Declarations:
         if len(self.networks) == 2:
             raise form.error("a third network is declared: only one or two are supported")
         tensors: list[Tensor] = []
+        relation = None
         for part in form[2:]:
             if isinstance(part, str):
                 raise form.error(f"expected a declaration, but found {part[:40]!r}")
-            if part.head not in ("isomorphic-to", "isometric-to", "equal-to"):
+            if part.head not in _RELATIONS:
                 tensors.append(self._add_tensor(part, tensors))
+            elif relation or part.arguments(1, 1) != [other.name for other in self.networks]:
+                raise part.error(f"{part.head} may stand once, and must name the network above")
+            else:
+                relation = part.head
         if sum(tensor.role == "input" for tensor in tensors) != 1:
             raise form.error(f"network {name[:40]!r} must have exactly one input tensor")
-        self.networks.append(DeclaredNetwork(name, tuple(tensors)))
+        self.networks.append(DeclaredNetwork(name, tuple(tensors), relation))
 
     def input_size(self) -> int:
         sizes = [network.input_size for network in self.networks] or [
@@ -137,7 +147,7 @@ class Declarations:
         role = _ROLES[form.head]
         name, typed, *node = _words(form, form.arguments(2, 3))
         element_type, shape = _split_indices(typed)
-        _check_real(form, element_type)
+        self._note_type(form, element_type)
         self._check_new(form, name, mixes_versions=bool(self._constants))
         if node and not node[0].startswith('"'):
             raise form.error(f"expected a shape such as [1, 5], but found {node[0][:40]!r}")
@@ -147,6 +157,17 @@ class Declarations:
         tensor = Tensor(name, role, element_type, shape)
         self._tensors[name] = tensor, Variable(role, len(self.networks), start)
         return tensor
+
+    def _note_type(self, form: Form, element_type: str) -> None:
+        """An answer must be sound for the declared type, so a proof in another would be none."""
+        if element_type.lower() not in _TYPES:
+            raise form.error(
+                f"variables of type {element_type[:40]!r} are not supported: a proof covers real "
+                "or float32 arithmetic, so declare the one that you mean"
+            )
+        if self.element_type not in (None, element_type.lower()):
+            raise form.error("it mixes real with float32 variables: a proof covers one arithmetic")
+        self.element_type = element_type.lower()
 
     def _check_new(self, form: Form, name: str, mixes_versions: bool) -> None:
         if mixes_versions:
@@ -167,8 +188,3 @@ def _split_indices(word: str) -> tuple[str, tuple[int, ...]]:
     if not match:
         return word, ()
     return match[1], tuple(map(int, match[2].split(","))) if match[2] else ()
-
-
-def _check_real(form: Form, element_type: str) -> None:
-    if element_type.lower() not in _REAL_TYPES:
-        raise form.error(f"variables of type {element_type[:40]!r} are not supported")

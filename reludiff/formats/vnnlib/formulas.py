@@ -7,17 +7,22 @@ from itertools import chain, pairwise, product
 from typing import TypeAlias
 
 from reludiff.formats.vnnlib.declarations import Declarations
-from reludiff.formats.vnnlib.syntax import Expression, Form
+from reludiff.formats.vnnlib.syntax import Expression, Form, SpecError
 from reludiff.formats.vnnlib.terms import Inequality, Linear, linear
 
 MAX_CASES = 50_000
 MAX_INEQUALITIES = 1_000_000
+MAX_BOX_ENTRIES = 1 << 24  # boxes times inputs
 
 # A formula holds where all the inequalities of any one of its cases do.
 Cases: TypeAlias = list[tuple[Inequality, ...]]
 
 _OPPOSITES = {">=": "<", ">": "<=", "<=": ">", "<": ">=", "==": "!=", "!=": "=="}
 _SPELLINGS = {"=": "==", "distinct": "!="}
+_TOO_LARGE = (
+    "multiplied out, its and/or combinations pass the limit of "
+    f"{MAX_CASES:,} cases or {MAX_INEQUALITIES:,} inequalities"
+)
 
 
 class Formula:
@@ -30,15 +35,38 @@ class Formula:
 
     def __init__(self, declarations: Declarations) -> None:
         self.common: list[Inequality] = []
-        self.cases: Cases = [()]
+        self._unions: list[Cases] = []
+        self._count, self._size = 1, 0
         self._declarations = declarations
 
     def add(self, assertion: Form) -> None:
-        cases = self._normal_form(assertion.arguments(1, 1)[0], assertion, negated=False)
+        self._require(assertion.arguments(1, 1)[0], assertion)
+
+    def cases(self) -> Cases:
+        """Multiply the unions out, unless their sizes show that the result would be too large."""
+        entries = self._declarations.input_size()
+        for union in self._unions:
+            entries *= len({tuple(each for each in case if each.on_inputs) for case in union})
+        if entries > MAX_BOX_ENTRIES:
+            raise SpecError(
+                f"its boxes have more than the limit of {MAX_BOX_ENTRIES:,} inputs in all"
+            )
+        on_outputs = sum(not each.on_inputs for each in self.common)  # every case repeats these
+        if self._count > 1 and self._size + self._count * on_outputs > MAX_INEQUALITIES:
+            raise SpecError(_TOO_LARGE)
+        return _multiplied(self._unions)
+
+    def _require(self, formula: Expression, parent: Form) -> None:
+        if isinstance(formula, Form) and formula.head == "and":
+            for part in formula.arguments(1):
+                self._require(part, formula)
+            return
+        cases = self._normal_form(formula, parent, negated=False)
         if len(cases) == 1:
             self.common += cases[0]
         else:
-            self.cases = _all_of([self.cases, cases], assertion)
+            self._count, self._size = _grown(self._count, self._size, cases, parent)
+            self._unions.append(cases)
 
     def _normal_form(self, formula: Expression, parent: Form, negated: bool) -> Cases:
         if isinstance(formula, str):
@@ -102,8 +130,18 @@ def _all_of(parts: Iterable[Cases], form: Form) -> Cases:
     count, size = 1, 0
     for part in parts:
         factors.append(part)
-        count, size = count * len(part), size * len(part) + count * _size(part)
-        _check_size(count, size, form)
+        count, size = _grown(count, size, part, form)
+    return _multiplied(factors)
+
+
+def _grown(count: int, size: int, factor: Cases, form: Form) -> tuple[int, int]:
+    """Return a product's numbers of cases and of inequalities with one more factor."""
+    count, size = count * len(factor), size * len(factor) + count * _size(factor)
+    _check_size(count, size, form)
+    return count, size
+
+
+def _multiplied(factors: list[Cases]) -> Cases:
     return [tuple(chain.from_iterable(choice)) for choice in product(*factors)]
 
 
@@ -113,7 +151,4 @@ def _size(cases: Cases) -> int:
 
 def _check_size(cases: int, inequalities: int, form: Form) -> None:
     if cases > MAX_CASES or inequalities > MAX_INEQUALITIES:
-        raise form.error(
-            "multiplied out, its and/or combinations pass the limit of "
-            f"{MAX_CASES:,} cases or {MAX_INEQUALITIES:,} inequalities"
-        )
+        raise form.error(_TOO_LARGE)

@@ -19,7 +19,6 @@ from reludiff.question import Avoids, Case, Constraint
 from reludiff.region import Box, Region
 
 MAX_SPEC_BYTES = 1 << 26
-MAX_BOX_ENTRIES = 1 << 24  # boxes times inputs
 
 _IGNORED = ("set-logic", "set-info", "set-option", "check-sat", "get-model", "exit")
 
@@ -41,7 +40,7 @@ class Spec(NamedTuple):
     name: str
 
     def check_fits(self, a: Network, b: Network) -> None:
-        """Refuse networks of other shapes than the spec's. Outputs count only for a question."""
+        """Refuse networks other than the spec declares. Outputs count only for a question."""
         sizes = [("inputs", self.region.size, a.input_size, a.name)]
         if self.question:
             pairs = zip(self.networks, (a, b), strict=True)
@@ -54,6 +53,37 @@ class Spec(NamedTuple):
             check_ports("inputs", names, declared.ports("input"), given.inputs)
             if self.question:
                 check_ports("outputs", names, declared.ports("output"), given.outputs)
+            if self.region.arithmetic == "float32":
+                self._check_float32(given)
+        if self.question and (relation := self.networks[1].relation):
+            self._check_relation(relation, a, b)
+
+    def _check_float32(self, network: Network) -> None:
+        if network.model is None:
+            return
+        from onnx import TensorProto
+
+        ends = {port.name for port in (*network.inputs, *network.outputs)}
+        for value in (*network.model.graph.input, *network.model.graph.output):
+            element_type = value.type.tensor_type.elem_type
+            if value.name in ends and element_type not in (TensorProto.FLOAT, 0):
+                raise InputError(
+                    f"{self.name} declares float32 variables, but {value.name!r} of "
+                    f"{network.name} is {TensorProto.DataType.Name(element_type).lower()}"
+                )
+
+    def _check_relation(self, relation: str, a: Network, b: Network) -> None:
+        widths = [[network.stages[k].width for k in network.layers] for network in (a, b)]
+        if relation == "equal-to" and a.digest() != b.digest():
+            fault = "are not the same network"
+        elif widths[0] != widths[1]:
+            fault = f"have layers of {widths[0]} and of {widths[1]} neurons"
+        else:
+            return
+        raise InputError(
+            f"{self.name} declares {self.networks[1].name} {relation} {self.networks[0].name}, "
+            f"but {a.name} and {b.name} {fault}"
+        )
 
 
 @in_standard_mode
@@ -91,10 +121,8 @@ def _parse(text: str) -> tuple[Declarations, Formula]:
 def _interpret(declarations: Declarations, formula: Formula, name: str) -> Spec:
     common_inputs, common_outputs = _partition(tuple(formula.common))
     by_inputs: dict[Conjunction, list[Conjunction]] = {}
-    for inputs, outputs in map(_partition, formula.cases):
+    for inputs, outputs in map(_partition, formula.cases()):
         by_inputs.setdefault(inputs, []).append(outputs)
-    if len(by_inputs) * declarations.input_size() > MAX_BOX_ENTRIES:
-        raise SpecError(f"its boxes have more than the limit of {MAX_BOX_ENTRIES:,} inputs in all")
 
     common = InputLimits(declarations).narrowed(common_inputs)
     boxes: list[Box] = []
@@ -115,7 +143,10 @@ def _interpret(declarations: Declarations, formula: Formula, name: str) -> Spec:
     networks = tuple(declarations.networks)
     question = _question(common_outputs, boxes_of, len(boxes)) if len(networks) == 2 else None
     extent = "input box" if len(boxes) == 1 else f"{len(boxes):,} input boxes"
-    return Spec(Region(boxes, f"the {extent} of {name}"), question, networks, name)
+    region = Region(boxes, f"the {extent} of {name}")
+    if declarations.element_type == "float32":
+        region.arithmetic = "float32"
+    return Spec(region, question, networks, name)
 
 
 def _partition(inequalities: Conjunction) -> tuple[Conjunction, Conjunction]:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 MAX_NESTING = 200
 
 # A word takes the brackets after it, so that `X[0, 1]` and `real [5]` are one token each.
-_TOKEN = re.compile(r'[()]|;.*|"[^"]*"|[^\s();"\[]+(?:\s*+\[[^\[\]()]*+\])?|\S')
+_TOKEN = re.compile(r'[()]|;.*|"[^"]*"|[^\s();"\[]+(?:\s*+\[[^\[\]()]*+\])?|\[[^\[\]()]*+\]|\S')
 
 
 class SpecError(Exception):
@@ -61,6 +61,8 @@ def commands(text: str) -> Iterator[Form]:
                 break
             elif not unclosed:
                 raise SpecError(f"expected '(', but found {token[:40]!r}", number)
+            elif token[0] == "[" and unclosed[-1] and isinstance(word := unclosed[-1][-1], str):
+                unclosed[-1][-1] = word + token  # a shape after a line break
             elif token != ")":
                 unclosed[-1].append(token)
             elif len(unclosed) > 1:
