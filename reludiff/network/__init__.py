@@ -14,6 +14,7 @@ from reludiff.network.activations import (
     Softplus,
     Tanh,
 )
+from reludiff.network.hazard import Hazard
 from reludiff.network.layouts import Port
 from reludiff.network.linear import Dense, LinearMap, Stencil
 from reludiff.network.stages import Arithmetic, Header, Network, Stage, Term
@@ -23,6 +24,7 @@ __all__ = [
     "Arithmetic",
     "Clip",
     "Dense",
+    "Hazard",
     "Header",
     "LeakyRelu",
     "LinearMap",

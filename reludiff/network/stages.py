@@ -11,6 +11,7 @@ import numpy as np
 from reludiff.arrays import Floats, frozen
 from reludiff.errors import InputError
 from reludiff.network.activations import Activation, LogSoftmax, Quantize, Relu, Round, Softmax
+from reludiff.network.hazard import Hazard
 from reludiff.network.layouts import Port
 from reludiff.network.linear import Dense, LinearMap
 
@@ -105,6 +106,7 @@ class Network:
         header: The normalisation of a `.nnet` file. Calling the network does not apply it.
         model: The ONNX model that it was read from, so that transforms can keep the user's graph.
         inputs, outputs: The tensors that the flat vectors join, if a file has named them.
+        hazards: Where a runtime is known to leave the float32 bounds. A part keeps the whole's.
     """
 
     input_size: int
@@ -114,6 +116,7 @@ class Network:
     model: onnx.ModelProto | None = field(default=None)
     inputs: tuple[Port, ...] = ()
     outputs: tuple[Port, ...] = ()
+    hazards: tuple[Hazard, ...] = ()
 
     def __post_init__(self) -> None:
         if self.input_size < 1 or not self.stages:

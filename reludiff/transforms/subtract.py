@@ -45,7 +45,8 @@ def subtract(a: Network, b: Network, artifact: bool = False) -> Network:
         return joined
     else:
         stages = _subtract_graphs(a, b)
-    return Network(a.input_size, stages, name, _shared_header(a, b), inputs=a.inputs or b.inputs)
+    header, inputs = _shared_header(a, b), a.inputs or b.inputs
+    return Network(a.input_size, stages, name, header, inputs=inputs, hazards=a.hazards + b.hazards)
 
 
 def _shared_header(a: Network, b: Network) -> Header | None:

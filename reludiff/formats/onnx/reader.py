@@ -15,6 +15,7 @@ from reludiff.formats.onnx import operators
 from reludiff.formats.onnx.affine import Affine
 from reludiff.formats.onnx.builder import Builder, Signal, Tensor
 from reludiff.formats.onnx.ending import end_with
+from reludiff.formats.onnx.hazards import find_hazards
 from reludiff.formats.onnx.nodes import OPERATORS, Node, Operator
 from reludiff.formats.onnx.tensors import MAX_NEURONS, check_size, is_float, to_array
 from reludiff.network import Network, Port
@@ -43,6 +44,7 @@ class Translation:
 
     def __init__(self, model: onnx.ModelProto, name: str) -> None:
         self.tensors: dict[str, Tensor] = {}
+        self._nodes: list[Node] = []
         self._graph = model.graph
         self._functions = {(function.domain, function.name) for function in model.functions}
         try:
@@ -53,12 +55,15 @@ class Translation:
                 inputs = self._read_inputs()
                 self._read_nodes()
                 end_with(self.builder, [self._output(output) for output in self.outputs])
+                hazards = find_hazards(self._nodes, self.tensors, self.outputs)
         except _MISFITS as error:
             raise InputError(f"{name}: {error}") from error
         stages = tuple(sums.stage(activation) for sums, activation in self.builder.stages)
         size = sum(math.prod(port.shape) for port in inputs)
         outputs = tuple(Port(output, self.tensors[output].shape) for output in self.outputs)
-        self.network = Network(size, stages, name, model=model, inputs=inputs, outputs=outputs)
+        self.network = Network(
+            size, stages, name, model=model, inputs=inputs, outputs=outputs, hazards=hazards
+        )
 
     def _read_inputs(self) -> tuple[Port, ...]:
         declared = graphs.real_inputs(self._graph)
@@ -104,7 +109,8 @@ class Translation:
         quantised = any(isinstance(x, Signal) and not is_float(x.dtype) for x in inputs)
         if quantised and not operator.takes_integers:
             raise InputError(f"it computes on quantised integers, and {_EXPORT_QDQ}")
-        result = operator.read(Node(proto, number, self._opset, inputs, attributes, self.builder))
+        self._nodes.append(Node(proto, number, self._opset, inputs, attributes, self.builder))
+        result = operator.read(self._nodes[-1])
         results = result if isinstance(result, list) else [result]
         for name in filter(None, proto.output[len(results) :]):
             if self._readers[name]:

@@ -62,7 +62,7 @@ def quantize(node: Node) -> Tensor:
     if dtype.name not in _INTEGER_RANGES:
         raise InputError(f"quantising to {dtype.name} is not supported")
     division = numpy_type(node["precision"]) if node["precision"] else node.constant(1).dtype
-    scale, zero = _parameters(node)
+    scale, zero = scale_and_zero(node)
     if not isinstance(x, Signal):
         steps = np.rint((x.astype(division) / scale.astype(division)).astype(np.float64))
         if np.isnan(steps).any():
@@ -82,7 +82,7 @@ def quantize(node: Node) -> Tensor:
 def dequantize(node: Node) -> Tensor:
     x = node.tensor()
     dtype = numpy_type(node["output_dtype"]) if node["output_dtype"] else node.constant(1).dtype
-    scale, zero = _parameters(node)
+    scale, zero = scale_and_zero(node)
     if not is_float(dtype):
         raise InputError(f"dequantising to {dtype.name} is not supported")
     if not isinstance(x, Signal):
@@ -110,7 +110,7 @@ def _rounded(builder: Builder, x: Signal, dtype: DType) -> Signal:
     return replace(x, dtype=dtype)
 
 
-def _parameters(node: Node) -> tuple[Array, Array]:
+def scale_and_zero(node: Node) -> tuple[Array, Array]:
     """Return the scale and the zero point as float64, ready to broadcast over the tensor."""
     shape, scale = node.tensor().shape, node.reals(1)
     zero = node.constant(2).astype(np.float64) if node.has(2) else np.zeros(scale.shape)
