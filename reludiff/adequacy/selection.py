@@ -107,7 +107,8 @@ def select(
         source = model if extractor is None else extractor
         if source is None:
             raise InputError("features from a layer need a model or an extractor")
-        with opened(source, prefer_runtime=extractor is not None or isinstance(layer, str)) as run:
+        # A layer's number is the one that `info` gives it, which takes the Network.
+        with opened(source, prefer_runtime=layer is None or isinstance(layer, str)) as run:
             rows = outputs_of(run, rows, "extracting features", progress, layer)
     features = diversity.min_max_scaled(rows)
     if count is not None:

@@ -1,7 +1,7 @@
 """The layers of a graph: each a node with weights, and what follows it up to its activation.
 
-This goes by the operators' names alone, so it works on graphs that the reader refuses. For the
-layers as the verifier counts them, see `reludiff.formats.onnx.layers`.
+This goes by the operators' names alone. It numbers the layers only of graphs that the reader
+refuses: all others are numbered by `Network.outline`.
 """
 
 from __future__ import annotations
@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import onnx
 
-from reludiff.graphs.graph import Graph, label
+from reludiff.arrays import Floats
+from reludiff.graphs.graph import Graph, label, reads
+from reludiff.network.layers import End, Layer
 
 RECURRENT = frozenset({"LSTM", "GRU", "RNN"})
 ACTIVATIONS = frozenset(
@@ -45,6 +47,42 @@ def weighted_layers(graph: Graph) -> list[GraphLayer]:
             taken.update(name for link in chain for name in link.output)
             layers.append(GraphLayer(tuple(chain), _result(graph, chain[-1])))
     return layers[::-1]
+
+
+def outline_of(graph: Graph, layers: list[GraphLayer], sizes: list[int]) -> tuple[Layer, ...]:
+    """Describe layers as `Network.outline` does. Value k + 1 is the output of layer k."""
+    joined = {name for layer in layers for node in layer.nodes[1:] for name in node.output}
+
+    def is_summand(layer: GraphLayer) -> bool:
+        readers = graph.consumers[layer.output]
+        is_linear = layer.nodes[-1].op_type not in ACTIVATIONS | RECURRENT
+        return is_linear and len(readers) == 1 and readers[0].output[0] in joined
+
+    completes = {layer.output for layer in layers if not is_summand(layer)}
+    passed: dict[str, int] = {}
+    for node in graph.steps:
+        before = max(passed.get(name, 0) for name in reads(node))
+        passed.update((name, before + (name in completes)) for name in node.output)
+    return tuple(
+        Layer(
+            layer.name,
+            (End(k + 1, size),),
+            passed[layer.output] - (layer.output in completes),
+            (_matrix(graph, layer.nodes[0]),),
+            is_summand(layer),
+        )
+        for k, (layer, size) in enumerate(zip(layers, sizes, strict=True))
+    )
+
+
+def _matrix(graph: Graph, node: onnx.NodeProto) -> Floats:
+    """Return a node's weights with a row per neuron or kernel."""
+    slot = next(k for k in (1, 0) if node.input[k] not in graph.variables)
+    weights = graph.constant(node.input[slot]).astype(float)
+    transposed = any(a.name == "transB" and a.i for a in node.attribute)
+    if node.op_type in ("Gemm", "MatMul") and slot == 1 and not transposed:
+        weights = weights.T
+    return weights.reshape(len(weights), -1)
 
 
 def _chain_from(graph: Graph, node: onnx.NodeProto, taken: set[str]) -> list[onnx.NodeProto]:

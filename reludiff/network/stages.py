@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from reludiff.arrays import Floats, frozen
 from reludiff.errors import InputError
 from reludiff.network.activations import Activation, LogSoftmax, Quantize, Relu, Round, Softmax
 from reludiff.network.hazard import Hazard
+from reludiff.network.layers import Layer, find_layers
 from reludiff.network.layouts import Port
 from reludiff.network.linear import Dense, LinearMap
 
@@ -157,6 +159,11 @@ class Network:
         """The positions in `stages` of the affine layers, which `--layer` counts from 0."""
         return tuple(k for k, stage in enumerate(self.stages) if stage.is_layer)
 
+    @cached_property
+    def outline(self) -> tuple[Layer, ...]:
+        """For each of `layers`, where it ends and what marks it out."""
+        return find_layers(self.stages)
+
     @property
     def multiplications(self) -> int:
         """About how much work one input takes."""
@@ -196,15 +203,15 @@ class Network:
         layers = self.layers
         if not 0 <= layer < len(layers):
             raise InputError(f"{self.name} has layers 0 to {len(layers) - 1}, and no layer {layer}")
-        value = layers[layer] + 1
-        while value < len(self.stages) and _continues(self.stages[value - 1 : value + 1], value):
-            value += 1
-        return value
+        return self.outline[layer].ends[0].value
 
     def up_to_layer(self, layer: int) -> Network:
         """Return the network that ends at an affine layer's output."""
-        stages = self.stages[: self.layer_output(layer)]
-        return replace(self, stages=stages, model=None, outputs=())
+        return self.up_to_value(self.layer_output(layer))
+
+    def up_to_value(self, value: int) -> Network:
+        """Return the network whose output is this value."""
+        return replace(self, stages=self.stages[:value], model=None, outputs=())
 
     def logits(self) -> Network:
         """Return the network without its final Softmax or LogSoftmax, if it has one."""
@@ -239,20 +246,6 @@ def _check_stage(stage: Stage, sizes: list[int], place: str) -> None:
             )
         if not np.isfinite(linear.weights).all():
             raise InputError(f"{place}: a weight is NaN or infinite")
-
-
-def _continues(pair: Sequence[Stage], value: int) -> bool:
-    """Whether a layer that has had no activation yet goes on into the next stage."""
-    stage, following = pair
-    activation = stage.activation
-    # A quantiser whose range starts at zero has taken the place of a ReLU.
-    only_quantises = isinstance(activation, Quantize) and bool((activation.lowest < 0).any())
-    return (
-        (activation is None or isinstance(activation, Round) or only_quantises)
-        and not following.is_layer
-        and following.output_size == stage.output_size
-        and any(source == value for source, _ in following.terms)
-    )
 
 
 def _only_passes_on(stage: Stage, value: int) -> bool:

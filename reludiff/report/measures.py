@@ -10,6 +10,7 @@ import numpy as np
 
 from reludiff.arrays import Floats
 from reludiff.network import Arithmetic, Network
+from reludiff.network.counterparts import counterparts
 from reludiff.region import Box, Region
 
 _GRID = 48
@@ -55,20 +56,17 @@ class Pair(NamedTuple):
     def layer_errors(self, points: Floats) -> list[float | None]:
         """Return the largest abs(B - A) at each layer's output, neuron against neuron.
 
-        It is None where the widths differ, and the list is empty if the depths do.
+        It is None where a layer of A has no counterpart in B.
         """
         a, b = self.a, self.b
-        if len(a.layers) != len(b.layers):
-            return []
-        places = [(a.layer_output(k), b.layer_output(k)) for k in range(len(a.layers))]
-        errors: list[float | None] = [None] * len(places)
+        found = counterparts(a.outline, b.outline)
+        errors: list[float | None] = [None] * len(a.layers)
         for x in _rows(points, min(a.rows_at_once, b.rows_at_once)):
             values_a, values_b = a.trace(x, self.arithmetic), b.trace(x, self.arithmetic)
-            for k, (i, j) in enumerate(places):
-                if values_a[i].shape == values_b[j].shape:
-                    with np.errstate(all="ignore"):
-                        gaps = np.abs(values_b[j] - values_a[i])
-                    errors[k] = float(gaps.max(initial=errors[k] or 0.0))
+            for k, counterpart in found.items():
+                with np.errstate(all="ignore"):
+                    gaps = np.abs(values_b[counterpart.value] - values_a[a.layer_output(k)])
+                errors[k] = float(gaps.max(initial=errors[k] or 0.0))
         return errors
 
     def slice_through(self, point: Floats, box: Box) -> Slice | None:

@@ -17,7 +17,7 @@ from reludiff.result import Counterexample, Result
 from reludiff.summaries.many_results import tally, verdict_table, worst_first
 from reludiff.summaries.one_result import depth_table, findings, headline, output_table, scope
 from reludiff.text import Table
-from reludiff.transforms.claimed import as_claimed
+from reludiff.transforms.claimed import claimed_pair
 
 _RANDOM_POINTS = 255
 _MOST_ROWS = 32
@@ -43,10 +43,7 @@ def write_report(
     """
     check_report(path)
     shown = samples[worst_first(samples)[0]] if samples else result
-    cut_a, cut_b = (
-        as_claimed(network, shown.layer, shown.logits, shown.units, Region.of(region))
-        for network in (a, b)
-    )
+    cut_a, cut_b = claimed_pair(a, b, shown.layer, shown.logits, shown.units, Region.of(region))
     pair = Pair(cut_a, cut_b, shown.outputs, shown.arithmetic)
     sections = [
         Section("What was checked", fields=scope(result)),

@@ -117,7 +117,7 @@ def difftest(
     first, second = (model.network for model in models)
     if first and second and headers_differ(first, second) and first.header and second.header:
         found = found.noting("The .nnet headers differ, and were not applied: see --units raw.")
-    return decided(found)
+    return decided(found, needs_proof=verify == "always")
 
 
 def _in_raw_units(model: Model) -> Model:

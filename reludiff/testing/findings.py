@@ -83,7 +83,7 @@ class LayerRow:
 
     @property
     def flagged(self) -> bool:
-        return self.relative_error > self.threshold
+        return not self.relative_error <= self.threshold
 
     def to_json(self) -> dict[str, Any]:
         row = {name: _json(value) for name, value in vars(self).items()} | {"flagged": self.flagged}
@@ -112,6 +112,8 @@ class Comparison:
         verification: The verifier's decision on epsilon at the outputs.
         restored: The same, for B with the flagged layers taken from A.
         runtimes: How each did, where runtimes are compared; `enveloped` says if by an envelope.
+        at_points: Whether the verifier's boxes had no width, so that it only tested them.
+        doubt: What neither a proof nor an envelope settles, and so keeps the verdict from "same".
     """
 
     verdict: Outcome
@@ -134,6 +136,8 @@ class Comparison:
     enveloped: bool = False
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
+    at_points: bool = False
+    doubt: str = ""
 
     @property
     def blamed(self) -> list[int]:

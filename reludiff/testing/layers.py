@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from reludiff.arrays import Floats
 from reludiff.testing.findings import LayerRow
 from reludiff.testing.metrics import change_rate, differences, magnitudes
-from reludiff.testing.subjects import NetworkSubject, Subject
+from reludiff.testing.subjects import Match, NetworkSubject, Subject
 
 STANDS_OUT = 4  # times the other layers' typical relative error
 ALWAYS_ROUNDING = 1e-5  # a relative error that float32 arithmetic explains
@@ -23,17 +22,14 @@ _JITTER_DRAWS = 4
 _RANDOM_PROBES = 16
 
 
-class Layers(NamedTuple):
-    """`revealing[i, k]` is the local error of row k's layer at sample i."""
-
-    rows: list[LayerRow]
-    revealing: Floats
-
-
 def compare_layers(
-    a: Subject, b: Subject, pairs: Sequence[tuple[int, int]], x: Floats, floor: float
-) -> Layers:
-    """Measure and flag each pair. The change rate is taken at `x[0]`, the most inconsistent."""
+    a: Subject, b: Subject, matches: Sequence[Match], x: Floats, floor: float
+) -> tuple[list[LayerRow], list[Floats]]:
+    """Measure and flag each pair, and return its (n, size) local errors too.
+
+    The change rate is taken at `x[0]`, the most inconsistent.
+    """
+    pairs = [(match.a, match.b) for match in matches]
     in_a, in_b = zip(*pairs, strict=True)
     expected = a.values(x, in_a)
     local = b.values(x, in_b, expected)
@@ -44,14 +40,13 @@ def compare_layers(
     if isinstance(a, NetworkSubject) and isinstance(b, NetworkSubject):
         relative = list(map(max, relative, _latent_errors(a, b, pairs, x, expected)))
     rows = []
-    for k, (i, j) in enumerate(pairs):
-        names = dict.fromkeys(filter(None, (a.layers[i].name, b.layers[j].name)))
+    for k, (i, j, name) in enumerate(matches):
         before = max((distance[p] for p in a.predecessors(i, in_a)), default=0.0)
         rows.append(
             LayerRow(
                 index=i,
                 index_b=j,
-                name=" / ".join(names) or f"layer {i}",
+                name=name,
                 local_error=float(errors[k].max()),
                 relative_error=relative[k],
                 threshold=threshold(relative[:k] + relative[k + 1 :], floor),
@@ -59,7 +54,7 @@ def compare_layers(
                 change_rate=change_rate(distance[i], before),
             )
         )
-    return Layers(rows, np.transpose([gaps.max(axis=1) for gaps in errors]))
+    return rows, errors
 
 
 def threshold(others: Sequence[float], floor: float = ALWAYS_ROUNDING) -> float:

@@ -67,9 +67,7 @@ def _bound_layer(
     The networks are cut short, since the layer need not have the same index in both.
     """
     first, second = (
-        replace(
-            side.network, stages=side.network.stages[: side.ends[layer]], model=None, outputs=()
-        )
+        side.network.up_to_value(side.ends[layer])
         for side, layer in ((a, row.index), (b, row.index_b))
     )
     ask = partial(bound, first, second, region, _LAYER_GAP)

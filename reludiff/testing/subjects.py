@@ -9,30 +9,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import onnx
 
 from reludiff.arrays import Floats
-from reludiff.formats.onnx.layers import layers_of
+from reludiff.formats.onnx.layers import tensor_names
 from reludiff.graphs import Graph, Tensors, feeds_for, flat, weighted_layers
 from reludiff.graphs.editor import Editor
 from reludiff.graphs.graph import reads
+from reludiff.graphs.layers import outline_of
 from reludiff.network import Arithmetic, Network, Relu, Stage, Term
+from reludiff.network.counterparts import counterparts
+from reludiff.network.layers import Layer
 from reludiff.runtimes import Runtime
 from reludiff.runtimes.builtin import evaluate
 from reludiff.testing.models import Model
-
-
-class Layer(NamedTuple):
-    """A layer with weights.
-
-    Attributes:
-        weights: How many it has, which helps to recognise it in another model.
-        visible: Whether its output can be seen; in a graph, no tensor may hold just that.
-    """
-
-    name: str
-    weights: int
-    visible: bool = True
 
 
 class Subject(ABC):
@@ -42,12 +31,15 @@ class Subject(ABC):
     ones: pooling, say, or a layer that the other model lacks.
     """
 
-    layers: list[Layer]
+    ends: list[int]  # for each layer, the value that it gives
 
-    @property
-    def hidden(self) -> list[int]:
-        """The layers before the last that can be chosen."""
-        return [k for k, layer in enumerate(self.layers[:-1]) if layer.visible]
+    @abstractmethod
+    def outline(self, x: Floats) -> Sequence[Layer]:
+        """Describe the layers. A graph must run on some samples to show their sizes."""
+
+    def shows(self, value: int) -> bool:
+        """Whether a value can be seen; in a graph, no tensor may hold just that."""
+        return True
 
     @abstractmethod
     def outputs(self, x: Floats) -> Floats:
@@ -72,18 +64,15 @@ class Subject(ABC):
 
 
 class NetworkSubject(Subject):
-    """A network on the built-in evaluator. `ends[k]` is the value that layer k gives."""
+    """A network on the built-in evaluator."""
 
     def __init__(self, network: Network, arithmetic: Arithmetic = "real") -> None:
         self.network = network
         self._arithmetic: Arithmetic = arithmetic
-        stages = [network.stages[k] for k in network.layers]
-        self.layers = [
-            Layer(stage.name, max((term.map.weights.size for term in stage.terms), default=0))
-            for stage in stages
-        ] or [Layer("output", 0)]
-        hidden = range(len(self.layers) - 1)
-        self.ends = [*map(network.layer_output, hidden), len(network.stages)]
+        self.ends = [*(layer.ends[0].value for layer in network.outline[:-1]), len(network.stages)]
+
+    def outline(self, x: Floats) -> Sequence[Layer]:
+        return self.network.outline
 
     def outputs(self, x: Floats) -> Floats:
         return evaluate(self.network, x, self._arithmetic)
@@ -144,20 +133,26 @@ class GraphSubject(Subject):
     def __init__(self, model: Model, runtime: Runtime) -> None:
         self._graph = Graph(model.graph)
         self._runtime = runtime
-        found = weighted_layers(self._graph)
+        self._network = model.network
+        self._tensors: dict[int | None, str]
         if model.network is None:
-            layers = [Layer(layer.name, self._weights(layer.nodes[0])) for layer in found]
-            ends: list[str | None] = [layer.output for layer in found]
-        else:  # counted as the verifier counts them
-            by_name = {layer.name: layer.output for layer in found}
-            read = layers_of(model.graph, model.name)
-            ends = [layer.output or by_name.get(layer.name) for layer in read]
-            layers = NetworkSubject(model.network).layers
-            layers = [
-                own._replace(visible=bool(end)) for own, end in zip(layers, ends, strict=False)
-            ]
-        self.layers = layers or [Layer("output", 0)]
-        self._ends = [*([end or ""] for end in ends[:-1]), self._graph.outputs]
+            self._layers = weighted_layers(self._graph)
+            self._tensors = {k: layer.output for k, layer in enumerate(self._layers, 1)}
+            self.ends = list(range(1, len(self._layers) + 1)) or [0]
+        else:
+            self._tensors = tensor_names(model.graph, model.name)
+            self.ends = NetworkSubject(model.network).ends
+
+    def outline(self, x: Floats) -> Sequence[Layer]:
+        if self._network is not None:
+            return self._network.outline
+        names = [layer.output for layer in self._layers]
+        seen = self._runtime.tensors(self._graph.model, x[:1], names) if names else {}
+        sizes = [seen[name].size for name in names]
+        return outline_of(self._graph, self._layers, sizes)
+
+    def shows(self, value: int) -> bool:
+        return value in self._tensors
 
     def outputs(self, x: Floats) -> Floats:
         return self._runtime.outputs(self._graph.model, x)
@@ -165,13 +160,13 @@ class GraphSubject(Subject):
     def values(
         self, x: Floats, chosen: Sequence[int], forced: Sequence[Floats] = ()
     ) -> list[Floats]:
-        names = list(dict.fromkeys(name for k in chosen for name in self._ends[k]))
+        names = list(dict.fromkeys(name for k in chosen for name in self._names(k)))
         own = self._runtime.tensors(self._graph.model, x[:1] if forced else x, names)
         if forced:
             given: Tensors = {}
             for k, values in zip(chosen, forced, strict=True):
-                if k < len(self.layers) - 1:
-                    name = self._ends[k][0]
+                if k < len(self.ends) - 1:
+                    name = self._names(k)[0]
                     with np.errstate(all="ignore"):
                         given[name] = values.reshape(-1, *own[name].shape[1:]).astype(
                             own[name].dtype
@@ -179,11 +174,11 @@ class GraphSubject(Subject):
             feeds = feeds_for(self._graph.model, x) | given
             results = self._runtime.run(self._graph.extract(names, given), feeds)
             own = dict(zip(names, results, strict=True))
-        return [flat(own[name] for name in self._ends[k]) for k in chosen]
+        return [flat(own[name] for name in self._names(k)) for k in chosen]
 
     def predecessors(self, layer: int, chosen: Sequence[int]) -> list[int]:
-        stops = {self._ends[k][0]: k for k in chosen if k < len(self.layers) - 1}
-        read = {n for node in self._graph.upstream(self._ends[layer], stops) for n in reads(node)}
+        stops = {self._names(k)[0]: k for k in chosen if k < len(self.ends) - 1}
+        read = {n for node in self._graph.upstream(self._names(layer), stops) for n in reads(node)}
         return [k for name, k in stops.items() if name in read]
 
     def reweighted(self, change: Callable[[Floats], Floats]) -> Subject:
@@ -198,6 +193,32 @@ class GraphSubject(Subject):
         changed._graph = Graph(editor.finished())
         return changed
 
-    def _weights(self, node: onnx.NodeProto) -> int:
-        name = next(name for name in node.input[:2] if name not in self._graph.variables)
-        return int(self._graph.constant(name).size)
+    def _names(self, layer: int) -> list[str]:
+        is_last = layer == len(self.ends) - 1
+        return self._graph.outputs if is_last else [self._tensors[self.ends[layer]]]
+
+
+class Match(NamedTuple):
+    """A layer of A, its counterpart in B, and what a table calls the two."""
+
+    a: int
+    b: int
+    name: str
+
+
+def match_layers(a: Subject, b: Subject, x: Floats) -> list[Match]:
+    """Pair the layers, and make B's end where A's do. There are none if only the outputs match."""
+    mine, theirs = a.outline(x), b.outline(x)
+    last = len(a.ends) - 1, len(b.ends) - 1
+    pairs = []
+    for i, (j, value) in counterparts(mine, theirs).items():
+        if i < last[0] and j < last[1] and a.shows(a.ends[i]) and b.shows(value):
+            b.ends[j] = value
+            pairs.append((i, j))
+    if not pairs and last != (0, 0):
+        return []
+    matches = []
+    for i, j in (*pairs, last):
+        names = dict.fromkeys(one.name for one in (*mine[i : i + 1], *theirs[j : j + 1]))
+        matches.append(Match(i, j, " / ".join(filter(None, names)) or f"layer {i}"))
+    return matches

@@ -48,9 +48,10 @@ def proof_table(comparison: Comparison) -> Table:
         ("outputs within epsilon", comparison.verification),
         ("the same, flagged layers from A", comparison.restored),
     ]
+    points = comparison.at_points
     return Table(
-        ("question", "answer", "largest found", "proved bound"),
-        [(text, *_answer(result)) for text, result in questions if result is not None],
+        ("question", "answer", "largest found", "bound" if points else "proved bound"),
+        [(text, *_answer(result, points)) for text, result in questions if result is not None],
     )
 
 
@@ -62,6 +63,8 @@ def cause(comparison: Comparison) -> str:
     """Return what restoring the flagged layers showed, as a sentence, if it was tried."""
     if comparison.restored is None:
         return ""
+    if comparison.restored.verdict == "verified" and comparison.at_points:
+        return "With the flagged layers taken from A, B is within epsilon at these points."
     if comparison.restored.verdict == "verified":
         whole = ", so they are the whole cause" if comparison.verdict == "different" else ""
         return f"With the flagged layers taken from A, B is proved within epsilon{whole}."
@@ -74,6 +77,8 @@ def _layer_question(row: LayerRow) -> str:
     return f"difference at layer {row.index}"
 
 
-def _answer(result: Result) -> tuple[str, str, str]:
+def _answer(result: Result, at_points: bool) -> tuple[str, str, str]:
     verdict = f"unknown ({result.reason})" if result.verdict == "unknown" else result.verdict
+    if at_points and verdict == "verified":
+        verdict = "holds at the points"
     return verdict, rounded_down(result.lower_bound), rounded_up(result.upper_bound)

@@ -14,12 +14,11 @@ from reludiff.runtimes import Builtin, Runtime, RuntimeFailure
 from reludiff.testing.findings import Comparison, Finding
 from reludiff.testing.layers import ALWAYS_ROUNDING, compare_layers
 from reludiff.testing.localise import localise
-from reludiff.testing.matching import match_layers
 from reludiff.testing.models import Model
 from reludiff.testing.plan import Plan
 from reludiff.testing.proofs import with_proofs
 from reludiff.testing.samples import probes
-from reludiff.testing.subjects import GraphSubject, NetworkSubject, Subject
+from reludiff.testing.subjects import GraphSubject, NetworkSubject, Subject, match_layers
 from reludiff.testing.trial import Trial, tolerance_for
 from reludiff.text import index_ranges
 
@@ -60,17 +59,24 @@ def compare_models(models: Sequence[Model], runtimes: Sequence[Runtime], plan: P
         obstacles = dict.fromkeys(model.obstacle for model in models if model.network is None)
         return found.noting(*(f"Nothing was verified. {obstacle}" for obstacle in obstacles))
     plan.status("verifying")
-    scores = np.column_stack([gaps[chosen], *(errors[index] for index in found.blamed)])
+    scores = np.column_stack([gaps[chosen], *(errors[index].max(axis=1) for index in found.blamed)])
     region = plan.region_around(chosen, scores)
-    return with_proofs(
-        found, NetworkSubject(network_a), NetworkSubject(network_b), region, plan.options
-    )
+    own_a, own_b = NetworkSubject(network_a), NetworkSubject(network_b)
+    if not all(isinstance(runtime, Builtin) for runtime in runtimes):
+        own = with_layers(found, own_a, own_b, plan.x[chosen])[0].blamed
+        if others := index_ranges(sorted(set(found.blamed) - set(own))):
+            doubt = f"layer {others} stands out only on the runtimes, which no proof covers"
+            found = replace(found, doubt=doubt)
+    else:
+        match_layers(own_a, own_b, plan.x)
+    found = replace(found, at_points=all((box.lower == box.upper).all() for box in region.boxes))
+    return with_proofs(found, own_a, own_b, region, plan.options)
 
 
 def with_layers(
     found: Comparison, a: Subject, b: Subject, x: Floats, floor: float = ALWAYS_ROUNDING
 ) -> tuple[Comparison, dict[int, Floats]]:
-    """Add the table of layers. Also return each layer's local error at each sample."""
+    """Add the table of layers. Also return each layer's (n, size) local errors."""
     try:
         pairs = match_layers(a, b, x)
         if not pairs:
@@ -81,13 +87,13 @@ def with_layers(
     except RuntimeFailure as failure:
         return found.noting(f"The layers were not compared: with them exposed, {failure}"), {}
     found = replace(found, layers=tuple(rows))
-    for letter, subject, matched in zip("AB", (a, b), zip(*pairs, strict=True), strict=True):
-        if rest := sorted(set(range(len(subject.layers))) - set(matched)):
+    for side, (letter, subject) in enumerate((("A", a), ("B", b))):
+        if rest := sorted(set(range(len(subject.ends))) - {pair[side] for pair in pairs}):
             found = found.noting(
                 f"Layers of {letter} with no match: {index_ranges(rest)}. "
                 "Each counts as part of the next layer that has one."
             )
-    return found, {row.index: column for row, column in zip(rows, errors.T, strict=True)}
+    return found, {row.index: column for row, column in zip(rows, errors, strict=True)}
 
 
 def _subject(model: Model, runtime: Runtime, plan: Plan) -> Subject:

@@ -6,9 +6,12 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from reludiff.arrays import Floats
 from reludiff.graphs import Graph, feeds_for
 from reludiff.runtimes import Builtin, Runtime
-from reludiff.testing.findings import Comparison, RuntimeRow
+from reludiff.testing.findings import Comparison, Finding, RuntimeRow
 from reludiff.testing.layers import ALWAYS_ROUNDING, ALWAYS_ROUNDING_IN_16_BITS
 from reludiff.testing.localise import localise
 from reludiff.testing.metrics import relative_gaps
@@ -18,7 +21,10 @@ from reludiff.testing.samples import probes
 from reludiff.testing.subjects import GraphSubject
 from reludiff.testing.trial import Trial, tolerance_for
 from reludiff.testing.two_models import with_layers
+from reludiff.text import index_ranges
 
+_NOTICEABLE = 0.01  # of a layer's largest error
+_MOST_TIES = 0.05  # of its values
 _STATUS = {
     "fault": "outside the envelope",
     "disagreement": "disagrees",
@@ -38,6 +44,7 @@ def compare_runtimes(model: Model, runtimes: Sequence[Runtime], plan: Plan) -> C
     names = (f"{model.name} on {pair[0].name}", f"{model.name} on {pair[1].name}")
     found = plan.unanswered(names)
     revealing: list[int] = []
+    errors: dict[int, Floats] = {}
     halves = Graph(model.graph).computes_in_16_bits
     floor = ALWAYS_ROUNDING_IN_16_BITS if halves else ALWAYS_ROUNDING
     if len(trial.outputs) > 1:
@@ -49,7 +56,7 @@ def compare_runtimes(model: Model, runtimes: Sequence[Runtime], plan: Plan) -> C
         # A runtime that is a little off in every layer, by computing in 16 bits say, gets no flag.
         coarse = [row for row in found.layers if row.relative_error > floor]
         coarse.sort(key=lambda row: -row.relative_error)
-        revealing = [int(chosen[errors[row.index].argmax()]) for row in coarse]
+        revealing = [int(chosen[errors[row.index].max(axis=1).argmax()]) for row in coarse]
     if trial.findings or trial.suspicious or revealing:
         plan.status("trying the nodes one by one")
         found = replace(found, findings=tuple(localise(trial, revealing)))
@@ -58,8 +65,40 @@ def compare_runtimes(model: Model, runtimes: Sequence[Runtime], plan: Plan) -> C
             f"There is no envelope, so a gap under {tolerance:g} of the largest value "
             f"is taken for rounding. The cause: {trial.obstacle}"
         )
+    elif not found.findings:
+        found = _within_the_envelope(found, trial, errors)
+    if trial.outputs and not any(np.isfinite(y).any() for y in trial.outputs.values()):
+        nothing = Finding("nan", pair[0].name, "no runtime gives a number for any input", 0)
+        found = replace(found, findings=found.findings or (nothing,))
     rows = tuple(RuntimeRow(runtime.name, _status(trial, found, runtime)) for runtime in runtimes)
     return replace(found, runtimes=rows, enveloped=bool(trial.outputs) and not trial.obstacle)
+
+
+def _within_the_envelope(found: Comparison, trial: Trial, errors: dict[int, Floats]) -> Comparison:
+    """Settle the flags of runtimes that no envelope, of the graph or of a node, has caught out.
+
+    That clears them, unless the graph has quantisers: the envelope grants each half a step, but
+    rounding moves its result only beside a tie, where few values lie.
+    """
+    if not any(node.op_type == "QuantizeLinear" for node in Graph(trial.model).steps):
+        if not found.blamed:
+            return found
+        note = f"Layers that stand out, but only by rounding: {index_ranges(sorted(found.blamed))}."
+        rows = (replace(r, threshold=max(r.threshold, r.relative_error)) for r in found.layers)
+        return replace(found, layers=tuple(rows)).noting(note)
+    for layer in found.blamed:
+        moved = float(np.mean(errors[layer] > _NOTICEABLE * errors[layer].max()))
+        if moved > _MOST_TIES:
+            detail = (
+                f"{moved:.0%} of the values of layer {layer} differ, on the same inputs: "
+                "too many for a quantiser's ties"
+            )
+            finding = Finding("disagreement", None, detail, found.worst_sample)
+            return replace(found, findings=(finding,))
+    if found.blamed or (found.epsilon is None and trial.suspicious):
+        doubt = "the runtimes differ, and a quantiser's tie may or may not be the cause"
+        return replace(found, doubt=doubt)
+    return found
 
 
 def _furthest_apart(trial: Trial) -> Sequence[Runtime]:

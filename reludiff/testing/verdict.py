@@ -19,13 +19,13 @@ _WHAT = {
 }
 
 
-def decided(found: Comparison) -> Comparison:
+def decided(found: Comparison, needs_proof: bool = False) -> Comparison:
     refusals = {f.runtime: f.detail for f in found.findings if f.kind == "error"}
     if found.runtimes and len(refusals) == len(found.runtimes):
         causes = "; ".join(f"{name} {detail}" for name, detail in refusals.items())
         raise InputError(f"no runtime can run the model: {causes}")
     verdict, summary = _of_findings(found) or (
-        _of_runtimes(found) if found.runtimes else _of_models(found)
+        _of_runtimes(found) if found.runtimes else _of_models(found, needs_proof)
     )
     return replace(found, verdict=verdict, summary=f"{verdict.capitalize()}: {summary}")
 
@@ -65,22 +65,31 @@ def _of_runtimes(found: Comparison) -> tuple[Outcome, str]:
             f"the runtimes differ by {found.largest_difference:.4g}, "
             "which is beyond epsilon, although rounding can explain it."
         )
-    if found.blamed and not found.enveloped:
+    if found.doubt:
+        return "undecided", f"{found.doubt}; {_flagged(found)}."
+    if found.blamed:
         return "undecided", f"{_flagged(found)}, and there is no envelope to judge by."
     return "same", f"the runtimes agree on {counted(found.samples, 'input')}, but for rounding."
 
 
-def _of_models(found: Comparison) -> tuple[Outcome, str]:
+def _of_models(found: Comparison, needs_proof: bool) -> tuple[Outcome, str]:
     proof = found.verification
     epsilon = f"epsilon = {found.epsilon:g}"
     if _beyond_epsilon(found) or (proof and proof.verdict == "falsified"):
         largest = max(found.largest_difference or 0, proof.lower_bound if proof else 0)
         return "different", f"B is {largest:.4g} from A, beyond {epsilon}; {_flagged(found)}."
+    tested = f"B is within {epsilon} on {counted(found.samples, 'input')}"
+    if found.doubt:
+        return "undecided", f"{tested}, but {found.doubt}."
+    if proof and proof.verdict == "verified" and found.at_points:
+        return "undecided", (
+            f"{tested}; {_flagged(found)}. The verifier's boxes have no width, which makes it a "
+            "test: give a region or a radius."
+        )
     if proof and proof.verdict == "verified":
         where = f"Region of the proof: {proof.region}"
         return "same", f"B is proved within {epsilon}; {_flagged(found)}. {where}."
-    tested = f"B is within {epsilon} on {counted(found.samples, 'input')}"
-    if proof or found.blamed or not found.layers:
+    if needs_proof or proof or found.blamed or not found.layers:
         return "undecided", f"{tested}, but that is not proved; {_flagged(found)}."
     return "same", f"{tested}, and no layer stands out. This is a test and not a proof."
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from reludiff.errors import InputError
 from reludiff.network import LogSoftmax, Network, Softmax
+from reludiff.network.counterparts import cut_at_layer
 from reludiff.network.layouts import check_ports, same_layout
 from reludiff.question import Question, SameClass
 from reludiff.region import Region
@@ -14,10 +15,10 @@ from reludiff.result import Units
 from reludiff.transforms.units import in_raw_units
 
 
-def as_claimed(
+def _as_claimed(
     network: Network, layer: int | None, logits: bool, units: Units, region: Region
 ) -> Network:
-    """Return the network in the claim's units, and ending where the claim looks."""
+    """Return the network in the claim's units, and without a Softmax that it leaves off."""
     if logits:
         network = network.logits()
     if units == "raw":
@@ -26,14 +27,16 @@ def as_claimed(
             header = network.header._replace(output_mean=0.0, output_range=1.0)
             network = replace(network, header=header)
         network = in_raw_units(network, region)
-    return network if layer is None else network.up_to_layer(layer)
+    return network
 
 
 def claimed_pair(
     a: Network, b: Network, layer: int | None, logits: bool, units: Units, region: Region
 ) -> tuple[Network, Network]:
     """Return both networks as claimed, if they fit each other and the region."""
-    a, b = (as_claimed(network, layer, logits, units, region) for network in (a, b))
+    a, b = (_as_claimed(network, layer, logits, units, region) for network in (a, b))
+    if layer is not None:
+        a, b = cut_at_layer(a, b, layer)
     _check_sizes(a, b, region, layer)
     _check_layouts(a, b, region)
     return a, b

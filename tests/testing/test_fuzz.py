@@ -63,7 +63,7 @@ def test_the_seed_decides_the_run(pair):
 
 def test_sound_runtimes_give_no_bug(pair):
     campaign = fuzz(dense_model(), runtimes=pair, mutants=10, operators=["GF", "NAI", "LC", "LS"])
-    assert (campaign.mutants, campaign.bugs) == (10, ())
+    assert (campaign.mutants, campaign.compared, campaign.bugs) == (10, 10, ())
 
 
 def test_a_crash_is_a_bug_and_the_run_goes_on(runtime):
@@ -79,7 +79,8 @@ def test_a_crash_is_a_bug_and_the_run_goes_on(runtime):
 def test_what_the_builtin_runtime_cannot_read_is_no_bug(runtime):
     text = "g (float[1, 2] x) => (float[1, 2] y) { a = Elu(x) y = MatMul(a, w) }"
     runtimes = [runtime("builtin"), runtime("reference")]
-    assert fuzz(parsed(text, w=(2, 2)), runtimes=runtimes, mutants=3).bugs == ()
+    campaign = fuzz(parsed(text, w=(2, 2)), runtimes=runtimes, mutants=3, operators=["GF"])
+    assert (campaign.bugs, campaign.mutants, campaign.compared) == ((), 3, 0)
 
 
 def test_a_runtime_that_refuses_the_original_is_reported_once(pair, runtime):

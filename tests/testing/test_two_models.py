@@ -16,8 +16,9 @@ from reludiff.formats.onnx import to_model
 from reludiff.graphs import Graph
 from reludiff.testing.compare import difftest
 from reludiff.testing.fuzz import fuzz
+from reludiff.testing.tables import cause, proof_table
 from reludiff.transforms.mutate import mutate
-from tests.testing.faulty import FRAGILE
+from tests.testing.faulty import FRAGILE, WRONG
 
 # Every question here is decided at once, so the time limit only guards against a hang.
 QUICK = {"threads": 1, "timeout": 600, "radius": 1e-3}
@@ -192,9 +193,28 @@ def test_a_nan_or_a_refusal_on_one_side_is_a_finding(runtime):
     assert (found.verdict, found.findings[0].nodes[0].operator) == ("undecided", "Sin")
 
 
-def test_a_proof_at_points_says_so_in_the_summary():
-    found = difftest(chain(3, 8, 2), chain(3, 8, 2), inputs(3, 1), epsilon=1, verify="always")
-    assert found.summary.endswith("Region of the proof: within 0 of 1 sample (0).")
+@pytest.mark.parametrize("where", [{}, {"region": Box(np.zeros(6), np.zeros(6))}])
+def test_boxes_of_no_width_prove_nothing_and_clear_no_flag(where):
+    a = load(dense_model())
+    for b, verify in ((planted(a, 1), "flagged"), (a, "always")):
+        found = difftest(a, b, inputs(6), epsilon=1, verify=verify, **where)
+        assert (found.verdict, found.at_points) == ("undecided", True)
+        assert "prove" not in f"{found.summary} {proof_table(found)} {cause(found)}"
+
+
+def test_a_proof_that_was_asked_for_and_not_made_is_no_pass():
+    arguments = (lstm_model(), lstm_model(), inputs(15, 2))
+    assert difftest(*arguments, epsilon=1).verdict == "same"
+    assert difftest(*arguments, epsilon=1, verify="always").verdict == "undecided"
+
+
+def test_a_proof_about_the_models_clears_no_flag_of_a_runtime(runtime):
+    text = """g (float[1, 4] x) => (float[1, 4] y) {
+        a = MatMul(x, u) b = LeakyRelu(a) y = MatMul(b, v) }"""
+    model, runtimes = parsed(text, u=(4, 4), v=(4, 4)), [runtime("reference"), runtime(WRONG)]
+    found = difftest(model, model, inputs(4, 6), epsilon=99, runtimes=runtimes, **QUICK)
+    assert (found.blamed, found.verification.verdict) == ([0], "verified")
+    assert found.verdict == "undecided"
 
 
 def test_layouts_that_flattening_would_scramble_are_refused():
@@ -218,7 +238,7 @@ def test_only_the_chosen_outputs_count():
 
 
 @pytest.mark.parametrize(
-    ("changes", "cause"),
+    ("changes", "message"),
     [
         ({"epsilon": None}, "needs an epsilon"),
         ({"epsilon": float("nan")}, "positive"),
@@ -239,7 +259,7 @@ def test_only_the_chosen_outputs_count():
         ({"runtimes": ["builtin"] * 3}, "one for each"),
     ],
 )
-def test_bad_input(changes, cause):
+def test_bad_input(changes, message):
     good = {"a": chain(3, 8, 2), "b": chain(3, 8, 2), "inputs": inputs(3), "epsilon": 1.0}
-    with pytest.raises(InputError, match=cause):
+    with pytest.raises(InputError, match=message):
         difftest(**(good | changes))

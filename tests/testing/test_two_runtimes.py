@@ -6,7 +6,7 @@ from onnx import numpy_helper
 
 from benchmarks.planted import dense_model, parsed
 from reludiff import InputError
-from reludiff.runtimes import Runtime, installed
+from reludiff.runtimes import Runtime, installed, open_runtime
 from reludiff.testing.compare import difftest
 from reludiff.testing.models import Model
 from tests.shared_data import shared
@@ -46,7 +46,31 @@ def test_a_wide_gap_that_cancellation_explains_is_no_fault(runtime):
         big = Constant<value_float = 1e6>() a = Add(x, big) y = Sub(a, big) }"""
     found = difftest(parsed(text), None, X, runtimes=[runtime("builtin"), runtime("reference")])
     assert found.largest_difference > 0.01
-    assert (found.verdict, found.findings) == ("same", ())
+    assert (found.verdict, found.findings, found.blamed) == ("same", (), [])
+
+
+def quantised_twice():
+    return around("""r = Relu(a)  s = Constant<value_float = 0.1>()
+        t = Constant<value_float = 0.013>()
+        z = Constant<value = uint8 {0}>()  o = Constant<value = uint8 {20}>()
+        p = QuantizeLinear(r, s, z)  d = DequantizeLinear(p, s, z)
+        q = QuantizeLinear(d, t, o)  b = DequantizeLinear(q, t, o)""")
+
+
+def test_an_optimiser_that_merges_two_quantisers_makes_a_difference(runtime):
+    model, x = quantised_twice(), np.random.default_rng(0).uniform(0, 1, (32, 4))
+    optimised = runtime("onnxruntime")
+    with open_runtime("onnxruntime-unoptimised") as plain:
+        moved = np.abs(plain.outputs(model, x) - optimised.outputs(model, x)).max()
+        found = difftest(model, None, x, runtimes=[optimised, plain])
+        assert found.verdict == ("different" if moved > 0.01 else "same")
+        assert difftest(model, None, x, runtimes=[runtime("builtin"), plain]).verdict == "same"
+
+
+def test_runtimes_that_give_no_number_do_not_agree(runtime):
+    model = around("n = Abs(a) m = Neg(n) b = Sqrt(m)")
+    found = difftest(model, None, X, runtimes=[runtime("reference"), runtime(WRONG)])
+    assert (found.verdict, found.findings[0].kind) == ("different", "nan")
 
 
 def test_a_wrong_fusion_that_exposing_would_hide_is_narrowed_to_its_two_nodes(runtime):

@@ -2,7 +2,7 @@
 
 Each bug is saved as a model and an input, which 'reludiff difftest' replays.
 
-Exit code 0: no bug was found. 1: at least one was.
+Exit code 0: no bug was found. 1: at least one was. 3: no mutant could be compared.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import argparse
 import os
 import shlex
 
-from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK
+from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK, UNKNOWN
 from reludiff.cli.printing import ProgressBar, print_json, say
 from reludiff.cli.results import print_notes
 from reludiff.cli.trials import add_trial_arguments, optional_region, print_finding, samples_from
@@ -76,7 +76,9 @@ def run(args: argparse.Namespace) -> int:
             progress=show,
         )
     print_json(campaign.to_json()) if args.json else _print(campaign, args)
-    return INTERRUPTED if campaign.interrupted else FALSIFIED if campaign.bugs else OK
+    if campaign.interrupted:
+        return INTERRUPTED
+    return FALSIFIED if campaign.bugs else OK if campaign.compared else UNKNOWN
 
 
 def _tally(campaign: Campaign) -> str:
@@ -86,6 +88,8 @@ def _tally(campaign: Campaign) -> str:
 def _print(campaign: Campaign, args: argparse.Namespace) -> None:
     names = ", ".join(campaign.runtimes)
     say(f"Found {_tally(campaign)} and {duration(campaign.seconds)}, on {names}.")
+    if campaign.compared < max(campaign.mutants, 1):
+        say(f"Two runtimes or more gave numbers for {counted(campaign.compared, 'mutant')}.")
     options = [word for name in campaign.runtimes for word in ("--runtime", name)]
     if args.tolerance is not None:
         options += ["--tolerance", str(args.tolerance)]

@@ -34,22 +34,17 @@ class Parameter(NamedTuple):
 
 
 class Layer(NamedTuple):
-    """An affine layer. A residual sum of two convolutions is one layer with two sets of weights.
-
-    `output` names the tensor that, flattened, is the value `Network.layer_output` gives. It is None
-    if no tensor of the graph holds just that.
-    """
+    """An affine layer. A residual sum of two convolutions is one layer with two sets of weights."""
 
     name: str
     weights: tuple[Parameter, ...]
     biases: tuple[Parameter, ...]
-    output: str | None
 
 
 def layers_of(model: onnx.ModelProto, name: str = "model") -> list[Layer]:
     """Return a model's affine layers, in the order of `from_model(model).layers`."""
     translation = Translation(model, name)
-    network, names = translation.network, _names_of_values(translation)
+    stages = translation.builder.stages
 
     def parameter(use: Use) -> Parameter:
         tensor = model.graph.node[use.node].input[use.slot]
@@ -58,12 +53,11 @@ def layers_of(model: onnx.ModelProto, name: str = "model") -> list[Layer]:
         return Parameter(tensor, values, use.axis, use.node, use.slot)
 
     layers = []
-    for index, first in enumerate(network.layers):
-        end = network.layer_output(index)
-        uses = [use for sums, _ in translation.builder.stages[first:end] for use in sums.uses]
+    for layer in translation.network.outline:
+        uses = [use for value in layer.values for use in stages[value - 1][0].uses]
         weights = tuple(parameter(use) for use in uses if use.role == "weights")
         biases = tuple(parameter(use) for use in uses if use.role == "bias")
-        layers.append(Layer(network.stages[first].name, weights, biases, names.get(end)))
+        layers.append(Layer(layer.name, weights, biases))
     return layers
 
 
@@ -91,7 +85,9 @@ def with_parameters(
     return result
 
 
-def _names_of_values(translation: Translation) -> dict[int | None, str]:
+def tensor_names(model: onnx.ModelProto, name: str = "model") -> dict[int | None, str]:
+    """Return, for each value of the model's network that a tensor holds, that tensor's name."""
+    translation = Translation(model, name)
     names: dict[int | None, str] = {}
     for name, x in translation.tensors.items():
         if isinstance(x, Signal) and is_float(x.dtype):

@@ -52,7 +52,11 @@ class OperatorRecord(NamedTuple):
 
 @dataclass(frozen=True)
 class Campaign:
-    """The answer of `fuzz`. The same seed and number of `mutants` give the same bugs again."""
+    """The answer of `fuzz`. The same seed and number of `mutants` give the same bugs again.
+
+    Attributes:
+        compared: The mutants for which two runtimes or more gave numbers. The others show little.
+    """
 
     model: str
     runtimes: tuple[str, ...]
@@ -64,6 +68,7 @@ class Campaign:
     operators: dict[str, OperatorRecord]
     interrupted: bool = False
     notes: tuple[str, ...] = ()
+    compared: int = 0
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -39,7 +39,7 @@ class Run:
         self._bugs: dict[object, Bug] = {}
         self._localise = Localiser()
         self._began = time.monotonic()
-        self.mutants = 0
+        self.mutants = self._compared = 0
 
     @property
     def seconds(self) -> float:
@@ -71,6 +71,7 @@ class Run:
         history = (*parent.history, f"{operator}: {mutant.description}")
         trial = self._try(mutant.model, history)
         outputs = trial.outputs.values()
+        self._compared += sum(bool(np.isfinite(values).any()) for values in outputs) > 1
         # A mutant that stops a runtime, or has no finite output, would hide all else in its heirs.
         usable = not trial.failures and all(np.isfinite(values).all() for values in outputs)
         if usable and not collapsed(outputs, self._labels):
@@ -89,6 +90,7 @@ class Run:
             self.seconds,
             tuple(self._bugs.values()),
             {name: OperatorRecord(uses[name], gains[name]) for name in self._operators},
+            compared=self._compared,
         )
 
     def _try(self, model: onnx.ModelProto, history: tuple[str, ...]) -> Trial:

@@ -4,7 +4,7 @@ import pytest
 from onnx import numpy_helper
 
 from reludiff.formats.onnx import from_model
-from reludiff.formats.onnx.layers import layers_of, with_parameters
+from reludiff.formats.onnx.layers import layers_of, tensor_names, with_parameters
 from tests.formats.onnx.graphs import Graph, assert_close, assert_equals_runtime, inputs_for, run
 from tests.formats.onnx.test_folding import residual_block
 
@@ -26,7 +26,7 @@ def test_the_axis_is_that_of_the_output_channels(product):
     (layer,) = layers_of(g.model())
     (weights,), (bias,) = layer.weights, layer.biases
     assert weights.values.shape[weights.axis] == 5
-    assert (bias.name, layer.output) == (g.nodes[-2].input[0], output)
+    assert (bias.name, tensor_names(g.model())[1]) == (g.nodes[-2].input[0], output)
 
 
 def test_each_output_tensor_holds_the_layers_value():
@@ -36,8 +36,10 @@ def test_each_output_tensor_holds_the_layers_value():
     network, layers = g.network(), layers_of(g.model())
     x = inputs_for(network)
     assert len(layers) == 3
-    for index, layer in enumerate(layers):
-        assert_close(run(g.model(layer.output), x), network.up_to_layer(index)(x))
+    names = tensor_names(g.model())
+    for index in range(3):
+        tensor = names[network.layer_output(index)]
+        assert_close(run(g.model(tensor), x), network.up_to_layer(index)(x))
 
 
 def test_a_bias_is_found_behind_float16_rounding():

@@ -1,0 +1,202 @@
+"""Where each layer ends.
+
+A layer is a stage with weights, and the fixed stages that lead from it to its activation. A float
+graph folds them all into one stage. A graph that rounds after every node has a stage for each bias,
+BatchNormalization and residual sum, and its quantiser may have taken the activation's place.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+from reludiff.arrays import Floats
+from reludiff.network.activations import Activation, MaxPool, Quantize, Relu, Round
+from reludiff.network.linear import Dense
+
+if TYPE_CHECKING:
+    from reludiff.network.stages import Stage
+
+
+class End(NamedTuple):
+    """A value that may be a layer's output.
+
+    Attributes:
+        goes_on: Whether a fixed step, such as a BatchNormalization, changes it before a layer does.
+    """
+
+    value: int
+    size: int
+    activation: Activation | None = None
+    goes_on: bool = False
+
+
+class Layer(NamedTuple):
+    """What tells a layer from the others, in this network and in a copy.
+
+    Attributes:
+        ends: Its output, and then the other values that a quantiser leaves room to take for it.
+        depth: The most layers on a path from the input to it, not counting summands.
+        weights: A matrix, with a row per neuron or kernel, for it and for each of its summands.
+        is_summand: Whether it is only added into a later layer, as a residual block's shortcut is.
+            A float graph makes one layer of the two.
+        values: Those that its own stages give, from its sums to its output.
+    """
+
+    name: str
+    ends: tuple[End, ...]
+    depth: int
+    weights: tuple[Floats, ...]
+    is_summand: bool = False
+    values: tuple[int, ...] = ()
+
+
+def find_layers(stages: Sequence[Stage]) -> tuple[Layer, ...]:
+    """Return a layer for each stage with weights, in order."""
+    flow = _Flow(stages)
+    ends: dict[int, int] = {}
+    for first in reversed([value for value, stage in flow.stage.items() if stage.is_layer]):
+        ends[first] = flow.claim(first)  # where two branches join, the later one takes the join
+    added_into = {first: flow.owner_of_reader(end) for first, end in ends.items()}
+    weights = {first: _matrices(flow.stage[first]) for first in ends}
+    for first in sorted(ends):
+        if host := added_into[first]:
+            weights[host] += weights[first]
+    completes = {end for first, end in ends.items() if not added_into[first]}
+    passed = [0]  # for each value, the most layers on a path up to and including it
+    for value, stage in flow.stage.items():
+        before = max((passed[term.source] for term in stage.terms), default=0)
+        passed.append(before + (value in completes))
+    return tuple(
+        Layer(
+            flow.stage[first].name,
+            flow.possible_ends(first, end),
+            passed[end] - (end in completes),
+            weights[first],
+            bool(added_into[first]),
+            tuple(value for value in flow.path(first) if value <= end),
+        )
+        for first, end in sorted(ends.items())
+    )
+
+
+def cuts_at_zero(activation: Activation | None) -> bool:
+    """Whether this is a quantiser that does a ReLU's work."""
+    return isinstance(activation, Quantize) and bool((activation.lowest >= 0).all())
+
+
+class _Flow:
+    """The stages by the value that each gives, and the layer that each belongs to so far."""
+
+    def __init__(self, stages: Sequence[Stage]) -> None:
+        self.stage = dict(enumerate(stages, 1))
+        self._owner = {value: value for value, stage in self.stage.items() if stage.is_layer}
+        self._readers: dict[int, list[int]] = defaultdict(list)
+        for value, stage in self.stage.items():
+            for source in dict.fromkeys(term.source for term in stage.terms):
+                self._readers[source].append(value)
+
+    def claim(self, first: int) -> int:
+        """Give a layer its stages, and return its output."""
+        path = self.path(first)
+        end = path[-1]
+        for k, value in enumerate(path):
+            if self._may_be_relu(value, path):
+                steps = [later for later in path[k + 1 :] if self._changes(later)]
+                if not (steps and _activates(self.stage[steps[-1]])):
+                    end = value
+                    break
+        self._owner.update((value, first) for value in path if value <= end)
+        return end
+
+    def possible_ends(self, first: int, end: int) -> tuple[End, ...]:
+        path = self.path(first)
+        others = [
+            value
+            for value in reversed(path)
+            if value == path[-1] or isinstance(self.stage[value].activation, Quantize)
+            if value != end and not self._awaits_bias(value, path)
+        ]
+        return tuple(self._end(value, first) for value in (end, *others))
+
+    def owner_of_reader(self, value: int) -> int | None:
+        """Return the layer that a value with no activation is only added into, if there is one."""
+        stage, readers = self.stage[value], self._readers[value]
+        if len(readers) != 1 or _activates(stage) or cuts_at_zero(stage.activation):
+            return None
+        return None if self.stage[readers[0]].is_layer else self._owner.get(readers[0])
+
+    def _end(self, value: int, first: int) -> End:
+        stage = self.stage[value]
+        steps = (later for later in self._after(value, first) if self._changes(later))
+        goes_on = any(_is_entrywise(self.stage[later]) for later in islice(steps, 1))
+        return End(value, stage.output_size, stage.activation, goes_on)
+
+    def path(self, first: int) -> list[int]:
+        """Return the values from a layer's sums to the first activation that is no rounding."""
+        path = [first]
+        for value in self._after(first, first):
+            last = self.stage[path[-1]]
+            pools = not _is_entrywise(self.stage[value])
+            if _activates(last) or (pools and cuts_at_zero(last.activation)):
+                break
+            path.append(value)
+        return path
+
+    def _after(self, value: int, first: int) -> Iterator[int]:
+        """Yield the fixed stages that carry a value on, up to one that another layer has."""
+        while following := [r for r in self._readers[value] if self._carries(r, value, first)]:
+            value = following[0]
+            yield value
+
+    def _carries(self, reader: int, value: int, first: int) -> bool:
+        stage = self.stage[reader]
+        return (
+            self._owner.get(reader, first) == first
+            and self.stage[value].output_size == stage.output_size
+            and (len(self._readers[value]) == 1 or len(stage.terms) == 1)
+        )
+
+    def _changes(self, value: int) -> bool:
+        """Whether a stage does more than round, or repeat a quantiser's cut at zero."""
+        stage = self.stage[value]
+        if not _copies(stage) or stage.bias.any():
+            return True
+        if isinstance(stage.activation, Relu):
+            return not cuts_at_zero(self.stage[stage.terms[0].source].activation)
+        return _activates(stage)
+
+    def _may_be_relu(self, value: int, path: list[int]) -> bool:
+        return cuts_at_zero(self.stage[value].activation) and not self._awaits_bias(value, path)
+
+    def _awaits_bias(self, value: int, path: list[int]) -> bool:
+        """Whether a value is a bare product, whose bias is the next step."""
+        k = path.index(value)
+        if value == path[-1] or any(self.stage[v].bias.any() for v in path[: k + 1]):
+            return False
+        following = self.stage[path[k + 1]]
+        return _copies(following) and bool(following.bias.any())
+
+
+def _activates(stage: Stage) -> bool:
+    return not isinstance(stage.activation, Round | Quantize | None)
+
+
+def _is_entrywise(stage: Stage) -> bool:
+    pools = isinstance(stage.activation, MaxPool)
+    return not pools and all(term.map.fan_in == 1 for term in stage.terms)
+
+
+def _copies(stage: Stage) -> bool:
+    """Whether a stage's sums are one value's entries, plus the bias."""
+    maps = [term.map for term in stage.terms]
+    return len(maps) == 1 and maps[0].fan_in == 1 and bool((maps[0].weights == 1).all())
+
+
+def _matrices(stage: Stage) -> tuple[Floats, ...]:
+    """Return a stage's weights, without the factor of a value that is only added in."""
+    maps = [term.map for term in stage.terms]
+    learned = [m for m in maps if isinstance(m, Dense) or m.fan_in > 1] or maps
+    return tuple(linear.weights for linear in learned)
