@@ -1,4 +1,4 @@
-"""The soundness campaign: seeded cases, each held against an exact oracle.
+"""The soundness campaign: seeded cases, each held against an independent oracle.
 
 Exits with 1 on a wrong verdict or bound, on a crash, or if too few cases were decided.
 """
@@ -15,9 +15,9 @@ from pprint import pprint
 
 from threadpoolctl import threadpool_limits
 
-from tests.campaign.families import FAMILIES, family_of
+from tests.campaign.families import FAMILIES, FROM_FILES, family_of
+from tests.campaign.runner import run_case, run_cases
 from tests.campaign.tally import Tally
-from tests.campaign.trial import run_case, run_cases
 
 _BATCH = 25
 
@@ -30,7 +30,15 @@ def parse(arguments):
     length.add_argument("--replay", type=int, nargs="+", metavar="SEED", help="show these cases")
     parser.add_argument("--seed", type=int, default=0, help="the first case's; the rest count up")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes")
-    parser.add_argument("--family", choices=FAMILIES, nargs="+", default=list(FAMILIES))
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--family", choices=FAMILIES, nargs="+", default=list(FAMILIES))
+    which.add_argument(
+        "--files",
+        dest="family",
+        action="store_const",
+        const=list(FROM_FILES),
+        help="the families that go from files through the public interface",
+    )
     parser.add_argument("--fail-fast", action="store_true", help="stop at the first fault")
     return parser.parse_args(arguments)
 

@@ -11,6 +11,7 @@ import numpy as np
 from reludiff.network import Network, Softmax
 from reludiff.question import Question, SameClass, Within
 from reludiff.region import Box
+from tests.campaign.families import pick
 from tests.oracles import exact, float32_runs, generators
 
 # Far above what the 120 digits of the oracle's smooth activations can lose at the scales in use.
@@ -81,10 +82,6 @@ class Truth:
                 return [pair for x in points for pair in self._at(tuple(x.tolist()))]
         except OverflowError:
             return None
-
-
-def pick(rng, choices):
-    return choices[rng.integers(len(choices))]
 
 
 def violates(question, outputs, ya, yb, margin=0):

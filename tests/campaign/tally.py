@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 
 from tests.campaign.families import FAMILIES
-from tests.campaign.trial import CRASHED, VERDICTS, WRONG
+from tests.campaign.runner import CRASHED, VERDICTS, WRONG
 
 _COLUMNS = ("cases", "planted", *VERDICTS, WRONG, CRASHED)
 
 # A verifier that never commits itself is never wrong. So once a family has had this many cases,
-# each of these columns must hold at least this share of them.
+# each of these columns must hold at least this share of them, and at most a third be refused.
 _ENOUGH_CASES, _LEAST_SHARE, _NEEDED = 300, 0.01, ("planted", "verified", "falsified")
 
 
@@ -33,6 +33,8 @@ class Tally:
             for column in _NEEDED if counts["cases"] >= _ENOUGH_CASES else ():
                 if counts[column] < _LEAST_SHARE * counts["cases"]:
                     yield f"too few {column} in {name}"
+            if counts["cases"] >= _ENOUGH_CASES and counts["refused"] > counts["cases"] / 3:
+                yield f"too many refused in {name}"
 
     def table(self):
         rows = [("family", *map(str.lower, _COLUMNS))]

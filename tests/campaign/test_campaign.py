@@ -8,10 +8,10 @@ from reludiff.engine import api
 from reludiff.result import Counterexample
 from tests.campaign.__main__ import main
 from tests.campaign.changes import CHANGES, Change
-from tests.campaign.families import FAMILIES, family_of
+from tests.campaign.families import IN_MEMORY, family_of
+from tests.campaign.runner import CRASHED, WRONG, Trial, run_case, run_cases
 from tests.campaign.sabotage import changed
 from tests.campaign.tally import Tally
-from tests.campaign.trial import CRASHED, WRONG, Trial, run_case, run_cases
 from tests.shared_data import CHECKOUT
 
 
@@ -19,7 +19,7 @@ def seeds_of(family, count):
     return [seed for seed in range(100 * count) if family_of(seed) == family][:count]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", IN_MEMORY)
 def test_no_case_of_a_family_is_answered_wrongly(family):
     trials = run_cases(seeds_of(family, 40))
     assert [trial for trial in trials if trial.fault] == []

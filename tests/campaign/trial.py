@@ -1,11 +1,10 @@
-"""One case from its seed: put it to the verifier, and hold the answer against the oracle."""
+"""Put a case in memory to the verifier, and hold the answer against the exact oracle."""
 
 import contextlib
 import math
 import sys
 from dataclasses import replace
 from fractions import Fraction
-from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -15,66 +14,34 @@ from reludiff.engine import api, solve, watch
 from reludiff.engine._native import kernels
 from reludiff.engine.problem import Settings, make_settings
 from reludiff.question import HowFar, Within
-from tests.campaign.case import Truth, pick, violates
-from tests.campaign.families import FAMILIES, family_of
+from tests.campaign.case import Truth, violates
+from tests.campaign.families import pick
+from tests.campaign.runner import WrongAnswer, require
 from tests.engine.containment import assert_encloses, path_to, truth_at
 from tests.engine.modes import floating_point_mode
 from tests.engine.problems import METHODS, PASSES, problem_of
 from tests.oracles import exact
-
-VERDICTS = ("verified", "falsified", "bounded", "unknown")
-WRONG, CRASHED = "WRONG", "CRASHED"
 
 # A search is stopped by its count of boxes, so that a busy machine tests as much as an idle one.
 _BOXES, _FIRST_LOOK, _LAST_RESORT_SECONDS = 100, 0.001, 10
 _SHARE_WITH_PASSES = 0.2
 
 
-class Trial(NamedTuple):
-    """`verdict` is one of VERDICTS, or WRONG or CRASHED with a `fault`."""
-
-    seed: int
-    family: str
-    verdict: str
-    planted: bool = False  # the claim was known to be false
-    fault: str = ""
-
-
-class WrongAnswer(AssertionError):
-    pass
-
-
-def require(holds, what):
-    if not holds:
-        raise WrongAnswer(what)
-
-
-def run_case(seed, show=lambda *_: None):
-    """`show` is given the case and then the result."""
-    family, rng = family_of(seed), np.random.default_rng(seed)
-    try:
-        with np.errstate(all="ignore"):
-            case = _with_strategy(rng, FAMILIES[family].make(rng))
-        truth = Truth(rng, case)
-        outcomes = truth.at(*case.points)
-        case = replace(case, question=case.question or _question(rng, case, outcomes))
-        show(case)
-        if rng.random() < _SHARE_WITH_PASSES and not case.oracle:
-            _check_passes(rng, case)
-        result = _answer(case)
-        show(result)
-        if result:
-            _check_result(case, truth, result)
-    except WrongAnswer as error:
-        return Trial(seed, family, WRONG, fault=str(error))
-    except Exception as error:
-        return Trial(seed, family, CRASHED, fault=repr(error))
-    verdict = result.verdict if result else "unknown"
-    return Trial(seed, family, verdict, _is_false(case, outcomes))
-
-
-def run_cases(seeds):
-    return [run_case(seed) for seed in seeds]
+def try_case(rng, make, show):
+    """Return the verdict, and whether the claim was known to be false."""
+    with np.errstate(all="ignore"):
+        case = _with_strategy(rng, make(rng))
+    truth = Truth(rng, case)
+    outcomes = truth.at(*case.points)
+    case = replace(case, question=case.question or _question(rng, case, outcomes))
+    show(case)
+    if rng.random() < _SHARE_WITH_PASSES and not case.oracle:
+        _check_passes(rng, case)
+    result = _answer(case)
+    show(result)
+    if result:
+        _check_result(case, truth, result)
+    return result.verdict if result else "unknown", _is_false(case, outcomes)
 
 
 # ---- Asking ----

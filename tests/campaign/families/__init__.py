@@ -1,41 +1,59 @@
-"""The kinds of case. Each is a function from a NumPy Generator to a Case."""
+"""The kinds of case. Each is a function from a NumPy Generator to a case.
+
+They are listed by name and imported when used, so that those which need only the public interface
+also run against another version of reludiff.
+"""
 
 import platform
-from collections.abc import Callable
 from typing import NamedTuple
-
-from tests.campaign.families import graphs, numerics, questions, structure
 
 
 class Family(NamedTuple):
-    """`turns` is how many of each round of seeds it gets."""
+    """`maker` names its function, and `turns` is how many of each round of seeds it gets."""
 
-    make: Callable
+    maker: str
     turns: int
 
 
-FAMILIES = {
-    "architectures": Family(structure.architectures, 6),
-    "onnx": Family(graphs.onnx_graphs, 1),
-    "wide": Family(structure.wide, 1),
-    "curves": Family(structure.curves, 3),
-    "spikes": Family(structure.spikes, 3),
-    "neuron-splits": Family(structure.neuron_splits, 2),
-    "memory": Family(structure.memory, 3),
-    "top-1": Family(questions.top1, 3),
-    "constraints": Family(questions.constraints, 2),
-    "last-bits": Family(numerics.last_bits, 6),
-    "cancellation": Family(numerics.cancellation, 3),
-    "subnormals": Family(numerics.subnormals, 4),
-    "overflow": Family(numerics.overflow, 3),
-    "caller-modes": Family(numerics.caller_modes, 3),
-    "deployed": Family(numerics.deployed, 4),
+IN_MEMORY = {
+    "architectures": Family("structure:architectures", 6),
+    "onnx": Family("graphs:onnx_graphs", 1),
+    "wide": Family("structure:wide", 1),
+    "curves": Family("structure:curves", 3),
+    "spikes": Family("structure:spikes", 3),
+    "neuron-splits": Family("structure:neuron_splits", 2),
+    "memory": Family("structure:memory", 3),
+    "top-1": Family("questions:top1", 3),
+    "constraints": Family("questions:constraints", 2),
+    "last-bits": Family("numerics:last_bits", 6),
+    "cancellation": Family("numerics:cancellation", 3),
+    "subnormals": Family("numerics:subnormals", 4),
+    "overflow": Family("numerics:overflow", 3),
+    "caller-modes": Family("numerics:caller_modes", 3),
+    "deployed": Family("numerics:deployed", 4),
 }
 if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
-    del FAMILIES["caller-modes"]  # only there can the tests set a mode
+    del IN_MEMORY["caller-modes"]  # only there can the tests set a mode
+
+FROM_FILES = {
+    "hidden-layers": Family("converted:hidden_layers", 2),
+    "quantiser": Family("converted:quantiser", 2),
+    "fp16": Family("converted:fp16", 1),
+    "heads": Family("classifiers:heads", 2),
+    "confidence": Family("classifiers:confidence", 2),
+    "raw-units": Family("usage:raw_units", 1),
+    "samples": Family("usage:samples", 1),
+    "specs": Family("usage:specs", 1),
+    "resumed": Family("usage:resumed", 1),
+}
+FAMILIES = IN_MEMORY | FROM_FILES
 
 _ROUND = [name for name, family in FAMILIES.items() for _ in range(family.turns)]
 
 
 def family_of(seed):
     return _ROUND[seed % len(_ROUND)]
+
+
+def pick(rng, choices):
+    return choices[rng.integers(len(choices))]

@@ -5,7 +5,8 @@ from onnx import numpy_helper
 
 from reludiff.formats.onnx import from_model
 from reludiff.region import Box
-from tests.campaign.case import Case, farthest, pick
+from tests.campaign.case import Case, farthest
+from tests.campaign.families import pick
 from tests.formats.onnx.graphs import Graph, run
 from tests.oracles import exact
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from reludiff.network import Dense, Network, Relu, Round, Stage, Term
 from reludiff.region import Box
-from tests.campaign.case import Case, farthest, pick
+from tests.campaign.case import Case, farthest
+from tests.campaign.families import pick
 from tests.engine.modes import MODES
 from tests.oracles import generators
 

@@ -8,7 +8,8 @@ import numpy as np
 from reludiff import question as ask
 from reludiff.arrays import round_down
 from reludiff.network import Network
-from tests.campaign.case import Case, climb, confidences, pick
+from tests.campaign.case import Case, climb, confidences
+from tests.campaign.families import pick
 from tests.oracles import exact, generators
 
 _ROOM = (0, 0, 0, 1e-3, 0.1, 1.0)

@@ -13,7 +13,8 @@ from reludiff.errors import InputError
 from reludiff.formats.onnx import from_model, to_model
 from reludiff.network import Dense, Network, Relu, Stage, Stencil, Term
 from reludiff.region import Box
-from tests.campaign.case import Case, farthest, pick
+from tests.campaign.case import Case, farthest
+from tests.campaign.families import pick
 from tests.engine.problems import METHODS, problem_of
 from tests.oracles import exact, generators, milp
 from tests.oracles.generators import ALL, PIECEWISE, SMOOTH, normal

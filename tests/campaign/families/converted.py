@@ -1,0 +1,77 @@
+"""Copies from onnxruntime's quantiser and fp16 converter, at their outputs and hidden layers."""
+
+import numpy as np
+
+from tests.campaign.families import pick
+from tests.campaign.files import models
+from tests.campaign.files.case import (
+    Box,
+    Case,
+    Model,
+    with_epsilon,
+    with_some_outputs,
+    with_strategy,
+)
+
+
+def _box_and_data(rng, size):
+    """The data to calibrate on holds the box, so that quantisers round there and do not clip."""
+    low = pick(rng, (0, -1))
+    box = Box.around(rng.uniform(low + 0.1, 0.9, size), pick(rng, (0, 1e-3, 0.01, 0.1)))
+    return box, np.vstack([rng.uniform(low, 1, (32, size)), box.points()])
+
+
+def _case(rng, a, b, box, play, **claim):
+    case = Case(a, b, [box], claim, play)
+    return with_epsilon(rng, with_some_outputs(rng, with_strategy(rng, case)))
+
+
+def _play(original, copy, data):
+    """Twice what converting moves the tensor by anywhere in the data, and a float16 step."""
+    before, after = original.run(data), copy.run(data)
+    moved = np.abs(after - before)
+    return 2 * moved[np.isfinite(moved)].max(initial=0) + 2**-9 * np.abs(before).max()
+
+
+def _network(rng, hidden):
+    return pick(rng, (models.perceptron, models.perceptron, models.convolutional))(rng, hidden)
+
+
+def quantiser(rng):
+    """Mostly shallow networks, whose bounds are tight enough for a rewritten node to break."""
+    network = _network(rng, pick(rng, (0, 0, 0, 1, 2)))
+    box, data = _box_and_data(rng, network.size)
+    copy = models.quantised(rng, network.graph, data)
+    if rng.random() < 0.1:
+        copy = models.quantised_again(rng, copy)
+    a, b = Model(network.graph), Model(copy)
+    return _case(rng, a, b, box, _play(a, b, data))
+
+
+def fp16(rng):
+    if rng.random() < 0.1:  # outputs about as large as float16 can hold
+        network = models.perceptron(rng, 1, last_scale=pick(rng, (1e4, 1e5)))
+    else:
+        network = _network(rng, pick(rng, (0, 0, 1, 2)))
+    box, data = _box_and_data(rng, network.size)
+    a, b = Model(network.graph), Model(models.in_fp16(rng, network.graph))
+    return _case(rng, a, b, box, _play(a, b, data))
+
+
+def hidden_layers(rng):
+    """A layer is the tensor after its activation, and the one of that name in the copy."""
+    network = _network(rng, int(rng.integers(1, 4)))
+    box, data = _box_and_data(rng, network.size)
+    layer, kind = int(rng.integers(len(network.layers))), rng.random()
+    tensor = network.layers[layer]
+    source = models.retrained(rng, network.graph, pick(rng, (0, 0, 0.01, 0.3)))
+    if kind < 0.15:
+        b, play = Model(source, tensor), 0
+    else:
+        copy = models.in_fp16(rng, source) if kind < 0.5 else models.quantised(rng, source, data)
+        b = Model(copy, models.as_passed_on(copy, tensor))
+        play = _play(Model(source, tensor), b, data)
+    a = Model(network.graph, tensor)
+    if not network.has_shortcut and rng.random() < 0.2:  # then the copy's layers count alike
+        a, b = b, a
+    return _case(rng, a, b, box, play, layer=layer)

@@ -1,0 +1,99 @@
+"""Put a case of files to the public interface, and hold the answer against onnxruntime."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from tests.campaign.files.asking import ask
+from tests.campaign.runner import require
+
+
+def try_case(rng, make, show):
+    """Return the verdict, and whether the claim was known to be false."""
+    with np.errstate(all="ignore"), tempfile.TemporaryDirectory(prefix="campaign-") as name:
+        case, folder = make(rng), Path(name)
+        show(case)
+        if case.earlier:
+            _converse(case.earlier, folder, show, _keeping(case, folder))
+            answer = _judged(case, folder, show, _keeping(case, folder))
+        else:
+            answer = _converse(case, folder, show, {})
+        return answer["verdict"], bool(case.runs(case.points).break_the_claim())
+
+
+def _keeping(case, folder):
+    """A batch keeps its results unasked."""
+    return {} if case.route == "batch" else {"checkpoint": folder / "search.ckpt"}
+
+
+def _converse(case, folder, show, more):
+    """Ask, and where an answer names a way on, start afresh that way. Each answer is judged."""
+    answer = _judged(case, folder, show, more)
+    if "scores" not in more and "scores" in answer.get("error", "") and "confidence" in case.claim:
+        way_on = {"scores": "probabilities" if case.probabilities else "logits"}
+    elif "as_written" not in more and answer.get("reason") == "runtime":
+        way_on = {"as_written": True}
+    else:
+        return answer
+    (folder / "search.ckpt").unlink(missing_ok=True)
+    return _converse(case, folder, show, more | way_on)
+
+
+def _judged(case, folder, show, more):
+    answer = ask(case, folder, **more)
+    show(answer)
+    if answer["verdict"] == "refused":
+        return answer
+    as_written = more.get("as_written", False)
+    _check(case, answer, as_written)
+    if case.route == "command" and "checkpoint" not in more:
+        samples = answer.get("samples", [answer])
+        require(len(samples) == len(case.boxes), f"{len(samples)} of {len(case.boxes)} samples")
+        for box, sample in zip(case.boxes, answer.get("samples", ()), strict=False):
+            _check(replace(case, boxes=[box]), sample, as_written)
+    return answer
+
+
+def _check(case, answer, as_written):
+    points, worst = case.points, answer["worst_input"]
+    if worst is not None:  # the search's own best point is one more place to try its claims
+        points = np.vstack([points, _inside(case, worst, "worst input")])
+    runs = case.runs(points, as_written)
+    if answer["verdict"] == "verified":
+        require(not runs.break_the_claim(), "verified a false claim")
+    if answer["counterexample"]:
+        _check_counterexample(case, answer["counterexample"])
+    if not case.claim.get("top1"):
+        _check_bounds(runs, answer)
+        if worst is not None:
+            there = case.runs(points[-1:], as_written=True)
+            reached = there.apart() + there.slack + case.play
+            require((answer["lower_bound"] or 0) <= reached, "the lower bound is not reached")
+
+
+def _inside(case, x, what):
+    x = np.array(x, float)
+    inside = any(box.holds(x.astype(np.float32)) for box in case.boxes)
+    require(inside, f"the {what} lies outside the region")
+    return x[None]
+
+
+def _check_counterexample(case, found):
+    is_raw = case.claim.get("units") == "raw" and "raw_input" in found
+    x = _inside(case, found["raw_input" if is_raw else "input"], "counterexample")
+    require(case.runs(x, as_written=True).may_break_the_claim(), "the counterexample is none")
+
+
+def _check_bounds(runs, answer):
+    upper = answer["upper_bound"]
+    holds = upper is None or runs.apart() - runs.doubt <= upper
+    require(holds, f"|B - A| reaches {runs.apart():.9g}, above the bound {upper}")
+    for each in answer["per_output"]:
+        output, least, most = each["output"], each["least"], each["most"]
+        require(output in runs.chosen, f"there is a bound on output {output}")
+        apart = (runs.yb - runs.ya)[:, output]
+        holds = least is None or least <= apart.min() + runs.doubt
+        holds &= most is None or apart.max() - runs.doubt <= most
+        require(holds, f"B - A on output {output} leaves [{least}, {most}]")
