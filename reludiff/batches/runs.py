@@ -86,8 +86,10 @@ def batch(
         for record in new:
             if record["reason"] == "interrupted":
                 break
-            journal.append(record)
-            report(record)
+            try:
+                journal.append(record)
+            finally:  # an answer that the disk refuses is still an answer
+                report(record)
     records.sort(key=lambda record: record["line"])
     return Batch(os.fspath(instances), os.fspath(out), len(rows), tuple(records))
 

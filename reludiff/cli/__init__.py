@@ -15,6 +15,7 @@ import reludiff
 from reludiff.cli.commands import COMMANDS, Command, overview
 from reludiff.cli.exits import BAD_INPUT, OK, guarded
 from reludiff.cli.parsing import Parser
+from reludiff.cli.printing import print_aside, print_text
 from reludiff.errors import InputError
 
 _HELP = """\
@@ -54,14 +55,14 @@ def parser_of(command: Command) -> Parser:
 def _dispatch(argv: Sequence[str]) -> int:
     match argv:
         case []:
-            print(_HELP.format(commands=overview()), file=sys.stderr)
+            print_aside(_HELP.format(commands=overview()))
             return BAD_INPUT
         case ["-h" | "--help" | "help"]:
-            print(_HELP.format(commands=overview()))
+            print_text(_HELP.format(commands=overview()))
         case ["-h" | "--help" | "help", name, *_]:
             parser_of(_command(name)).print_help()
         case ["--version"]:
-            print(f"reludiff {reludiff.__version__}")
+            print_text(f"reludiff {reludiff.__version__}")
         case [name, *arguments]:
             args = parser_of(_command(name)).read(arguments)
             return args.run(args)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from reludiff.cli.output_options import add_json_argument, check_output
-from reludiff.cli.printing import ProgressBar
+from reludiff.cli.printing import ProgressBar, say
 from reludiff.errors import InputError
 from reludiff.files import write_bytes
 
@@ -35,12 +35,23 @@ def check_out(path: str | None, *inputs: str | None) -> None:
         check_output(path, "--out", inputs)
 
 
-def save_tests(path: str, **arrays: Any) -> None:
-    """Write the arrays that are not None as a sample file. The inputs are `x`, any labels `y`."""
-    content = io.BytesIO()
+@contextlib.contextmanager
+def saving_tests(args: argparse.Namespace, **arrays: Any) -> Iterator[None]:
+    """Write a sample file to --out after the block, which prints the result, even if it fails.
+
+    The inputs are `x` and any labels `y`. Arrays that are None are left out.
+    """
     given = {name: array for name, array in arrays.items() if array is not None}
-    np.savez_compressed(content, format=TESTS_FORMAT, **given)
-    write_bytes(path, content.getvalue())
+    is_wanted = args.out and given
+    try:
+        yield
+    finally:
+        if is_wanted:
+            content = io.BytesIO()
+            np.savez_compressed(content, format=TESTS_FORMAT, **given)
+            write_bytes(args.out, content.getvalue())
+    if is_wanted and not args.json:
+        say(f"Wrote {args.out}")
 
 
 @contextlib.contextmanager

@@ -17,6 +17,7 @@ from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import warn
 from reludiff.cli.value_types import at_least, number
 from reludiff.engine.api import bound, verify
+from reludiff.files import writing
 from reludiff.formats.networks import load
 from reludiff.network import Network
 from reludiff.paper import paper_property
@@ -139,4 +140,5 @@ def _array(numbers: Iterable[str]) -> str:
 
 
 def _print(line: str) -> None:
-    print(line, file=sys.stderr)
+    with writing("standard error"):
+        print(line, file=sys.stderr)

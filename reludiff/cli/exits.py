@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from reludiff.cli.printing import print_aside, warn
 from reludiff.errors import OUT_OF_MEMORY, InputError
 from reludiff.files import keeping_pipes
 from reludiff.text import harmless
@@ -45,9 +46,7 @@ def guarded(command: Callable[[], int]) -> int:
     try:
         with _termination_as_interrupt(), keeping_pipes(), warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            code = command()
-            sys.stdout.flush()
-            return code
+            return command()
     except SystemExit as stop:  # argparse, after --help or a usage error
         return int(stop.code or OK)
     except InputError as error:
@@ -57,13 +56,14 @@ def guarded(command: Callable[[], int]) -> int:
     except KeyboardInterrupt:
         return _fail(INTERRUPTED, "interrupted")
     except BrokenPipeError:
-        _discard_output()
         return BROKEN_PIPE
     except Exception as error:
         if os.environ.get("RELUDIFF_TRACEBACK"):
             sys.excepthook(type(error), error, error.__traceback__)
         cause = f"{type(error).__name__}: {error}"
         return _fail(INTERNAL_ERROR, f"internal error: {cause} (RELUDIFF_TRACEBACK=1 shows where)")
+    finally:
+        _discard_unwritten()
 
 
 @contextlib.contextmanager
@@ -85,16 +85,20 @@ def _termination_as_interrupt() -> Iterator[None]:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(harmless(f"reludiff: {message}"), file=sys.stderr)
+    warn(str(message))
 
 
 def _fail(code: int, message: str) -> int:
     """A message may go on in indented lines, which cannot pass for anything else."""
     lines = map(harmless, f"reludiff: {message}".split("\n  "))
-    print(*lines, sep="\n  ", file=sys.stderr)
+    print_aside("\n  ".join(lines))
     return code
 
 
-def _discard_output() -> None:
-    """Keep Python from failing again when it flushes standard output at exit."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _discard_unwritten() -> None:
+    """Python would fail again when it flushes these at exit, and change the exit code."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

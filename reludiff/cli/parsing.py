@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import argparse
 import re
-import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NoReturn
 
 from reludiff.cli.exits import BAD_INPUT
+from reludiff.cli.printing import print_aside, print_text
 from reludiff.text import harmless
 
 
@@ -28,7 +28,10 @@ class Parser(argparse.ArgumentParser):
             return self.parse_intermixed_args(arguments)
         return self.parse_args(arguments)
 
+    def print_help(self, file: object = None) -> None:
+        print_text(self.format_help().removesuffix("\n"))
+
     def error(self, message: str) -> NoReturn:
-        print(f"{self.prog}: error: {harmless(message)}", file=sys.stderr)
-        print(f"'{self.prog} --help' shows the usage.", file=sys.stderr)
+        print_aside(f"{self.prog}: error: {harmless(message)}")
+        print_aside(f"'{self.prog} --help' shows the usage.")
         raise SystemExit(BAD_INPUT)

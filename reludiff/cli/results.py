@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence, Sized
 
 from reludiff.arrays import Floats
 from reludiff.cli.printing import ProgressBar, print_fields, print_table, say
+from reludiff.engine.outlook import advice_if_hopeless
 from reludiff.result import Counterexample, Progress, Result
 from reludiff.summaries.many_results import verdict_table, worst_first
 from reludiff.summaries.one_result import depth_table, findings, headline, output_table, scope
@@ -13,6 +14,7 @@ from reludiff.text import counted, rounded_down, rounded_up
 
 _MOST_VALUES = 12
 _MOST_SAMPLES = 20
+_HISTORY_STEP = 1.05  # a day's search keeps a few hundred records
 
 
 def print_result(result: Result, about: Sequence[tuple[str, str]] = ()) -> None:
@@ -54,9 +56,19 @@ def shown_on(bar: ProgressBar, done: Sized | None = None) -> Callable[[Progress]
     Where the search is one of many, the bar counts the runs in `done`.
     """
 
+    history: list[Progress] = []
+
     def show(progress: Progress) -> None:
+        if history and (
+            progress.seconds < history[-1].seconds or progress.nodes < history[-1].nodes
+        ):
+            history.clear()  # another search has begun
+        if not history or progress.seconds >= _HISTORY_STEP * history[-1].seconds:
+            history.append(progress)
         found, proved = rounded_down(progress.lower_bound), rounded_up(progress.upper_bound)
         note = f"found {found}, bound {proved}, {counted(progress.nodes, 'box', 'boxes')}"
+        if advice := advice_if_hopeless(history):
+            note += f". {advice}"
         if done is None:
             bar(progress.proved, 1.0, note)
         else:

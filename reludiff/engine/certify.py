@@ -89,6 +89,15 @@ def proof_of(problem: Problem, records: Indices) -> Proof:
     return Proof(problem.matching, np.concatenate(levels), tuple(hints))
 
 
+def stored_size(problem: Problem, records: Indices) -> tuple[int, int]:
+    """Return the bytes that these records add to a certificate, and how many hints they hold."""
+    starts = _starts(records, int(problem.table.case_start[1]))
+    leaves = int(np.count_nonzero(records[starts + _CASE] == _LEAF))
+    # Paths are not stored. A hint takes one word less besides, and so do a leaf and its split.
+    words = len(records) - int(records[starts + _DEPTH].sum()) - len(starts)
+    return words * records.itemsize, len(starts) - leaves
+
+
 def _level(count: int, leaves: Indices, inner: Indices, splits: Indices) -> Indices:
     level = np.full(count, -1)
     level[inner] = splits

@@ -6,16 +6,16 @@ import contextlib
 import hashlib
 import json
 import os
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from reludiff.arrays import Indices
 from reludiff.engine.checkpoint_file import Saved, read_checkpoint, refusal, write_checkpoint
 from reludiff.engine.evidence import Evidence
+from reludiff.engine.interrupts import signals_deferred
 from reludiff.engine.options import Options
 from reludiff.engine.problem import Problem, Settings
 from reludiff.engine.query import Query
@@ -65,6 +65,11 @@ class Checkpoint:
         return self._saved.matching if self._saved else None
 
     @property
+    def proof(self) -> Indices | None:
+        """The records of the earlier runs, if they kept any."""
+        return self._saved.state.proof if self._saved and self._saved.has_proof else None
+
+    @property
     def notes(self) -> tuple[str, ...]:
         notes = []
         if self._earlier_nodes:
@@ -107,7 +112,7 @@ class Checkpoint:
             try:
                 yield search
             finally:
-                with _signals_deferred():
+                with signals_deferred():
                     search.stop()
                     self.failure = search.save()
 
@@ -139,7 +144,7 @@ class _SavedSearch:
     def state(self, take_boxes: bool = False) -> State:
         if not take_boxes:
             return added(unlisted(self._earlier), self._search.state())
-        with _signals_deferred():  # the records that are taken exist nowhere else
+        with signals_deferred():  # the records that are taken exist nowhere else
             whole = added(self._earlier, self._search.state(take_boxes=True))
             self._earlier = self._earlier._replace(proof=whole.proof)
         return whole
@@ -216,21 +221,3 @@ def _layout(problem: Problem) -> dict[str, Any]:
 def _digest(numbers: Any) -> str:
     array = np.asarray(numbers, "<f8") + 0.0  # so that -0 is 0
     return hashlib.sha256(f"{array.shape}".encode() + array.tobytes()).hexdigest()
-
-
-@contextlib.contextmanager
-def _signals_deferred() -> Iterator[None]:
-    """Hold back Python's handlers of Ctrl-C and SIGTERM, which only the main thread runs."""
-    caught: list[int] = []
-    handlers = {}
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
-            if callable(signal.getsignal(number)):
-                handlers[number] = signal.signal(number, lambda number, _: caught.append(number))
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        if caught:
-            signal.raise_signal(caught[0])

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from reludiff.arrays import Floats, Indices
 from reludiff.engine.cases import CaseTable, case_table
+from reludiff.engine.machine import memory_allowance, usable_cores
 from reludiff.engine.options import Branching, Options
 from reludiff.engine.pairing import match
 from reludiff.engine.query import Query
@@ -60,7 +60,7 @@ class Settings(NamedTuple):
     blas: bool | None = None
     most_nodes: int = 1 << 63
     frontier_bytes: int = 128 << 20
-    memory_limit: int = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4
+    memory_limit: int = memory_allowance()
 
 
 def make_problem(query: Query, method: Method, matching: Matching | None = None) -> Problem:
@@ -79,7 +79,7 @@ def make_problem(query: Query, method: Method, matching: Matching | None = None)
 
 
 def make_settings(options: Options) -> Settings:
-    depth = options.get("depth")
+    depth, memory = options.get("depth"), memory_allowance()
     return Settings(
         passes=_METHODS[options.get("method", "auto")][0],
         branching=options.get("branching", "auto"),
@@ -87,10 +87,6 @@ def make_settings(options: Options) -> Settings:
         depth=None if depth is None else int(depth),
         attack=options.get("attack", True),
         record_proof=options.get("certificate") is not None,
+        frontier_bytes=min(Settings().frontier_bytes, memory // 4),
+        memory_limit=memory,
     )
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

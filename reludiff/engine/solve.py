@@ -21,6 +21,7 @@ from reludiff.result import Reason, Result
 
 if TYPE_CHECKING:
     from reludiff.engine.checkpoint import Checkpoint
+    from reludiff.engine.recording import Recording
 
 _NO_WORKERS = "The cluster had no workers."
 
@@ -44,6 +45,9 @@ def _solve(query: Query, options: Options) -> Result:
 
         certify.refuse_uncertifiable(certificate, query, problem, settings)
     searcher = _searcher(options.get("scheduler"))
+    recording = _recording(problem, settings, checkpoint)
+    if recording:
+        searcher = partial(recording.search, searcher)
     if checkpoint:
         searcher = partial(checkpoint.search, searcher, evidence)
 
@@ -62,6 +66,8 @@ def _solve(query: Query, options: Options) -> Result:
 
     result = make_result(query, problem, method, outcome, evidence, watch)
     notes = (*(checkpoint.notes if checkpoint else ()), *(() if search.threads else [_NO_WORKERS]))
+    if recording and recording.excess and result.reason == "memory":
+        notes = (*notes, recording.excess)
     if notes:
         result = replace(result, notes=(*result.notes, *notes))
     if checkpoint and checkpoint.failure:
@@ -78,6 +84,17 @@ def _checkpoint(query: Query, options: Options) -> Checkpoint | None:
     from reludiff.engine.checkpoint import Checkpoint
 
     return Checkpoint(path, query, options)
+
+
+def _recording(
+    problem: Problem, settings: Settings, checkpoint: Checkpoint | None
+) -> Recording | None:
+    earlier = checkpoint.proof if checkpoint else None
+    if earlier is None and not settings.record_proof:
+        return None
+    from reludiff.engine.recording import Recording
+
+    return Recording(problem, settings, earlier)
 
 
 def _searcher(scheduler: object) -> Searcher:

@@ -25,12 +25,16 @@ from tests.engine.long_runs import (
 )
 from tests.engine.problems import bound, cube, verify
 from tests.limits import HANG
+from tests.shared_data import NNETS
 from tests.toy_files import write_box
 
 pytest.importorskip("distributed")
 
+from distributed import Event
+
 from benchmarks.loopback import kill, loopback_cluster
 from reludiff.engine.cluster import driver
+from reludiff.engine.cluster.connection import roll_call
 
 TASK = "import reludiff.engine.cluster.task as task, reludiff.engine.search as search"
 
@@ -51,6 +55,26 @@ def on_workers(cluster):
 
     yield run
     run(f"reludiff.__version__ = {reludiff.__version__!r}; task.local_search = search.local_search")
+
+
+@pytest.fixture
+def pause(cluster):
+    """Give some workers too little memory, so that Dask pauses them, and the others enough."""
+
+    def limit(dask_worker, workers):
+        manager = dask_worker.memory_manager
+        manager.memory_spill_fraction = False
+        manager.memory_pause_fraction = 1e-9 if dask_worker.address in workers else 0.99
+
+    def pause(workers):
+        cluster.client.run(lambda dask_worker: limit(dask_worker, workers))
+        deadline = time.monotonic() + HANG
+        while cluster.client.sync(roll_call, cluster.client)[1] != set(workers):
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    yield pause
+    pause([])
 
 
 @pytest.fixture
@@ -190,6 +214,68 @@ def test_ctrl_c_ends_the_rows_that_a_batch_has_running(cluster, toys):
     assert_falls_idle(cluster)
 
 
+def test_a_paused_worker_holds_up_no_box(cluster, pause, shorten_tasks, tmp_path):
+    shorten_tasks()
+    victims = [min(cluster.client.nthreads())]
+
+    def strike(progress):
+        if victims and progress.nodes:
+            pause([victims.pop()])
+
+    assert_proves_every_box(tmp_path, TRUE, scheduler=cluster.client, progress=strike, timeout=HANG)
+    assert not victims
+
+
+def test_what_was_dealt_to_a_worker_as_it_paused_is_recalled(cluster, pause, monkeypatch, tmp_path):
+    async def out_of_date(client):
+        monkeypatch.setattr(driver, "roll_call", roll_call)
+        return {victim: 1}, set()
+
+    victim = min(cluster.client.nthreads())
+    pause([victim])
+    monkeypatch.setattr(driver, "roll_call", out_of_date)
+    assert_proves_every_box(tmp_path, TRUE, scheduler=cluster.client, timeout=HANG)
+
+
+def test_a_batch_moves_the_rows_that_wait_on_a_paused_worker(cluster, pause, toys):
+    """Both workers are kept busy until they have rows, and one has paused."""
+    client, gate = cluster.client, Event("gate", client=cluster.client)
+    workers = sorted(client.nthreads())
+    busy = [client.submit(gate.wait, workers=[worker], pure=False) for worker in workers]
+    rows = ["b.nnet,1", "b.nnet,0.25", "steep.nnet,3", "missing.nnet,1"]
+    Path("list.csv").write_text(
+        "\n".join(["a,box,b,epsilon", *(f"a.nnet,box.json,{r}" for r in rows)])
+    )
+
+    def strike(record, total):
+        if record["verdict"] == "error":  # the last row, once the others are handed out
+            while min(map(len, client.processing().values())) < 2:
+                time.sleep(0.02)
+            pause(workers[:1])
+            gate.set()
+
+    records = reludiff.batch("list.csv", "out.jsonl", scheduler=client, on_record=strike).records
+    client.cancel(busy)
+    assert [r["verdict"] for r in records] == ["verified", "falsified", "verified", "error"]
+
+
+def test_a_batch_with_no_running_worker_stops_at_its_limit_and_resumes(cluster, pause, cli, toys):
+    Path("list.csv").write_text("a,b,box,epsilon\na.nnet,b.nnet,box.json,1")
+    command = ("batch", "list.csv", "--out", "out.jsonl", "--scheduler", cluster.address)
+    pause(list(cluster.client.nthreads()))
+    run = cli(*command, "--timeout", 0.01)
+    assert (run.code, "no running worker" in run.stderr) == (2, True)
+    pause([])
+    assert cli(*command).code == 0
+
+
+def test_a_proof_that_outgrows_its_limit_ends_the_search(cluster, monkeypatch, tmp_path):
+    monkeypatch.setattr("reludiff.engine.recording._COLLECT_SECONDS", 0)
+    monkeypatch.setattr("reludiff.certificate.storage.MAX_BYTES", 80)
+    result = verify(A, B, REGION, ENDLESS, scheduler=cluster.client, certificate=tmp_path / "proof")
+    assert (result.verdict, result.reason) == ("unknown", "memory")
+
+
 def test_a_late_worker_finishes_what_all_the_others_were_killed_in(
     cluster, shorten_tasks, tmp_path
 ):
@@ -211,6 +297,13 @@ def test_with_no_workers_it_waits_and_with_no_scheduler_it_saves_and_says_so(tmp
     with loopback_cluster(0) as empty:
         result = verify(A, B, REGION, TRUE, scheduler=empty.client, timeout=0.2)
         assert (result.reason, result.notes) == ("timeout", ("The cluster had no workers.",))
+        (tmp_path / "list.csv").write_text(
+            f"a,b,prop,epsilon\n{NNETS}/mnist.nnet,{NNETS}/mnist.nnet,400,1"
+        )
+        rows = reludiff.batch(
+            tmp_path / "list.csv", tmp_path / "out", scheduler=empty.client, timeout=0.1
+        )
+        assert [(r["verdict"], r["reason"]) for r in rows.records] == [("error", "timeout")]
         options = {"checkpoint": tmp_path / "saved", "progress": lambda _: kill(empty.scheduler)}
         with pytest.raises(reludiff.InputError, match="scheduler was lost"):
             verify(A, B, REGION, TRUE, scheduler=empty.address, **options)

@@ -17,6 +17,7 @@ from reludiff.cli.printing import ProgressBar, print_json, print_table, say, war
 from reludiff.cli.results import print_notes, shown_on
 from reludiff.cli.search_options import add_search_arguments, search_options
 from reludiff.cli.value_types import number
+from reludiff.errors import InputError
 from reludiff.summaries.many_results import caveats, tally, verdict_table
 
 
@@ -36,9 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     check_outputs(args, ("out", "report"), [args.list])
     done: list[Record] = []
+    rows = 0
     with ProgressBar("instances", unit="row") as bar:
 
         def on_record(record: Record, total: int) -> None:
+            nonlocal rows
+            rows = total
             done.append(record)
             if record["verdict"] == "error":
                 bar.clear()
@@ -46,25 +50,34 @@ def run(args: argparse.Namespace) -> int:
             bar(len(done), total)
 
         options = search_options(args) | {"progress": shown_on(bar, done)}
-        outcome = batch(args.list, args.out, args.epsilon, on_record=on_record, **options)
-    if args.report:
-        from reludiff.report import write_batch_report
+        try:
+            outcome = batch(args.list, args.out, args.epsilon, on_record=on_record, **options)
+        except InputError:  # a full disk or a lost cluster must not hide the answers so far
+            bar.clear()
+            if done:
+                _print(Batch(args.list, args.out, rows, tuple(done)), args.json, is_saved=False)
+            raise
+    try:
+        _print(outcome, args.json)
+    finally:  # a closed pipe must not cost the report
+        if args.report:
+            from reludiff.report import write_batch_report
 
-        write_batch_report(args.report, outcome)
-    _print(outcome, args.json)
+            write_batch_report(args.report, outcome)
     if len(outcome.records) < outcome.total:
         return exits.INTERRUPTED
     return exits.worst(map(_exit_code, outcome.records))
 
 
-def _print(outcome: Batch, as_json: bool) -> None:
+def _print(outcome: Batch, as_json: bool, is_saved: bool = True) -> None:
     if as_json:
         print_json(outcome.to_json())
         return
     print_table(*verdict_table("instance", ((label_of(r), r) for r in outcome.records)))
     say()
     verdicts = (record["verdict"] for record in outcome.records)
-    say(f"{tally(verdicts, outcome.total)}. The results are in {outcome.out}.")
+    place = f" The results are in {outcome.out}." if is_saved else ""
+    say(f"{tally(verdicts, outcome.total)}.{place}")
     print_notes(caveats(outcome.records))
 
 

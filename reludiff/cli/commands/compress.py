@@ -74,12 +74,17 @@ def run(args: argparse.Namespace) -> int:
             on_attempt=show,
             **search_options(args),
         )
-    if found.network:
-        save_copy(found.network, args.out)
-    if args.json:
-        print_json(found.to_json() | {"file": found.network and args.out})
-    else:
-        _print(found, args.out)
+    try:
+        if args.json:
+            print_json(found.to_json() | {"file": found.network and args.out})
+        else:
+            _print(found)
+    finally:  # a closed pipe must not cost the file
+        if found.network:
+            save_copy(found.network, args.out)
+    if found.network and not args.json:
+        say()
+        say(f"Wrote {args.out}")
     return INTERRUPTED if found.stopped == "interrupted" else OK if found.best else UNKNOWN
 
 
@@ -95,7 +100,7 @@ def _check_format_fits(network: Network, out: str, units: Units | None) -> None:
             save(truncate(network, "fp32"), f"{folder}/trial.nnet")
 
 
-def _print(found: Compression, out: str) -> None:
+def _print(found: Compression) -> None:
     ending = f", then stopped ({found.stopped})" if found.stopped else ""
     say(f"Tried {counted(len(found.attempts), 'mix', 'mixes')} of formats{ending}.")
     if found.best is None:
@@ -104,7 +109,7 @@ def _print(found: Compression, out: str) -> None:
         return
     bits, bound = found.best.bits, rounded_up(found.best.result.upper_bound)
     count = sum(layer.parameters for layer in found.best.layers)
-    say(f"Wrote {out}: {bits / count:.3g} bits per parameter, {bits / (16 * count):.0%} of fp16.")
+    say(f"The best: {bits / count:.3g} bits per parameter, {bits / (16 * count):.0%} of fp16.")
     say()
     rows = [(*layer, "") for layer in found.best.layers]
     print_table(

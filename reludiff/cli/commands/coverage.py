@@ -14,7 +14,7 @@ import numpy as np
 
 from reludiff.adequacy import Coverage, CoverageSettings, Generation, Profile, generate
 from reludiff.adequacy.models import opened
-from reludiff.cli.adequacy_io import add_saving_arguments, check_out, save_tests, task_progress
+from reludiff.cli.adequacy_io import add_saving_arguments, check_out, saving_tests, task_progress
 from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK
 from reludiff.cli.printing import print_fields, print_json, print_table, say
 from reludiff.cli.value_types import at_least, name_list, number
@@ -91,17 +91,19 @@ def run(args: argparse.Namespace) -> int:
             if args.generate is None
             else generate(profile, tests, args.generate, criteria=args.criteria, **given)
         )
-    if isinstance(result, Generation) and args.out:
+    arrays = {}
+    if isinstance(result, Generation):
         failing = np.unique([finding.row for finding in result.findings]).astype(int)
         inputs = result.inputs.reshape(-1, *tests.shape[1:])
-        save_tests(args.out, x=inputs, origin=result.origins, failing=failing)
-    if args.json:
-        print_json(result.to_json())
-    elif isinstance(result, Generation):
-        _print_scores(result.before, result.after)
-        _print_generation(result, args)
-    else:
-        _print_scores(result)
+        arrays = {"x": inputs, "origin": result.origins, "failing": failing}
+    with saving_tests(args, **arrays):
+        if args.json:
+            print_json(result.to_json())
+        elif isinstance(result, Generation):
+            _print_scores(result.before, result.after)
+            _print_generation(result, args)
+        else:
+            _print_scores(result)
     if isinstance(result, Coverage):
         return OK
     return INTERRUPTED if result.interrupted else FALSIFIED if result.findings else OK
@@ -129,7 +131,6 @@ def _print_generation(result: Generation, args: argparse.Namespace) -> None:
         "kept": len(result.inputs),
         "prediction changed": f"near {counted(kinds.count('changed'), 'test')}",
         "models split": args.other and f"near {counted(kinds.count('split'), 'test')}",
-        "saved to": args.out,
     }
     print_fields((label, value) for label, value in fields.items() if value is not None)
     if kinds:

@@ -60,6 +60,10 @@ def run(args: argparse.Namespace) -> int:
             done = max(so_far.seconds / limit, so_far.mutants / (args.mutants or float("inf")))
             bar(min(done, 1.0), note=_tally(so_far))
 
+        def report(campaign: Campaign) -> None:
+            bar.clear()
+            print_json(campaign.to_json()) if args.json else _print(campaign, args)
+
         campaign = fuzz(
             model,
             inputs,
@@ -74,8 +78,8 @@ def run(args: argparse.Namespace) -> int:
             patience=args.patience,
             out=args.out,
             progress=show,
+            on_end=report,
         )
-    print_json(campaign.to_json()) if args.json else _print(campaign, args)
     if campaign.interrupted:
         return INTERRUPTED
     return FALSIFIED if campaign.bugs else OK if campaign.compared else UNKNOWN

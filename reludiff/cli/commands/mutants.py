@@ -16,7 +16,7 @@ from reludiff.adequacy import MutationAnalysis, analyse_mutants
 from reludiff.adequacy.models import Model, opened
 from reludiff.adequacy.mutation import Outcome
 from reludiff.arguments.region_source import RegionSource
-from reludiff.cli.adequacy_io import add_saving_arguments, check_out, save_tests, task_progress
+from reludiff.cli.adequacy_io import add_saving_arguments, check_out, saving_tests, task_progress
 from reludiff.cli.exits import INTERRUPTED, OK
 from reludiff.cli.printing import print_fields, print_json, print_table, say, warn
 from reludiff.cli.region_options import add_region_arguments, region_from
@@ -76,15 +76,17 @@ def run(args: argparse.Namespace) -> int:
             options=search_options(args),
             progress=progress,
         )
-    if args.out and analysis.new_tests:
+    arrays = {}
+    if analysis.new_tests:
         inputs, outputs = map(np.array, zip(*analysis.new_tests.values(), strict=True))
-        save_tests(args.out, x=inputs, outputs=outputs, mutant=list(analysis.new_tests))
+        arrays = {"x": inputs, "outputs": outputs, "mutant": np.array(list(analysis.new_tests))}
     elif args.out:
         warn(f"the verifier found no witness, so {args.out} was not written")
-    if args.json:
-        print_json(analysis.to_json())
-    elif analysis.mutants:
-        _print(analysis, len(tests.inputs), args.out if analysis.new_tests else None)
+    with saving_tests(args, **arrays):
+        if args.json:
+            print_json(analysis.to_json())
+        elif analysis.mutants:
+            _print(analysis, len(tests.inputs))
     return INTERRUPTED if analysis.interrupted else OK
 
 
@@ -103,7 +105,7 @@ def _region(args: argparse.Namespace, model: Model) -> Region | None:
     return region_from(args, model)
 
 
-def _print(analysis: MutationAnalysis, tests: int, out: str | None) -> None:
+def _print(analysis: MutationAnalysis, tests: int) -> None:
     mutants, counts = analysis.mutants, analysis.counts
     passed = mutants[0].comparisons[0].original
     say(f"{counted(len(mutants), 'mutant')}; the original passes {passed:.2%} of {tests:,} tests")
@@ -118,7 +120,7 @@ def _print(analysis: MutationAnalysis, tests: int, out: str | None) -> None:
     for result in [mutant.verification for mutant in mutants if mutant.verification][:1]:
         decided = "{verified} proved equivalent, {falsified} killed by a witness, {unknown} unknown"
         fields += [("Verifier", decided.format(**counts)), *scope(result)]
-    print_fields([*fields, *([("New tests", out)] if out else [])])
+    print_fields(fields)
     for index, mutant in enumerate(mutants):
         if mutant.note:
             say(f"Note: mutant {index} was not verified: {mutant.note}")

@@ -13,7 +13,7 @@ from reludiff.adequacy import Selection, select
 from reludiff.adequacy.models import opened
 from reludiff.adequacy.selection import Faults
 from reludiff.arrays import Indices
-from reludiff.cli.adequacy_io import add_saving_arguments, check_out, save_tests, task_progress
+from reludiff.cli.adequacy_io import add_saving_arguments, check_out, saving_tests, task_progress
 from reludiff.cli.exits import OK
 from reludiff.cli.printing import print_fields, print_json, print_table, say
 from reludiff.cli.value_types import at_least, number
@@ -70,14 +70,13 @@ def run(args: argparse.Namespace) -> int:
             ncd=args.ncd,
             progress=progress,
         )
-    if args.out:
-        rows = selection.indices
-        labels = None if pool.labels is None else pool.labels[rows]
-        save_tests(args.out, x=pool.inputs[rows], y=labels, row=rows)
-    if args.json:
-        print_json(selection.to_json())
-    else:
-        _print(selection, "Picked" if args.count else "Scored", args.out)
+    rows = selection.indices
+    labels = None if pool.labels is None else pool.labels[rows]
+    with saving_tests(args, x=pool.inputs[rows] if args.out else None, y=labels, row=rows):
+        if args.json:
+            print_json(selection.to_json())
+        else:
+            _print(selection, "Picked" if args.count else "Scored")
     return OK
 
 
@@ -88,7 +87,7 @@ def _read_rows(path: str) -> Indices:
     return values.ravel().astype(int)
 
 
-def _print(selection: Selection, verb: str, out: str | None) -> None:
+def _print(selection: Selection, verb: str) -> None:
     rows = selection.indices
     pool, features = counted(selection.pool, "input"), counted(selection.features, "feature")
     say(f"{verb} {len(rows):,} of {pool}, on {features}")
@@ -97,7 +96,6 @@ def _print(selection: Selection, verb: str, out: str | None) -> None:
         "geometric diversity": selection.geometric_diversity,
         "STD": selection.std,
         "NCD": selection.ncd,
-        "saved to": out,
     }
     print_fields((label, value) for label, value in fields.items() if value is not None)
     table = [

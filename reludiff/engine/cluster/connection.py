@@ -18,6 +18,7 @@ distributed = require("distributed", "cluster")
 T = TypeVar("T")
 
 CONNECT_SECONDS = 10
+ROLL_CALL_SECONDS = 0.25
 
 
 @contextlib.contextmanager
@@ -64,6 +65,18 @@ def submit(client: Any, job: Callable[..., object], *futures: Any, **placement: 
     key = f"reludiff-{uuid.uuid4().hex}"
     task = partial(_checked, reludiff.__version__, job)
     return client.submit(task, *futures, key=key, **placement)
+
+
+async def roll_call(client: Any) -> tuple[dict[str, int], set[str]]:
+    """Return the threads of each worker that starts tasks, and the workers that do not.
+
+    Dask pauses a worker that is short of memory: it finishes its tasks, and starts no others.
+    """
+    try:
+        running, present = await client.scheduler.ncores_running(), await client.scheduler.ncores()
+    except (OSError, AttributeError) as error:  # a client that has closed has no `scheduler`
+        raise lost_scheduler() from error
+    return running, present.keys() - running.keys()
 
 
 async def greeted(client: Any, workers: list[str] | None = None) -> set[str]:

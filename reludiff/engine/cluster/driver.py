@@ -11,11 +11,18 @@ import contextlib
 import math
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import partial
 from typing import Any
 
-from reludiff.engine.cluster.connection import connected, greeted, lost_scheduler, submit
+from reludiff.engine.cluster.connection import (
+    ROLL_CALL_SECONDS,
+    connected,
+    greeted,
+    lost_scheduler,
+    roll_call,
+    submit,
+)
 from reludiff.engine.cluster.frontier import Frontier
 from reludiff.engine.cluster.task import Budget, search_boxes
 from reludiff.engine.problem import Problem, Settings
@@ -32,7 +39,6 @@ _PLENTY_PER_THREAD = 4
 # cost a round trip.
 _MOST_BOXES = 256
 
-_ROLL_CALL_SECONDS = 0.25
 _MOST_FAILURES = 3  # in a row, after which a worker gets no more tasks
 
 
@@ -59,7 +65,7 @@ class _Driver:
     ) -> None:
         self._client, self._problem, self._settings = client, problem, settings
         self._frontier = frontier
-        self._workers: dict[str, int] = {}  # the threads of each
+        self._workers: dict[str, int] = {}  # the threads of each that is not paused
         self._running: dict[Any, tuple[str, int]] = {}  # each Dask future's worker and loan
         self._failures: Counter[str] = Counter()
         self._coroutines: set[asyncio.Task[None]] = set()
@@ -122,24 +128,33 @@ class _Driver:
         coroutine.add_done_callback(self._coroutines.discard)
 
     async def _call_the_roll(self) -> None:
-        """Give work to workers that have joined, and take it back from those that are gone."""
+        """Give work to workers that have joined or resumed, and take it back from the others."""
         while not self._has_stopped:
-            try:
-                present, known = await self._client.nthreads(), set(self._workers)
-                if new := [worker for worker in present if worker not in known]:
+            running, paused = await roll_call(self._client)
+            known = set(self._workers)
+            if new := [worker for worker in running if worker not in known]:
+                try:
                     known |= await greeted(self._client, new)
-            except OSError as error:
-                raise lost_scheduler() from error
-            self._workers = {worker: present[worker] for worker in present if worker in known}
+                except OSError as error:
+                    raise lost_scheduler() from error
+            self._workers = {worker: running[worker] for worker in running if worker in known}
             self.threads = max(self.threads, sum(self._workers.values()))
-            for future, (worker, loan) in list(self._running.items()):
-                if worker not in self._workers:  # Dask may try for half a minute to fetch from it
-                    del self._running[future]
-                    self._frontier.call_in(loan)
-                    future.release()
+            if known - running.keys() and self._shared is not None and not self._shared.done():
+                self._recall(keep=())  # every task waits for the problem, which may be stuck
+                self._shared.release()
+                self._shared = None
+            self._recall(keep=self._workers or paused)  # a paused task may end, if nobody else can
             self._deal()
-            await asyncio.sleep(_ROLL_CALL_SECONDS)
+            await asyncio.sleep(ROLL_CALL_SECONDS)
         self._end()
+
+    def _recall(self, keep: Container[str]) -> None:
+        """Dask waits for a paused worker for ever, and tries a lost one for half a minute."""
+        for future, (worker, loan) in list(self._running.items()):
+            if worker not in keep:
+                del self._running[future]
+                self._frontier.call_in(loan)
+                future.release()
 
     def _deal(self) -> None:
         usable = {w: n for w, n in self._workers.items() if self._failures[w] < _MOST_FAILURES}
@@ -162,7 +177,8 @@ class _Driver:
     def _problem_future(self) -> Any:
         """Send the problem once, as a task: Dask cannot make scattered data again if it is lost."""
         if self._shared is None:
-            self._shared = submit(self._client, partial(_itself, self._problem))
+            job, workers = partial(_itself, self._problem), list(self._workers)
+            self._shared = submit(self._client, job, workers=workers, allow_other_workers=True)
         return self._shared
 
     async def _collect(self, future: Any) -> None:

@@ -6,6 +6,7 @@ import time
 from typing import NamedTuple
 
 from reludiff.engine.cluster.connection import is_abandoned
+from reludiff.engine.machine import memory_allowance
 from reludiff.engine.problem import Problem, Settings
 from reludiff.engine.search import Start, State, local_search
 from reludiff.floating import in_standard_mode
@@ -29,7 +30,7 @@ class Budget(NamedTuple):
 def search_boxes(settings: Settings, start: Start, budget: Budget, problem: Problem) -> State:
     """Return the state, with its open boxes, at the end of the budget or at a likely violation."""
     settings = settings._replace(
-        threads=1, frontier_bytes=_FRONTIER_BYTES, memory_limit=Settings().memory_limit
+        threads=1, frontier_bytes=_FRONTIER_BYTES, memory_limit=memory_allowance()
     )
     table, end = problem.table, time.monotonic() + budget.seconds
     with local_search(problem, settings, start) as search:

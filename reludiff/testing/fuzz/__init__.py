@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -47,6 +48,7 @@ def fuzz(
     patience: float = PATIENCE,
     out: PathLike | None = None,
     progress: Callable[[Campaign], None] | None = None,
+    on_end: Callable[[Campaign], None] | None = None,
 ) -> Campaign:
     """Search for models on which runtimes disagree, crash or hang, and shrink each to a few nodes.
 
@@ -60,6 +62,7 @@ def fuzz(
             The mutant under way is finished.
         guided: False draws parents and operators uniformly, and ignores the fitness.
         tolerance, patience: As in `difftest`.
+        on_end: Called with the result before its files are written, which may fail.
         out: A folder for each bug's model and input, and the list `bugs.json`, kept up to date.
         progress: Called after each mutant with the results so far.
     """
@@ -84,8 +87,12 @@ def fuzz(
         run = Run(subject, x, classes, started, tolerance)
         run.begin(list(dict.fromkeys(operators)), seed, guided)
         campaign = _search(run, seconds, math.inf if mutants is None else mutants, out, progress)
-    if out is not None:
-        save(campaign, out)
+    try:
+        if on_end:
+            on_end(campaign)
+    finally:
+        if out is not None:
+            save(campaign, out)
     return campaign
 
 
@@ -100,7 +107,8 @@ def _search(
     try:
         while run.seconds < seconds and run.mutants < mutants:
             if out is not None and len(run.campaign().bugs) > saved:
-                save(run.campaign(), out)
+                with contextlib.suppress(InputError):  # the last save tries again, and reports
+                    save(run.campaign(), out)
                 saved = len(run.campaign().bugs)
             idle = 0 if run.step() else idle + 1
             if idle == _MOST_DRAWS_WITH_NO_PLACE:
