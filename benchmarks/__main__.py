@@ -16,9 +16,9 @@ from benchmarks.networks import results_folder
 from benchmarks.runs import run_all
 from benchmarks.tools import Limits, Own, Peer, executable
 from reludiff.cli.exits import guarded
+from reludiff.cli.flags import at_least, seconds
 from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import say, warn
-from reludiff.cli.value_types import at_least, seconds
 from reludiff.errors import InputError
 
 SUITES = paper_suites.SUITES | own_suites.SUITES

@@ -22,9 +22,9 @@ from benchmarks.paper_suites import ACAS_NETWORKS
 from benchmarks.vnncomp.instance import listed_in, read_instance
 from reludiff.certificate import CertificateError, check
 from reludiff.cli.exits import guarded
+from reludiff.cli.flags import at_least
 from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import print_table, warn
-from reludiff.cli.value_types import at_least
 from reludiff.engine.api import verify
 from reludiff.formats.networks import load
 from reludiff.network import Network

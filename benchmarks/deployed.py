@@ -18,9 +18,9 @@ from benchmarks.networks import cache_path, mnist_network
 from benchmarks.paper_suites import DIGITS
 from reludiff.arrays import Floats
 from reludiff.cli.exits import guarded
+from reludiff.cli.flags import at_least, seconds
 from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import print_table
-from reludiff.cli.value_types import at_least, seconds
 from reludiff.engine.api import bound
 from reludiff.errors import require
 from reludiff.formats.networks import load, save

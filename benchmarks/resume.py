@@ -16,9 +16,9 @@ from typing import Any
 from benchmarks.cluster import HARD_PROPERTIES
 from benchmarks.networks import CHECKOUT, acas_name, fp16_copy, paper_network
 from reludiff.cli.exits import guarded
+from reludiff.cli.flags import at_least
 from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import print_fields, print_table, say
-from reludiff.cli.value_types import at_least
 from reludiff.engine.checkpoint_file import read_checkpoint, write_checkpoint
 
 

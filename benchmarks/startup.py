@@ -14,9 +14,9 @@ from pathlib import Path
 from benchmarks.networks import CHECKOUT, paper_network
 from benchmarks.tools import executable
 from reludiff.cli.exits import guarded
+from reludiff.cli.flags import at_least
 from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import print_table
-from reludiff.cli.value_types import at_least
 from reludiff.formats.networks import load
 
 

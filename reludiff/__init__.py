@@ -37,7 +37,7 @@ _EXPORTS = {
     "transforms.prune": ("prune",),
     "transforms.subtract": ("subtract",),
     "transforms.truncate": ("truncate",),
-    "transforms.units": ("in_raw_units",),
+    "claim.units": ("in_raw_units",),
 }
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from reludiff.certificate import CertificateError as CertificateError
     from reludiff.certificate import Confirmation as Confirmation
     from reludiff.certificate import check as check
+    from reludiff.claim.units import in_raw_units as in_raw_units
     from reludiff.compression.search import Compression as Compression
     from reludiff.compression.search import compress as compress
     from reludiff.engine.api import assert_equivalent as assert_equivalent
@@ -78,7 +79,6 @@ if TYPE_CHECKING:
     from reludiff.transforms.prune import prune as prune
     from reludiff.transforms.subtract import subtract as subtract
     from reludiff.transforms.truncate import truncate as truncate
-    from reludiff.transforms.units import in_raw_units as in_raw_units
 else:
     _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
     __all__ = sorted(_MODULE_OF)

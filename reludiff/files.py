@@ -15,7 +15,7 @@ from typing import BinaryIO, TypeAlias
 
 from reludiff.errors import InputError
 
-PathLike: TypeAlias = "str | os.PathLike[str]"
+PathLike: TypeAlias = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 1 << 30
 _GZIP_MAGIC = b"\x1f\x8b"

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, get_args
 
+from reludiff.arrays import round_down
 from reludiff.errors import InputError, check_positive
 
 if TYPE_CHECKING:
     from fractions import Fraction
+
+Scores = Literal["logits", "probabilities", "log-probabilities"]
 
 
 @dataclass(frozen=True)
@@ -40,14 +43,20 @@ class SameClass:
     """Does B pick A's class?
 
     Ties count against the claim: wherever class i has A's best score, alone or not, B must score i
-    strictly better than every other class. With a confidence, this is asked only where the softmax
-    of A's scores gives class i at least that. With `argmin` the scores are negated first.
+    strictly better than every other class. With `argmin` the scores are negated first.
+
+    With a confidence, this is asked only where A gives class i at least that probability. `scores`
+    says what A's outputs are, and None leaves that to be told from the model. Logits become
+    probabilities by a softmax over the classes that compete.
     """
 
     confidence: float | None = None
     argmin: bool = False
+    scores: Scores | None = field(default=None, compare=False)  # a fact about A, and no question
 
     def __post_init__(self) -> None:
+        if self.scores not in (None, *get_args(Scores)):
+            raise InputError(f"scores must be one of {get_args(Scores)}, not {self.scores!r}")
         if self.confidence is None:
             return
         object.__setattr__(self, "confidence", _number(self.confidence, "the confidence"))
@@ -58,7 +67,9 @@ class SameClass:
         claim = f"B picks A's class (the {'lowest' if self.argmin else 'highest'} score)"
         if self.confidence is None:
             return claim
-        return f"{claim} wherever A's confidence is at least {self.confidence}"
+        how = {"probabilities": " (its output)", "log-probabilities": " (exp of its output)"}
+        confidence = f"confidence{how.get(self.scores or '', '')}"
+        return f"{claim} wherever A's {confidence} is at least {self.confidence}"
 
 
 class Constraint(NamedTuple):
@@ -91,15 +102,35 @@ class Avoids:
 Question: TypeAlias = Within | HowFar | SameClass | Avoids
 
 
+def epsilon_of(question: Question) -> float | None:
+    """Return epsilon, rounded down, if the question is one of abs(B - A) on some outputs."""
+    if not isinstance(question, Avoids):
+        return question.epsilon if isinstance(question, Within) else None
+    sides, thresholds = set(), set()
+    for constraints, boxes in question.cases:
+        a, b, threshold, _ = constraints[0]
+        if boxes is not None or len(constraints) > 1 or len(b) != 1 or not b[0][1]:
+            return None
+        ((output, factor),) = b
+        if tuple(a) != ((output, -factor),):
+            return None
+        sides.add((output, factor > 0))
+        thresholds.add(threshold / abs(factor))
+    if len(thresholds) > 1 or any((output, not up) not in sides for output, up in sides):
+        return None
+    threshold = thresholds.pop()
+    return round_down(threshold) if 1e-300 < threshold < 1e300 else None
+
+
 def serialised(question: Question) -> tuple[str, dict[str, Any]]:
-    """Return the kind and the fields as JSON. Files store these, so they can never change."""
+    """Return the kind and the fields as JSON. Files store these, so none may change or go."""
     match question:
         case Within(epsilon):
             return "Within", {"epsilon": epsilon}
         case HowFar(gap):
             return "HowFar", {"gap": gap}
-        case SameClass(confidence, argmin):
-            return "SameClass", {"confidence": confidence, "argmin": bool(argmin)}
+        case SameClass(confidence, argmin, scores):
+            return "SameClass", {"confidence": confidence, "argmin": bool(argmin), "scores": scores}
         case Avoids(cases):
             return "Avoids", {"cases": cases}
 

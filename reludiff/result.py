@@ -11,7 +11,7 @@ from reludiff.network import Arithmetic
 SCHEMA = 1
 
 Verdict = Literal["verified", "falsified", "unknown", "bounded"]
-Reason = Literal["timeout", "precision", "memory", "depth", "interrupted"]
+Reason = Literal["timeout", "precision", "memory", "depth", "interrupted", "runtime"]
 Units = Literal["network", "raw"]
 Method = Literal["auto", "reludiff", "reluval", "deeppoly"]
 
@@ -30,6 +30,18 @@ class Counterexample(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         fields = self._asdict().items()
         return {name: plain(values.tolist()) for name, values in fields if values is not None}
+
+
+class Overflow(NamedTuple):
+    """An input, in the region's units, at which network "A" or "B" gives an infinity.
+
+    It first does so at `node`, which belongs to `layer` or follows it.
+    """
+
+    network: str
+    layer: int | None
+    node: str
+    input: Floats
 
 
 class OutputBound(NamedTuple):
@@ -64,10 +76,12 @@ class Result:
     """The answer of `verify` or `bound`.
 
     Attributes:
-        reason: Why the verdict is `unknown`, or why `bound` stopped short of its gap.
+        reason: Why the verdict is `unknown`, or why `bound` stopped short of its gap. Ctrl-C
+            gives "interrupted" with any verdict, so that a caller can stop too.
         upper_bound: Proved for max abs(B - A) over the region and the chosen outputs, whatever the
             verdict; None if no finite bound was reached.
-        lower_bound: The largest difference seen at a real input, which is `worst_input`.
+        lower_bound: The largest difference seen at a real input, which is `worst_input`. If that
+            is None, nothing was measured.
         nodes: How many boxes were bounded.
         seconds: Solving time, with the attack and without reading files.
         claim: The question, in words.
@@ -79,6 +93,8 @@ class Result:
         history: The bounds over time, thinned to a few hundred points.
         idle_share: The share of the threads' time spent waiting for work or for the lock.
         notes: Hints and warnings for a person to read.
+        empty: Why a proof or a bound says nothing of how close the networks are, if it does not.
+        overflow: Where a network was seen to overflow.
         failed_writes: For each file that was asked for and could not be written, its name and why.
     """
 
@@ -107,6 +123,9 @@ class Result:
     history: tuple[Progress, ...] = ()
     idle_share: float = 0.0
     notes: tuple[str, ...] = ()
+    empty: str | None = None
+    overflow: Overflow | None = None
+    as_written: bool = False
     failed_writes: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:

@@ -6,9 +6,13 @@ import decimal
 import math
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from reludiff.arrays import Floats
 
 DIGITS = 4
+_MOST_VALUES = 12
 
 _NUMERIC = r"|-|none|nan|[+-]?(inf|[\d.,]+(e[+-]\d+)?(%| .*)?)"
 
@@ -81,6 +85,13 @@ def index_ranges(indices: Sequence[int]) -> str:
     return ", ".join(
         f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs
     )
+
+
+def vector(values: Floats) -> str:
+    """Nine digits are enough to give back any float32 value."""
+    shown = ", ".join(f"{value:.9g}" for value in values[:_MOST_VALUES])
+    rest = f", ... (--json gives all {len(values):,})" if len(values) > _MOST_VALUES else ""
+    return f"[{shown}{rest}]"
 
 
 def _rounded(value: float | None, direction: str) -> str:

@@ -14,8 +14,8 @@ from tests.shared_data import CHECKOUT
 
 # A part may import the parts on its own line and on the lines above, but never in a circle.
 LAYERS = [
-    "errors arrays files text floating _floating",
-    "network region question result",
+    "errors arrays clock files text floating _floating",
+    "network region question result claim",
     "properties formats graphs lowering exact paper",
     "arguments summaries",
     "transforms runtimes",
@@ -85,7 +85,7 @@ def test_a_small_verify_loads_no_heavy_package_and_no_testing_tool():
         "assert main('verify --box nnets/controller_box.json nnets/controller.nnet "
         "nnets/controller_fp16.nnet 0.5'.split()) == 0"
     )
-    assert "reludiff.engine.api" in loaded
+    assert "reludiff.engine.solve" in loaded
     assert loaded & (HEAVY | TOOLS) == set()
 
 

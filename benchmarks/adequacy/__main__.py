@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.adequacy import faults, lstm, scale
 from reludiff.cli.exits import guarded
+from reludiff.cli.flags import at_least
 from reludiff.cli.parsing import Parser
-from reludiff.cli.value_types import at_least
 from reludiff.errors import InputError
 
 EXPERIMENTS = {

@@ -15,7 +15,7 @@ from reludiff.adequacy import data
 from reludiff.adequacy.models import Model, Running, Source, are_split, opened, outputs_of, rows_for
 from reludiff.adequacy.significance import ScoreComparison, Status, classify, compare_answers, holm
 from reludiff.arrays import Floats, Indices
-from reludiff.engine.options import Options
+from reludiff.claim.options import Options
 from reludiff.errors import InputError
 from reludiff.network import Network
 from reludiff.question import SameClass, Within

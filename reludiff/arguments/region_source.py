@@ -1,11 +1,11 @@
 """From the ways to name a region (a property, a box file, a spec, samples) to regions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, overload
+from typing import TYPE_CHECKING, Annotated, NamedTuple, overload
 
+from reludiff.claim.options import Option, rows_of, whole
+from reludiff.claim.values import number
 from reludiff.errors import InputError
 from reludiff.network import Network
 from reludiff.question import Avoids
@@ -24,6 +24,14 @@ _FORMS = {
 }
 
 
+def _file(help: str) -> Option:
+    return Option("claim", help, "FILE", is_path=True)
+
+
+def _count(help: str, metavar: str, short: str = "") -> Option:
+    return whole("claim", help, metavar, 0, 1 << 62, short)
+
+
 class Request(NamedTuple):
     """A region, with the question of a two-network spec if it came from one."""
 
@@ -35,16 +43,41 @@ class Request(NamedTuple):
 class RegionSource:
     """The region options of a command. Exactly one of `prop`, `box`, `vnnlib`, `center` is set."""
 
-    prop: int | None = None
-    perturb: float | None = None
-    three_pixels: bool = False
-    pixels: int | None = None
-    pixel_seed: int | None = None
-    box: str | None = None
-    vnnlib: str | None = None
-    center: str | None = None
-    radius: float | None = None
-    clip: tuple[float, float] | None = None
+    box: Annotated[
+        str | None, _file("JSON or CSV with the 'lower' and 'upper' end of each input")
+    ] = None
+    vnnlib: Annotated[str | None, _file("the inputs of a VNN-LIB spec, or a two-network spec")] = (
+        None
+    )
+    center: Annotated[str | None, _file("a box around each sample of a .npy, .npz or CSV file")] = (
+        None
+    )
+    radius: Annotated[
+        float | None, Option("claim", "how far each input may move from --center", "R", number)
+    ] = None
+    clip: Annotated[
+        tuple[float, float] | None,
+        Option("claim", "keep those boxes in this range", ("LO", "HI"), number),
+    ] = None
+    prop: Annotated[
+        int | None,
+        _count(
+            "the ReluDiff paper's property: ACAS Xu 1-16 and 26, MNIST 400-499, HAR 1000-1099", "N"
+        ),
+    ] = None
+    perturb: Annotated[
+        float | None,
+        Option("claim", "its radius (MNIST: 3 of 255, HAR: 0.1)", "P", number, short="-p"),
+    ] = None
+    three_pixels: Annotated[
+        bool, Option("claim", "free only ReluDiff's three MNIST pixels", short="-t")
+    ] = False
+    pixels: Annotated[
+        int | None, _count("free only the first K of NeuroDiff's pixels", "K", "-x")
+    ] = None
+    pixel_seed: Annotated[int | None, _count("draw those pixels in place of the papers'", "S")] = (
+        None
+    )
 
     def __post_init__(self) -> None:
         given = {key for key, value in vars(self).items() if not (value is None or value is False)}
@@ -97,10 +130,13 @@ class RegionSource:
         return paper_property(number, network, units=units, **options)
 
 
+REGION_OPTIONS = rows_of(RegionSource)
+
+
 class _SampleRequests(Sequence[Request]):
     """Builds each box when it is asked for, since it takes four times the sample's memory."""
 
-    def __init__(self, samples: Samples, source: RegionSource) -> None:
+    def __init__(self, samples: "Samples", source: RegionSource) -> None:
         self._samples, self._source = samples, source
         # If any box is empty, one of these is: refuse it now, and not hours into a run.
         for index in (samples.flat.min(axis=1).argmin(), samples.flat.max(axis=1).argmax()):

@@ -3,55 +3,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from dataclasses import fields
 from difflib import get_close_matches
-from typing import Any, cast, get_args
+from typing import Any, cast
 
-from reludiff.arguments.region_source import RegionSource
-from reludiff.arguments.values import at_least, number, output_list, seconds
+from reludiff.arguments.region_source import REGION_OPTIONS, RegionSource
 from reludiff.batches.instances import Instance
-from reludiff.engine.options import Branching, Options
+from reludiff.claim.options import ASKING, OPTIONS, Option, Options, question_of
 from reludiff.errors import InputError
-from reludiff.network import Arithmetic
-from reludiff.question import HowFar, Question, SameClass, Within
-from reludiff.result import Method, Units
+from reludiff.question import Within
 
-_PATHS = ("a", "b", "box", "vnnlib", "center")
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
-
-def _one_of(*choices: str) -> Callable[[str], str]:
-    def read(text: str) -> str:
-        if text.lower() not in choices:
-            raise InputError(f"'{text}' is none of {', '.join(choices)}")
-        return text.lower()
-
-    return read
-
-
-def _flag(text: str) -> bool:
-    return _FLAGS[_one_of(*_FLAGS)(text)]
-
-
-def _two_numbers(text: str) -> tuple[float, ...]:
-    if len(text.split()) != 2:
-        raise InputError(f"give two numbers with a blank between them, not '{text}'")
-    return tuple(map(number, text.split()))
-
-
-COLUMNS: dict[str, Callable[[str], Any]] = {
-    **dict.fromkeys((*_PATHS, "name", "comment", "note", "notes", "remarks"), str),
-    **dict.fromkeys(("epsilon", "gap", "confidence", "perturb", "radius"), number),
-    **dict.fromkeys(("prop", "pixels", "pixel_seed", "layer", "depth"), at_least(0)),
-    **dict.fromkeys(("top1", "argmin", "three_pixels", "logits"), _flag),
-    "clip": _two_numbers,
-    "outputs": output_list,
-    "timeout": seconds,
-    "units": _one_of(*get_args(Units)),
-    "arithmetic": _one_of(*get_args(Arithmetic)),
-    "method": _one_of(*get_args(Method)),
-    "branching": _one_of(*get_args(Branching)),
+COLUMNS = {
+    **dict.fromkeys(("a", "b"), Option("claim", is_path=True)),
+    **dict.fromkeys(("name", "comment", "note", "notes", "remarks"), Option("claim")),
+    **REGION_OPTIONS,
+    **ASKING,
+    **{name: option for name, option in OPTIONS.items() if option.role != "file"},
 }
 
 
@@ -72,10 +40,8 @@ def instance_of(
     values = _values(cells, folder)
     if not {"a", "b"} <= values.keys():
         raise InputError("it must name both networks, a and b")
-    region = {
-        field.name: values[field.name] for field in fields(RegionSource) if field.name in values
-    }
-    own = {name: values[name] for name in Options.__annotations__ if name in values}
+    region = {name: values[name] for name in REGION_OPTIONS if name in values}
+    own = {name: values[name] for name in OPTIONS if name in values}
     if "timeout" in own:
         own["timeout"] = min(own["timeout"], defaults.get("timeout") or own["timeout"])
     return Instance(
@@ -84,7 +50,7 @@ def instance_of(
         values["a"],
         values["b"],
         RegionSource(**region),
-        _question(values, epsilon),
+        question_of(values) or (None if epsilon is None else Within(epsilon)),
         defaults | cast(Options, own),
     )
 
@@ -95,22 +61,21 @@ def _values(cells: dict[str, str], folder: str) -> dict[str, Any]:
         if not cell:
             continue
         try:
-            values[column] = COLUMNS[column](cell)
+            values[column] = _value(COLUMNS[column], cell)
         except InputError as error:
             raise InputError(f"{column}: {error}") from error
-        if column in _PATHS:
+        if COLUMNS[column].is_path:
             values[column] = os.path.abspath(os.path.join(folder, cell))
     return values
 
 
-def _question(values: dict[str, Any], epsilon: float | None) -> Question | None:
-    if ("epsilon" in values) + ("gap" in values) + values.get("top1", False) > 1:
-        raise InputError("give only one of epsilon, top1 and gap")
-    if values.get("top1"):
-        return SameClass(values.get("confidence"), values.get("argmin", False))
-    if "confidence" in values or values.get("argmin"):
-        raise InputError("argmin and confidence go with top1")
-    if "gap" in values:
-        return HowFar(values["gap"])
-    epsilon = values.get("epsilon", epsilon)
-    return None if epsilon is None else Within(epsilon)
+def _value(option: Option, text: str) -> Any:
+    if choices := tuple(_FLAGS) if option.kind is bool else option.choices:
+        if text.lower() not in choices:
+            raise InputError(f"'{text}' is none of {', '.join(choices)}")
+        return _FLAGS[text.lower()] if option.kind is bool else text.lower()
+    if not isinstance(option.metavar, tuple):
+        return option.read(text)
+    if len(text.split()) != len(option.metavar):
+        raise InputError(f"give {' and '.join(option.metavar)} with a blank between, not '{text}'")
+    return tuple(map(option.read, text.split()))

@@ -7,7 +7,8 @@ instances can be solved in any order and in any process that sees those files.
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,12 +16,13 @@ import numpy as np
 
 import reludiff
 from reludiff.arguments.region_source import RegionSource
-from reludiff.engine.api import bound, verify
-from reludiff.engine.options import Options
+from reludiff.claim.options import OPTIONS, Options
+from reludiff.claim.query import Query, make_query
+from reludiff.engine.solve import solve as solve_query
 from reludiff.errors import OUT_OF_MEMORY, InputError
+from reludiff.floating import in_standard_mode
 from reludiff.formats.networks import load
-from reludiff.network import Network
-from reludiff.question import HowFar, Question
+from reludiff.question import HowFar, Question, Within
 from reludiff.region import Region
 from reludiff.result import SCHEMA, Progress, plain
 
@@ -28,9 +30,6 @@ VERSION = 1
 
 Record: TypeAlias = dict[str, Any]
 """A line of the results: the JSON object of a result, with the fields that say whose it is."""
-
-# These change how far a search gets, and not what is asked.
-_EFFORT = ("threads", "timeout")
 
 
 @dataclass(frozen=True)
@@ -58,13 +57,7 @@ class BadRow(NamedTuple):
         return head | {"verdict": "error", "reason": reason, "error": self.error}
 
 
-class _Problem(NamedTuple):
-    a: Network
-    b: Network
-    region: Region
-    question: Question
-
-
+@in_standard_mode
 def solve(
     instance: Instance,
     progress: Callable[[Progress], None] | None = None,
@@ -75,15 +68,11 @@ def solve(
     A worker gets `driver_key`, since the same paths may hold other files on its machine.
     """
     try:
-        a, b, region, question = problem = _read(instance)
-        key = _key(instance, problem)
+        query = _read(instance)
+        key = _key(instance, query)
         if driver_key not in (None, key):
             raise InputError("its files hold something else on the worker than on this machine")
-        options = instance.options | {"progress": progress}
-        if isinstance(question, HowFar):
-            result = bound(a, b, region, question.gap, **options)
-        else:
-            result = verify(a, b, region, question=question, **options)
+        result = solve_query(query, instance.options | {"progress": progress}).result
         whose = {"line": instance.line, "name": instance.name, "a": instance.a, "b": instance.b}
         limit = instance.options.get("timeout")
         asked = {"key": key, "timeout": None if limit == np.inf else limit}
@@ -99,34 +88,56 @@ def solve(
         return BadRow(instance.line, instance.name, cause).record("internal")
 
 
-def key_of(instance: Instance) -> str | None:
-    """Return the `key` that solving would record now, or None if the files cannot be read.
+@in_standard_mode
+def keys_of(instance: Instance) -> list[str]:
+    """Return the `key` that solving would record now, and any older one whose answer still holds.
 
-    It hashes what the files hold and not their paths, so that no answer outlives a change to them.
-    Nor does one outlive the version that gave it, which a later one may have had to mend.
+    A key hashes what the files hold and not their paths, so that no answer outlives a change to
+    them. Nor does one outlive the version that gave it, unless it is known not to have been mended.
+    There is none if the files cannot be read.
     """
     try:
-        return _key(instance, _read(instance))
+        query = _read(instance)
     except Exception:  # `solve` will meet it again, and report it
-        return None
+        return []
+    return [_key(instance, query), *_first_release_key(instance, query)]
 
 
-def _read(instance: Instance) -> _Problem:
+def _read(instance: Instance) -> Query:
     a, b = load(instance.a), load(instance.b)
     request = instance.region.read_whole(a, instance.options.get("units", "network"), other=b)
     question = instance.question or request.question
     if question is None:
         raise InputError("it asks nothing: give it epsilon, top1, gap or a two-network spec")
-    return _Problem(a, b, request.region, question)
+    return make_query(a, b, request.region, question, instance.options)
 
 
-def _key(instance: Instance, problem: _Problem) -> str:
-    a, b, region, question = problem
-    options = sorted(option for option in instance.options.items() if option[0] not in _EFFORT)
-    networks = [(n.digest(), n.layers, n.inputs, n.outputs, n.header) for n in (a, b)]
-    shapes = [box.shape for box in region.boxes]
-    asked = (instance.name, networks, shapes, region.outputs, options)
-    digest = hashlib.sha256(repr((reludiff.__version__, question, plain(asked))).encode())
+def _key(instance: Instance, query: Query) -> str:
+    search = {name: x for name, x in instance.options.items() if OPTIONS[name].role == "search"}
+    networks = [_networks(query), [network.hazards for network in query.given]]
+    asked = reludiff.__version__, instance.name, networks, query.claim.terms(), search
+    return _hashed(json.dumps(plain(asked), sort_keys=True, default=str), query.claim.region)
+
+
+def _first_release_key(instance: Instance, query: Query) -> Iterator[str]:
+    """A distance between the outputs, over the reals and in network units, is as in 0.1.0."""
+    claim, region = query.claim, query.claim.region
+    is_plain = (claim.layer, claim.units, claim.arithmetic) == (None, "network", "real")
+    if is_plain and isinstance(claim.question, Within | HowFar):
+        kind, fields = claim.terms()["question"]
+        options = sorted(x for x in instance.options.items() if OPTIONS[x[0]].role != "effort")
+        shapes = [box.shape for box in region.boxes]
+        asked = instance.name, _networks(query), shapes, region.outputs, options
+        ((name, value),) = fields.items()
+        yield _hashed(f"('0.1.0', {kind}({name}={value!r}), {plain(asked)!r})", region)
+
+
+def _networks(query: Query) -> list[object]:
+    return [(n.digest(), n.layers, n.inputs, n.outputs, n.header) for n in query.given]
+
+
+def _hashed(asked: str, region: Region) -> str:
+    digest = hashlib.sha256(asked.encode())
     for box in region.boxes:
         digest.update(np.array([box.lower, box.upper, *box.inner], "<f8").tobytes())
     return digest.hexdigest()

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import BinaryIO, get_args
 
-from reludiff.batches.instances import VERSION, Instance, Record, key_of
+from reludiff.batches.instances import VERSION, Instance, Record, keys_of
 from reludiff.errors import InputError
 from reludiff.files import PathLike, locked, writing
 from reludiff.result import Verdict
@@ -38,7 +38,8 @@ class Journal:
 
     def answer(self, instance: Instance) -> Record | None:
         """Take an earlier record that answers this instance, unless more time or memory might."""
-        records = self._answers.get(key_of(instance) or "", []) if self._answers else []
+        keys = keys_of(instance) if self._answers else []
+        records = next((self._answers[key] for key in keys if self._answers.get(key)), [])
         limit = instance.options.get("timeout") or float("inf")
         for record in reversed(records):
             has_more_time = record["reason"] == "timeout" and limit > (record["timeout"] or 0)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from reludiff.batches.columns import check_header, instance_of
 from reludiff.batches.competition import PAIR, in_declared_order, network_paths
 from reludiff.batches.instances import BadRow, Instance
-from reludiff.engine.options import Options
+from reludiff.claim.options import Options
 from reludiff.errors import InputError
 from reludiff.files import PathLike, is_stream, read_text
 from reludiff.formats.networks import format_of

@@ -12,7 +12,7 @@ from typing import Any, Unpack
 from reludiff.batches.instances import BadRow, Instance, Record, solve
 from reludiff.batches.journal import open_journal
 from reludiff.batches.lists import read_list
-from reludiff.engine.options import Options
+from reludiff.claim.options import Options
 from reludiff.errors import InputError
 from reludiff.files import PathLike
 from reludiff.question import Within
@@ -84,12 +84,15 @@ def batch(
     solved = contextlib.closing(_solved(unanswered(), scheduler, progress))
     with open_journal(out) as journal, contextlib.suppress(KeyboardInterrupt), solved as new:
         for record in new:
-            if record["reason"] == "interrupted":
+            is_last = record["reason"] == "interrupted"
+            if not is_last or record["verdict"] in ("verified", "falsified"):
+                record |= {"reason": None} if is_last else {}
+                try:
+                    journal.append(record)
+                finally:  # an answer that the disk refuses is still an answer
+                    report(record)
+            if is_last:
                 break
-            try:
-                journal.append(record)
-            finally:  # an answer that the disk refuses is still an answer
-                report(record)
     records.sort(key=lambda record: record["line"])
     return Batch(os.fspath(instances), os.fspath(out), len(rows), tuple(records))
 

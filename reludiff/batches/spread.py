@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from reludiff.batches.instances import BadRow, Instance, Record, key_of, solve
+from reludiff.batches.instances import BadRow, Instance, Record, keys_of, solve
 from reludiff.engine.cluster.connection import (
     ROLL_CALL_SECONDS,
     connected,
@@ -35,8 +35,8 @@ def solved_on_cluster(instances: Iterable[Instance], scheduler: object) -> Gener
         tasks = _Tasks(client)
         try:
             for instance in instances:
-                if key := key_of(instance):
-                    tasks.add(instance, key)
+                if keys := keys_of(instance):
+                    tasks.add(instance, keys[0])
                 else:  # it cannot be read here, and `solve` records why
                     yield solve(instance)
             yield from tasks.records()

@@ -9,32 +9,15 @@ from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from reludiff.arrays import Floats, Indices
+from reludiff.claim.claim import Claim
 from reludiff.lowering import Matching
-from reludiff.network import Arithmetic, Network
-from reludiff.question import SameClass, Within
-from reludiff.region import Region
-from reludiff.result import Counterexample, Units
-from reludiff.transforms.units import in_raw_units
+from reludiff.result import Counterexample
 
-MAX_DEPTH = 4095
 TUNING_FIELDS = 6
 
 
 class CertificateError(Exception):
     """The certificate is rejected. That says nothing about whether its claim is true."""
-
-
-class Claim(NamedTuple):
-    """The question, on every input of the region, for the two networks with these digests."""
-
-    digests: tuple[str, str]
-    region: Region
-    question: Within | SameClass
-    outputs: tuple[int, ...]
-    layer: int | None
-    logits: bool
-    units: Units
-    arithmetic: Arithmetic
 
 
 class Split(IntEnum):
@@ -82,10 +65,14 @@ class Proof(NamedTuple):
 
 
 class Certificate(NamedTuple):
-    """`evidence` is a proof, or an input in the claim's units at which the claim is false."""
+    """`evidence` is a proof, or an input in the claim's units at which the claim is false.
+
+    `empty` is the verifier's reason why the proof says nothing. A warning needs no proof.
+    """
 
     claim: Claim
     evidence: Proof | Floats
+    empty: str | None = None
 
 
 class Confirmation(NamedTuple):
@@ -96,6 +83,8 @@ class Confirmation(NamedTuple):
         leaves: How many leaves the proof has.
         boxes: How many boxes the checker bounded. Of those, `own_boxes` were further tries at
             leaves that missed at first.
+        in_words: The claim, as `verify` words it.
+        empty: Why the proof says nothing of how close the networks are, if it does not.
     """
 
     verdict: Literal["verified", "falsified"]
@@ -104,8 +93,5 @@ class Confirmation(NamedTuple):
     leaves: int = 0
     boxes: int = 0
     own_boxes: int = 0
-
-
-def digest_of(network: Network, units: Units) -> str:
-    """In raw units the `.nnet` header is part of the function, and so of its digest."""
-    return (in_raw_units(network) if units == "raw" else network).digest()
+    in_words: str = ""
+    empty: str | None = None

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from reludiff.errors import InputError
 from reludiff.lowering import Joint, Matching, PlainNetwork
+from reludiff.question import Question, SameClass
 
 MAX_WEIGHTS = 1 << 25  # in each network, once every convolution is written out as a matrix
 
 
-def refuse_unsupported(joint: Joint) -> None:
+def refuse_unsupported(joint: Joint, question: Question | None) -> None:
     """Raise InputError for networks that are smooth or too large."""
     for stage in joint.stages:
         if stage.kind not in ("linear", "relu"):
@@ -16,6 +17,8 @@ def refuse_unsupported(joint: Joint) -> None:
                 "certificates cover piecewise-linear networks only, and not Sigmoid, Tanh, "
                 "Softplus or Softmax (--logits leaves off a final Softmax)"
             )
+    if isinstance(question, SameClass) and question.scores not in ("logits", None):
+        raise InputError(f"certificates cover a confidence from logits, and not {question.scores}")
     widths = joint.widths
     weights = sum(len(s.bias_a) * widths[term.source] for s in joint.stages for term in s.terms)
     if weights > MAX_WEIGHTS:

@@ -10,7 +10,6 @@ import json
 import math
 import re
 import zlib
-from dataclasses import asdict
 from typing import Any, TypeVar, get_args
 
 import numpy as np
@@ -20,10 +19,10 @@ from reludiff.certificate.contents import (
     TUNING_FIELDS,
     Certificate,
     CertificateError,
-    Claim,
     Hint,
     Proof,
 )
+from reludiff.claim.claim import Claim
 from reludiff.errors import InputError
 from reludiff.files import MAX_FILE_BYTES, PathLike, read_bytes, write_bytes
 from reludiff.lowering import Link, Matching
@@ -57,13 +56,11 @@ T = TypeVar("T")
 
 def write_certificate(path: PathLike, certificate: Certificate) -> None:
     """Write a certificate atomically."""
-    claim, evidence = certificate
+    claim, evidence, empty = certificate
     boxes = claim.region.boxes
     arrays: dict[str, Any] = {"lower": [b.lower for b in boxes], "upper": [b.upper for b in boxes]}
-    fields = claim._asdict() | {
-        "region": claim.region.description,
-        "question": asdict(claim.question),
-    }
+    fields = claim.terms() | {"digests": claim.digests, "region": claim.region.description}
+    fields |= {"question": fields["question"][1]} | ({"empty": empty} if empty else {})
     if isinstance(evidence, Proof):
         fields["matching"] = evidence.matching and [list(link) for link in evidence.matching]
         arrays |= {"tree": evidence.tree} | _hint_arrays(evidence.hints)
@@ -96,7 +93,10 @@ def read_certificate(path: PathLike) -> Certificate:
         if "witness" in arrays:
             return Certificate(claim, arrays["witness"])
         hints = _hints(arrays) if "hints" in arrays else ()
-        return Certificate(claim, Proof(_matching(fields["matching"]), arrays["tree"], hints))
+        empty = _typed(fields.get("empty", ""), str) or None
+        return Certificate(
+            claim, Proof(_matching(fields["matching"]), arrays["tree"], hints), empty
+        )
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise CertificateError(f"the file is malformed: {cause}") from error
@@ -164,6 +164,7 @@ def _claim(fields: dict[str, Any], arrays: dict[str, Floats]) -> Claim:
         logits=_typed(fields["logits"], bool),
         units=fields["units"],
         arithmetic=fields["arithmetic"],
+        as_written=_typed(fields.get("as_written", False), bool),
     )
 
 
@@ -171,7 +172,7 @@ def _question(fields: dict[str, Any]) -> Within | SameClass:
     if "epsilon" in _typed(fields, dict):
         return Within(_typed(fields["epsilon"], float))
     confidence = None if fields["confidence"] is None else _typed(fields["confidence"], float)
-    return SameClass(confidence, _typed(fields["argmin"], bool))
+    return SameClass(confidence, _typed(fields["argmin"], bool), fields.get("scores"))
 
 
 def _matching(links: list[Any] | None) -> Matching | None:

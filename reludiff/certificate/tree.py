@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from reludiff.certificate.contents import (
-    MAX_DEPTH,
     TUNING_FIELDS,
     CertificateError,
     Hint,
@@ -14,6 +13,7 @@ from reludiff.certificate.contents import (
 )
 from reludiff.certificate.trusted.cases import Cases
 from reludiff.certificate.trusted.layers import Pair
+from reludiff.claim.options import MAX_DEPTH
 
 # The largest value of each field of `Hint.tuning`. None may be negative.
 _MOST_TUNING = (1.0, 1.0, 1.0, 1.0, np.finfo(np.float32).max, np.finfo(np.float32).max)

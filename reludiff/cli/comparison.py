@@ -5,23 +5,26 @@ from __future__ import annotations
 import argparse
 import contextlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from reludiff.arguments.region_source import Request
+from reludiff.claim.options import Options
+from reludiff.claim.query import make_query
 from reludiff.cli.exits import exit_code, worst
+from reludiff.cli.flags import add_search_arguments, search_options
 from reludiff.cli.output_options import add_output_arguments, check_outputs
 from reludiff.cli.printing import ProgressBar, print_json
 from reludiff.cli.region_options import add_region_arguments, region_from, requests_from
 from reludiff.cli.results import print_result, print_samples, shown_on
-from reludiff.cli.search_options import add_search_arguments, search_options
-from reludiff.engine.options import Options
+from reludiff.engine.solve import Answer, solve
 from reludiff.errors import InputError
+from reludiff.floating import in_standard_mode
 from reludiff.formats.networks import load
 from reludiff.network import Network
+from reludiff.question import HowFar, Question
 from reludiff.result import Result
 from reludiff.summaries.many_results import combined, tally, worst_first
-
-Ask = Callable[[Network, Network, Request, Options], Result]
 
 
 def add_network_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,55 +38,71 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_arguments(parser)
 
 
-def compare(args: argparse.Namespace, ask: Ask) -> int:
-    """Ask about the region, or about each sample's box in turn, and return the exit code."""
+def compare(args: argparse.Namespace, question: Question | None) -> int:
+    """Ask about the region, or about each sample's box in turn, and return the exit code.
+
+    With no question, a two-network spec brings its own.
+    """
     inputs = [path for path in (args.a, args.b, args.box, args.vnnlib, args.center) if path]
     check_outputs(args, ("report", "certificate", "checkpoint"), inputs)
     a, b = load(args.a), load(args.b)
     requests = requests_from(args, a, other=b)
     if len(requests) > 1 and (args.certificate or args.checkpoint):  # one file, so one search
         requests = [Request(region_from(args, a, other=b))]
-    results = _ask_each(partial(ask, a, b), requests, search_options(args))
+    answers = _ask_each(partial(_ask, a, b, question), requests, search_options(args))
+    results = [answer.result for answer in answers]
     whole = results[0] if len(requests) == 1 else combined(results, len(requests))
-    try:
-        _print(args, whole, results, len(requests))
-    finally:  # a closed pipe must not cost the report
+    with contextlib.ExitStack() as files:  # neither a closed pipe nor one file may cost another
         if args.report:
             from reludiff.report import write_report
 
-            write_report(
-                args.report,
-                whole,
-                a,
-                b,
-                requests[worst_first(results)[0]].region,
-                files=inputs[2:],
-                samples=results if len(requests) > 1 else (),
+            region = requests[worst_first(results)[0]].region
+            samples = results if len(requests) > 1 else ()
+            files.callback(
+                write_report, args.report, whole, a, b, region, files=inputs[2:], samples=samples
             )
+        files.callback(answers[0].certify)
+        _print(args, whole, results, len(requests))
     if whole.failed_writes:
         raise InputError("\n  ".join(whole.failed_writes))
     return worst(map(exit_code, [whole, results[-1]]))
 
 
+@in_standard_mode
+def _ask(
+    a: Network, b: Network, question: Question | None, request: Request, options: Options
+) -> Answer:
+    asked = question or request.question
+    if asked is None:
+        raise InputError(
+            "give EPSILON or --top1; 'reludiff bound' tells how large the difference gets"
+        )
+    answer = solve(make_query(a, b, request.region, asked, options), options)
+    if request.question is None or asked is request.question or isinstance(asked, HowFar):
+        return answer
+    note = f"Only {request.region.description} was used, and not its own question."
+    return answer._replace(result=replace(answer.result, notes=(*answer.result.notes, note)))
+
+
 def _ask_each(
-    ask: Callable[[Request, Options], Result], requests: Sequence[Request], options: Options
-) -> list[Result]:
-    """Return a result for each request, or for those that were reached before Ctrl-C."""
+    ask: Callable[[Request, Options], Answer], requests: Sequence[Request], options: Options
+) -> list[Answer]:
+    """Return an answer for each request, or for those that were reached before Ctrl-C."""
     if len(requests) == 1:
         with ProgressBar("proved") as bar:
             return [ask(requests[0], options | {"progress": shown_on(bar)})]
-    results: list[Result] = []
+    answers: list[Answer] = []
     with ProgressBar("samples", len(requests), "sample") as bar:
-        options = options | {"progress": shown_on(bar, done=results)}
+        options = options | {"progress": shown_on(bar, done=answers)}
         with contextlib.suppress(KeyboardInterrupt):
             for request in requests:
-                results.append(ask(request, options))
-                bar(len(results))
-                if results[-1].reason == "interrupted":
+                answers.append(ask(request, options))
+                bar(len(answers))
+                if answers[-1].result.reason == "interrupted":
                     break
-    if not results:
+    if not answers:
         raise KeyboardInterrupt
-    return results
+    return answers
 
 
 def _print(args: argparse.Namespace, whole: Result, results: list[Result], total: int) -> None:
@@ -94,5 +113,5 @@ def _print(args: argparse.Namespace, whole: Result, results: list[Result], total
     elif total == 1:
         print_result(whole, about)
     else:
-        print_samples(results)
         print_result(whole, [*about, ("Samples", tally((r.verdict for r in results), total))])
+        print_samples(results)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
+from reludiff.cli.flags import output_list
 from reludiff.cli.output_options import add_json_argument, check_output
 from reludiff.cli.printing import warn
-from reludiff.cli.value_types import output_list
 from reludiff.errors import InputError
 from reludiff.formats.networks import format_of, load, save
 from reludiff.network import Network

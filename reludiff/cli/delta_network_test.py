@@ -13,9 +13,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from reludiff.cli.exits import INTERRUPTED, exit_code, guarded
+from reludiff.cli.flags import at_least, number
 from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import warn
-from reludiff.cli.value_types import at_least, number
 from reludiff.engine.api import bound, verify
 from reludiff.files import writing
 from reludiff.formats.networks import load

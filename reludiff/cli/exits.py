@@ -33,7 +33,8 @@ _WORST_FIRST = (INTERRUPTED, INTERNAL_ERROR, FALSIFIED, BAD_INPUT, UNKNOWN, OK)
 
 def exit_code(result: Result) -> int:
     """Return the exit code that stands for a result."""
-    return INTERRUPTED if result.reason == "interrupted" else OF_VERDICT[result.verdict]
+    is_cut = result.reason == "interrupted" and result.verdict in ("unknown", "bounded")
+    return INTERRUPTED if is_cut else OF_VERDICT[result.verdict]
 
 
 def worst(codes: Iterable[int]) -> int:

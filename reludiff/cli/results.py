@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence, Sized
 
-from reludiff.arrays import Floats
 from reludiff.cli.printing import ProgressBar, print_fields, print_table, say
 from reludiff.engine.outlook import advice_if_hopeless
 from reludiff.result import Counterexample, Progress, Result
 from reludiff.summaries.many_results import verdict_table, worst_first
 from reludiff.summaries.one_result import depth_table, findings, headline, output_table, scope
-from reludiff.text import counted, rounded_down, rounded_up
+from reludiff.text import counted, rounded_down, rounded_up, vector
 
 _MOST_VALUES = 12
 _MOST_SAMPLES = 20
@@ -43,11 +42,11 @@ def print_notes(notes: Sequence[str]) -> None:
 
 def print_samples(results: Sequence[Result]) -> None:
     """Print a row for each sample, or for the worst of many."""
+    say()
     shown = sorted(worst_first(results)[:_MOST_SAMPLES])
     if len(shown) < len(results):
         say(f"The {len(shown)} worst of {len(results):,} samples (--json gives all):")
     print_table(*verdict_table("sample", ((k, results[k].to_json()) for k in shown)))
-    say()
 
 
 def shown_on(bar: ProgressBar, done: Sized | None = None) -> Callable[[Progress], None]:
@@ -86,11 +85,4 @@ def _print_counterexample(witness: Counterexample) -> None:
     }
     say()
     say("Counterexample, replayed through both networks:")
-    print_fields((label, _vector(v)) for label, v in vectors.items() if v is not None)
-
-
-def _vector(values: Floats) -> str:
-    """Nine digits are enough to give back any float32 value."""
-    shown = ", ".join(f"{value:.9g}" for value in values[:_MOST_VALUES])
-    rest = f", ... (--json gives all {len(values):,})" if len(values) > _MOST_VALUES else ""
-    return f"[{shown}{rest}]"
+    print_fields((label, vector(v)) for label, v in vectors.items() if v is not None)

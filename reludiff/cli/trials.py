@@ -6,9 +6,9 @@ import argparse
 
 import numpy as np
 
+from reludiff.cli.flags import at_least, number, seconds
 from reludiff.cli.printing import say
 from reludiff.cli.region_options import add_region_arguments, region_from
-from reludiff.cli.value_types import at_least, number, seconds
 from reludiff.errors import InputError
 from reludiff.formats.samples import Samples, read_samples
 from reludiff.network import Network, Stage, Stencil, Term

@@ -10,9 +10,10 @@ from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 
+from reludiff.claim.options import Options
+from reludiff.claim.units import to_network_units
 from reludiff.compression.mixes import UNCHANGED, Ladders, Mix, build_ladders, descent, storage_bits
 from reludiff.engine.api import verify
-from reludiff.engine.options import Options
 from reludiff.errors import InputError
 from reludiff.network import Network
 from reludiff.question import Within
@@ -21,7 +22,6 @@ from reludiff.result import SCHEMA, Result
 from reludiff.transforms.number_formats import number_format
 from reludiff.transforms.parameters import chosen_layers, layer_tensors
 from reludiff.transforms.truncate import round_layers
-from reludiff.transforms.units import to_network_units
 
 DEFAULT_FORMATS = (
     *("fp16", "bf16", "e4m3", "e5m2"),

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Unpack
+from typing import Any, Unpack
 
-from reludiff.engine.options import Options
-from reludiff.engine.query import make_query
+from reludiff.claim.options import Options, question_of
+from reludiff.claim.query import Query, make_query
 from reludiff.engine.solve import solve
 from reludiff.errors import InputError
 from reludiff.floating import in_standard_mode
 from reludiff.network import Network
-from reludiff.question import HowFar, Question, SameClass, Within
+from reludiff.question import HowFar, Question, Scores
 from reludiff.region import Box, Region
 from reludiff.result import Result
-from reludiff.text import rounded_down, rounded_up
+from reludiff.summaries.one_result import largest_found
+from reludiff.text import rounded_up
 
 __all__ = ["assert_equivalent", "bound", "verify"]
 
@@ -29,6 +30,7 @@ def verify(
     top1: bool = False,
     confidence: float | None = None,
     argmin: bool = False,
+    scores: Scores | None = None,
     question: Question | None = None,
     **options: Unpack[Options],
 ) -> Result:
@@ -38,9 +40,10 @@ def verify(
 
     Args:
         epsilon: The claim is that abs(B - A) < epsilon on every chosen output.
-        top1: The claim is that B picks A's class. A tie counts against it.
-        confidence: With `top1`, claim it only where A's softmax confidence is at least this.
+        top1: The claim is that B's outputs pick A's class. A tie counts against it.
+        confidence: With `top1`, claim it only where A gives its class at least this probability.
         argmin: With `top1`, the lowest score wins.
+        scores: With a confidence, what A's outputs are, where that cannot be told from the model.
         question: A question as data, such as the one in a two-network VNN-LIB spec.
         options: See `Options`.
 
@@ -53,11 +56,18 @@ def verify(
     """
     if (epsilon is not None) + bool(top1) + (question is not None) != 1:
         raise InputError("give one thing to verify: an epsilon, top-1, or a question")
-    if not top1 and (confidence is not None or argmin):
-        raise InputError("a confidence and argmin go with top-1 only")
-    if question is None:
-        question = SameClass(confidence, argmin) if epsilon is None else Within(epsilon)
-    return solve(make_query(a, b, region, question, options), options)
+    asked = question_of(
+        {
+            "epsilon": epsilon,
+            "top1": top1,
+            "confidence": confidence,
+            "argmin": argmin,
+            "scores": scores,
+        }
+    )
+    question = question or asked
+    assert question is not None
+    return _answer(make_query(a, b, region, question, options), options)
 
 
 @in_standard_mode
@@ -74,24 +84,26 @@ def bound(
     stops sooner, both bounds still hold and `reason` says why. The verdict is "bounded", or
     "unknown" if no finite bound was reached.
     """
-    return solve(make_query(a, b, region, HowFar(gap), options), options)
+    return _answer(make_query(a, b, region, HowFar(gap), options), options)
 
 
 def assert_equivalent(
     a: Network,
     b: Network,
     region: Box | Region | Sequence[Box],
-    epsilon: float,
-    **options: Unpack[Options],
+    epsilon: float | None = None,
+    **options: Any,
 ) -> Result:
-    """For test suites: raise AssertionError unless abs(B - A) < epsilon is proved."""
+    """For test suites: `verify`, and raise AssertionError unless it proves something."""
     __tracebackhide__ = True
     result = verify(a, b, region, epsilon, **options)
-    if result.verdict == "verified":
-        return result
     if result.reason == "interrupted":
         raise KeyboardInterrupt
-    found = f"the largest difference found is {rounded_down(result.lower_bound)}"
+    if result.empty:
+        raise AssertionError(f"{result.claim} says nothing on {result.region}: {result.empty}")
+    if result.verdict == "verified":
+        return result
+    found = f"the largest difference found is {largest_found(result.to_json())}"
     if result.counterexample:
         raise AssertionError(
             f"{result.claim} is false on {result.region}: {found}, and a counterexample is "
@@ -101,3 +113,9 @@ def assert_equivalent(
         f"{result.claim} is undecided on {result.region} ({result.reason}): {found}, and the "
         f"proved bound is {rounded_up(result.upper_bound)}"
     )
+
+
+def _answer(query: Query, options: Options) -> Result:
+    result, certify = solve(query, options)
+    certify()
+    return result

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices, round_down, round_up
+from reludiff.arrays import Floats, Indices, round_up
 from reludiff.errors import InputError
-from reludiff.question import Avoids, Constraint, HowFar, Question, SameClass, Within
+from reludiff.question import Avoids, Constraint, HowFar, Question, SameClass, epsilon_of
 
 MAX_CLASSES = 128
 
@@ -24,7 +24,7 @@ _GAP_SHARE = 0.999
 class CaseTable(NamedTuple):
     """The claim holds once every case is bounded below `threshold` on every box.
 
-    With `group` 2 the cases are B - A and A - B for each chosen output in turn.
+    If it `is_about_distance`, the cases are B - A and A - B for each chosen output in turn.
     """
 
     row_start: Indices
@@ -39,15 +39,16 @@ class CaseTable(NamedTuple):
     threshold: float = 0.0
     gap: float = _FLOOR_GAP
     narrowing: bool = False
-    group: int = 1
+    is_about_distance: bool = False
 
     @property
     def size(self) -> int:
         return len(self.case_start) - 1
 
     @property
-    def is_about_distance(self) -> bool:
-        return self.group == 2
+    def group(self) -> int:
+        """How many cases in a row share a threshold while it narrows."""
+        return 2 if self.is_about_distance else 1
 
 
 class _Row(NamedTuple):
@@ -75,28 +76,17 @@ def distance_table(outputs: Sequence[int]) -> CaseTable:
     signs = np.array([1.0, -1.0] * len(outputs))
     output = np.repeat(outputs, 2)
     return CaseTable(
-        steps, output, zeros, signs, zeros, steps, steps[:-1], zeros, zeros + 1, group=2
+        steps,
+        output,
+        zeros,
+        signs,
+        zeros,
+        steps,
+        steps[:-1],
+        zeros,
+        zeros + 1,
+        is_about_distance=True,
     )
-
-
-def epsilon_of(question: Question) -> float | None:
-    """Return epsilon, rounded down, if the question is one of abs(B - A) on some outputs."""
-    if not isinstance(question, Avoids):
-        return question.epsilon if isinstance(question, Within) else None
-    sides, thresholds = set(), set()
-    for constraints, boxes in question.cases:
-        a, b, threshold, _ = constraints[0]
-        if boxes is not None or len(constraints) > 1 or len(b) != 1 or not b[0][1]:
-            return None
-        ((output, factor),) = b
-        if tuple(a) != ((output, -factor),):
-            return None
-        sides.add((output, factor > 0))
-        thresholds.add(threshold / abs(factor))
-    if len(thresholds) > 1 or any((output, not up) not in sides for output, up in sides):
-        return None
-    threshold = thresholds.pop()
-    return round_down(threshold) if 1e-300 < threshold < 1e300 else None
 
 
 def first_bounds(question: Question, table: CaseTable, boxes: int) -> Floats:
@@ -113,9 +103,14 @@ def _class_changes(question: SameClass, classes: Sequence[int]) -> CaseTable:
     """One case for each class i that A may pick and each rival j that B may score as well.
 
     Its members are B's lead of j over i, then A's lead of i over every other class: as hard rows,
-    as soft rows less the log odds of the confidence, or both.
+    as soft rows less the log odds of the confidence, or both. Where A gives probabilities, the
+    confidence is one more hard row.
     """
     n, confidence = len(classes), question.confidence
+    if confidence and question.scores not in ("logits", None):
+        least = confidence if question.scores == "probabilities" else math.log(confidence) - 1e-12
+        table = _class_changes(SameClass(), classes)
+        return _with_least_scores(table, classes, least)
     if not 2 <= n <= MAX_CLASSES:
         raise InputError(f"top-1 needs from 2 to {MAX_CLASSES} outputs, not {n}")
     leads = [] if confidence and confidence >= 0.5 else [(0.0, False)]
@@ -144,6 +139,27 @@ def _class_changes(question: SameClass, classes: Sequence[int]) -> CaseTable:
         member_row=members.ravel(),
         member_is_soft=soft[members].ravel(),
         member_weight=weights.ravel(),
+    )
+
+
+def _with_least_scores(table: CaseTable, classes: Sequence[int], least: float) -> CaseTable:
+    """Add the member A[i] >= least to each case in which A picks class i."""
+    n, rows = len(classes), len(table.offset)
+
+    def extended(members: Indices, last: Indices | float) -> Indices:
+        by_case = members.reshape(table.size, -1)
+        return np.column_stack([by_case, np.broadcast_to(last, table.size)]).ravel()
+
+    return table._replace(
+        row_start=np.append(table.row_start, table.row_start[-1] + np.arange(1, n + 1)),
+        output=np.append(table.output, classes),
+        on_a=np.append(table.on_a, np.ones(n)),
+        on_delta=np.append(table.on_delta, np.zeros(n)),
+        offset=np.append(table.offset, np.full(n, -least)),
+        case_start=table.case_start + np.arange(table.size + 1),
+        member_row=extended(table.member_row, rows + np.repeat(np.arange(n), n - 1)),
+        member_is_soft=extended(table.member_is_soft, False),
+        member_weight=extended(table.member_weight, 0.0),
     )
 
 

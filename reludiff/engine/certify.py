@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import os
-from dataclasses import replace
-
 import numpy as np
 
 from reludiff.arrays import Floats, Indices
-from reludiff.certificate.contents import TUNING_FIELDS, Certificate, Claim, Hint, Proof, digest_of
+from reludiff.certificate.contents import TUNING_FIELDS, Certificate, Hint, Proof
 from reludiff.certificate.limits import refuse_unsupported
 from reludiff.certificate.storage import write_certificate
-from reludiff.engine.cases import epsilon_of
+from reludiff.claim.query import Query
 from reludiff.engine.problem import Problem, Settings
-from reludiff.engine.query import Query
+from reludiff.engine.verdict import Outcome
 from reludiff.errors import InputError
 from reludiff.files import PathLike, check_writable
-from reludiff.question import HowFar, SameClass, Within
+from reludiff.question import HowFar, SameClass, Within, epsilon_of
 from reludiff.result import Result
 
 # The words of a record, as `rd_snapshot` in the core's header defines it.
@@ -35,34 +32,28 @@ def refuse_uncertifiable(
         isinstance(question, SameClass) or settings.branching == "neurons"
     ):
         raise InputError("with a fixed depth, certificates cover epsilon and input splits only")
-    refuse_unsupported(problem.joint)
+    refuse_unsupported(problem.joint, problem.question)
     check_writable(path)
 
 
-def certified(
-    path: PathLike, query: Query, problem: Problem, records: Indices, result: Result
-) -> Result:
-    """Write the certificate of a result, or note that there is none.
-
-    `records` is the proof of one search, or those of all its parts joined in any order.
-    """
+def write_evidence(path: PathLike, query: Query, outcome: Outcome | None, result: Result) -> None:
+    """Write the certificate of a result that is verified or falsified."""
     evidence: Proof | Floats
     if result.counterexample:
         witness, _, _, raw = result.counterexample
-        evidence = raw if query.units == "raw" and raw is not None else witness
-    elif result.verdict == "verified":
-        evidence = proof_of(problem, records)
+        evidence = raw if query.claim.units == "raw" and raw is not None else witness
     else:
-        note = "No certificate was written, since nothing was decided."
-        if os.path.exists(path):
-            note += f" {path} is from an earlier run."
-        return replace(result, notes=(*result.notes, note))
-    write_certificate(path, Certificate(_claim(query), evidence))
-    return result
+        assert outcome is not None
+        evidence = proof_of(outcome.problem, outcome.state.proof)
+    claim = query.stored_claim()._replace(question=_question(query))
+    write_certificate(path, Certificate(claim, evidence, result.empty))
 
 
 def proof_of(problem: Problem, records: Indices) -> Proof:
-    """Grow the tree level by level, moving all records down their paths together."""
+    """Grow the tree level by level, moving all records down their paths together.
+
+    `records` is the proof of one search, or those of all its parts joined in any order.
+    """
     words = np.asarray(records, np.uint32)
     members = int(problem.table.case_start[1])  # the same in every case
     starts, hints = _starts(words, members), []
@@ -125,25 +116,10 @@ def _hint(record: Indices, node: int, members: int) -> Hint:
     return Hint(node, int(record[_CASE]), multipliers, rows[:, 0], tuning)
 
 
-def _claim(query: Query) -> Claim:
-    a, b = query.given
-    return Claim(
-        digests=(digest_of(a, query.units), digest_of(b, query.units)),
-        region=query.region,
-        question=_question(query),
-        outputs=query.outputs,
-        layer=None if query.layer is None else int(query.layer),
-        logits=bool(query.logits),
-        units=query.units,
-        arithmetic=query.arithmetic,
-    )
-
-
 def _question(query: Query) -> Within | SameClass:
-    question, epsilon = query.question, epsilon_of(query.question)
+    question, epsilon = query.claim.question, epsilon_of(query.claim.question)
     if isinstance(question, SameClass):
-        confidence = None if question.confidence is None else float(question.confidence)
-        return SameClass(confidence, bool(question.argmin))
+        return question
     if isinstance(question, HowFar):
         raise InputError("bound writes no certificate: verify an epsilon just above its bound")
     if epsilon is None:

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from reludiff.arrays import Indices
+from reludiff.claim.options import Options
+from reludiff.claim.query import Query
 from reludiff.engine.checkpoint_file import Saved, read_checkpoint, refusal, write_checkpoint
 from reludiff.engine.evidence import Evidence
 from reludiff.engine.interrupts import signals_deferred
-from reludiff.engine.options import Options
 from reludiff.engine.problem import Problem, Settings
-from reludiff.engine.query import Query
 from reludiff.engine.search import Pulse, Search, Searcher, Start, State, Status, local_search
 from reludiff.engine.states import (
     added,
@@ -28,11 +28,9 @@ from reludiff.engine.states import (
     settled_part,
     unlisted,
 )
-from reludiff.engine.wording import claim_of
 from reludiff.errors import InputError
 from reludiff.files import PathLike, check_writable
 from reludiff.lowering import Matching
-from reludiff.question import serialised
 
 SAVE_SECONDS = 5.0
 
@@ -176,22 +174,19 @@ def _resumed(saved: Saved, problem: Problem, evidence: Evidence) -> tuple[State,
 
 def _asked(query: Query, options: Options) -> dict[str, Any]:
     """Return all that the saved bounds depend on. Options that change only the effort are free."""
-    ends = [(box.lower, box.upper, *box.inner) for box in query.region.boxes]
-    depth = options.get("depth")
-    asked = {
-        "units": query.units,
-        "layer": None if query.layer is None else int(query.layer),
-        "question": serialised(query.question),
-        "logits": bool(query.logits),
+    claim, depth = query.claim, options.get("depth")
+    terms = claim.terms()
+    outputs = terms.pop("outputs")  # last, since most other changes bring other outputs
+    asked = terms | {
         "a": query.a.digest(),
         "b": query.b.digest(),
-        "region": _digest(ends),
-        "outputs": query.outputs,
-        "arithmetic": query.arithmetic,
+        "region": _digest([(box.lower, box.upper, *box.inner) for box in claim.region.boxes]),
+        "outputs": outputs,
         "method": options.get("method", "auto"),
         "depth": None if depth is None else int(depth),
-        "claim": claim_of(query),
+        "claim": query.in_words(),
     }
+    asked.pop("as_written", None)  # it changes the verdict, and no bound
     return json.loads(json.dumps(asked, default=_exactly))
 
 

@@ -120,13 +120,21 @@ def _saved(head: dict[str, Any], data: memoryview) -> Saved:
     open_part(state)
     links, point = head["matching"], head["counterexample"]
     return Saved(
-        dict(head["asked"]),
+        _with_scores(dict(head["asked"])),
         dict(head["layout"]),
         links and tuple(_link(**link) for link in links),
         bool(head["has_proof"]),
         point and np.array(point, np.float64),
         state,
     )
+
+
+def _with_scores(asked: dict[str, Any]) -> dict[str, Any]:
+    """A file that does not say what A's scores are took them for logits."""
+    kind, fields = asked["question"]
+    if kind == "SameClass":
+        fields.setdefault("scores", None if fields["confidence"] is None else "logits")
+    return asked
 
 
 def _link(a: int, b: int, neurons_a: list[int] | None, neurons_b: list[int] | None) -> Link:

@@ -5,125 +5,176 @@ from __future__ import annotations
 import numpy as np
 
 from reludiff.arrays import Floats
+from reludiff.claim.query import Query
+from reludiff.clock import check_time
 from reludiff.engine.problem import Problem
-from reludiff.engine.query import Query
-from reludiff.engine.replay import difference_reached, doubt_in, replay, witness_candidates
 from reludiff.engine.search import State
+from reludiff.exact import differences_reached, first_overflow, violating_outputs
 from reludiff.network import Quantize, Round
-from reludiff.result import Counterexample
+from reludiff.question import HowFar
+from reludiff.region import Box
+from reludiff.result import Counterexample, Overflow
 
 # The core's points are blind to rounding, so where networks round, a random search follows: this
 # many rounds, of about this many multiplications each.
 _ROUNDS = 6
 _ROUND_WORK = 1 << 25
 
+# The budgets. A claim's verdict needs no point for each output, so only the best ones are run, up
+# to about this many multiplications. Exact arithmetic costs by the neuron, and gets this many for
+# all of the measuring, and as many for each round of suspects.
+_OUTPUTS_WORK, _POINT_OVERHEAD = 1 << 26, 1 << 20
+_EXACT_NEURONS = 100_000
+
 
 class Evidence:
-    """The largest difference on each chosen output, and a counterexample once one replays."""
+    """The largest difference on each chosen output, and a counterexample once one replays.
 
-    def __init__(self, query: Query, problem: Problem, attack: bool) -> None:
-        self._query, self._problem = query, problem
+    Attributes:
+        worst_input: Where the largest was found; None until a difference is known at some input.
+        estimate: The largest difference that plain evaluation gave where none could be certified.
+    """
+
+    def __init__(self, query: Query, attack: bool) -> None:
+        self._query, self._claim = query, query.claim
         stages = (*query.a.stages, *query.b.stages)
         rounds = any(isinstance(stage.activation, Round | Quantize) for stage in stages)
-        self._samples = attack and (rounds or query.arithmetic == "float32")
+        self._samples = attack and (rounds or query.claim.arithmetic == "float32")
         self._sampled_from: Floats | None = None
         self._tried: set[bytes] = set()
+        self._measured: set[bytes] = set()
+        self._exact_runs = _EXACT_NEURONS // sum(stage.width for stage in stages) + 1
+        self._exact_runs_left = self._exact_runs
         self._worst_root = 0
-        self.found: Floats = np.zeros(len(query.outputs))
+        self.found: Floats = np.zeros(len(query.claim.outputs))
         self.worst_input: Floats | None = None
+        self.estimate = 0.0
         self.counterexample: Counterexample | None = None
+        self.overflow: Overflow | None = None
 
-    def look_for_counterexample(self, state: State) -> bool:
-        """Replay the points that may violate the question."""
-        table = self._problem.table
-        if table.narrowing:
+    def look_for_counterexample(self, problem: Problem, state: State) -> bool:
+        """Replay the points that may violate the question, the likeliest first."""
+        if problem.table.narrowing:
             return False
-        slots = len(state.witness_roots) - 1
-        suspects = np.flatnonzero(state.reached >= table.threshold)
-        worst_first = suspects[np.argsort(-state.reached[suspects])] % slots
-        for slot in dict.fromkeys([*worst_first.tolist(), slots]):
+        floor = len(state.witness_roots) - 1
+        suspects = np.flatnonzero(state.reached >= problem.table.threshold)
+        for slot in [*_best_slots(state, suspects)[: self._exact_runs], floor]:
             if self.counterexample is None and state.witness_roots[slot] >= 0:
-                self.try_point(*self._point(state, slot))
-        if self.counterexample is None and state.witness_roots[slots] >= 0 and self._samples:
-            self._measure_slot(state, slots)
+                self.try_point(*self._point(problem, state, slot))
+        if self.counterexample is None and state.witness_roots[floor] >= 0 and self._samples:
+            self._measure_slot(problem, state, floor)
             self.sample_rounding()  # rounding may reach the threshold, so look for where it does
         return self.counterexample is not None
 
-    def measure(self, state: State) -> None:
+    def measure(self, problem: Problem, state: State) -> None:
         """Raise `found` by the best point of each output, from a search about distance."""
-        slots = len(state.witness_roots) - 1
         best_of_output = state.reached.reshape(-1, 2).argmax(axis=1)
-        cases = 2 * np.arange(len(best_of_output)) + best_of_output
-        for slot in {*(cases % slots).tolist(), slots}:
+        slots = _best_slots(state, 2 * np.arange(len(best_of_output)) + best_of_output)
+        if not isinstance(self._claim.question, HowFar):
+            work = self._query.a.multiplications + self._query.b.multiplications
+            del slots[_OUTPUTS_WORK // (work + _POINT_OVERHEAD) + 1 :]
+        for slot in [*slots[:1], len(state.witness_roots) - 1, *slots[1:]]:
             if state.witness_roots[slot] >= 0:
-                self._measure_slot(state, slot)
+                self._measure_slot(problem, state, slot)
 
-    def try_the_centre(self) -> bool:
+    def try_the_centre(self) -> None:
         """Run the centre of the first box, unless some input has been run already."""
-        if self.worst_input is None:
-            box = self._query.region.boxes[0]
+        if not self._measured:
+            box = self._claim.region.boxes[0]
             x = witness_candidates(box.lower / 2 + box.upper / 2, box)[0]
-            if not self._problem.table.narrowing:
-                self.try_point(x, 0)
-            if self.counterexample is None:
-                self._measure(x, 0)
-        return self.counterexample is not None
+            self._measure(x, 0)
+            self.try_point(x, 0)
 
     def sample_rounding(self) -> None:
         """Climb by random steps on the networks as they execute, if they round at all."""
-        query = self._query
+        (_, _, a, b), claim = self._query, self._claim
         if not self._samples or self.worst_input is None or self.worst_input is self._sampled_from:
             return
-        count = min(256, _ROUND_WORK // (query.a.multiplications + query.b.multiplications) + 1)
+        count = min(256, _ROUND_WORK // (a.multiplications + b.multiplications) + 1)
         root, rng = self._worst_root, np.random.default_rng(0)
-        box = query.region.boxes[root]
+        box = claim.region.boxes[root]
         for step in range(_ROUNDS):
             reach = (box.upper - box.lower) / 4**step
             points = self.worst_input + reach * rng.uniform(-1, 1, (count, box.size))
             points = np.clip(points, box.lower, box.upper)
             with np.errstate(all="ignore"):
-                gaps = np.abs(query.b(points, query.arithmetic) - query.a(points, query.arithmetic))
-            best = points[np.nan_to_num(gaps[:, query.outputs]).max(axis=1).argmax()]
+                gaps = np.abs(b(points, claim.arithmetic) - a(points, claim.arithmetic))
+            best = points[gaps[:, claim.outputs].max(axis=1).argmax()]  # a NaN counts as largest
             self._measure(witness_candidates(best, box)[0], root)
         self._sampled_from = self.worst_input
-        if self.counterexample is None:
-            self.try_point(self.worst_input, root)
-
-    def _point(self, state: State, slot: int) -> tuple[Floats, int]:
-        root = int(state.witness_roots[slot])
-        x = self._query.region.boxes[root].lower.copy()
-        x[self._problem.free] = state.witnesses[slot]
-        return x, root
-
-    def _measure_slot(self, state: State, slot: int) -> None:
-        x, root = self._point(state, slot)
-        self._measure(witness_candidates(x, self._query.region.boxes[root])[-1], root)
+        self.try_point(self.worst_input, root)
 
     def try_point(self, x: Floats, root: int) -> None:
         """Replay a point in or next to one of the region's boxes."""
-        query = self._query
-        box = query.region.boxes[root]
-        for candidate in witness_candidates(x, box):
+        (_, _, a, b), claim = self._query, self._claim
+        box = claim.region.boxes[root]
+        for candidate in [] if isinstance(claim.question, HowFar) else witness_candidates(x, box):
             key = candidate.tobytes() + root.to_bytes(4)
             if self.counterexample is None and key not in self._tried:
+                asked = claim.question, claim.outputs, claim.arithmetic, root, doubt_in(box)
+                outputs = violating_outputs(a, b, candidate, *asked)
                 self._tried.add(key)
-                self.counterexample = replay(
-                    query.a,
-                    query.b,
-                    candidate,
-                    query.question,
-                    query.outputs,
-                    query.arithmetic,
-                    root,
-                    doubt_in(box),
-                )
-                if self.counterexample is not None:
-                    self._measure(candidate, root)
+                if outputs is not None:
+                    self.counterexample = Counterexample(candidate, *outputs)
+                    self._measure(candidate, root, may_be_exact=True)
 
-    def _measure(self, x: Floats, root: int) -> None:
-        query = self._query
-        doubt = doubt_in(query.region.boxes[root])
-        gaps = difference_reached(query.a, query.b, x, query.outputs, query.arithmetic, doubt)
+    def _point(self, problem: Problem, state: State, slot: int) -> tuple[Floats, int]:
+        root = int(state.witness_roots[slot])
+        x = self._claim.region.boxes[root].lower.copy()
+        x[problem.free] = state.witnesses[slot]
+        return x, root
+
+    def _measure_slot(self, problem: Problem, state: State, slot: int) -> None:
+        x, root = self._point(problem, state, slot)
+        self._measure(witness_candidates(x, self._claim.region.boxes[root])[-1], root)
+
+    def _measure(self, x: Floats, root: int, may_be_exact: bool = False) -> None:
+        (_, _, a, b), claim = self._query, self._claim
+        if x.tobytes() in self._measured and not may_be_exact:
+            return
+        check_time()
+        doubt, reached = doubt_in(claim.region.boxes[root]), None
+        for reached in differences_reached(a, b, x, claim.outputs, claim.arithmetic, doubt):
+            self._note(x, root, *reached)
+            if not (reached.is_vague and (may_be_exact or self._exact_runs_left > 0)):
+                break
+            self._exact_runs_left -= 1
+        if reached is None or reached.is_vague:
+            self.overflow = self.overflow or first_overflow(a, b, x, claim.arithmetic)
+        self._measured.add(x.tobytes())
+
+    def _note(self, x: Floats, root: int, gaps: Floats, estimate: float, is_vague: bool) -> None:
+        if is_vague and not gaps.any():  # nothing is known, which is not a difference of 0
+            self.estimate = max(self.estimate, estimate)
+            return
         if self.worst_input is None or gaps.max() > self.found.max():
             self.worst_input, self._worst_root = x, root
         self.found = np.maximum(self.found, gaps)
+
+
+def _best_slots(state: State, cases: Floats) -> list[int]:
+    """Return where the points of these cases are kept, by the values that they reach."""
+    slots = cases[np.argsort(-state.reached[cases])] % (len(state.witness_roots) - 1)
+    return list(dict.fromkeys(slots.tolist()))
+
+
+def doubt_in(box: Box) -> Floats:
+    """Bound how far a witness lies from the box, in the inputs that hold no float64."""
+    lower, upper = np.where(np.greater(*box.inner), (box.lower, box.upper), 0.0)
+    return np.asarray(2 * (upper - lower))  # twice, in case the subtraction rounds
+
+
+def witness_candidates(x: Floats, box: Box) -> list[Floats]:
+    """Return points of the box near x: first one in float32 as far as the box allows, then x's own.
+
+    A runtime can replay a float32 witness as it stands. An input that holds no float64, such as
+    one fixed at 0.1, takes one of the two on either side.
+    """
+    lower, upper = np.where(np.greater(*box.inner), (box.lower, box.upper), box.inner)
+    nearest = np.minimum(np.maximum(np.asarray(x, np.float64), lower), upper)
+    with np.errstate(over="ignore"):
+        single = nearest.astype(np.float32)
+        inwards = np.where(single < lower, np.inf, np.where(single > upper, -np.inf, single))
+        single = np.nextafter(single, inwards.astype(np.float32))
+    short = np.where((lower <= single) & (single <= upper), single, nearest)
+    return [nearest] if (short == nearest).all() else [short, nearest]

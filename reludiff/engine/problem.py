@@ -7,12 +7,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from reludiff.arrays import Floats, Indices
+from reludiff.claim.options import Branching, Options
+from reludiff.claim.query import Query
 from reludiff.engine.cases import CaseTable, case_table
 from reludiff.engine.machine import memory_allowance, usable_cores
-from reludiff.engine.options import Branching, Options
 from reludiff.engine.pairing import match
-from reludiff.engine.query import Query
-from reludiff.lowering import Joint, Matching, join, lower, restrict, side_by_side
+from reludiff.lowering import Joint, Matching, join, side_by_side
+from reludiff.lowering.claims import lower_query
+from reludiff.question import Question
 from reludiff.result import Method
 
 Passes = Literal["combined", "forward", "backward"]
@@ -33,6 +35,7 @@ class Problem(NamedTuple):
         matching: How the joint form pairs the neurons; None if it does not.
         free: Which of the query's inputs the joint form takes. The others are folded into it.
         lower: The root boxes' lower corners, one row each, in the free inputs. Likewise `upper`.
+        question: What the table asks of the joint form, if it comes of a claim.
     """
 
     joint: Joint
@@ -41,6 +44,7 @@ class Problem(NamedTuple):
     lower: Floats
     upper: Floats
     table: CaseTable
+    question: Question | None = None
 
 
 class Settings(NamedTuple):
@@ -65,17 +69,17 @@ class Settings(NamedTuple):
 
 def make_problem(query: Query, method: Method, matching: Matching | None = None) -> Problem:
     """Lower and pair the networks. A stored `matching` gives the same neurons as in its own run."""
-    low, high = query.region.lower, query.region.upper
-    a, free = restrict(lower(query.a, query.arithmetic), low, high)
-    b, _ = restrict(lower(query.b, query.arithmetic), low, high)
+    a, b, free, question = lower_query(query)
+    region = query.claim.region
     if _METHODS[method][1]:
-        matching = matching or match(a, b, low[free], high[free])
+        matching = matching or match(a, b, region.lower[free], region.upper[free])
         joint = join(a, b, matching)
     else:
         joint, matching = side_by_side(a, b), None
-    lowers = np.array([box.lower[free] for box in query.region.boxes])
-    uppers = np.array([box.upper[free] for box in query.region.boxes])
-    return Problem(joint, matching, free, lowers, uppers, case_table(query.question, query.outputs))
+    lowers = np.array([box.lower[free] for box in region.boxes])
+    uppers = np.array([box.upper[free] for box in region.boxes])
+    table = case_table(question, query.claim.outputs)
+    return Problem(joint, matching, free, lowers, uppers, table, question)
 
 
 def make_settings(options: Options) -> Settings:

@@ -3,109 +3,126 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from reludiff.arrays import Floats
-from reludiff.engine.cases import CaseTable, epsilon_of
+from reludiff.claim.query import Query
+from reludiff.claim.units import to_network_units, to_raw_units
 from reludiff.engine.evidence import Evidence
+from reludiff.engine.history import History
 from reludiff.engine.problem import Problem
-from reludiff.engine.query import Query
 from reludiff.engine.search import State
-from reludiff.engine.watch import Watch
-from reludiff.engine.wording import claim_of, notes_on
-from reludiff.question import HowFar
+from reludiff.question import HowFar, epsilon_of
 from reludiff.result import (
     Counterexample,
     DepthBound,
-    Method,
     OutputBound,
     Progress,
     Reason,
     Result,
     Verdict,
 )
-from reludiff.transforms.units import to_network_units, to_raw_units
 
 
 class Outcome(NamedTuple):
-    """`distance` is the state of a search about abs(B - A): `state` itself, where that is one."""
+    """Where a search ended, and the most threads that it had."""
 
+    problem: Problem
     state: State
-    distance: State
-    stopped: Reason | None
     threads: int
 
-    def proves(self, table: CaseTable) -> bool:
+    @property
+    def proves(self) -> bool:
         """The only test behind "verified". It reads bounds and no flags, and a NaN fails it."""
+        table = self.problem.table
         return not table.narrowing and bool((self.state.bounds < table.threshold).all())
 
 
 def make_result(
     query: Query,
-    problem: Problem,
-    method: Method,
-    outcome: Outcome,
+    outcome: Outcome | None,
+    distance: Outcome | None,
+    stopped: Reason | None,
     evidence: Evidence,
-    watch: Watch,
+    history: History,
 ) -> Result:
-    state, table = outcome.state, problem.table
-    bounds = outcome.distance.bounds
+    """`distance` is of a search about abs(B - A). Either is None if its search never began."""
+    claim = query.claim
+    bounds = distance.state.bounds if distance else np.full(2 * len(claim.outputs), np.inf)
     upper, lower = float(bounds.max()), float(evidence.found.max())
-    if upper < lower or (outcome.proves(table) and evidence.counterexample):
+    if upper < lower or (outcome and outcome.proves and evidence.counterexample):
         raise RuntimeError("a proved bound is broken at a real input; please report this")
-    verdict, reason = _decide(query, table, outcome, evidence)
+
+    verdict, reason = _decide(query, outcome, stopped, evidence)
     finite_upper = upper if upper < math.inf else None
-    proved = 1.0 if verdict == "verified" else min(1.0, state.proved / len(problem.lower))
-    has_floor = reason == "precision" and table.is_about_distance and state.floor > 0
-    seconds = watch.seconds
-    result = Result(
+    seconds = history.seconds
+    effort = _effort(outcome, verdict, seconds)
+    is_distance = outcome is not None and outcome is distance
+    floor = outcome.state.floor if outcome and is_distance and reason == "precision" else 0.0
+    last = Progress(seconds, effort.nodes, effort.proved, lower, finite_upper)
+    return Result(
         verdict=verdict,
         reason=reason,
         upper_bound=finite_upper,
         lower_bound=lower,
         counterexample=_in_network_units(query, evidence.counterexample),
-        outputs=query.outputs,
-        nodes=state.nodes,
+        outputs=claim.outputs,
         seconds=seconds,
-        claim=claim_of(query),
-        region=query.region.description,
-        epsilon=epsilon_of(query.question),
-        units=query.units,
-        arithmetic=query.arithmetic,
-        method=method,
-        layer=query.layer,
-        logits=query.logits,
-        proved=proved,
-        error_floor=min(state.floor, upper) if has_floor else None,
+        claim=query.in_words(),
+        region=claim.region.description,
+        epsilon=epsilon_of(claim.question),
+        units=claim.units,
+        arithmetic=claim.arithmetic,
+        as_written=claim.as_written,
+        layer=claim.layer,
+        logits=claim.logits,
+        error_floor=min(floor, upper) if floor > 0 else None,
         worst_input=evidence.worst_input,
-        per_output=tuple(map(OutputBound, query.outputs, *_ends(bounds), evidence.found.tolist())),
-        closed_at_depth=tuple(state.closed_at_depth.tolist()),
-        depth_bounds=_depth_bounds(outcome) if table.is_about_distance else (),
-        history=(*watch.history, Progress(seconds, state.nodes, proved, lower, finite_upper)),
-        idle_share=max(0.0, 1 - state.busy_seconds / (outcome.threads * seconds)),
+        overflow=evidence.overflow,
+        per_output=tuple(map(OutputBound, claim.outputs, *_ends(bounds), evidence.found.tolist())),
+        depth_bounds=_depth_bounds(outcome.state) if outcome and is_distance else (),
+        history=(*history.points, last),
+        **effort._asdict(),
     )
-    notes = notes_on(query, result)
-    return replace(result, notes=notes) if notes else result
+
+
+class _Effort(NamedTuple):
+    nodes: int = 0
+    proved: float = 0.0
+    closed_at_depth: tuple[int, ...] = ()
+    idle_share: float = 0.0
+
+
+def _effort(outcome: Outcome | None, verdict: Verdict, seconds: float) -> _Effort:
+    if outcome is None:
+        return _Effort()
+    problem, state, threads = outcome
+    proved = 1.0 if verdict == "verified" else min(1.0, state.proved / len(problem.lower))
+    idle = max(0.0, 1 - state.busy_seconds / (max(threads, 1) * seconds))
+    return _Effort(state.nodes, proved, tuple(state.closed_at_depth.tolist()), idle)
 
 
 def _decide(
-    query: Query, table: CaseTable, outcome: Outcome, evidence: Evidence
+    query: Query, outcome: Outcome | None, stopped: Reason | None, evidence: Evidence
 ) -> tuple[Verdict, Reason | None]:
+    question = query.claim.question
+    too_late: Reason | None = "interrupted" if stopped == "interrupted" else None
     if evidence.counterexample:
-        return "falsified", None
-    if outcome.proves(table):
-        return "verified", None
-    reason = outcome.stopped or ("depth" if len(outcome.state.depth_bounds) else "precision")
-    if not isinstance(query.question, HowFar):
+        return "falsified", too_late
+    if outcome is None:
+        return "unknown", stopped
+    if outcome.proves:
+        return "verified", too_late
+    reason = stopped or ("depth" if len(outcome.state.depth_bounds) else "precision")
+    if not isinstance(question, HowFar):
         return "unknown", reason
     per_output = outcome.state.bounds.reshape(-1, 2).max(axis=1)
     if not per_output.max() < math.inf:
         return "unknown", reason
-    within_gap = (per_output / (1 + query.question.gap) <= evidence.found).all()
-    return "bounded", None if within_gap else reason
+    within_gap = (per_output / (1 + question.gap) <= evidence.found).all()
+    return "bounded", too_late if within_gap else reason
 
 
 def _ends(bounds: Floats) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -113,9 +130,8 @@ def _ends(bounds: Floats) -> tuple[tuple[float, ...], tuple[float, ...]]:
     return tuple((-bounds[1::2]).tolist()), tuple(bounds[::2].tolist())
 
 
-def _depth_bounds(outcome: Outcome) -> tuple[DepthBound, ...]:
+def _depth_bounds(state: State) -> tuple[DepthBound, ...]:
     """Open boxes were not counted at the depths below them, so their bounds stand in."""
-    state = outcome.state
     return tuple(
         DepthBound(depth, *_ends(np.maximum(bounds, state.open)))
         for depth, bounds in enumerate(state.depth_bounds)
@@ -126,7 +142,7 @@ def _in_network_units(query: Query, found: Counterexample | None) -> Counterexam
     with_header = next((network for network in query.given if network.header), None)
     if found is None or with_header is None:
         return found
-    if query.units == "raw":
+    if query.claim.units == "raw":
         return found._replace(
             input=to_network_units(with_header, found.input), raw_input=found.input
         )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reludiff.arrays import Floats
+from reludiff.clock import check_time
 from reludiff.lowering.noise import FLOOR, SLACK, absolute_map, bias_magnitude, dot_error, padded
 from reludiff.network import (
     Activation,
@@ -41,6 +42,7 @@ def enclose(network: Network, x: Floats, doubt: Floats | float = 0.0) -> Enclosu
     """Enclose the real outputs within `doubt` of x. After an overflow some ends are not finite."""
     values = [(x, np.zeros(len(x)) + doubt)]
     for stage in network.stages:
+        check_time()
         centre, radius = _sums(stage, values)
         if isinstance(stage.activation, Relu):
             radius *= radius > -centre  # a neuron that is certainly off is exactly zero

@@ -13,6 +13,7 @@ from fractions import Fraction
 import numpy as np
 
 from reludiff.arrays import Floats
+from reludiff.clock import check_time
 from reludiff.network import LinearMap
 
 _BITS = 16
@@ -51,6 +52,7 @@ def _integer_digits(integers: list[int]) -> Floats:
 def _float_digits(values: Floats) -> Iterator[tuple[int, Floats]]:
     """Yield (place, digits), so that `values` is the sum of digits * 2**(16 * place)."""
     while largest := np.abs(values).max(initial=0):
+        check_time()
         place = (math.frexp(largest)[1] - 1) // _BITS
         digits = np.trunc(np.ldexp(values, -_BITS * place))
         yield place, digits

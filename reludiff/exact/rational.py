@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from reludiff.arrays import Floats, round_down, round_up
+from reludiff.clock import check_time
 from reludiff.exact.enclosure import Enclosure, activate, with_kink
 from reludiff.exact.products import exact_product
 from reludiff.lowering.noise import bias_magnitude
@@ -114,4 +115,5 @@ def _fractions(values: Floats) -> Floats:
 
 
 def _each(function: Callable[[Any], Any], values: Floats) -> Floats:
+    check_time()
     return np.array([function(value) for value in values.ravel().tolist()], object)

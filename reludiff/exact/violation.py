@@ -10,8 +10,9 @@ import numpy as np
 
 from reludiff.arrays import Floats
 from reludiff.exact.enclosure import LIBRARY_ERROR, Enclosure, enclose
-from reludiff.network import Arithmetic, Network
+from reludiff.network import Arithmetic, Network, Round
 from reludiff.question import Avoids, Constraint, Question, SameClass, Within
+from reludiff.result import Overflow
 
 if TYPE_CHECKING:
     from fractions import Fraction
@@ -59,24 +60,49 @@ def violating_outputs(
     return None
 
 
-def difference_reached(
+class Reached(NamedTuple):
+    """abs(B - A) at one input.
+
+    Attributes:
+        gaps: For each output, a value that it certainly reaches.
+        estimate: The largest difference, as far as it can be told.
+        is_vague: The gaps may fall well short of the truth.
+    """
+
+    gaps: Floats
+    estimate: float
+    is_vague: bool
+
+
+def differences_reached(
     a: Network,
     b: Network,
     x: Floats,
     outputs: Sequence[int],
     arithmetic: Arithmetic,
     doubt: Floats | float = 0.0,
-) -> Floats:
-    """Return abs(B - A) at x for each of the outputs, rounded down; zero where it is not known."""
-    x = np.asarray(x, np.float64).ravel()
-    apart = np.zeros(len(outputs))
-    with np.errstate(all="ignore"):
-        for of_a, of_b in _ever_tighter(a, b, x, doubt, arithmetic):
-            gaps = np.maximum(of_b.lower - of_a.upper, of_a.lower - of_b.upper)
-            apart = _floats(gaps[list(outputs)])
-            if not (_is_vague(of_a) or _is_vague(of_b)):
-                break
-        return np.maximum(np.nextafter(apart, -np.inf), 0.0)
+) -> Iterator[Reached]:
+    """Yield what floats show, and then what exact arithmetic does. Neither takes an overflow."""
+    x, chosen = np.asarray(x, np.float64).ravel(), list(outputs)
+    for of_a, of_b in _ever_tighter(a, b, x, doubt, arithmetic):
+        with np.errstate(all="ignore"):
+            gaps = _floats(np.maximum(of_b.lower - of_a.upper, of_a.lower - of_b.upper)[chosen])
+            gaps = np.maximum(np.nextafter(gaps, -np.inf), 0.0)
+            is_vague = _is_vague(of_a) or _is_vague(of_b)
+            apart = np.abs(b(x, arithmetic) - a(x, arithmetic))[chosen] if is_vague else gaps
+        yield Reached(gaps, float(apart.max()), is_vague)
+
+
+def first_overflow(a: Network, b: Network, x: Floats, arithmetic: Arithmetic) -> Overflow | None:
+    """Return where a network first gives an infinity at x. The reals themselves never do."""
+    for side, network in zip("AB", (a, b), strict=True):
+        values = network.trace(x, arithmetic)[1:]
+        for k in [k for k, value in enumerate(values) if not np.isfinite(value).all()][:1]:
+            stage = network.stages[k]
+            if arithmetic == "float32" or isinstance(stage.activation, Round):
+                layers = [number for number, first in enumerate(network.layers) if first <= k]
+                return Overflow(side, max(layers, default=None), stage.name, x)
+    return None
 
 
 def _ever_tighter(
@@ -95,7 +121,8 @@ def _in_floats(
     a: Network, b: Network, x: Floats, doubt: Floats | float, arithmetic: Arithmetic
 ) -> tuple[Enclosure, Enclosure] | None:
     if arithmetic == "real":
-        pair = enclose(a, x, doubt), enclose(b, x, doubt)
+        with np.errstate(all="ignore"):
+            pair = enclose(a, x, doubt), enclose(b, x, doubt)
     elif not _rounds_alike(x, doubt):
         return None
     else:
@@ -106,7 +133,8 @@ def _in_floats(
 
 def _rounds_alike(x: Floats, doubt: Floats | float) -> bool:
     """Whether all within `doubt` of x rounds to one float32."""
-    ends = np.nextafter([x - doubt, x + doubt], [[-np.inf], [np.inf]]).astype(np.float32)
+    with np.errstate(all="ignore"):
+        ends = np.nextafter([x - doubt, x + doubt], [[-np.inf], [np.inf]]).astype(np.float32)
     return bool(((ends[0] == ends[1]) | (doubt == 0)).all())
 
 
@@ -115,8 +143,9 @@ def _in_fractions(
 ) -> tuple[Enclosure, Enclosure] | None:
     from reludiff.exact.rational import enclose_exactly
 
-    first = enclose_exactly(a, x, doubt)
-    second = first and enclose_exactly(b, x, doubt)
+    with np.errstate(all="ignore"):
+        first = enclose_exactly(a, x, doubt)
+        second = first and enclose_exactly(b, x, doubt)
     return (first, second) if first and second else None
 
 
@@ -145,10 +174,10 @@ def _violates(question: Question, a: _Ends, b: _Ends, outputs: Sequence[int], bo
                 or _exceeds(a.lower[i], b.upper[i], epsilon)
                 for i in outputs
             )
-        case SameClass(confidence, argmin):
-            if argmin:
+        case SameClass():
+            if question.argmin:
                 a, b = a.negated(), b.negated()
-            return any(_class_changes(a, b, i, outputs, confidence) for i in outputs)
+            return any(_class_changes(a, b, i, outputs, question) for i in outputs)
         case Avoids(cases):
             return any(
                 all(_holds(constraint, a, b) for constraint in case.constraints)
@@ -167,15 +196,20 @@ def _exceeds(high: Any, low: Any, epsilon: float) -> bool:
 
 
 def _class_changes(
-    a: _Ends, b: _Ends, best: int, classes: Sequence[int], confidence: float | None
+    a: _Ends, b: _Ends, best: int, classes: Sequence[int], question: SameClass
 ) -> bool:
     if not all(a.lower[best] >= a.upper[j] for j in classes if j != best):
         return False
     rivals = [j for j in classes if j != best]
     if not any(b.lower[j] >= b.upper[best] for j in rivals):
         return False
+    confidence = question.confidence
     if confidence is None:
         return True
+    if question.scores == "probabilities":
+        return bool(a.lower[best] >= confidence)
+    if question.scores == "log-probabilities":
+        return bool(a.lower[best] >= math.log(confidence) * (1 - LIBRARY_ERROR))
     odds = sum(_exp_at_most(_exact(a.upper[j]) - _exact(a.lower[best])) for j in rivals)
     return (1 + odds) * _exact(confidence) <= 1
 

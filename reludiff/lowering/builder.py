@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from reludiff.arrays import Floats, Indices
+from reludiff.clock import check_time
 from reludiff.lowering.form import Kind, Noise, PlainStage
 from reludiff.lowering.noise import disturbed
 from reludiff.network import Stencil, Term
@@ -22,6 +23,7 @@ class Builder:
 
     def add(self, stage: PlainStage) -> int:
         """Append a stage, and return the number of its value."""
+        check_time()
         self.stages.append(stage)
         self._sizes.append(len(stage.bias))
         return len(self.stages)

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from reludiff.arrays import Floats, Indices
+from reludiff.clock import check_time
 from reludiff.errors import InputError
 from reludiff.lowering.form import PlainNetwork, PlainStage
 from reludiff.lowering.joint import Joint, JointStage, JointTerm
@@ -43,6 +44,7 @@ def join(a: PlainNetwork, b: PlainNetwork, matching: Matching) -> Joint:
     stages: list[JointStage] = []
     shared = {0}
     for value, link in enumerate(matching, 1):
+        check_time()
         stage_a = side_a.place(link.a, link.neurons_a, value)
         stage_b = side_b.place(link.b, link.neurons_b, value)
         stages.append(_joined(stage_a, stage_b, shared))

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from reludiff.arrays import Floats
+from reludiff.clock import check_time
 from reludiff.lowering.form import Noise, PlainStage
 from reludiff.network import LinearMap, Stage
 
@@ -34,6 +35,7 @@ def dot_error(length: int) -> float:
 
 def absolute_map(linear: LinearMap, sizes: Floats) -> Floats:
     """Bound abs(weights) @ size from above, for each row of non-negative `sizes`."""
+    check_time()
     weights = np.abs(linear.weights)
     weights.flags.writeable = False  # so that the new map need not copy them
     sums = linear.with_weights(weights)(sizes)

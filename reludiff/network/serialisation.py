@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from reludiff.clock import check_time
 from reludiff.network.activations import Definition
 from reludiff.network.linear import Dense, LinearMap
 
@@ -23,6 +24,7 @@ def digest(network: Network) -> str:
     """Hash each part as its shape and its bytes: ASCII for a name, float64 for any number."""
     checksum = hashlib.sha256()
     for parts in _definitions(network):
+        check_time()
         for part in parts:
             array = np.asarray(part, "S" if isinstance(part, str) else "<f8")
             checksum.update(f"{array.shape}".encode() + array.tobytes())

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 
 from reludiff.arrays import Floats, frozen
+from reludiff.clock import check_time
 from reludiff.errors import InputError
 from reludiff.network.activations import Activation, LogSoftmax, Quantize, Relu, Round, Softmax
 from reludiff.network.hazard import Hazard
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 Arithmetic = Literal["real", "float32"]
 
+_MOMENT = 1 << 27  # multiplications
 _TRACE_ENTRIES = 1 << 24  # how many values a call holds at once, unless one input needs more
 
 
@@ -175,6 +177,10 @@ class Network:
         entries = self.input_size + sum(stage.width for stage in self.stages)
         return max(1, _TRACE_ENTRIES // entries)
 
+    def affordable_rows(self, wanted: int) -> int:
+        """How many of some inputs can be run in a moment."""
+        return min(wanted, _MOMENT // (self.multiplications + 1) + 1)
+
     def __call__(self, x: ArrayLike, arithmetic: Arithmetic = "real") -> Floats:
         """Map (n, inputs) to (n, outputs), or one flat input to one output, in network units."""
         rows, step = np.atleast_2d(np.asarray(x)), self.rows_at_once
@@ -195,6 +201,7 @@ class Network:
         values = [batch.reshape(len(batch), self.input_size)]
         with np.errstate(all="ignore"):
             for stage in self.stages:
+                check_time()
                 values.append(stage(values))
         return values
 

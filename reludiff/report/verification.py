@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from reludiff.arrays import Floats
+from reludiff.claim.query import claimed_pair
 from reludiff.files import PathLike
 from reludiff.network import Network
 from reludiff.region import Box, Region
@@ -17,7 +18,6 @@ from reludiff.result import Counterexample, Result
 from reludiff.summaries.many_results import tally, verdict_table, worst_first
 from reludiff.summaries.one_result import depth_table, findings, headline, output_table, scope
 from reludiff.text import Table
-from reludiff.transforms.claimed import claimed_pair
 
 _RANDOM_POINTS = 255
 _MOST_ROWS = 32

@@ -8,8 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from reludiff.result import OutputBound, Result
-from reludiff.text import Table, duration, index_ranges, rounded_down, rounded_up
+from reludiff.summaries.one_result import largest_found
+from reludiff.text import Table, duration, index_ranges, rounded_up
 
+_MOST_NOTES = 10
 _WORST_FIRST = ("error", "falsified", "unknown", "bounded", "verified")
 
 
@@ -28,7 +30,10 @@ def worst_verdict(verdicts: Iterable[str]) -> str:
 
 def worst_first(results: Sequence[Result]) -> list[int]:
     """Return the samples' numbers in order of their verdicts, then of the differences found."""
-    ranks = [(_WORST_FIRST.index(r.verdict), r.reason is None, -r.lower_bound) for r in results]
+    ranks = [
+        (_WORST_FIRST.index(r.verdict), not r.empty, r.reason is None, -r.lower_bound)
+        for r in results
+    ]
     return sorted(range(len(ranks)), key=ranks.__getitem__)
 
 
@@ -38,7 +43,7 @@ def combined(results: Sequence[Result], total: int) -> Result:
     A box that was not reached has no bound, so then the union has neither a bound nor a proof.
     """
     worst = results[worst_first(results)[0]]
-    largest = max(results, key=lambda result: result.lower_bound)
+    largest = max(results, key=lambda r: (r.lower_bound, r.worst_input is not None))
     uppers = [result.upper_bound for result in results if result.upper_bound is not None]
     whole = replace(
         worst,
@@ -53,12 +58,15 @@ def combined(results: Sequence[Result], total: int) -> Result:
         closed_at_depth=(),
         depth_bounds=(),
         history=(),
+        empty=_empty_samples(results, total) if worst.empty else None,
+        overflow=next((result.overflow for result in results if result.overflow), None),
+        notes=(*worst.notes, *_other_notes(results, worst)),
     )
-    stopped = len(results) < total or results[-1].reason == "interrupted"
-    if not stopped or whole.verdict == "falsified":
+    if whole.verdict == "falsified":
         return whole
-    verdict = "unknown" if whole.verdict == "verified" else whole.verdict
-    return replace(whole, verdict=verdict, reason="interrupted")
+    if len(results) < total:
+        return replace(whole, verdict="unknown", reason="interrupted", empty=None)
+    return replace(whole, reason="interrupted") if results[-1].reason == "interrupted" else whole
 
 
 def verdict_table(title: str, runs: Iterable[tuple[object, Mapping[str, Any]]]) -> Table:
@@ -71,18 +79,45 @@ def verdict_table(title: str, runs: Iterable[tuple[object, Mapping[str, Any]]]) 
 
 def caveats(records: Iterable[Mapping[str, Any]]) -> list[str]:
     """Return the notes on a batch's proofs and bounds, each once, with the lines that have it."""
-    lines: dict[str, list[int]] = {}
-    for record in records:
-        for note in record["notes"] if record["verdict"] in ("verified", "bounded") else ():
-            lines.setdefault(note, []).append(record["line"])
-    return [f"{note} (line{'s' * (len(at) > 1)} {index_ranges(at)})" for note, at in lines.items()]
+    return _grouped("line", ((record["line"], _caveats_of(record)) for record in records))
+
+
+def _caveats_of(run: Mapping[str, Any]) -> list[str]:
+    empty = [f"The proof is empty: {run['empty']}."] if run.get("empty") else []
+    return [*empty, *run["notes"]] if run["verdict"] in ("verified", "bounded") else []
+
+
+def _other_notes(results: Sequence[Result], worst: Result) -> list[str]:
+    """A warning about one sample's proof must not hide behind a worse sample."""
+    own = (
+        (k, [note for note in _caveats_of(vars(result)) if note not in worst.notes])
+        for k, result in enumerate(results)
+    )
+    return _grouped("sample", own)[:_MOST_NOTES]
+
+
+def _empty_samples(results: Sequence[Result], total: int) -> str | None:
+    empty = [k for k, result in enumerate(results) if result.empty]
+    which = f"{len(empty):,} of {total:,} samples ({index_ranges(empty)})"
+    return f"for {which}, {results[empty[0]].empty}"
+
+
+def _grouped(noun: str, notes: Iterable[tuple[int, Iterable[str]]]) -> list[str]:
+    places: dict[str, list[int]] = {}
+    for place, own in notes:
+        for note in own:
+            places.setdefault(note, []).append(place)
+    return [
+        f"{note} ({noun}{'s' * (len(at) > 1)} {index_ranges(at)})" for note, at in places.items()
+    ]
 
 
 def _verdict_cells(run: Mapping[str, Any]) -> tuple[object, ...]:
     if run["verdict"] == "error":
         return "error", None, None, None, None
-    verdict = f"{run['verdict']} ({run['reason']})" if run["reason"] else run["verdict"]
-    bounds = rounded_up(run["upper_bound"]), rounded_down(run["lower_bound"])
+    remark = "empty" if run.get("empty") else run["reason"]
+    verdict = f"{run['verdict']} ({remark})" if remark else run["verdict"]
+    bounds = rounded_up(run["upper_bound"]), largest_found(run)
     return verdict, *bounds, run["nodes"], duration(run["seconds"])
 
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from reludiff.result import Result
-from reludiff.text import Table, counted, duration, index_ranges, rounded_down, rounded_up
+from collections.abc import Mapping
+from typing import Any
+
+from reludiff.result import Overflow, Result
+from reludiff.text import Table, counted, duration, index_ranges, rounded_down, rounded_up, vector
 
 _REASONS = {
     "timeout": "the time ran out",
@@ -11,6 +14,7 @@ _REASONS = {
     "memory": "the memory ran out",
     "depth": "the depth limit was reached",
     "interrupted": "the run was interrupted",
+    "runtime": "a runtime does not compute what the bound covers",
 }
 _UNITS = {
     "network": "network units (what the first layer takes and the last gives)",
@@ -25,6 +29,10 @@ _ARITHMETIC = {
 def headline(result: Result) -> str:
     """Return the verdict as a sentence."""
     reason = _REASONS[result.reason] if result.reason else ""
+    if result.empty:
+        return f"{result.verdict.capitalize()}, but empty: {result.empty}."
+    if result.overflow and result.verdict == "unknown":
+        return f"Unknown: {_overflow(result.overflow)}, so no bound holds."
     match result.verdict:
         case "verified":
             return "Verified: the claim holds for every input in the region."
@@ -32,11 +40,10 @@ def headline(result: Result) -> str:
             return "Falsified: an input in the region breaks the claim."
         case "unknown":
             return f"Unknown: {reason}, so the claim is neither proved nor refuted."
-    ends = f"at least {rounded_down(result.lower_bound)}"
-    if result.upper_bound is not None:
-        ends += f" and at most {rounded_up(result.upper_bound)}"
+    ends = [f"at least {rounded_down(result.lower_bound)}"] * (result.worst_input is not None)
+    ends += [f"at most {rounded_up(result.upper_bound)}"] * (result.upper_bound is not None)
     stopped = f" The gap is still open: {reason}." if reason else ""
-    return f"Bounded: the largest difference is {ends}.{stopped}"
+    return f"Bounded: the largest difference is {' and '.join(ends)}.{stopped}"
 
 
 def scope(result: Result) -> list[tuple[str, str]]:
@@ -53,19 +60,30 @@ def scope(result: Result) -> list[tuple[str, str]]:
 
 def findings(result: Result) -> list[tuple[str, str]]:
     """Return what was found, as labels and values. Both bounds are rounded outwards."""
-    proved = "none that is finite"
+    proved = "none that is finite" if result.reason == "precision" else "none was reached"
     if result.upper_bound is not None:
         proved = f"|B - A| <= {rounded_up(result.upper_bound)} on the whole region"
-    found = "none, since no input was tried"
+    found = "none, since no input was measured"
     if result.worst_input is not None:
         found = f"|B - A| = {rounded_down(result.lower_bound)} at an actual input"
+    if result.overflow:
+        found = f"{_overflow(result.overflow)}, for the input {vector(result.overflow.input)}"
     fields = [("Proved bound", proved), ("Largest found", found)]
     if result.verdict == "unknown":
         fields.append(("Proved on", f"{rounded_down(100 * result.proved)}% of the region"))
     if result.error_floor is not None:
-        fields.append(("Error floor", f"{rounded_up(result.error_floor)}, from rounding alone"))
+        fields.append(
+            ("Error floor", f"no bound below {rounded_down(result.error_floor)} is provable")
+        )
     boxes = counted(result.nodes, "box", "boxes")
     return [*fields, ("Time", f"{duration(result.seconds)}, {boxes} bounded")]
+
+
+def largest_found(run: Mapping[str, Any]) -> str:
+    """Return the largest difference in a result's JSON object. Where none is known, it is not 0."""
+    if run.get("overflow"):
+        return "overflow"
+    return "none" if run.get("worst_input", []) is None else rounded_down(run["lower_bound"])
 
 
 def output_table(result: Result, most_rows: int) -> Table:
@@ -75,7 +93,12 @@ def output_table(result: Result, most_rows: int) -> Table:
     return Table(
         (title, "B - A at least", "B - A at most", "largest found"),
         [
-            (output, rounded_down(least), rounded_up(most), rounded_down(found))
+            (
+                output,
+                rounded_down(least),
+                rounded_up(most),
+                None if result.worst_input is None else rounded_down(found),
+            )
             for output, least, most, found in sorted(widest[:most_rows])
         ],
     )
@@ -95,3 +118,9 @@ def depth_table(result: Result) -> Table:
             for depth in sorted(bounds | closed)
         ],
     )
+
+
+def _overflow(overflow: Overflow) -> str:
+    places = [f"layer {overflow.layer}"] * (overflow.layer is not None)
+    places += [f"node '{overflow.node}'"] * bool(overflow.node)
+    return f"{overflow.network} is infinite at {', '.join(places) or 'its input'}"

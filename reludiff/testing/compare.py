@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 
 from reludiff.arrays import Floats
-from reludiff.engine.options import Options
+from reludiff.claim.options import Options
+from reludiff.claim.units import headers_differ, in_raw_units
 from reludiff.errors import InputError
 from reludiff.network.layouts import check_ports
 from reludiff.region import Box, Region
@@ -22,7 +23,6 @@ from reludiff.testing.samples import as_samples, drawn
 from reludiff.testing.two_models import compare_models
 from reludiff.testing.two_runtimes import compare_runtimes
 from reludiff.testing.verdict import decided
-from reludiff.transforms.units import headers_differ, in_raw_units
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

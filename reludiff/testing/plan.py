@@ -9,7 +9,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from reludiff.arrays import Floats, Indices
-from reludiff.engine.options import Options
+from reludiff.claim.options import Options
 from reludiff.errors import InputError
 from reludiff.question import Within
 from reludiff.region import Box, Region, box_around, nearness

@@ -7,8 +7,8 @@ import time
 from dataclasses import replace
 from functools import partial
 
+from reludiff.claim.options import Options
 from reludiff.engine.api import bound, verify
-from reludiff.engine.options import Options
 from reludiff.errors import InputError
 from reludiff.region import Region
 from reludiff.result import Result

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from reludiff.arrays import Floats
+from reludiff.claim.units import headers_differ
 from reludiff.errors import InputError
 from reludiff.network import Dense, Header, Network, Relu, Stage, Stencil, Term
 from reludiff.network.layouts import check_ports
-from reludiff.transforms.units import headers_differ
 
 
 class _Layer(NamedTuple):

@@ -12,6 +12,7 @@ import reludiff
 from reludiff.batches import instances
 from reludiff.batches.journal import open_journal
 from reludiff.batches.lists import read_list
+from reludiff.engine.solve import solve
 from reludiff.network import Port
 from tests.toy_files import write_box, write_pair_spec, write_relu
 
@@ -115,30 +116,31 @@ def test_an_answer_does_not_outlive_the_version_that_gave_it(solved, monkeypatch
 def test_the_key_tells_apart_what_the_weights_do_not(monkeypatch):
     def key(network, **options):
         monkeypatch.setattr(instances, "load", lambda path: network)
-        return instances.key_of(read_list("list.csv", None, options)[0])
+        return instances.keys_of(read_list("list.csv", None, options)[0])[0]
 
     plain = reludiff.load("a.nnet")
     fixed = replace(plain, stages=(replace(plain.stages[0], is_layer=False), plain.stages[1]))
     named = replace(plain, inputs=(Port("x", (1,)),))
+    wide = reludiff.Network.dense([np.ones((2000, 1))], [np.zeros(2000)])
     outputs = np.arange(2000)  # NumPy prints only the ends of so long an array
-    keys = [key(plain), key(fixed), key(named), key(plain, outputs=outputs)]
+    keys = [key(plain), key(fixed), key(named), key(wide, outputs=outputs)]
     outputs[1000] = 0
-    assert len({*keys, key(plain, outputs=outputs)} - {None}) == 5
+    assert len({*keys, key(wide, outputs=outputs)}) == 5
 
 
 def test_a_worker_refuses_files_that_are_not_the_drivers(toys):
     row = read_list("list.csv", None, {})[0]
-    key = instances.key_of(row)
+    key = instances.keys_of(row)[0]
     assert instances.solve(row, driver_key=key)["verdict"] == "verified"
     write_relu(toys / "b.nnet")
     assert "on the worker" in instances.solve(row, driver_key=key)["error"]
 
 
 def test_a_row_that_ran_out_of_memory_is_tried_again(cli, monkeypatch, solved):
-    def exhausted(*arguments, **options):
+    def exhausted(result):
         raise MemoryError
 
-    monkeypatch.setattr(instances, "verify", exhausted)
+    change_each_verify(monkeypatch, exhausted)
     done = cli("batch", "list.csv", "--out", OUT)
     assert (done.code, "not enough memory" in done.stderr) == (2, True)
     stop_each_verify(monkeypatch, "memory")
@@ -155,11 +157,18 @@ def test_rows_may_move(solved):
     assert len(solved) == 3
 
 
-def stop_each_verify(monkeypatch, reason):
-    def stopped(*arguments, **options):
-        return replace(reludiff.verify(*arguments, **options), verdict="unknown", reason=reason)
+def change_each_verify(monkeypatch, change):
+    def changed(query, options):
+        answer = solve(query, options)
+        return answer._replace(result=change(answer.result)) if answer.result.epsilon else answer
 
-    monkeypatch.setattr(instances, "verify", stopped)
+    monkeypatch.setattr(instances, "solve_query", changed)
+
+
+def stop_each_verify(monkeypatch, reason):
+    change_each_verify(
+        monkeypatch, lambda result: replace(result, verdict="unknown", reason=reason)
+    )
 
 
 def test_only_a_longer_time_limit_tries_a_time_out_again(monkeypatch, solved):
@@ -190,7 +199,7 @@ def test_bad_rows_are_recorded_once_and_tried_again(cli, toys):
 
 
 def test_an_internal_error_is_no_verdict_and_stops_no_other_row(cli, monkeypatch):
-    monkeypatch.setattr(instances, "verify", lambda *arguments, **options: 1 / 0)
+    change_each_verify(monkeypatch, lambda result: 1 / 0)
     assert cli("batch", "list.csv", "--out", OUT).code == 4
     assert stored() == ["error", "error", "bounded"]
 
@@ -216,8 +225,7 @@ def test_two_batches_cannot_share_their_results():
         run()
 
 
-def test_results_of_format_1_still_resume(solved, monkeypatch):
-    monkeypatch.setattr(reludiff, "__version__", "0.1.0")
+def test_results_of_format_1_still_resume(solved):
     shutil.copy(Path(__file__).with_name("results_v1.jsonl"), OUT)
     assert (run(), solved) == (VERDICTS, [])
 

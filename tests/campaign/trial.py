@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 
 from reludiff.arrays import round_down
-from reludiff.engine import api, solve, watch
+from reludiff.engine import api, solve, stopping
 from reludiff.engine._native import kernels
 from reludiff.engine.problem import Settings, make_settings
 from reludiff.question import HowFar, Within
@@ -103,7 +103,7 @@ def _answer(case):
     try:
         with (
             mock.patch.object(solve, "make_settings", settings),
-            mock.patch.object(watch, "_FIRST_LOOK", _FIRST_LOOK),
+            mock.patch.object(stopping, "_FIRST_LOOK", _FIRST_LOOK),
             _in_mode(case),
         ):
             return api.verify(case.a, case.b, case.boxes, **options)

@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 from reludiff import Box, CertificateError, Network, Region, check, verify
-from reludiff.certificate.contents import MAX_DEPTH, Certificate, Claim, Proof, Split, digest_of
+from reludiff.certificate.contents import Certificate, Proof, Split
+from reludiff.claim.claim import Claim
+from reludiff.claim.options import MAX_DEPTH
+from reludiff.claim.query import digest_of
 from reludiff.lowering import Link
 from reludiff.network import Header, Sigmoid
 from reludiff.question import SameClass, Within
@@ -151,14 +154,14 @@ def test_another_header_matters_in_raw_units_alone(tmp_path):
 @pytest.mark.parametrize(
     ("claim", "cause"),
     [
-        ({"outputs": ()}, "its outputs"),
-        ({"outputs": (2,)}, "its outputs"),
-        ({"outputs": (-1,)}, "its outputs"),
+        ({"outputs": ()}, "no output is chosen"),
+        ({"outputs": (2,)}, "no output 2"),
+        ({"outputs": (-1,)}, "no output -1"),
         ({"outputs": (0, 0)}, "its outputs"),
         ({"layer": 3}, "no layer 3"),
         ({"region": Region([UNIT])}, "the region has 1 inputs"),
         ({"region": Region([UNIT]), "units": "raw"}, "the region has 1 inputs"),
-        ({"question": SameClass()}, "logits"),
+        ({"question": SameClass(), "layer": 0}, "epsilon only"),
         ({"question": SameClass(), "logits": True, "outputs": (0,)}, "from 2 to"),
     ],
 )

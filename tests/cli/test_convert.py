@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from reludiff.claim.units import in_raw_units
 from reludiff.formats.networks import load, save
 from reludiff.network import Header, Network
-from reludiff.transforms.units import in_raw_units
 from tests.formats.onnx.graphs import Graph
 
 DENSE = Network.dense([[[1, -2], [0.5, 3]], [[1, 1]]], [[0, 1], [0.25]])

@@ -114,10 +114,13 @@ def test_a_region_must_have_the_networks_layout(cli, shape, code):
         assert (run.code, "[2, 2, 3]" in run.stderr) == (code, code == 2)
 
 
-@pytest.mark.parametrize("options", ["1 --logits", "--top1 --confidence 0.9 --outputs 0,1"])
-def test_the_probabilities_of_one_head_do_not_pass_for_logits(cli, options):
+def test_the_probabilities_of_one_head_do_not_pass_for_logits(cli):
     g = Graph([1, 2])
     onnx.save(g.model(g.Softmax(g.x), g.Tanh(g.x)), "a.onnx")
     write_box(Path("box.json"), [5, 0], [6, 1])
-    run = cli("verify", "--box", "box.json", "a.onnx", "a.onnx", *options.split())
+    run = cli("verify", "--box", "box.json", "a.onnx", "a.onnx", 1, "--logits")
     assert (run.code, "Softmax cannot be left off" in run.stderr) == (2, True)
+    claim = "--top1", "--confidence", 0.9, "--outputs", "0,1", "--json"
+    answer = cli("verify", "--box", "box.json", "a.onnx", "a.onnx", *claim).json()
+    assert (answer["verdict"], answer["empty"]) == ("verified", None)
+    assert "confidence (its output) is at least 0.9" in answer["claim"]

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-import reludiff
+from reludiff.engine.solve import solve
 from tests.shared_data import NNETS
 from tests.toy_files import write_box, write_network, write_pair_spec
 
@@ -169,10 +169,10 @@ def test_ctrl_c_between_samples_proves_nothing_of_the_rest(cli, monkeypatch):
     def verify_once(*arguments, **options):
         if answers:
             raise KeyboardInterrupt
-        answers.append(reludiff.verify(*arguments, **options))
+        answers.append(solve(*arguments, **options))
         return answers[0]
 
-    monkeypatch.setattr("reludiff.cli.commands.verify.verify", verify_once)
+    monkeypatch.setattr("reludiff.cli.comparison.solve", verify_once)
     run = cli("verify", *around_samples(-1.0, 1.0), 0.5, "--json")
     answer = run.json()
     assert (run.code, answer["verdict"], answer["upper_bound"]) == (130, "unknown", None)

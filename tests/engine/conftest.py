@@ -1,6 +1,6 @@
 import pytest
 
-from reludiff.engine import solve, watch
+from reludiff.engine import solve, stopping
 from reludiff.engine.problem import make_settings
 from tests.engine.long_runs import interrupt_after
 
@@ -8,7 +8,7 @@ from tests.engine.long_runs import interrupt_after
 @pytest.fixture
 def no_wait_at_the_floor(monkeypatch):
     """Give up soon once rounding alone rules out a proof."""
-    monkeypatch.setattr(watch, "_SECONDS_PAST_FLOOR", 0.05)
+    monkeypatch.setattr(stopping, "_SECONDS_PAST_FLOOR", 0.05)
 
 
 @pytest.fixture

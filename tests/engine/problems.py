@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
+from reludiff.claim.query import make_query
 from reludiff.engine import api
 from reludiff.engine.problem import make_problem
-from reludiff.engine.query import make_query
 from reludiff.network import Network, Softmax, Stage, Stencil, Term
 from reludiff.question import Within
 from reludiff.region import Box

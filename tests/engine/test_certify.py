@@ -5,9 +5,9 @@ import pytest
 
 from reludiff import Box, InputError, Network, bound, check, read_vnnlib, verify
 from reludiff.certificate.contents import Split
+from reludiff.claim.query import make_query
 from reludiff.engine.certify import proof_of
 from reludiff.engine.problem import make_problem
-from reludiff.engine.query import make_query
 from reludiff.network import Stage, Stencil, Tanh, Term
 from reludiff.question import Within
 from tests.engine.containment import decision

@@ -274,7 +274,7 @@ def command(path):
 # The command line, with a search that rests after 2,000 boxes and says so on standard error.
 RESTING = """
 import sys, reludiff.cli
-from reludiff.engine import checkpoint, solve, watch
+from reludiff.engine import checkpoint, history, solve
 
 def tell(progress):
     if progress.nodes >= 2000:
@@ -283,7 +283,7 @@ def tell(progress):
 checkpoint.SAVE_SECONDS = float(sys.argv.pop(1))
 make_settings = solve.make_settings
 solve.make_settings = lambda options: make_settings(options)._replace(most_nodes=2000)
-solve.Watch = lambda timeout, _: watch.Watch(timeout, tell)
+solve.History = lambda _: history.History(tell)
 sys.exit(reludiff.cli.main())
 """
 

@@ -6,7 +6,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from reludiff.engine.replay import difference_reached, replay, witness_candidates
+from reludiff.engine.evidence import witness_candidates
+from reludiff.exact import differences_reached, violating_outputs
 from reludiff.network import Network
 from reludiff.question import Avoids, Case, Constraint, HowFar, SameClass, Within
 from reludiff.region import Box
@@ -17,16 +18,20 @@ def constant(*outputs, inputs=1):
     return Network.dense([np.zeros((len(outputs), inputs))], [outputs])
 
 
+def difference_reached(*arguments):
+    return [[0.0], *(reached.gaps for reached in differences_reached(*arguments))][-1]
+
+
 def violates(a, b, question, x=(0.0,), outputs=None, arithmetic="real", box=0):
     outputs = range(a.output_size) if outputs is None else outputs
-    return replay(a, b, np.array(x), question, outputs, arithmetic, box) is not None
+    return violating_outputs(a, b, np.array(x), question, outputs, arithmetic, box) is not None
 
 
 @pytest.mark.parametrize("arithmetic", ["real", "float32"])
 def test_a_difference_of_exactly_epsilon_is_a_violation(arithmetic):
     a, b = constant(1, 2), constant(1, 1.5)
-    found = replay(a, b, np.zeros(1), Within(0.5), [0, 1], arithmetic)
-    assert np.allclose([found.output_a, found.output_b], [[1, 2], [1, 1.5]])
+    found = violating_outputs(a, b, np.zeros(1), Within(0.5), [0, 1], arithmetic)
+    assert np.allclose(found, [[1, 2], [1, 1.5]])
     assert not violates(a, b, Within(math.nextafter(0.5, 1)), arithmetic=arithmetic)
     assert not violates(a, b, Within(0.5), outputs=[0], arithmetic=arithmetic)
     assert not violates(a, b, HowFar(), arithmetic=arithmetic)

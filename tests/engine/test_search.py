@@ -177,7 +177,7 @@ def test_a_search_that_is_out_of_time_proves_nothing():
 
 def test_the_centre_is_tried_while_the_first_pass_lasts(override, monkeypatch):
     override(most_nodes=0)
-    monkeypatch.setattr("reludiff.engine.watch._SECONDS_TO_FIRST_BOX", 0)
+    monkeypatch.setattr("reludiff.engine.stopping._SECONDS_TO_FIRST_BOX", 0)
     at_centre = float(max(map(abs, differences(A, B, np.zeros(3)))))
     result = verify(A, B, BOX, at_centre / 2)
     assert_falsified(result, A, B, BOX)

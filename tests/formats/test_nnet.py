@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from reludiff.claim.units import headers_differ
 from reludiff.errors import InputError
 from reludiff.formats.networks import load, save
 from reludiff.network import Network, Relu, Tanh, Term
-from reludiff.transforms.units import headers_differ
 from tests.formats.mutations import mutants
 from tests.shared_data import shared
 

@@ -12,13 +12,13 @@ import argparse
 from reludiff.batches.instances import Record
 from reludiff.batches.runs import Batch, batch, label_of
 from reludiff.cli import exits
+from reludiff.cli.flags import add_search_arguments, number, search_options
 from reludiff.cli.output_options import add_output_arguments, check_outputs
 from reludiff.cli.printing import ProgressBar, print_json, print_table, say, warn
 from reludiff.cli.results import print_notes, shown_on
-from reludiff.cli.search_options import add_search_arguments, search_options
-from reludiff.cli.value_types import number
 from reludiff.errors import InputError
 from reludiff.summaries.many_results import caveats, tally, verdict_table
+from reludiff.text import counted, index_ranges
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,6 +73,11 @@ def _print(outcome: Batch, as_json: bool, is_saved: bool = True) -> None:
     if as_json:
         print_json(outcome.to_json())
         return
+    if empty := [record["line"] for record in outcome.records if record.get("empty")]:
+        say(
+            f"Empty, and so saying nothing: {counted(len(empty), 'proof')} ({index_ranges(empty)})."
+        )
+        say()
     print_table(*verdict_table("instance", ((label_of(r), r) for r in outcome.records)))
     say()
     verdicts = (record["verdict"] for record in outcome.records)

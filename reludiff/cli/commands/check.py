@@ -12,13 +12,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from reludiff.certificate import CertificateError, Confirmation, check
-from reludiff.certificate.contents import Claim
 from reludiff.cli.exits import FALSIFIED, OK
 from reludiff.cli.output_options import add_json_argument
 from reludiff.cli.printing import ProgressBar, print_fields, print_json, say
 from reludiff.errors import InputError
 from reludiff.formats.networks import format_of, load
-from reludiff.question import Within
+from reludiff.question import serialised
 from reludiff.region import Region
 from reludiff.result import SCHEMA
 from reludiff.text import counted, index_ranges
@@ -57,14 +56,15 @@ def run(args: argparse.Namespace) -> int:
 def _as_json(confirmed: Confirmation) -> dict[str, Any]:
     claim = confirmed.claim
     boxes = [{"lower": box.lower, "upper": box.upper} for box in claim.region.boxes]
-    stated = claim._asdict() | {"region": boxes, "question": vars(claim.question)}
+    stated = claim._asdict() | {"region": boxes, "question": serialised(claim.question)[1]}
     return {"schema": SCHEMA, "confirmed": True} | confirmed._asdict() | {"claim": stated}
 
 
 def _print(confirmed: Confirmation, paths: tuple[str, str]) -> None:
     claim, witness = confirmed.claim, confirmed.counterexample
     if witness is None:
-        say("Confirmed: the claim holds for every input in the region.")
+        holds = "Confirmed: the claim holds for every input in the region."
+        say(f"Confirmed, but empty: {confirmed.empty}." if confirmed.empty else holds)
         boxes = counted(confirmed.boxes, "box", "boxes")
         evidence = [("Proof", f"{counted(confirmed.leaves, 'leaf', 'leaves')}, {boxes} bounded")]
     else:
@@ -78,7 +78,7 @@ def _print(confirmed: Confirmation, paths: tuple[str, str]) -> None:
     print_fields(
         [
             *((name, f"{path} (digest {digest[:16]})") for name, path, digest in networks),
-            ("Claim", _in_words(claim)),
+            ("Claim", confirmed.in_words),
             *_region_fields(claim.region),
             ("Outputs", index_ranges(claim.outputs) + layer + logits),
             ("Units", claim.units),
@@ -86,13 +86,6 @@ def _print(confirmed: Confirmation, paths: tuple[str, str]) -> None:
             *evidence,
         ]
     )
-
-
-def _in_words(claim: Claim) -> str:
-    question = claim.question
-    if isinstance(question, Within):
-        return f"|B - A| < {question.epsilon!r}"
-    return question.in_words()
 
 
 def _region_fields(region: Region) -> Iterator[tuple[str, str]]:

@@ -11,11 +11,10 @@ import tempfile
 
 from reludiff.cli.copies import add_copy_arguments, load_original, save_copy
 from reludiff.cli.exits import INTERRUPTED, OK, UNKNOWN
+from reludiff.cli.flags import add_search_arguments, name_list, number, search_options, seconds
 from reludiff.cli.printing import ProgressBar, print_json, print_table, say
 from reludiff.cli.region_options import add_region_arguments, region_from
 from reludiff.cli.results import print_result
-from reludiff.cli.search_options import add_search_arguments, search_options
-from reludiff.cli.value_types import name_list, number, seconds
 from reludiff.compression.search import (
     DEFAULT_FORMATS,
     PROOF_TIMEOUT,

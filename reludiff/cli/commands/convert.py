@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import argparse
 
+from reludiff.claim.units import in_raw_units
 from reludiff.cli.copies import load_original, save_copy
 from reludiff.cli.exits import OK
 from reludiff.cli.printing import say, warn
 from reludiff.formats.networks import format_of
 from reludiff.formats.nnet import needs_affine_mark
 from reludiff.network import Network
-from reludiff.transforms.units import in_raw_units
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

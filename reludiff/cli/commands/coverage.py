@@ -16,8 +16,8 @@ from reludiff.adequacy import Coverage, CoverageSettings, Generation, Profile, g
 from reludiff.adequacy.models import opened
 from reludiff.cli.adequacy_io import add_saving_arguments, check_out, saving_tests, task_progress
 from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK
+from reludiff.cli.flags import at_least, name_list, number
 from reludiff.cli.printing import print_fields, print_json, print_table, say
-from reludiff.cli.value_types import at_least, name_list, number
 from reludiff.errors import InputError
 from reludiff.formats.samples import read_samples
 from reludiff.text import counted

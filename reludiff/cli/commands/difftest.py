@@ -12,14 +12,13 @@ from __future__ import annotations
 import argparse
 from typing import get_args
 
+from reludiff.claim.options import Options
 from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK, UNKNOWN
+from reludiff.cli.flags import add_search_arguments, at_least, number, search_options
 from reludiff.cli.output_options import add_output_arguments, check_outputs
 from reludiff.cli.printing import ProgressBar, print_fields, print_json, print_table, say
 from reludiff.cli.results import print_notes, shown_on
-from reludiff.cli.search_options import add_search_arguments, search_options
 from reludiff.cli.trials import add_trial_arguments, optional_region, print_finding, samples_from
-from reludiff.cli.value_types import at_least, number
-from reludiff.engine.options import Options
 from reludiff.errors import InputError
 from reludiff.runtimes import PATIENCE
 from reludiff.summaries.one_result import scope

@@ -12,10 +12,10 @@ import os
 import shlex
 
 from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK, UNKNOWN
+from reludiff.cli.flags import at_least, name_list, seconds
 from reludiff.cli.printing import ProgressBar, print_json, say
 from reludiff.cli.results import print_notes
 from reludiff.cli.trials import add_trial_arguments, optional_region, print_finding, samples_from
-from reludiff.cli.value_types import at_least, name_list, seconds
 from reludiff.errors import InputError
 from reludiff.testing.fuzz import PATIENCE, SAMPLES, SECONDS, Campaign, fuzz
 from reludiff.testing.models import Model

@@ -18,10 +18,9 @@ from reludiff.adequacy.mutation import Outcome
 from reludiff.arguments.region_source import RegionSource
 from reludiff.cli.adequacy_io import add_saving_arguments, check_out, saving_tests, task_progress
 from reludiff.cli.exits import INTERRUPTED, OK
+from reludiff.cli.flags import add_search_arguments, at_least, name_list, number, search_options
 from reludiff.cli.printing import print_fields, print_json, print_table, say, warn
 from reludiff.cli.region_options import add_region_arguments, region_from
-from reludiff.cli.search_options import add_search_arguments, search_options
-from reludiff.cli.value_types import at_least, name_list, number
 from reludiff.errors import InputError
 from reludiff.formats.samples import read_samples
 from reludiff.network import Network

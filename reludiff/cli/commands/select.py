@@ -15,8 +15,8 @@ from reludiff.adequacy.selection import Faults
 from reludiff.arrays import Indices
 from reludiff.cli.adequacy_io import add_saving_arguments, check_out, saving_tests, task_progress
 from reludiff.cli.exits import OK
+from reludiff.cli.flags import at_least, number
 from reludiff.cli.printing import print_fields, print_json, print_table, say
-from reludiff.cli.value_types import at_least, number
 from reludiff.errors import InputError
 from reludiff.formats.samples import read_samples
 from reludiff.text import counted

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import get_args
 
+from reludiff.claim.units import headers_differ, in_raw_units
 from reludiff.cli.copies import add_target_arguments, load_original, save_copy
 from reludiff.cli.exits import OK
 from reludiff.cli.printing import print_json, say
@@ -12,7 +13,6 @@ from reludiff.cli.results import print_notes
 from reludiff.formats.networks import format_of
 from reludiff.result import SCHEMA, Units
 from reludiff.transforms.subtract import subtract
-from reludiff.transforms.units import headers_differ, in_raw_units
 
 _AFFINE_NOTE = (
     "The last two layers have no ReLU between them, which a .nnet file can say only in a comment. "

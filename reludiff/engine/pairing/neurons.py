@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from reludiff.arrays import Floats, Indices
+from reludiff.clock import check_time
 from reludiff.engine.pairing.profiles import Profile
 from reludiff.lowering.joining import ABSENT
 
@@ -64,6 +65,7 @@ def _partners(distances: Floats) -> Indices:
 
 def _distances(a: Floats, b: Floats) -> Floats:
     """Return the squared distance of each two rows, relative to their sizes, up to _UNRELATED."""
+    check_time()
     scale = max(np.abs(a).max(), np.abs(b).max()) or 1.0
     a, b = a / scale, b / scale
     squares_a, squares_b = np.einsum("ij,ij->i", a, a), np.einsum("ij,ij->i", b, b)

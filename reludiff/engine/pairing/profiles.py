@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reludiff.arrays import Floats, Indices
+from reludiff.clock import check_time
 from reludiff.lowering import Kind, PlainNetwork, PlainStage
 from reludiff.network import Relu, Sigmoid, Softplus, Stencil, Tanh
 
@@ -52,6 +53,7 @@ def profiles(network: PlainNetwork, points: Floats) -> list[Profile]:
     labels = [np.arange(network.input_size)]
     result = []
     for stage in network.stages:
+        check_time()
         sums = np.tile(stage.bias, (len(points), 1))
         for source, linear in stage.terms:
             sums += linear(values[source])

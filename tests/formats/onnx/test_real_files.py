@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
+from reludiff.claim.units import in_raw_units
 from reludiff.formats.networks import load
 from reludiff.formats.onnx import from_model, read_model
-from reludiff.transforms.units import in_raw_units
 from tests.formats.onnx.graphs import activations, assert_close, assert_equals_runtime, inputs_for
 from tests.shared_data import shared
 

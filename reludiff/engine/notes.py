@@ -1,55 +1,53 @@
-"""A query's claim, and hints about its result, in words."""
+"""Hints and warnings about a result."""
 
 from __future__ import annotations
+
+import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from reludiff.arrays import Floats
-from reludiff.engine.cases import epsilon_of
-from reludiff.engine.query import Query
-from reludiff.network import Network, Quantize, Softmax
-from reludiff.question import Avoids, HowFar, SameClass
+from reludiff.claim.query import Query
+from reludiff.claim.units import headers_differ, in_raw_units, to_network_units, to_raw_units
+from reludiff.engine.outlook import advice_if_hopeless
+from reludiff.engine.verdict import Outcome
+from reludiff.network import Network, Quantize
+from reludiff.question import SameClass
 from reludiff.result import Counterexample, Result
-from reludiff.text import counted, rounded_down, rounded_up
-from reludiff.transforms.units import headers_differ, in_raw_units, to_network_units, to_raw_units
+from reludiff.text import rounded_down, rounded_up
 
 # A pair is this many times closer in the other units before those are suggested.
 _MUCH_CLOSER = 1000
 
-_SAMPLES = 256
 
-
-def claim_of(query: Query) -> str:
-    question = query.question
-    where = "" if query.layer is None else f" at layer {query.layer}"
-    epsilon = epsilon_of(question)
-    if isinstance(question, HowFar):
-        return f"how large |B - A| gets{where}"
-    if isinstance(question, SameClass):
-        return question.in_words()
-    if epsilon is not None:
-        return f"|B - A| < {epsilon:.15g}{where}"
-    assert isinstance(question, Avoids)
-    return f"no input meets the spec's {counted(len(question.cases), 'forbidden case')}"
-
-
-def notes_on(query: Query, result: Result) -> tuple[str, ...]:
+def notes_on(
+    query: Query, result: Result, outcome: Outcome | None, estimate: float, may_be_empty: bool
+) -> Iterator[str]:
+    """Yield the notes that take no time to make."""
     notes = (
-        _on_sameness(query, result),
         _on_softmax(query),
+        _on_arithmetic(query),
         _on_headers(query),
-        _on_units(query, result),
         _on_counterexample(query, result),
-        _on_confidence(query, result),
-        _on_precision(result),
+        _on_confidence(query, result) if may_be_empty else "",
+        _on_precision(result, outcome) if outcome and result.reason == "precision" else "",
+        advice_if_hopeless(result.history) if result.reason == "timeout" else "",
+        _on_estimate(result, estimate),
         _on_quantisers(query, result),
+        "The cluster had no workers." if outcome and not outcome.threads else "",
     )
-    return tuple(note for note in notes if note)
+    return filter(None, notes)
+
+
+def costly_notes_on(query: Query, result: Result) -> Iterator[str]:
+    """Yield the notes that run or hash the networks, and so may be cut short."""
+    return filter(None, (note(query, result) for note in (_on_sameness, _on_units)))
 
 
 def _on_sameness(query: Query, result: Result) -> str:
     """The commonest empty proof compares a file with itself."""
-    may_be_same = result.nodes and result.lower_bound == 0 and query.arithmetic == "real"
+    may_be_same = result.nodes and result.lower_bound == 0 and query.claim.arithmetic == "real"
     if not may_be_same or query.a.digest() != query.b.digest():
         return ""
     return "A and B are the same function here, with the same weights."
@@ -57,10 +55,15 @@ def _on_sameness(query: Query, result: Result) -> str:
 
 def _on_softmax(query: Query) -> str:
     ends = [network.logits() is not network for network in query.given]
-    if not any(ends) or query.layer is not None:
+    if not any(ends) or query.claim.layer is not None:
         return ""
-    if query.logits:
+    if query.claim.logits:
         return "The final Softmax or LogSoftmax is left off: the claim is about the logits."
+    if isinstance(query.claim.question, SameClass):
+        return (
+            "The classes are those of the outputs as they come, where rounding can make a tie; "
+            "--logits asks about the logits."
+        )
     if all(ends):
         return "The final Softmax or LogSoftmax is part of the claim; --logits leaves it off."
     return (
@@ -69,9 +72,16 @@ def _on_softmax(query: Query) -> str:
     )
 
 
+def _on_arithmetic(query: Query) -> str:
+    demanded, chosen = query.claim.region.arithmetic, query.claim.arithmetic
+    if demanded != "float32" or chosen == demanded:
+        return ""
+    return f"The spec's types call for float32, but this answer is for {chosen}, as was asked."
+
+
 def _on_headers(query: Query) -> str:
     a, b = query.given
-    if query.units == "raw" or not headers_differ(a, b):
+    if query.claim.units == "raw" or not headers_differ(a, b):
         return ""
     if a.header and b.header:
         fact = "The two .nnet headers state different normalisations"
@@ -84,20 +94,21 @@ def _on_units(query: Query, result: Result) -> str:
     """A converted copy may have the normalisation folded in, or may lack it."""
     a, b = query.given
     x = result.worst_input
-    if x is None or result.verdict == "verified" or query.layer is not None:
+    if x is None or result.verdict == "verified" or query.claim.layer is not None:
         return ""
     if not headers_differ(a, b) or a.output_size != b.output_size:
         return ""
     stated = a if a.header else b
     raw, normal = (x, to_network_units(stated, x))
-    if query.units == "network":
+    if query.claim.units == "network":
         raw, normal = to_raw_units(stated, x), x
     gaps = {"network": _gap(a, b, normal), "raw": _gap(in_raw_units(a), in_raw_units(b), raw)}
-    other = "raw" if query.units == "network" else "network"
-    if not gaps[other] * _MUCH_CLOSER < gaps[query.units]:
+    units = query.claim.units
+    other = "raw" if units == "network" else "network"
+    if not gaps[other] * _MUCH_CLOSER < gaps[units]:
         return ""
     return (
-        f"At the worst input the networks differ by {gaps[query.units]:.3g} in {query.units} units "
+        f"At the worst input the networks differ by {gaps[units]:.3g} in {units} units "
         f"but by only {gaps[other]:.3g} in {other} units: try --units {other}."
     )
 
@@ -110,8 +121,8 @@ def _gap(a: Network, b: Network, x: Floats) -> float:
 def _on_counterexample(query: Query, result: Result) -> str:
     if result.counterexample is None:
         return ""
-    if isinstance(query.question, SameClass):
-        return _on_class_change(query.question, query.outputs, result.counterexample)
+    if isinstance(query.claim.question, SameClass):
+        return _on_class_change(query.claim.question, query.claim.outputs, result.counterexample)
     if result.epsilon is None:
         return ""
     return (
@@ -136,40 +147,44 @@ def _on_class_change(question: SameClass, classes: tuple[int, ...], found: Count
 
 def _on_confidence(query: Query, result: Result) -> str:
     """A claim about where A is sure says nothing if A is never that sure."""
-    question = query.question
-    if (
-        result.verdict != "verified"
-        or not isinstance(question, SameClass)
-        or not question.confidence
-    ):
+    question = query.claim.question
+    if result.verdict != "verified" or not isinstance(question, SameClass):
         return ""
-    scores = query.a(query.region.sample(_SAMPLES, np.random.default_rng(0)))[:, query.outputs]
-    softmax = Softmax([range(len(query.outputs))])
-    best = float(softmax(-scores if question.argmin else scores).max())
-    if not best < question.confidence:
+    if result.empty or not question.confidence:
         return ""
     return (
-        f"At {_SAMPLES} random inputs A's confidence is at most {rounded_up(best)}, so the claim "
+        f"No input was found at which A's confidence reaches {question.confidence}, so the claim "
         "may concern little or none of the region."
     )
 
 
-def _on_precision(result: Result) -> str:
-    if result.reason != "precision":
-        return ""
-    if result.upper_bound is None:
+def _on_precision(result: Result, outcome: Outcome) -> str:
+    if result.overflow:
+        return "No finite bound can hold where a value overflows."
+    if outcome.state.floor == math.inf:
         return "No finite bound holds: a value may overflow."
     if result.error_floor is None:
         return "Rounding alone keeps the bounds from deciding this."
+    holds = result.upper_bound and f" Any epsilon above {rounded_up(result.upper_bound)} holds."
     return (
-        f"Rounding alone allows a difference of {rounded_down(result.error_floor)} at some input, "
-        f"so no smaller epsilon can be proved. Any above {rounded_up(result.upper_bound)} holds."
+        "The bound makes room for every rounding at its worst, which comes to "
+        f"{rounded_down(result.error_floor)} here, so no smaller epsilon can be proved. That is a "
+        f"limit of the proof, and no difference that was seen.{holds or ''}"
+    )
+
+
+def _on_estimate(result: Result, estimate: float) -> str:
+    if not result.lower_bound * 2 < estimate < math.inf:
+        return ""
+    return (
+        f"Plain evaluation gives a difference of about {estimate:.3g} at one input, but its own "
+        "rounding error could not be bounded, so that does not count as found."
     )
 
 
 def _on_quantisers(query: Query, result: Result) -> str:
     """A claim in float32 is taken to be about a runtime, whose defaults may break it."""
-    if query.arithmetic != "float32" or result.verdict not in ("verified", "bounded"):
+    if query.claim.arithmetic != "float32" or result.verdict not in ("verified", "bounded"):
         return ""
     if not any(isinstance(s.activation, Quantize) for s in (*query.a.stages, *query.b.stages)):
         return ""

@@ -1,0 +1,40 @@
+"""The claim: all that a verdict depends on, apart from the networks themselves."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from reludiff.network import Arithmetic
+from reludiff.question import Question, serialised
+from reludiff.region import Region
+from reludiff.result import Units
+
+
+class Claim(NamedTuple):
+    """The question, on every input of the region.
+
+    Attributes:
+        digests: Those of A and B, in a claim that is stored. Otherwise there are none.
+        outputs: The ones that are compared, or the classes that compete.
+        layer: Whose output is compared, by A's numbering; None for the networks' own.
+        logits: A final Softmax is left off: on request, or where that changes no class.
+        as_written: The user promises that no runtime rewrites the graphs.
+    """
+
+    digests: tuple[str, ...]
+    region: Region
+    question: Question
+    outputs: tuple[int, ...]
+    layer: int | None = None
+    logits: bool = False
+    units: Units = "network"
+    arithmetic: Arithmetic = "real"
+    as_written: bool = False
+
+    def terms(self) -> dict[str, Any]:
+        """Return all but the digests and the region, in the form that files and keys hold."""
+        terms = self._asdict() | {"question": serialised(self.question)}
+        del terms["digests"], terms["region"]
+        if not self.as_written:
+            del terms["as_written"]
+        return terms

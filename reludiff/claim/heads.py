@@ -1,0 +1,95 @@
+"""What a classifier's outputs are, and when its logits can stand for them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from reludiff.arrays import Floats
+from reludiff.errors import InputError
+from reludiff.network import Arithmetic, LogSoftmax, Network, Sigmoid, Softmax, Stage
+from reludiff.question import Scores
+from reludiff.region import Region
+
+# Outputs look like one distribution if they are this close to one, at every sample.
+_NEARLY = 0.02
+
+
+def final_softmax(network: Network) -> tuple[Softmax | LogSoftmax | None, tuple[Stage, ...]]:
+    """Return what `Network.logits` leaves off: the Softmax, and the stages that pass it on."""
+    end = len(network.logits().stages)
+    last = network.stages[end - 1].activation
+    return (last, network.stages[end:]) if isinstance(last, Softmax | LogSoftmax) else (None, ())
+
+
+def keeps_order(network: Network, arithmetic: Arithmetic) -> bool:
+    """Whether the outputs rank exactly as the logits do. Rounding after a Softmax makes ties."""
+    softmax, after = final_softmax(network)
+    rounds = arithmetic != "real" or any(stage.activation or stage.tolerance for stage in after)
+    return softmax is None or not rounds
+
+
+def has_other_classes(network: Network, classes: Sequence[int]) -> bool:
+    """Whether a final Softmax shares its probability with outputs beyond these."""
+    softmax, _ = final_softmax(network)
+    return softmax is not None and softmax.groups.shape[1] > len(classes)
+
+
+def check_one_softmax(network: Network, classes: Sequence[int]) -> None:
+    """Refuse classes whose scores come of separate Softmaxes, and so do not compete."""
+    softmax, _ = final_softmax(network)
+    if softmax and not any(set(classes) <= set(group) for group in softmax.groups.tolist()):
+        raise InputError(
+            f"{network.name} ends in {len(softmax.groups)} separate Softmaxes: "
+            "for top-1, choose the outputs of one"
+        )
+
+
+def check_has_logits(network: Network) -> None:
+    """Refuse to pass off as logits what a Softmax has made."""
+    if final_softmax(network)[0] is None:
+        for stage in network.stages:
+            if isinstance(stage.activation, Softmax | LogSoftmax):
+                raise InputError(
+                    f"{network.name}: its {type(stage.activation).__name__} cannot be left off, "
+                    "since it is not the whole output: for logits, export it without that"
+                )
+
+
+def scores_of(
+    network: Network, region: Region, classes: Sequence[int], stated: Scores | None
+) -> Scores:
+    """Tell what a network's outputs are, from its last stages and from some of its values.
+
+    Probabilities must never pass for logits: their own softmax is never confident, so that any
+    claim about where A is confident would hold. Where signs disagree, the user has to say.
+    """
+    softmax, _ = final_softmax(network)
+    if softmax:
+        known: Scores = "probabilities" if isinstance(softmax, Softmax) else "log-probabilities"
+        if stated not in (None, known):
+            raise InputError(
+                f"{network.name} ends in {type(softmax).__name__}, so its scores are {known}, "
+                f"and not {stated}"
+            )
+        return known
+    if stated:
+        return stated
+    head = [stage.activation for stage in network.stages[max(network.layers, default=0) :]]
+    squashes = any(isinstance(step, Sigmoid | Softmax | LogSoftmax) for step in head)
+    y = network(region.sample(network.affordable_rows(256), np.random.default_rng(0)))
+    adds_up = _is_distribution(y) or _is_distribution(y[:, classes])
+    if isinstance(head[-1], Sigmoid) or (squashes and adds_up):
+        return "probabilities"
+    if not squashes and not adds_up:
+        return "logits"
+    doubt = "add up to 1 with no Softmax" if adds_up else "are made from a Sigmoid or a Softmax"
+    raise InputError(
+        f"{network.name}: a confidence needs to know what its outputs are, and they {doubt}: "
+        "give --scores probabilities, log-probabilities or logits"
+    )
+
+
+def _is_distribution(y: Floats) -> bool:
+    return bool(y.min() > -_NEARLY and np.abs(y.sum(axis=1) - 1).max() < _NEARLY)

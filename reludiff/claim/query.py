@@ -1,0 +1,196 @@
+"""A claim together with its networks, each cut to the function that the claim is about."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from reludiff.claim import heads
+from reludiff.claim.claim import Claim
+from reludiff.claim.options import Options, check_options
+from reludiff.claim.units import in_raw_units
+from reludiff.errors import InputError
+from reludiff.network import Network
+from reludiff.network.counterparts import cut_at_layer
+from reludiff.network.layouts import check_ports, same_layout
+from reludiff.question import Avoids, HowFar, Question, SameClass, epsilon_of
+from reludiff.region import Box, Region
+from reludiff.result import Units
+from reludiff.text import counted, index_ranges
+
+
+class Query(NamedTuple):
+    """`a` and `b` are the `given` networks in the claim's units, ending where the claim looks."""
+
+    claim: Claim
+    given: tuple[Network, Network]
+    a: Network
+    b: Network
+
+    def with_claim(self, **changes: object) -> Query:
+        """Return another claim about the same two functions."""
+        return self._replace(claim=self.claim._replace(**changes))  # type: ignore[arg-type]
+
+    def stored_claim(self) -> Claim:
+        """Return the claim with its networks' digests."""
+        digests = tuple(digest_of(network, self.claim.units) for network in self.given)
+        return self.claim._replace(digests=digests)
+
+    @property
+    def leaves_off_softmax(self) -> bool:
+        ends_in_one = any(heads.final_softmax(network)[0] for network in self.given)
+        return self.claim.logits and self.claim.layer is None and ends_in_one
+
+    def in_words(self) -> str:
+        question, layer = self.claim.question, self.claim.layer
+        where = " on the logits" if self.leaves_off_softmax else ""
+        where = where if layer is None else f" at layer {layer}"
+        if isinstance(question, HowFar):
+            return f"how large |B - A| gets{where}"
+        if isinstance(question, SameClass):
+            return question.in_words() + self._among(question) + (where and f",{where}")
+        if (epsilon := epsilon_of(question)) is not None:
+            return f"|B - A| < {repr(epsilon).removesuffix('.0')}{where}"
+        assert isinstance(question, Avoids)
+        return f"no input meets the spec's {counted(len(question.cases), 'forbidden case')}{where}"
+
+    def _among(self, question: SameClass) -> str:
+        if question.scores != "logits" or len(self.claim.outputs) == self.a.output_size:
+            return ""
+        return f" by the softmax of outputs {index_ranges(self.claim.outputs)} alone"
+
+
+def make_query(
+    a: Network,
+    b: Network,
+    region: Box | Region | Sequence[Box],
+    question: Question,
+    options: Options,
+) -> Query:
+    """Settle what a call's arguments claim, and raise InputError for any that cannot be used."""
+    check_options(options)
+    if not (isinstance(a, Network) and isinstance(b, Network)):
+        raise InputError("A and B must be networks: read files with reludiff.load")
+    region, layer = Region.of(region), options.get("layer")
+    if layer is not None and not isinstance(question, HowFar) and epsilon_of(question) is None:
+        raise InputError("a hidden layer can be asked about epsilon only")
+    claim = Claim(
+        (),
+        region,
+        question,
+        (),
+        layer=None if layer is None else int(layer),
+        logits=bool(options.get("logits")),
+        units=options.get("units", "network"),
+        arithmetic=options.get("arithmetic") or region.arithmetic or "real",
+        as_written=bool(options.get("as_written")),
+    )
+    cut = claimed_pair(a, b, claim.layer, claim.logits, claim.units, region)
+    query = Query(claim, (a, b), *cut)
+    query = query.with_claim(outputs=_chosen_outputs(query, options))
+    if isinstance(question, SameClass):
+        return _about_classes(query, question)
+    if claim.logits and layer is None:
+        for network in query.given:
+            heads.check_has_logits(network)
+    return query
+
+
+def claimed_pair(
+    a: Network, b: Network, layer: int | None, logits: bool, units: Units, region: Region
+) -> tuple[Network, Network]:
+    """Return both networks as claimed, if they fit each other and the region."""
+    a, b = (_as_claimed(network, layer, logits, units, region) for network in (a, b))
+    if layer is not None:
+        a, b = cut_at_layer(a, b, layer)
+    _check_sizes(a, b, region, layer)
+    _check_layouts(a, b, region)
+    return a, b
+
+
+def digest_of(network: Network, units: Units) -> str:
+    """In raw units the `.nnet` header is part of the function, and so of its digest."""
+    return (in_raw_units(network) if units == "raw" else network).digest()
+
+
+def _as_claimed(
+    network: Network, layer: int | None, logits: bool, units: Units, region: Region
+) -> Network:
+    if logits:
+        network = network.logits()
+    if units == "raw":
+        # A hidden layer has no raw units, so there the header applies to the inputs alone.
+        if layer is not None and network.header:
+            header = network.header._replace(output_mean=0.0, output_range=1.0)
+            network = replace(network, header=header)
+        network = in_raw_units(network, region)
+    return network
+
+
+def _about_classes(query: Query, question: SameClass) -> Query:
+    """Settle what A's scores are, and go to the logits wherever they give the very same claim."""
+    claim, a, b = query.claim, query.a, query.b
+    for network in query.given:
+        heads.check_one_softmax(network, claim.outputs)
+    is_same = all(heads.keeps_order(network, claim.arithmetic) for network in (a, b))
+    scores = None
+    if question.confidence is not None:
+        is_cut = claim.logits and heads.final_softmax(query.given[0])[0]
+        scores = (
+            "logits" if is_cut else heads.scores_of(a, claim.region, claim.outputs, question.scores)
+        )
+        if scores != "logits" and question.argmin:
+            raise InputError(f"{a.name} gives {scores}, and the lowest of them is never confident")
+        is_same = is_same and not heads.has_other_classes(a, claim.outputs)
+    if is_same and not claim.logits:
+        scores = "logits" if scores and heads.final_softmax(a)[0] else scores
+        query = query._replace(a=a.logits(), b=b.logits()).with_claim(logits=True)
+    return query.with_claim(question=replace(question, scores=scores))
+
+
+def _chosen_outputs(query: Query, options: Options) -> tuple[int, ...]:
+    claim, size, chosen = query.claim, query.a.output_size, options.get("outputs")
+    if isinstance(claim.question, Avoids):
+        if chosen is not None:
+            raise InputError("the spec names its own outputs, so none can be chosen")
+        constraints = [each for case in claim.question.cases for each in case.constraints]
+        chosen = sorted({j for each in constraints for j, _ in (*each.a, *each.b)})
+    elif chosen is None and claim.layer is None and not isinstance(claim.question, SameClass):
+        chosen = claim.region.outputs
+    if chosen is None or (isinstance(chosen, str) and chosen == "all"):
+        return tuple(range(size))
+    try:
+        outputs = tuple(dict.fromkeys(map(operator.index, chosen)))
+    except TypeError as error:
+        raise InputError(f"outputs must be 'all' or a list of indices, not {chosen!r}") from error
+    if not outputs:
+        raise InputError("no output is chosen")
+    for output in outputs:
+        if not 0 <= output < size:
+            raise InputError(f"there is no output {output}: they run from 0 to {size - 1}")
+    return outputs
+
+
+def _check_sizes(a: Network, b: Network, region: Region, layer: int | None) -> None:
+    if a.input_size != b.input_size:
+        raise InputError(f"{a.name} has {a.input_size} inputs, but {b.name} has {b.input_size}")
+    if a.output_size != b.output_size:
+        what = "outputs" if layer is None else f"neurons in layer {layer}"
+        raise InputError(f"{a.name} has {a.output_size} {what}, but {b.name} has {b.output_size}")
+    if region.size != a.input_size:
+        raise InputError(f"the region has {region.size} inputs, but {a.name} has {a.input_size}")
+
+
+def _check_layouts(a: Network, b: Network, region: Region) -> None:
+    check_ports("inputs", (a.name, b.name), a.inputs, b.inputs)
+    check_ports("outputs", (a.name, b.name), a.outputs, b.outputs)
+    for network, shape in itertools.product((a, b), {box.shape for box in region.boxes}):
+        if network.input_shape and not same_layout(shape, network.input_shape):
+            raise InputError(
+                f"the region ({region.description}) has the shape {list(shape)}, but "
+                f"{network.name} takes {list(network.input_shape)}: transpose it, or flatten it "
+                "if its entries are in the network's order"
+            )
