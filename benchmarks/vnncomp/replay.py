@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import os
-from fractions import Fraction
 
 import numpy as np
 
+from benchmarks.vnncomp.instance import witness_fault
 from reludiff.arrays import Floats
 from reludiff.errors import require
 from reludiff.files import read_bytes
 from reludiff.formats.vnnlib import Spec
-from reludiff.question import Constraint
 
 
 def replay_fault(lines: list[str], spec: Spec, paths: dict[str, str]) -> str | None:
     """Return what is wrong with the assignment that follows `sat`, or None if it is a witness."""
-    assert spec.question is not None
     written = _read_assignment(lines)
     inputs, outputs = [], []
     for network in spec.networks:
@@ -30,17 +28,7 @@ def replay_fault(lines: list[str], spec: Spec, paths: dict[str, str]) -> str | N
             return f"the outputs of {network.name} are not onnxruntime's"
     if not np.array_equal(inputs[0], inputs[1]):
         return "the two inputs differ"
-    holding = {
-        i
-        for i, box in enumerate(spec.region.boxes)
-        if (box.inner[0] <= inputs[0]).all() and (inputs[0] <= box.inner[1]).all()
-    }
-    if not holding:
-        return "the input, as float32, is outside the region"
-    cases = [case for case in spec.question.cases if holding.intersection(case.boxes or holding)]
-    if any(all(_holds(constraint, *outputs) for constraint in case.constraints) for case in cases):
-        return None
-    return "onnxruntime's outputs do not violate the spec"
+    return witness_fault(spec, inputs[0], outputs, "onnxruntime")
 
 
 def _read_assignment(lines: list[str]) -> dict[str, list[float]]:
@@ -61,9 +49,3 @@ def _run(path: str, x: Floats) -> Floats:
     shape = [size if isinstance(size, int) else 1 for size in graph_input.shape]
     outputs = session.run(None, {graph_input.name: x.reshape(shape)})
     return np.concatenate([output.ravel() for output in outputs])
-
-
-def _holds(constraint: Constraint, a: Floats, b: Floats) -> bool:
-    sides = (constraint.a, a), (constraint.b, b)
-    total = sum(c * Fraction(float(values[i])) for terms, values in sides for i, c in terms)
-    return total > constraint.threshold if constraint.strict else total >= constraint.threshold

@@ -38,6 +38,20 @@ def test_the_answer_and_its_witness(folder, spec, answer):
 
 
 @pytest.mark.parametrize(
+    ("declared", "slope", "answer"),
+    [("float32", 1, "sat"), ("real", 1, "unsat"), ("real", 0, "unknown")],
+)
+def test_the_type_chooses_the_arithmetic_and_sat_replays(tmp_path, declared, slope, answer):
+    """A adds 2^30 and takes it away, so it is x over the reals and 0 in float32. B is slope * x."""
+    save(Network.dense([[[1]], [[1]]], [[2.0**30], [-(2.0**30)]]), tmp_path / "a.onnx")
+    save(Network.dense([[[slope]]], [[0]]), tmp_path / "b.onnx")
+    spec = SPEC.format(0.1).replace("(> V[0] (+ Y[0] 0.1))", "(not (< -0.1 (- V[0] Y[0]) 0.1))")
+    (tmp_path / "s.vnnlib").write_text(spec.replace("real", declared))
+    outcome = run_pair(tmp_path, NETWORKS, "s.vnnlib", HANG)
+    assert (outcome.answer, outcome.fault) == (answer, "undecided" if answer == "unknown" else None)
+
+
+@pytest.mark.parametrize(
     ("spec", "values", "fault"),
     [
         ("0.25", (1, 1, 1, 1.5), None),
