@@ -69,7 +69,7 @@ def hidden_layers(rng):
         b, play = Model(source, tensor), 0
     else:
         copy = models.in_fp16(rng, source) if kind < 0.5 else models.quantised(rng, source, data)
-        b = Model(copy, models.as_passed_on(copy, tensor))
+        b = Model(copy, models.counterpart(source, copy, tensor))
         play = _play(Model(source, tensor), b, data)
     a = Model(network.graph, tensor)
     if not network.has_shortcut and rng.random() < 0.2:  # then the copy's layers count alike

@@ -148,6 +148,8 @@ def samples(rng):
     """Values are short binary fractions, so that each sample's box is known exactly."""
     a, b, size = _plain_pair(rng)
     rows, form = rng.integers(-256, 257, (rng.integers(1, 5), size)) / 256, pick(rng, _FORMS)
+    if form == "frame with no index" and size == 1:  # nothing tells its header, 0, from a sample
+        form = "frame"
     flags = {"radius": pick(rng, (0, 2**-8, 2**-3))}
     if form == "bare" and rng.random() < 0.3:  # a sample that looks like a header
         rows[0] = range(size)

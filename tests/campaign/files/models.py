@@ -191,11 +191,17 @@ def quantised_again(rng, graph):
     return copy
 
 
-def as_passed_on(graph, tensor):
-    """The name that a tensor of the original has where the copy's next nodes read it."""
-    for kind in ("QuantizeLinear", "DequantizeLinear"):
-        readers = (n for n in graph.graph.node if n.op_type == kind and n.input[0] == tensor)
-        tensor = next((node.output[0] for node in readers), tensor)
+def counterpart(original, copy, tensor):
+    """The name that a tensor of the original has in a converted copy, whose tool keeps names.
+
+    If the quantiser has dropped its node, an activation that the range makes needless, the name has
+    passed to the node before, and the dequantised value is the one that stands for it.
+    """
+    was, made_by = ({n.output[0]: n.op_type for n in m.graph.node} for m in (original, copy))
+    if made_by[tensor] not in (was[tensor], "Cast", "DequantizeLinear"):
+        for kind in ("QuantizeLinear", "DequantizeLinear"):
+            readers = (n for n in copy.graph.node if n.op_type == kind and n.input[0] == tensor)
+            tensor = next(readers).output[0]
     return tensor
 
 
