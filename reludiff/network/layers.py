@@ -12,6 +12,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from reludiff.arrays import Floats
 from reludiff.network.activations import Activation, MaxPool, Quantize, Relu, Round
 from reludiff.network.linear import Dense
@@ -132,7 +134,18 @@ class _Flow:
         stage = self.stage[value]
         steps = (later for later in self._after(value, first) if self._changes(later))
         goes_on = any(_is_entrywise(self.stage[later]) for later in islice(steps, 1))
-        return End(value, stage.output_size, stage.activation, goes_on)
+        return End(self._as_stored(value), stage.output_size, stage.activation, goes_on)
+
+    def _as_stored(self, value: int) -> int:
+        """Return an activation's result after its rounding: a float16 graph has no other."""
+        readers = self._readers[value]
+        if len(readers) != 1 or not _activates(self.stage[value]) or self._changes(readers[0]):
+            return value
+        stage = self.stage[readers[0]]
+        if stage.is_layer or not isinstance(stage.activation, Round):
+            return value
+        places = np.arange(float(self.stage[value].output_size))[None]
+        return readers[0] if np.array_equal(stage.terms[0].map(places), places) else value
 
     def path(self, first: int) -> list[int]:
         """Return the values from a layer's sums to the first activation that is no rounding."""

@@ -121,6 +121,17 @@ def test_both_cuts_end_at_the_layers_activation(architecture, style):
             assert_close(cut(X), run(m.g.model(tensor), X), 5e-3)
 
 
+@pytest.mark.parametrize("activation", ["Sigmoid", "Tanh", "LeakyRelu"])
+def test_a_float16_layer_ends_after_its_activation_is_rounded(activation):
+    def smooth(m):
+        return getattr(m.g, activation)(m.product(m.x, 1))
+
+    a, b = (network(smooth, style) for style in ("float32", "float16"))
+    for cut in (cut_at_layer(a, b, 0)[1], cut_at_layer(b, a, 0)[0]):
+        assert np.array_equal(cut(X), cut(X).astype(np.float16))
+        assert_close(cut(X), a.up_to_layer(0)(X), 5e-3)
+
+
 def test_a_fault_in_the_bias_behind_a_quantiser_is_falsified():
     a = network(bias_after_a_positive_product, "float32", bias=0.0)
     good, bad = (network(bias_after_a_positive_product, "quantised", bias=k) for k in (0.0, 1.0))
