@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from reludiff.graphs import Graph
+from reludiff.formats.onnx.editor import Graph
 from reludiff.network import Network, Term
 
 OPSET = 17

@@ -16,7 +16,7 @@ from tests.shared_data import CHECKOUT
 LAYERS = [
     "errors arrays clock files text floating _floating",
     "network region question result claim",
-    "properties formats graphs lowering exact paper",
+    "properties formats lowering exact paper",
     "arguments summaries",
     "transforms runtimes",
     "certificate",
@@ -30,10 +30,7 @@ LAYERS = [
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts.split()}
 
 HEAVY = {"onnx", "onnxruntime", "scipy", "sklearn", "matplotlib", "jinja2", "dask", "tqdm", "torch"}
-TOOLS = {
-    f"reludiff.{part}"
-    for part in ("testing", "adequacy", "report", "batches", "graphs", "runtimes")
-}
+TOOLS = {f"reludiff.{part}" for part in ("testing", "adequacy", "report", "batches", "runtimes")}
 
 
 def imports_by_part():

@@ -2,10 +2,10 @@
 
 from reludiff.adequacy.criteria import CoverageSettings
 from reludiff.adequacy.generation import Generation, generate
-from reludiff.adequacy.measurement import Coverage, Profile, coverage, profile
-from reludiff.adequacy.mutation import MutationAnalysis, analyse_mutants
+from reludiff.adequacy.model_mutants import MutationAnalysis, analyse_mutants
+from reludiff.adequacy.profiles import Coverage, Profile, coverage, profile
 from reludiff.adequacy.selection import Selection, select
-from reludiff.adequacy.training import TrainingAnalysis, analyse_training
+from reludiff.adequacy.training_mutants import TrainingAnalysis, analyse_training
 
 __all__ = [
     "Coverage",

@@ -1,4 +1,4 @@
-"""The checks on inputs and labels that all three analyses share, and their progress callback."""
+"""The rows that all analyses work on: checked inputs and labels, and a model's outputs for them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from reludiff.arrays import Floats, Indices
-from reludiff.errors import InputError
+from reludiff.errors import InputError, check_positive
+from reludiff.testing.model import Model
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -72,3 +73,31 @@ def batches(rows: Floats, task: str = "", progress: OnProgress = silent) -> Iter
     for start in range(0, len(rows), BATCH):
         yield rows[start : start + BATCH]
         progress(task, min(start + BATCH, len(rows)), len(rows))
+
+
+def rows_for(model: Model, inputs: ArrayLike, what: str) -> Floats:
+    """Return the inputs as flat rows that the model takes, or say what is wrong with `what`."""
+    rows = as_rows(inputs, what, model.input_size)
+    model.check_layout(what, np.shape(inputs)[1:])
+    return rows
+
+
+def outputs_of(
+    model: Model, inputs: Floats, task: str, progress: OnProgress, layer: int | str | None = None
+) -> Floats:
+    """Return the model's outputs, or a layer's, as finite rows."""
+    rows_for(model, inputs[:1], f"the inputs of {model.name}")
+    outputs = np.concatenate([model(batch, layer) for batch in batches(inputs, task, progress)])
+    return as_rows(outputs, f"the outputs of {model.name}")
+
+
+def are_split(a: Floats, b: Floats, epsilon: float | None) -> Floats:
+    """Return which rows of two models' outputs have different classes, or are epsilon apart."""
+    if a.shape != b.shape:
+        raise InputError(f"one model has {a.shape[1]} outputs and the other {b.shape[1]}")
+    if epsilon is None and a.shape[1] == 1:
+        raise InputError("the models have one output, and so no classes: give an epsilon")
+    if epsilon is None:
+        return (a.argmax(axis=1) != b.argmax(axis=1)) | np.isnan(b).any(axis=1)
+    check_positive(epsilon, "epsilon")
+    return ~(np.abs(a - b).max(axis=1) < epsilon)

@@ -10,11 +10,12 @@ import numpy as np
 
 from reludiff.adequacy import data
 from reludiff.adequacy.criteria import Tally
-from reludiff.adequacy.measurement import Coverage, Profile
-from reludiff.adequacy.models import Model, Source, are_split, opened, rows_for
+from reludiff.adequacy.data import are_split, rows_for
+from reludiff.adequacy.profiles import Coverage, Profile
 from reludiff.arrays import Floats, Indices
 from reludiff.errors import InputError, check_positive
 from reludiff.result import plain
+from reludiff.testing.model import Model, Source, running
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -96,7 +97,7 @@ def generate(
             different classes, or with `epsilon`, outputs that far apart.
         criteria: What to measure before and after, beside the guide. By default, all that apply.
     """
-    rows = rows_for(profile.model, tests, "the test inputs")
+    rows = rows_for(Model.of(profile.model), tests, "the test inputs")
     data.check_count(tries, "the number of tries")
     if epsilon is not None and other is None:
         raise InputError("epsilon is the distance at which two models are split: give the other")
@@ -106,7 +107,7 @@ def generate(
     before = Coverage.of(tallies, len(rows))
     if guide != RANDOM and before.scores[guide].share is None:
         raise InputError(f"{guide} cannot guide: {before.scores[guide].note}")
-    with contextlib.nullcontext() if other is None else opened(other) as second:
+    with contextlib.nullcontext() if other is None else running(other) as second:
         judge = _Judge(profile, rows, second, epsilon)
         findings, tried = _search(profile, corpus, tallies.get(guide), judge, tries)
     inputs = np.reshape(corpus.rows, (-1, rows.shape[1]))

@@ -1,4 +1,8 @@
-"""Choosing diverse inputs from a pool, scoring a set, and counting the faults that it shows."""
+"""Choosing diverse inputs from a pool, scoring a set, and counting the faults that it shows.
+
+Failing inputs that cluster together are taken for one fault. This follows Aghababaeyan et al.
+(2023), with PCA in place of their two rounds of UMAP.
+"""
 
 from __future__ import annotations
 
@@ -9,15 +13,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from reludiff.adequacy import data
-from reludiff.adequacy.faults import NOISE, cluster_failures
-from reludiff.adequacy.models import Source, are_split, opened, outputs_of
+from reludiff.adequacy.data import OnProgress, are_split, outputs_of, silent
 from reludiff.arrays import Floats, Indices
-from reludiff.errors import InputError
+from reludiff.errors import InputError, require
 from reludiff.result import SCHEMA
 from reludiff.testing import diversity
+from reludiff.testing.model import Source, running
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+NOISE = -1
+_LEAST_CLUSTER = 5
+_LEAST_SILHOUETTE = 0.1
+_DIMENSIONS = (2, 4, 8, 16)
+_SILHOUETTE_SAMPLE = 5000
 
 
 class Faults(NamedTuple):
@@ -108,7 +118,7 @@ def select(
         if source is None:
             raise InputError("features from a layer need a model or an extractor")
         # A layer's number is the one that `info` gives it, which takes the Network.
-        with opened(source, prefer_runtime=layer is None or isinstance(layer, str)) as run:
+        with running(source, prefer_runtime=layer is None or isinstance(layer, str)) as run:
             rows = outputs_of(run, rows, "extracting features", progress, layer)
     features = diversity.min_max_scaled(rows)
     if count is not None:
@@ -137,7 +147,7 @@ def _failing(
     progress: data.OnProgress,
 ) -> dict[str, tuple[Indices, Indices, Indices]]:
     """Return, for each kind of failure, the failing rows and every row's two labels."""
-    with opened(model) as run:
+    with running(model) as run:
         outputs = outputs_of(run, rows, "running the model", progress)
     predicted = outputs.argmax(axis=1)
     failing = {}
@@ -145,7 +155,7 @@ def _failing(
         truth = data.as_labels(labels, "the labels", *outputs.shape)
         failing["mispredicted"] = np.flatnonzero(truth != predicted), truth, predicted
     if other is not None:
-        with opened(other) as run:
+        with running(other) as run:
             second = outputs_of(run, rows, "running the other model", progress)
         split = np.flatnonzero(are_split(outputs, second, epsilon))
         failing["disagreeing"] = split, predicted, second.argmax(axis=1)
@@ -172,3 +182,49 @@ def _as_subset(subset: ArrayLike, pool: int) -> Indices:
     for index in indices[(indices < 0) | (indices >= pool)]:
         raise InputError(f"the subset names row {index}, but the pool has rows 0 to {pool - 1}")
     return indices
+
+
+class Clustering(NamedTuple):
+    """The cluster of each failing input, or NOISE. No silhouette means that none was found."""
+
+    clusters: Indices
+    silhouette: float | None
+
+
+def cluster_failures(
+    features: Floats, expected: Indices, predicted: Indices, progress: OnProgress = silent
+) -> Clustering:
+    """Cluster failing inputs by their scaled features and their two labels.
+
+    HDBSCAN runs on a few numbers of principal components, and the best silhouette wins. Where none
+    gives two clusters with a silhouette of 0.1, every input is noise.
+    """
+    best = Clustering(np.full(len(features), NOISE), None)
+    if len(features) < 2 * _LEAST_CLUSTER:
+        return best
+    hdbscan = require("sklearn.cluster", "adequacy").HDBSCAN
+    labels = diversity.min_max_scaled(np.column_stack([expected, predicted]))
+    components = _components(np.hstack([features, labels]))
+    for done, dimensions in enumerate(_DIMENSIONS, 1):
+        points = np.hstack([components[:, :dimensions], labels])
+        clusters = hdbscan(min_cluster_size=_LEAST_CLUSTER, copy=True).fit_predict(points)
+        score = _silhouette(points[clusters != NOISE], clusters[clusters != NOISE])
+        if score >= max(_LEAST_SILHOUETTE, best.silhouette or 0):
+            best = Clustering(clusters, score)
+        progress("clustering failures", done, len(_DIMENSIONS))
+    return best
+
+
+def _components(points: Floats) -> Floats:
+    """Return the leading principal components, the first spanning 1 as each label does."""
+    pca = require("sklearn.decomposition", "adequacy").PCA
+    with np.errstate(all="ignore"):  # constant points have no shares of variance
+        components = pca(min(*points.shape, _DIMENSIONS[-1]), random_state=0).fit_transform(points)
+    return components / (np.ptp(components[:, 0]) or 1)
+
+
+def _silhouette(points: Floats, clusters: Indices) -> float:
+    if len(np.unique(clusters)) < 2:
+        return -1.0
+    score = require("sklearn.metrics", "adequacy").silhouette_score
+    return float(score(points, clusters, sample_size=_SILHOUETTE_SAMPLE, random_state=0))

@@ -14,9 +14,8 @@ from reludiff.formats.samples import Samples, read_samples
 from reludiff.network import Network, Stage, Stencil, Term
 from reludiff.region import Region
 from reludiff.runtimes import NAMES
-from reludiff.testing.findings import Finding
-from reludiff.testing.models import Model
-from reludiff.testing.verdict import headline
+from reludiff.testing.findings import Finding, headline
+from reludiff.testing.model import Model
 
 
 def add_trial_arguments(parser: argparse.ArgumentParser, samples: int, patience: float) -> None:

@@ -12,7 +12,7 @@ import onnx
 
 from reludiff.arrays import Floats
 from reludiff.errors import require
-from reludiff.graphs import Graph
+from reludiff.formats.onnx.editor import Graph
 
 Session: TypeAlias = Callable[[dict[str, Floats]], Sequence[Floats]]
 Adapter: TypeAlias = Callable[[onnx.ModelProto], Session]

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, Self
 
 from reludiff.arrays import Floats
-from reludiff.graphs import Graph, Tensors, feeds_for, flat
+from reludiff.formats.onnx.editor import Graph
+from reludiff.runtimes.feeds import Tensors, feeds_for, flat
 
 if TYPE_CHECKING:
     import onnx

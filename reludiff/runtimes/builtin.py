@@ -10,9 +10,10 @@ from onnx import helper
 from reludiff.arrays import Floats
 from reludiff.errors import InputError
 from reludiff.formats.onnx import from_model
-from reludiff.graphs import Graph, Tensors, flat
+from reludiff.formats.onnx.editor import Graph
 from reludiff.network import Arithmetic, Network
 from reludiff.runtimes.base import Runtime, RuntimeFailure, one_line
+from reludiff.runtimes.feeds import Tensors, flat
 
 if TYPE_CHECKING:
     import onnx

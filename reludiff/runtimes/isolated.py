@@ -15,8 +15,9 @@ import numpy as np
 
 from reludiff.arrays import Floats
 from reludiff.errors import InputError
-from reludiff.graphs import Graph, Tensors
+from reludiff.formats.onnx.editor import Graph
 from reludiff.runtimes.base import MESSAGE_LENGTH, Runtime, RuntimeFailure, one_line
+from reludiff.runtimes.feeds import Tensors
 from reludiff.runtimes.wire import receive, send
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 
 from reludiff.arrays import Floats
-from reludiff.graphs import Graph
+from reludiff.formats.onnx.editor import Graph
 from reludiff.runtimes.adapters import ADAPTERS, Adapter
 from reludiff.runtimes.wire import receive, send
 

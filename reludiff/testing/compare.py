@@ -13,16 +13,14 @@ from reludiff.claim.units import headers_differ, in_raw_units
 from reludiff.errors import InputError
 from reludiff.network.layouts import check_ports
 from reludiff.region import Box, Region
-from reludiff.runtimes import PATIENCE, Builtin, Runtime, opened
-from reludiff.testing.choice import for_models, rivals
-from reludiff.testing.findings import Comparison
-from reludiff.testing.layout import check_layout
-from reludiff.testing.models import Model, Source
+from reludiff.runtimes import PATIENCE, Builtin, Runtime, general, opened
+from reludiff.testing.findings import Comparison, decided
+from reludiff.testing.model import Model, Source
 from reludiff.testing.plan import Plan, When
 from reludiff.testing.samples import as_samples, drawn
+from reludiff.testing.trial import rivals
 from reludiff.testing.two_models import compare_models
 from reludiff.testing.two_runtimes import compare_runtimes
-from reludiff.testing.verdict import decided
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -108,7 +106,10 @@ def difftest(
         with opened(rivals(runtimes, models[0].network is not None), patience) as started:
             return decided(compare_runtimes(models[0], started, plan))
     verifiable = all(model.network is not None for model in models)
-    with opened(for_models(runtimes, verifiable), patience) as started:
+    chosen = [runtimes] if isinstance(runtimes, str) else list(runtimes)
+    if len(chosen) > 2:
+        raise InputError("two models take one runtime for both, or one for each")
+    with opened(chosen or [Builtin.name if verifiable else general()], patience) as started:
         found = compare_models(models, (started[0], started[-1]), plan)
     if not runtimes and not isinstance(started[0], Builtin):
         found = found.noting(
@@ -142,7 +143,7 @@ def _check_layouts(models: Sequence[Model], x: Floats) -> None:
         check_ports("inputs", (first.name, last.name), first.inputs, last.inputs)
         check_ports("outputs", (first.name, last.name), first.outputs, last.outputs)
     for model in models:
-        check_layout("the inputs", x.shape[1:], model.input_shape)
+        model.check_layout("the inputs", x.shape[1:])
 
 
 def _quiet(step: str) -> None:

@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from reludiff.graphs import Graph, Tensors, label
+from reludiff.formats.onnx.editor import Graph, label
 from reludiff.runtimes import Builtin, Runtime, RuntimeFailure, open_runtime
+from reludiff.runtimes.feeds import Tensors
 from reludiff.testing.findings import NO_ANSWER, Finding, Node, Reproducer
 from reludiff.testing.trial import Trial, rows_of
 

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
 from reludiff.claim.options import Options
 from reludiff.engine.api import bound, verify
 from reludiff.errors import InputError
+from reludiff.network import Network, Stage, Term
 from reludiff.region import Region
 from reludiff.result import Result
 from reludiff.testing.findings import Comparison, LayerRow
-from reludiff.testing.restore import restored
-from reludiff.testing.subjects import NetworkSubject
+from reludiff.testing.layer_outputs import NetworkSubject
 
 DEFAULT_TIMEOUT = 30.0
 
@@ -49,7 +50,7 @@ def with_proofs(
                 )
                 found = replace(found, layers=rows)
         if 0 < len(blamed) < len(found.layers) and not found.interrupted:
-            mended = restored(a, b, [(row.index, row.index_b) for row in found.layers], blamed)
+            mended = _restored(a, b, [(row.index, row.index_b) for row in found.layers], blamed)
             limit = options | {"timeout": max(deadline - time.monotonic(), total / 4)}
             found = replace(
                 found, restored=verify(a.network, mended, region, found.epsilon, **limit)
@@ -88,3 +89,27 @@ def _upper(result: Result) -> float:
 
 def _is_narrow(result: Result) -> bool:
     return _upper(result) <= (1 + _LAYER_GAP) * result.lower_bound
+
+
+def _restored(
+    a: NetworkSubject, b: NetworkSubject, pairs: Sequence[tuple[int, int]], layers: Collection[int]
+) -> Network:
+    """Return the network that has A's stages for these of A's layers, and B's for the others."""
+    sides = (a, b)
+    chosen = tuple(zip(*pairs, strict=True))
+    stages: list[Stage] = []
+    # For each side, where its values are in the new network. A matched layer's serves both.
+    places: tuple[dict[int, int], ...] = ({0: 0}, {0: 0})
+    for pair in pairs:
+        side = 0 if pair[0] in layers else 1
+        subject, place = sides[side], places[side]
+        for value in subject.segment(pair[side], chosen[side]):
+            if value not in place:
+                stage = subject.network.stages[value - 1]
+                if not all(term.source in place for term in stage.terms):
+                    raise InputError("the layers of A and B are not joined in the same order")
+                terms = tuple(Term(place[source], linear) for source, linear in stage.terms)
+                stages.append(replace(stage, terms=terms))
+                place[value] = len(stages)
+        places[1 - side][sides[1 - side].ends[pair[1 - side]]] = place[subject.ends[pair[side]]]
+    return replace(b.network, stages=tuple(stages), name=f"{b.network.name}, restored", model=None)

@@ -11,7 +11,7 @@ from reludiff.arrays import Floats, Indices
 from reludiff.errors import InputError
 from reludiff.region import Box, Region
 from reludiff.testing.diversity import min_max_scaled, select_diverse
-from reludiff.testing.models import Model
+from reludiff.testing.model import Model
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -1,4 +1,4 @@
-"""One graph on several runtimes: who answered, and whose answer cannot be right."""
+"""One graph on several runtimes: who takes part, who answered, and whose answer is wrong."""
 
 from __future__ import annotations
 
@@ -14,10 +14,11 @@ import onnx
 from reludiff.arrays import Floats, Indices
 from reludiff.engine.envelope import envelope
 from reludiff.errors import InputError, check_positive
-from reludiff.graphs import Graph, Tensors, flat
-from reludiff.runtimes import Runtime, RuntimeFailure
+from reludiff.formats.onnx.editor import Graph
+from reludiff.runtimes import Builtin, Runtime, RuntimeFailure, installed
 from reludiff.runtimes.base import one_line
 from reludiff.runtimes.builtin import as_network
+from reludiff.runtimes.feeds import Tensors, flat
 from reludiff.testing.findings import Finding
 from reludiff.testing.metrics import relative_gaps
 
@@ -179,3 +180,24 @@ def tolerance_for(model: onnx.ModelProto, tolerance: float | None) -> float:
         return 5e-2 if Graph(model).computes_in_16_bits else 1e-3
     check_positive(tolerance, "the tolerance")
     return tolerance
+
+
+def rivals(named: Sequence[str | Runtime], with_builtin: bool) -> list[str | Runtime]:
+    """Return two or more runtimes for one model. A lone one is given an opponent."""
+    chosen: list[str | Runtime] = [named] if isinstance(named, str) else list(named)
+    names = [r.name if isinstance(r, Runtime) else r for r in chosen]
+    if len(set(names)) < len(names):
+        raise InputError("a runtime is named twice")
+    # Two settings of onnxruntime share their kernels, and would outvote a runtime that is right.
+    others = [Builtin.name] * with_builtin + [
+        n for n in installed() if n != "onnxruntime-unoptimised"
+    ]
+    if len(chosen) < 2:
+        others = [name for name in others if name not in names]
+        chosen = [*others[:1], *chosen] if chosen else [*others]
+    if len(chosen) < 2:
+        raise InputError(
+            "this needs two runtimes that can run the model: install reludiff with the extra "
+            "'runtimes' (in a checkout, pip install '.[runtimes]')"
+        )
+    return chosen

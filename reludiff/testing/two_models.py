@@ -9,16 +9,16 @@ import numpy as np
 
 from reludiff.arrays import Floats
 from reludiff.errors import InputError
-from reludiff.graphs import feeds_for
 from reludiff.runtimes import Builtin, Runtime, RuntimeFailure
+from reludiff.runtimes.feeds import feeds_for
 from reludiff.testing.findings import Comparison, Finding
-from reludiff.testing.layers import ALWAYS_ROUNDING, compare_layers
+from reludiff.testing.layer_errors import ALWAYS_ROUNDING, compare_layers
+from reludiff.testing.layer_outputs import GraphSubject, NetworkSubject, Subject, match_layers
 from reludiff.testing.localise import localise
-from reludiff.testing.models import Model
+from reludiff.testing.model import Model
 from reludiff.testing.plan import Plan
 from reludiff.testing.proofs import with_proofs
 from reludiff.testing.samples import probes
-from reludiff.testing.subjects import GraphSubject, NetworkSubject, Subject, match_layers
 from reludiff.testing.trial import Trial, tolerance_for
 from reludiff.text import index_ranges
 

@@ -9,16 +9,17 @@ from dataclasses import replace
 import numpy as np
 
 from reludiff.arrays import Floats
-from reludiff.graphs import Graph, feeds_for
+from reludiff.formats.onnx.editor import Graph
 from reludiff.runtimes import Builtin, Runtime
+from reludiff.runtimes.feeds import feeds_for
 from reludiff.testing.findings import Comparison, Finding, RuntimeRow
-from reludiff.testing.layers import ALWAYS_ROUNDING, ALWAYS_ROUNDING_IN_16_BITS
+from reludiff.testing.layer_errors import ALWAYS_ROUNDING, ALWAYS_ROUNDING_IN_16_BITS
+from reludiff.testing.layer_outputs import GraphSubject
 from reludiff.testing.localise import localise
 from reludiff.testing.metrics import relative_gaps
-from reludiff.testing.models import Model
+from reludiff.testing.model import Model
 from reludiff.testing.plan import Plan
 from reludiff.testing.samples import probes
-from reludiff.testing.subjects import GraphSubject
 from reludiff.testing.trial import Trial, tolerance_for
 from reludiff.testing.two_models import with_layers
 from reludiff.text import index_ranges

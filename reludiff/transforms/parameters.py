@@ -40,7 +40,7 @@ def change_parameters(network: Network, change: Change, layers: set[int], name: 
     """
     if network.model is not None:
         from reludiff.formats.onnx import from_model, to_model
-        from reludiff.transforms.onnx_parameters import change_model
+        from reludiff.formats.onnx.parameters import change_model
 
         return from_model(change_model(to_model(network), network.name, change, layers), name)
     stages = list(network.stages)
@@ -54,7 +54,7 @@ def layer_tensors(network: Network) -> list[list[Floats]]:
     """Return each layer's tensors, as a `Change` gets them."""
     if network.model is not None:
         from reludiff.formats.onnx import to_model
-        from reludiff.transforms.onnx_parameters import model_tensors
+        from reludiff.formats.onnx.parameters import model_tensors
 
         return model_tensors(to_model(network), network.name)
     stages = (network.stages[position] for position in network.layers)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from reludiff.claim.units import headers_differ
 from reludiff.errors import InputError
 from reludiff.network import Dense, Header, Network, Relu, Stage, Stencil, Term
 from reludiff.network.layouts import check_ports
+
+if TYPE_CHECKING:
+    from reludiff.formats.onnx.editor import Graph
 
 
 class _Layer(NamedTuple):
@@ -65,11 +68,39 @@ def _subtract_models(a: Network, b: Network, name: str) -> Network | None:
     """Join the users' own graphs if they fit, since folded constants would need float64."""
     if a.model is None or b.model is None:
         return None
-    from reludiff.formats.onnx import from_model, to_model
-    from reludiff.transforms.onnx_difference import difference_model
+    from onnx import compose, helper
 
-    model = difference_model(to_model(a), to_model(b))
-    return None if model is None else from_model(model, name)
+    from reludiff.formats.onnx import from_model, to_model
+    from reludiff.formats.onnx.editor import Graph
+
+    sides = Graph(to_model(a)), Graph(to_model(b))
+    if _signature(sides[0]) is None or _signature(sides[0]) != _signature(sides[1]):
+        return None
+    model, other = map(compose.add_prefix, (side.model for side in sides), ("a/", "b/"))
+    model.ir_version = max(model.ir_version, other.ir_version)
+    graph, second = model.graph, other.graph
+    (given,), (repeated,) = Graph(model).inputs, Graph(other).inputs
+    graph.node.append(helper.make_node("Identity", [given.name], [repeated.name]))
+    second.input.remove(repeated)
+    for part in "node", "input", "initializer", "value_info":
+        getattr(graph, part).extend(getattr(second, part))
+    operands = [second.output[0].name, graph.output[0].name]
+    graph.node.append(helper.make_node("Sub", operands, ["difference"]))
+    graph.output[0].name = "difference"
+    return from_model(model, name)
+
+
+def _signature(side: Graph) -> object:
+    """Return what two graphs must share to be joined, or None if this one cannot be."""
+    model, graph = side.model, side.model.graph
+    if (
+        (len(side.inputs), len(graph.output)) != (1, 1)
+        or model.functions
+        or graph.sparse_initializer
+    ):
+        return None
+    versions = {entry.domain: entry.version for entry in model.opset_import}
+    return versions, side.inputs[0].type, graph.output[0].type
 
 
 def _subtract_graphs(a: Network, b: Network) -> tuple[Stage, ...]:

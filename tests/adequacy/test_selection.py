@@ -4,7 +4,7 @@ from onnx import helper
 
 from reludiff import InputError, Network
 from reludiff.adequacy import select
-from reludiff.adequacy.faults import NOISE, cluster_failures
+from reludiff.adequacy.selection import NOISE, cluster_failures
 from tests.adequacy.models import model_of
 
 pytest.importorskip("sklearn")

@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 from benchmarks.planted import misread
-from reludiff.graphs import Graph
+from reludiff.formats.onnx.editor import Graph
 from reludiff.runtimes.adapters import load_reference
 
 WRONG = f"{__name__}:wrong"

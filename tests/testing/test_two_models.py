@@ -13,11 +13,11 @@ from benchmarks.planted import (
 )
 from reludiff import Box, InputError, Network, load, truncate
 from reludiff.formats.onnx import to_model
-from reludiff.graphs import Graph
+from reludiff.formats.onnx.editor import Graph
 from reludiff.testing.compare import difftest
 from reludiff.testing.fuzz import fuzz
+from reludiff.testing.mutate import mutate
 from reludiff.testing.tables import cause, proof_table
-from reludiff.transforms.mutate import mutate
 from tests.testing.faulty import FRAGILE, WRONG
 
 # Every question here is decided at once, so the time limit only guards against a hang.

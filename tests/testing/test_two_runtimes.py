@@ -8,7 +8,7 @@ from benchmarks.planted import dense_model, parsed
 from reludiff import InputError
 from reludiff.runtimes import Runtime, installed, open_runtime
 from reludiff.testing.compare import difftest
-from reludiff.testing.models import Model
+from reludiff.testing.model import Model
 from tests.shared_data import shared
 from tests.testing.faulty import FRAGILE, WRONG
 

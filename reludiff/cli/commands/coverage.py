@@ -13,13 +13,13 @@ from collections.abc import Callable
 import numpy as np
 
 from reludiff.adequacy import Coverage, CoverageSettings, Generation, Profile, generate
-from reludiff.adequacy.models import opened
 from reludiff.cli.adequacy_io import add_saving_arguments, check_out, saving_tests, task_progress
 from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK
 from reludiff.cli.flags import at_least, name_list, number
 from reludiff.cli.printing import print_fields, print_json, print_table, say
 from reludiff.errors import InputError
 from reludiff.formats.samples import read_samples
+from reludiff.testing.model import running
 from reludiff.text import counted
 
 _FINDINGS_SHOWN = 10
@@ -82,7 +82,7 @@ def run(args: argparse.Namespace) -> int:
     check_out(args.out, args.tests, args.training)
     names = [field.name for field in dataclasses.fields(CoverageSettings)]
     settings = CoverageSettings(**{name: getattr(args, name) for name in names})
-    with opened(args.model) as model, task_progress("coverage") as progress:
+    with running(args.model) as model, task_progress("coverage") as progress:
         tests = read_samples(args.tests, model.input_size).inputs
         training = args.training and read_samples(args.training, model.input_size).inputs
         profile = Profile(model, training, settings, progress)

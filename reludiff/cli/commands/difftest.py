@@ -25,7 +25,7 @@ from reludiff.summaries.one_result import scope
 from reludiff.testing import tables
 from reludiff.testing.compare import BUDGET, SAMPLES, difftest
 from reludiff.testing.findings import Comparison
-from reludiff.testing.models import Model
+from reludiff.testing.model import Model
 from reludiff.testing.plan import OPTIONS, When
 
 _EXIT_CODES = {"same": OK, "different": FALSIFIED, "undecided": UNKNOWN}

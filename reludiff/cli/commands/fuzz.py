@@ -18,10 +18,10 @@ from reludiff.cli.results import print_notes
 from reludiff.cli.trials import add_trial_arguments, optional_region, print_finding, samples_from
 from reludiff.errors import InputError
 from reludiff.testing.fuzz import PATIENCE, SAMPLES, SECONDS, Campaign, fuzz
-from reludiff.testing.models import Model
+from reludiff.testing.model import Model
+from reludiff.testing.mutate import OPERATORS
 from reludiff.testing.samples import anywhere, drawn
 from reludiff.text import counted, duration
-from reludiff.transforms.mutate import OPERATORS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

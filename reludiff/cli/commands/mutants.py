@@ -13,8 +13,7 @@ import dataclasses
 import numpy as np
 
 from reludiff.adequacy import MutationAnalysis, analyse_mutants
-from reludiff.adequacy.models import Model, opened
-from reludiff.adequacy.mutation import Outcome
+from reludiff.adequacy.model_mutants import Outcome
 from reludiff.arguments.region_source import RegionSource
 from reludiff.cli.adequacy_io import add_saving_arguments, check_out, saving_tests, task_progress
 from reludiff.cli.exits import INTERRUPTED, OK
@@ -23,9 +22,9 @@ from reludiff.cli.printing import print_fields, print_json, print_table, say, wa
 from reludiff.cli.region_options import add_region_arguments, region_from
 from reludiff.errors import InputError
 from reludiff.formats.samples import read_samples
-from reludiff.network import Network
 from reludiff.region import Region
 from reludiff.summaries.one_result import scope
+from reludiff.testing.model import Model, running
 from reludiff.text import counted, rounded_down, rounded_up
 
 
@@ -58,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     check_out(args.out, args.tests, args.labels, args.center, *args.shifted)
-    with opened(args.model) as model, task_progress("mutants") as progress:
+    with running(args.model) as model, task_progress("mutants") as progress:
         region = _region(args, model)
         tests = read_samples(args.tests, model.input_size, args.labels)
         analysis = analyse_mutants(
@@ -99,9 +98,9 @@ def _region(args: argparse.Namespace, model: Model) -> Region | None:
         return None
     if not args.top1 and args.epsilon is None:
         raise InputError("with a region, give --epsilon or --top1: what the verifier should decide")
-    if not isinstance(model, Network):
-        raise InputError(f"the verifier cannot take this model: {model.refusal}")
-    return region_from(args, model)
+    if model.network is None:
+        raise InputError(f"the verifier cannot take this model: {model.obstacle}")
+    return region_from(args, model.network)
 
 
 def _print(analysis: MutationAnalysis, tests: int) -> None:

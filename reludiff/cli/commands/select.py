@@ -10,7 +10,6 @@ import argparse
 import contextlib
 
 from reludiff.adequacy import Selection, select
-from reludiff.adequacy.models import opened
 from reludiff.adequacy.selection import Faults
 from reludiff.arrays import Indices
 from reludiff.cli.adequacy_io import add_saving_arguments, check_out, saving_tests, task_progress
@@ -19,6 +18,7 @@ from reludiff.cli.flags import at_least, number
 from reludiff.cli.printing import print_fields, print_json, print_table, say
 from reludiff.errors import InputError
 from reludiff.formats.samples import read_samples
+from reludiff.testing.model import running
 from reludiff.text import counted
 
 _ROWS_SHOWN = 12
@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     check_out(args.out, args.pool, args.labels, args.subset)
     with (
-        opened(args.model) if args.model else contextlib.nullcontext() as model,
+        running(args.model) if args.model else contextlib.nullcontext() as model,
         task_progress("select") as progress,
     ):
         pool = read_samples(args.pool, model.input_size if model else None, args.labels)

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from reludiff import files
 from reludiff.errors import InputError
+from reludiff.formats.onnx.editor import Editor
 from reludiff.formats.onnx.tensors import Array
 from reludiff.network import Port
 
@@ -21,13 +22,14 @@ _OPSET = 13
 _IR_VERSIONS = {13: 7, 21: 10}
 
 
-class Draft:
+class Draft(Editor):
     """Nodes and initializers in one floating-point type, from one input to one output.
 
     Attributes:
         is_exact: Whether that type has held every constant so far.
         is_finite: Whether no constant has overflowed it.
         opset: The oldest that has all operators and types used so far.
+        stage: What new nodes and constants are named after.
     """
 
     def __init__(self, dtype: type, given: Port, result: Port) -> None:
@@ -36,24 +38,21 @@ class Draft:
         self.input_size = math.prod(given.shape)
         self.is_exact = self.is_finite = True
         self.opset = _OPSET
-        self._names: set[str] = set()
-        inputs, outputs = (
-            [helper.make_tensor_value_info(self._fresh(name), self.type_code, ["batch", *shape])]
+        source, output = (
+            helper.make_tensor_value_info(name, self.type_code, ["batch", *shape])
             for name, shape in (given, result)
         )
-        self._graph = helper.make_graph([], "network", inputs, outputs)
-        self._stage = "input"
-
-    def begin(self, stage: str) -> None:
-        """Name the nodes that follow after a stage."""
-        self._stage = stage
+        output.name += "_2" * (output.name == source.name)
+        graph = helper.make_graph([], "network", [source], [output])
+        opsets = [helper.make_opsetid("", _OPSET)]
+        super().__init__(helper.make_model(graph, opset_imports=opsets, producer_name="reludiff"))
+        self.stage = "input"
 
     def node(self, kind: str, *inputs: str, **attributes: Any) -> str:
         """Add a node, and return its output's name. One with weights takes the stage's name."""
         has_weights = kind in ("Gemm", "Conv", "MatMul")
-        name = self._fresh(self._stage if has_weights else f"{self._stage}.{kind}")
-        self._graph.node.append(helper.make_node(kind, inputs, [name], name, **attributes))
-        return name
+        stem = self.stage if has_weights else f"{self.stage}.{kind}"
+        return self.add(kind, *inputs, stem=stem, **attributes)
 
     def reals(self, values: ArrayLike, role: str = "constant") -> str:
         """Add a constant in the graph's type."""
@@ -67,11 +66,9 @@ class Draft:
         """Add a shape or a table of indices."""
         return self.constant(np.asarray(values, np.int64), "indices")
 
-    def constant(self, values: Array, role: str) -> str:
+    def constant(self, values: Array, stem: str = "constant") -> str:
         """Add a constant in its own type."""
-        name = self._fresh(f"{self._stage}.{role}")
-        self._graph.initializer.append(numpy_helper.from_array(values, name))
-        return name
+        return super().constant(values, f"{self.stage}.{stem}")
 
     def reshaped(self, x: str, *shape: int) -> str:
         """Reshape all but the batch axis."""
@@ -87,25 +84,14 @@ class Draft:
 
     def end_with(self, x: str) -> None:
         """Make a tensor the graph's output."""
-        if not self._graph.node or self._graph.node[-1].output[0] != x:
+        if not self._proto.node or self._proto.node[-1].output[0] != x:
             self.node("Identity", x)
-        self._graph.node[-1].output[0] = self._graph.output[0].name
+        self._proto.node[-1].output[0] = self._proto.output[0].name
 
     def model(self) -> onnx.ModelProto:
         """Return the finished model."""
-        if sum(len(tensor.raw_data) for tensor in self._graph.initializer) > files.MAX_FILE_BYTES:
+        if sum(len(tensor.raw_data) for tensor in self._proto.initializer) > files.MAX_FILE_BYTES:
             raise InputError(f"it is larger than the limit of {files.MAX_FILE_BYTES:,} bytes")
-        return helper.make_model(
-            self._graph,
-            opset_imports=[helper.make_opsetid("", self.opset)],
-            ir_version=_IR_VERSIONS[self.opset],
-            producer_name="reludiff",
-        )
-
-    def _fresh(self, stem: str) -> str:
-        name, count = stem, 1
-        while name in self._names:
-            count += 1
-            name = f"{stem}_{count}"
-        self._names.add(name)
-        return name
+        model = self.graph.model
+        model.opset_import[0].version, model.ir_version = self.opset, _IR_VERSIONS[self.opset]
+        return model

@@ -1,88 +1,55 @@
-"""Where a model keeps each affine layer: its weights, its bias and its output tensor."""
+"""The tensors of a graph that are its layers' outputs.
+
+A graph that reads as a Network has the layers of `Network.outline`, and `tensor_names` finds them.
+In any other, `weighted_layers` goes by the operators' names alone.
+"""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import onnx
-from onnx import helper, numpy_helper
 
-from reludiff.formats.onnx.affine import Use
+from reludiff.arrays import Floats
 from reludiff.formats.onnx.builder import Signal
-from reludiff.formats.onnx.graph import names_read
+from reludiff.formats.onnx.editor import Graph, label, reads
 from reludiff.formats.onnx.reader import Translation
-from reludiff.formats.onnx.tensors import Array, is_float
+from reludiff.formats.onnx.tensors import is_float
+from reludiff.network.layers import End, Layer
+
+RECURRENT = frozenset({"LSTM", "GRU", "RNN"})
+ACTIVATIONS = frozenset(
+    {"Relu", "LeakyRelu", "PRelu", "Clip", "Sigmoid", "Tanh", "Softplus", "Softsign", "Elu", "Selu"}
+    | {"Celu", "Gelu", "HardSigmoid", "HardSwish", "Mish", "Softmax", "LogSoftmax"}
+)
+_WEIGHTED = RECURRENT | {"Gemm", "MatMul", "Conv", "ConvTranspose", "MatMulInteger", "ConvInteger"}
+_BEFORE_ACTIVATION = frozenset(
+    {"Add", "Sub", "Mul", "Div", "BatchNormalization", "Cast", "Identity", "Dropout"}
+    | {"QuantizeLinear", "DequantizeLinear"}
+)
 
 
-class Parameter(NamedTuple):
-    """A constant as one node reads it: after any Transpose, Cast or DequantizeLinear.
+class GraphLayer(NamedTuple):
+    """A chain of nodes, of which the first holds the weights, and the tensor that it gives."""
 
-    Attributes:
-        name: The tensor's name in the graph.
-        values: Its values, in its own shape and type.
-        axis: For weights, the axis of the output channels; None for a vector or a bias.
-        node, slot: The number of the node in `graph.node`, and which of its inputs this is.
-    """
+    nodes: tuple[onnx.NodeProto, ...]
+    output: str
 
-    name: str
-    values: Array
-    axis: int | None
-    node: int
-    slot: int
+    @property
+    def name(self) -> str:
+        return label(self.nodes[0])
 
 
-class Layer(NamedTuple):
-    """An affine layer. A residual sum of two convolutions is one layer with two sets of weights."""
-
-    name: str
-    weights: tuple[Parameter, ...]
-    biases: tuple[Parameter, ...]
-
-
-def layers_of(model: onnx.ModelProto, name: str = "model") -> list[Layer]:
-    """Return a model's affine layers, in the order of `from_model(model).layers`."""
-    translation = Translation(model, name)
-    stages = translation.builder.stages
-
-    def parameter(use: Use) -> Parameter:
-        tensor = model.graph.node[use.node].input[use.slot]
-        values = translation.tensors[tensor]
-        assert not isinstance(values, Signal)
-        return Parameter(tensor, values, use.axis, use.node, use.slot)
-
-    layers = []
-    for layer in translation.network.outline:
-        uses = [use for value in layer.values for use in stages[value - 1][0].uses]
-        weights = tuple(parameter(use) for use in uses if use.role == "weights")
-        biases = tuple(parameter(use) for use in uses if use.role == "bias")
-        layers.append(Layer(layer.name, weights, biases))
-    return layers
-
-
-def with_parameters(
-    model: onnx.ModelProto, changes: Iterable[tuple[Parameter, Array]]
-) -> onnx.ModelProto:
-    """Return a copy of a model with new values, converted to each parameter's type.
-
-    A stored tensor that only this node reads keeps its name and place. One that is shared or
-    computed is replaced, for this node alone, by a new initializer.
-    """
-    result = onnx.ModelProto()
-    result.CopyFrom(model)
-    graph = result.graph
-    for parameter, values in changes:
-        array = values.reshape(parameter.values.shape).astype(parameter.values.dtype)
-        if array.tobytes() == parameter.values.tobytes():
-            continue
-        stored = _stored(graph, parameter.name)
-        if stored is not None and _readings(graph, parameter.name) == 1:
-            stored.CopyFrom(numpy_helper.from_array(array, stored.name))
-        else:
-            graph.node[parameter.node].input[parameter.slot] = _add(result, parameter.name, array)
-    _drop_orphans(graph, model.graph)
-    return result
+def weighted_layers(graph: Graph) -> list[GraphLayer]:
+    """Return the dense, convolutional and recurrent layers, in the graph's order."""
+    layers: list[GraphLayer] = []
+    taken: set[str] = set()
+    for node in reversed(graph.steps):  # where two branches join, the later one takes the join
+        if node.op_type in _WEIGHTED and not graph.variables.issuperset(node.input[:2]):
+            chain = _chain_from(graph, node, taken)
+            taken.update(name for link in chain for name in link.output)
+            layers.append(GraphLayer(tuple(chain), _result(graph, chain[-1])))
+    return layers[::-1]
 
 
 def tensor_names(model: onnx.ModelProto, name: str = "model") -> dict[int | None, str]:
@@ -99,46 +66,56 @@ def tensor_names(model: onnx.ModelProto, name: str = "model") -> dict[int | None
     return names if others else {last: translation.outputs[0], **names}
 
 
-def _stored(graph: onnx.GraphProto, name: str) -> onnx.TensorProto | None:
-    constants = (
-        attribute.t
-        for node in graph.node
-        if node.op_type == "Constant" and name in node.output
-        for attribute in node.attribute
-        if attribute.name == "value"
+def outline_of(graph: Graph, layers: list[GraphLayer], sizes: list[int]) -> tuple[Layer, ...]:
+    """Describe layers as `Network.outline` does. Value k + 1 is the output of layer k."""
+    joined = {name for layer in layers for node in layer.nodes[1:] for name in node.output}
+
+    def is_summand(layer: GraphLayer) -> bool:
+        readers = graph.consumers[layer.output]
+        is_linear = layer.nodes[-1].op_type not in ACTIVATIONS | RECURRENT
+        return is_linear and len(readers) == 1 and readers[0].output[0] in joined
+
+    completes = {layer.output for layer in layers if not is_summand(layer)}
+    passed: dict[str, int] = {}
+    for node in graph.steps:
+        before = max(passed.get(name, 0) for name in reads(node))
+        passed.update((name, before + (name in completes)) for name in node.output)
+    return tuple(
+        Layer(
+            layer.name,
+            (End(k + 1, size),),
+            passed[layer.output] - (layer.output in completes),
+            (_matrix(graph, layer.nodes[0]),),
+            is_summand(layer),
+        )
+        for k, (layer, size) in enumerate(zip(layers, sizes, strict=True))
     )
-    return next(itertools.chain((t for t in graph.initializer if t.name == name), constants), None)
 
 
-def _readings(graph: onnx.GraphProto, name: str) -> int:
-    return _all_read(graph).count(name)
+def _matrix(graph: Graph, node: onnx.NodeProto) -> Floats:
+    """Return a node's weights with a row per neuron or kernel."""
+    slot = next(k for k in (1, 0) if node.input[k] not in graph.variables)
+    weights = graph.constant(node.input[slot]).astype(float)
+    transposed = any(a.name == "transB" and a.i for a in node.attribute)
+    if node.op_type in ("Gemm", "MatMul") and slot == 1 and not transposed:
+        weights = weights.T
+    return weights.reshape(len(weights), -1)
 
 
-def _all_read(graph: onnx.GraphProto) -> list[str]:
-    return [x.name for x in graph.output] + [x for node in graph.node for x in names_read(node)]
+def _chain_from(graph: Graph, node: onnx.NodeProto, taken: set[str]) -> list[onnx.NodeProto]:
+    chain = [node]
+    while chain[-1].op_type not in ACTIVATIONS:
+        tensor = _result(graph, chain[-1])
+        readers = graph.consumers[tensor]
+        if len(readers) != 1 or tensor in graph.outputs or readers[0].output[0] in taken:
+            break
+        if readers[0].op_type not in ACTIVATIONS | _BEFORE_ACTIVATION:
+            break
+        chain.append(readers[0])
+    return chain[:-1] if chain[-1].op_type == "QuantizeLinear" else chain
 
 
-def _add(model: onnx.ModelProto, stem: str, values: Array) -> str:
-    graph = model.graph
-    taken = {x.name for x in (*graph.input, *graph.initializer)} | set(_all_read(graph))
-    taken.update(name for node in graph.node for name in node.output)
-    name = next(name for k in itertools.count(1) if (name := f"{stem}_{k}") not in taken)
-    tensor = numpy_helper.from_array(values, name)
-    graph.initializer.append(tensor)
-    if model.ir_version < 4:  # where every initializer must be an input too
-        graph.input.append(helper.make_tensor_value_info(name, tensor.data_type, values.shape))
-    return name
-
-
-def _drop_orphans(graph: onnx.GraphProto, original: onnx.GraphProto) -> None:
-    """Remove the constants, and the nodes that compute them, that the changes left unread."""
-    were_read = set(_all_read(original))
-    while orphans := were_read - set(_all_read(graph)):
-        were_read -= orphans
-        read = set(_all_read(graph))
-        for k, node in reversed(list(enumerate(graph.node))):
-            if orphans.intersection(node.output) and read.isdisjoint(node.output):
-                del graph.node[k]
-        for entries in (graph.initializer, graph.input, graph.value_info):
-            for k in reversed([k for k, entry in enumerate(entries) if entry.name in orphans]):
-                del entries[k]
+def _result(graph: Graph, node: onnx.NodeProto) -> str:
+    """Return a node's first output that is used: an LSTM may be there for its last state alone."""
+    named = [str(name) for name in node.output if name]
+    return next((n for n in named if graph.consumers[n] or n in graph.outputs), named[0])

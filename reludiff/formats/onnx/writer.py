@@ -4,15 +4,35 @@ from __future__ import annotations
 
 import numpy as np
 import onnx
+from onnx import TensorProto
 
 from reludiff.arrays import Floats
 from reludiff.errors import InputError
 from reludiff.formats.onnx.draft import Draft
 from reludiff.formats.onnx.reader import from_model
-from reludiff.formats.onnx.tensors import DType
-from reludiff.formats.onnx.write_activations import write_activation
-from reludiff.formats.onnx.write_maps import write_map, write_shift
-from reludiff.network import Network, Port, Stage, Stencil, Term
+from reludiff.formats.onnx.recognition import Convolution, as_convolution
+from reludiff.formats.onnx.tensors import DType, check_size
+from reludiff.network import (
+    Activation,
+    Clip,
+    Dense,
+    LeakyRelu,
+    LinearMap,
+    LogSoftmax,
+    MaxPool,
+    Network,
+    Port,
+    Quantize,
+    Relu,
+    Round,
+    Sigmoid,
+    Softmax,
+    Softplus,
+    Stage,
+    Stencil,
+    Tanh,
+    Term,
+)
 
 
 def to_model(network: Network, round_weights: bool = False) -> onnx.ModelProto:
@@ -43,11 +63,11 @@ def _written(network: Network, dtype: type) -> Draft:
     draft = Draft(dtype, given, Port(_name(network.outputs, "output"), (network.output_size,)))
     values = [draft.node("Flatten", given.name) if len(one_input) > 1 else given.name]
     for number, stage in enumerate(network.stages):
-        draft.begin(stage.name or f"layer{number}")
+        draft.stage = stage.name or f"layer{number}"
         sums = _write_sums(draft, stage, values)
         activation = stage.activation
         values.append(
-            write_activation(draft, activation, sums, stage.width) if activation else sums
+            _write_activation(draft, activation, sums, stage.width) if activation else sums
         )
     draft.end_with(values[-1])
     return draft
@@ -62,12 +82,12 @@ def _write_sums(draft: Draft, stage: Stage, values: list[str]) -> str:
     zero = np.zeros(stage.width)
     first, *others = stage.terms or [Term(0, Stencil.selection(zero - 1, draft.input_size))]
     bias, rest = _split(stage.bias, draft.dtype)
-    total = write_map(draft, first.map, values[first.source], bias, stage.is_layer)
+    total = _write_map(draft, first.map, values[first.source], bias, stage.is_layer)
     for source, linear in others:
         total = draft.node(
-            "Add", total, write_map(draft, linear, values[source], zero, stage.is_layer)
+            "Add", total, _write_map(draft, linear, values[source], zero, stage.is_layer)
         )
-    return write_shift(draft, total, rest)
+    return _write_shift(draft, total, rest)
 
 
 def _split(bias: Floats, dtype: DType) -> tuple[Floats, Floats]:
@@ -80,3 +100,146 @@ def _split(bias: Floats, dtype: DType) -> tuple[Floats, Floats]:
         rest = bias - nearest
         fits = np.isfinite(rest).all() and np.array_equal(rest.astype(dtype), rest)
     return (nearest, rest) if fits else (bias, np.zeros_like(bias))
+
+
+def _write_map(draft: Draft, linear: LinearMap, x: str, bias: Floats, is_layer: bool) -> str:
+    """Return the name of linear(x) + bias."""
+    if isinstance(linear, Dense):
+        weights = draft.reals(linear.weights, "weight")
+        return draft.node("Gemm", x, weights, draft.reals(bias, "bias"), transB=1)
+    convolution = as_convolution(linear) if is_layer else None
+    if convolution is not None:
+        return _write_convolution(draft, linear, convolution, x, bias)
+    if is_layer and len(linear.taps) * len(linear.weights) <= 4 * linear.output_size:
+        return _write_shift(draft, _write_patches(draft, linear, x), bias)
+    return _write_shift(draft, _write_products(draft, linear, x), bias)
+
+
+def _write_convolution(
+    draft: Draft, stencil: Stencil, conv: Convolution, x: str, bias: Floats
+) -> str:
+    slides, filters = conv.slides, len(stencil.weights)
+    sizes = [slide.size for slide in slides]
+    if conv.channels_last:
+        x = draft.reshaped(x, *sizes, conv.channels)
+        x = draft.node("Transpose", x, perm=[0, len(sizes) + 1, *range(1, len(sizes) + 1)])
+    else:
+        x = draft.reshaped(x, conv.channels, *sizes)
+    kernels = stencil.weights.reshape(filters, -1, *(slide.kernel for slide in slides))
+    operands = [x, draft.reals(kernels, "weight")]
+    of_filter = np.zeros(filters)
+    of_filter[stencil.kernel_of] = bias
+    if np.array_equal(of_filter[stencil.kernel_of], bias):
+        operands.append(draft.reals(of_filter, "bias"))
+        bias = np.zeros_like(bias)
+    result = draft.node(
+        "Conv",
+        *operands,
+        group=conv.groups,
+        kernel_shape=kernels.shape[2:],
+        strides=[slide.stride for slide in slides],
+        dilations=[slide.dilation for slide in slides],
+        pads=[slide.before for slide in slides] + [slide.after for slide in slides],
+    )
+    size = filters * len(stencil.taps) // conv.groups
+    return _write_shift(
+        draft, draft.gathered(draft.node("Flatten", result), size, conv.order), bias
+    )
+
+
+def _write_patches(draft: Draft, stencil: Stencil, x: str) -> str:
+    """Multiply every list of taps by every kernel, and pick the pairs that are outputs."""
+    patches = draft.gathered(x, stencil.input_size, stencil.taps)
+    pairs = draft.node("MatMul", patches, draft.reals(stencil.weights.T, "weight"))
+    order = stencil.taps_of * len(stencil.weights) + stencil.kernel_of
+    return draft.gathered(
+        draft.node("Flatten", pairs), len(stencil.taps) * len(stencil.weights), order
+    )
+
+
+def _write_products(draft: Draft, stencil: Stencil, x: str) -> str:
+    """Gather each output's inputs, weigh them and add them up."""
+    check_size((stencil.output_size, stencil.fan_in))
+    taps, weights = stencil.taps[stencil.taps_of], stencil.weights[stencil.kernel_of]
+    if stencil.fan_in == 1:
+        x = draft.gathered(x, stencil.input_size, taps[:, 0])
+        return _scaled(draft, x, weights[:, 0])
+    x = draft.gathered(x, stencil.input_size, taps)
+    factors = weights[:, 0]
+    if np.any(weights != factors[:, None]):  # not a pool
+        x, factors = draft.node("Mul", x, draft.reals(weights, "weight")), np.ones(len(weights))
+    return _scaled(draft, draft.node("ReduceSum", x, draft.integers([2]), keepdims=0), factors)
+
+
+def _scaled(draft: Draft, x: str, factors: Floats) -> str:
+    """Multiply, or divide where the factors came of a division, as by 9 or by 255."""
+    if np.all(factors == 1):
+        return x
+    with np.errstate(all="ignore"):
+        divisors = (1 / factors).astype(np.float32).astype(np.float64)
+        divides = np.any(factors.astype(np.float32) != factors) and np.all(1 / divisors == factors)
+    if divides and np.isfinite(divisors).all():
+        return draft.node("Div", x, draft.reals(divisors, "divisor"))
+    return draft.node("Mul", x, draft.reals(factors, "factor"))
+
+
+def _write_shift(draft: Draft, x: str, bias: Floats) -> str:
+    """Return the name of x + bias."""
+    return draft.node("Add", x, draft.reals(bias, "bias")) if bias.any() else x
+
+
+def _write_activation(draft: Draft, activation: Activation, x: str, width: int) -> str:
+    """Return the name of activation(x)."""
+    match activation:
+        case Relu() | Sigmoid() | Tanh() | Softplus():
+            return draft.node(type(activation).__name__, x)
+        case LeakyRelu():
+            return draft.node("PRelu", x, draft.reals(activation.slopes.ravel(), "slope"))
+        case Clip():
+            return _write_clip(draft, activation, x)
+        case Softmax() | LogSoftmax():
+            return _write_softmax(draft, activation, x, width)
+        case MaxPool():
+            windows = draft.gathered(x, width, activation.windows)
+            pooled = draft.node("MaxPool", windows, kernel_shape=activation.windows.shape[1:])
+            return draft.node("Flatten", pooled)
+        case Round():
+            draft.is_exact &= activation.to != draft.dtype.name  # or the casts would do nothing
+            name = "FLOAT" if activation.to == "float32" else activation.to.upper()
+            rounded = draft.node("Cast", x, to=TensorProto.DataType.Value(name))
+            return draft.node("Cast", rounded, to=draft.type_code)
+        case Quantize():
+            return _write_quantiser(draft, activation, x, width)
+    raise InputError(f"ONNX has no operator for {type(activation).__name__}")
+
+
+def _write_clip(draft: Draft, clip: Clip, x: str) -> str:
+    lower, upper = draft.reals(clip.lower, "lower"), draft.reals(clip.upper, "upper")
+    if clip.lower.ndim == clip.upper.ndim == 0:
+        return draft.node("Clip", x, lower, upper)
+    return draft.node("Min", draft.node("Max", x, lower), upper)
+
+
+def _write_softmax(draft: Draft, softmax: Softmax | LogSoftmax, x: str, width: int) -> str:
+    kind, groups = type(softmax).__name__, softmax.groups
+    if len(groups) == 1:
+        return draft.node(kind, x, axis=1)
+    result = draft.node(kind, draft.gathered(x, width, groups), axis=2)
+    return draft.gathered(draft.node("Flatten", result), width, np.argsort(groups.ravel()))
+
+
+def _write_quantiser(draft: Draft, quantiser: Quantize, x: str, width: int) -> str:
+    if draft.dtype != np.float32:
+        raise InputError("its weights need float64, which QuantizeLinear does not take")
+    scale, lowest, highest = np.broadcast_arrays(
+        quantiser.scale, quantiser.lowest, quantiser.highest
+    )
+    steps = set((highest - lowest).ravel().tolist())
+    if steps not in ({255}, {65535}) or np.any((lowest > 0) | (highest < 0) | (lowest % 1 != 0)):
+        raise InputError("a quantiser's range is not that of an 8-bit or 16-bit integer")
+    if steps == {65535}:
+        draft.opset = 21
+    shape = (width,) if scale.size > 1 else ()
+    zero = np.reshape(-lowest, shape).astype(np.uint8 if steps == {255} else np.uint16)
+    parameters = draft.reals(scale.reshape(shape), "scale"), draft.constant(zero, "zero_point")
+    return draft.node("DequantizeLinear", draft.node("QuantizeLinear", x, *parameters), *parameters)

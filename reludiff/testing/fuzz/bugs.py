@@ -12,8 +12,9 @@ import numpy as np
 
 from reludiff.errors import InputError
 from reludiff.files import PathLike, check_writable, write_bytes
-from reludiff.graphs import Graph, flat
+from reludiff.formats.onnx.editor import Graph
 from reludiff.result import SCHEMA
+from reludiff.runtimes.feeds import flat
 from reludiff.testing.findings import Finding
 
 BUG_LIST = "bugs.json"

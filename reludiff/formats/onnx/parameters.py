@@ -1,0 +1,114 @@
+"""Each layer's weights and biases as a model stores them, and changing them in its own graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+
+from reludiff.arrays import Floats
+from reludiff.errors import InputError
+from reludiff.formats.onnx.affine import Use
+from reludiff.formats.onnx.builder import Signal
+from reludiff.formats.onnx.editor import Editor
+from reludiff.formats.onnx.reader import Translation
+from reludiff.formats.onnx.tensors import Array
+
+
+class Parameter(NamedTuple):
+    """A constant as one node reads it: after any Transpose, Cast or DequantizeLinear.
+
+    Attributes:
+        name: The tensor's name in the graph.
+        values: Its values, in its own shape and type.
+        axis: For weights, the axis of the output channels; None for a vector or a bias.
+        node, slot: The number of the node in `graph.node`, and which of its inputs this is.
+    """
+
+    name: str
+    values: Array
+    axis: int | None
+    node: int
+    slot: int
+
+
+class Layer(NamedTuple):
+    """An affine layer. A residual sum of two convolutions is one layer with two sets of weights."""
+
+    name: str
+    weights: tuple[Parameter, ...]
+    biases: tuple[Parameter, ...]
+
+
+def layers_of(model: onnx.ModelProto, name: str = "model") -> list[Layer]:
+    """Return a model's affine layers, in the order of `from_model(model).layers`."""
+    translation = Translation(model, name)
+    stages = translation.builder.stages
+
+    def parameter(use: Use) -> Parameter:
+        tensor = model.graph.node[use.node].input[use.slot]
+        values = translation.tensors[tensor]
+        assert not isinstance(values, Signal)
+        return Parameter(tensor, values, use.axis, use.node, use.slot)
+
+    layers = []
+    for layer in translation.network.outline:
+        uses = [use for value in layer.values for use in stages[value - 1][0].uses]
+        weights = tuple(parameter(use) for use in uses if use.role == "weights")
+        biases = tuple(parameter(use) for use in uses if use.role == "bias")
+        layers.append(Layer(layer.name, weights, biases))
+    return layers
+
+
+def with_parameters(
+    model: onnx.ModelProto, changes: Iterable[tuple[Parameter, Array]]
+) -> onnx.ModelProto:
+    """Return a copy of a model with new values, converted to each parameter's type."""
+    editor = Editor(model)
+    for parameter, values in changes:
+        array = values.reshape(parameter.values.shape).astype(parameter.values.dtype)
+        if array.tobytes() != parameter.values.tobytes():
+            node = editor.graph.model.graph.node[parameter.node]
+            editor.set_constant(node, parameter.slot, array)
+    return editor.finished()
+
+
+def model_tensors(model: onnx.ModelProto, name: str) -> list[list[Floats]]:
+    """Return each layer's weights as matrices with a row per output channel, then its biases."""
+    return [[tensor for _, tensor in _tensors(layer)] for layer in layers_of(model, name)]
+
+
+def change_model(
+    model: onnx.ModelProto, name: str, change: Callable[[int, Floats], Floats], layers: set[int]
+) -> onnx.ModelProto:
+    """Return a copy in which `change` has replaced each tensor of the given layers."""
+    changes = []
+    for number, layer in enumerate(layers_of(model, name)):
+        for parameter, tensor in _tensors(layer) if number in layers else ():
+            try:
+                changes.append((parameter, _as_stored(parameter, change(number, tensor))))
+            except InputError as error:
+                raise InputError(f"{error} (tensor {parameter.name!r})") from error
+    return with_parameters(model, changes)
+
+
+def _tensors(layer: Layer) -> list[tuple[Parameter, Floats]]:
+    weights = [(parameter, _by_channel(parameter)) for parameter in layer.weights]
+    biases = [(parameter, parameter.values.ravel()) for parameter in layer.biases]
+    return [(parameter, tensor.astype(np.float64)) for parameter, tensor in weights + biases]
+
+
+def _by_channel(parameter: Parameter) -> Floats:
+    if parameter.axis is None:
+        return parameter.values.reshape(1, -1)
+    channels_first = np.moveaxis(parameter.values, parameter.axis, 0)
+    return channels_first.reshape(len(channels_first), -1)
+
+
+def _as_stored(parameter: Parameter, tensor: Floats) -> Floats:
+    if parameter.axis is None:
+        return tensor
+    shape = np.moveaxis(parameter.values, parameter.axis, 0).shape
+    return np.moveaxis(tensor.reshape(shape), 0, parameter.axis)
