@@ -16,7 +16,7 @@ from reludiff.errors import InputError
 from reludiff.network import Network
 from reludiff.network.counterparts import cut_at_layer
 from reludiff.network.layouts import check_ports, same_layout
-from reludiff.question import Avoids, HowFar, Question, SameClass, epsilon_of
+from reludiff.question import Avoids, HowFar, Question, SameClass, Within, epsilon_of
 from reludiff.region import Box, Region
 from reludiff.result import Units
 from reludiff.text import counted, index_ranges
@@ -52,9 +52,10 @@ class Query(NamedTuple):
             return f"how large |B - A| gets{where}"
         if isinstance(question, SameClass):
             return question.in_words() + self._among(question) + (where and f",{where}")
-        if (epsilon := epsilon_of(question)) is not None:
-            return f"|B - A| < {repr(epsilon).removesuffix('.0')}{where}"
-        assert isinstance(question, Avoids)
+        if isinstance(question, Within):
+            return f"|B - A| < {repr(question.epsilon).removesuffix('.0')}{where}"
+        if (epsilon := epsilon_of(question)) is not None:  # the spec's own decimal, rounded down
+            return f"|B - A| < {epsilon:.15g}{where}"
         return f"no input meets the spec's {counted(len(question.cases), 'forbidden case')}{where}"
 
     def _among(self, question: SameClass) -> str:

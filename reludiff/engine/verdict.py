@@ -78,7 +78,7 @@ def make_result(
         as_written=claim.as_written,
         layer=claim.layer,
         logits=claim.logits,
-        error_floor=min(floor, upper) if floor > 0 else None,
+        error_floor=min(floor, upper) if 0 < floor < math.inf else None,
         worst_input=evidence.worst_input,
         overflow=evidence.overflow,
         per_output=tuple(map(OutputBound, claim.outputs, *_ends(bounds), evidence.found.tolist())),
