@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import io
+import json
 import os
 import re
 import stat
@@ -87,7 +88,7 @@ def read_bytes(path: PathLike, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def read_text(path: PathLike, limit: int = MAX_FILE_BYTES) -> str:
-    """Return a UTF-8 file's content with no byte-order mark, and with every line end as LF."""
+    """Return a text file's content with no byte-order mark, and with every line end as LF."""
     return _checked(_as_text(io.BytesIO(read_bytes(path, limit))).read(), path)
 
 
@@ -233,13 +234,15 @@ def _unpacking(file: BinaryIO, path: PathLike) -> Iterator[BinaryIO]:
 
 
 def _as_text(file: BinaryIO) -> io.TextIOWrapper:
-    """A byte that is no UTF-8 does no harm in a title or a comment, and spoils any number."""
-    return io.TextIOWrapper(file, "utf-8-sig", errors="replace")
+    """A byte that cannot be decoded does no harm in a comment, and spoils any number."""
+    start = file.read(4)
+    file.seek(0)
+    return io.TextIOWrapper(file, json.detect_encoding(start), errors="replace")
 
 
 def _checked(text: str, path: PathLike) -> str:
     if "\0" in text:
-        raise InputError(f"{path}: this is not a text file, or it is UTF-16: save it as UTF-8")
+        raise InputError(f"{path}: this is not a text file")
     return text
 
 

@@ -132,7 +132,8 @@ class _Run:
                 undecided.append(not (outcome.proves or evidence.counterexample))
                 return outcome.proves
 
-            self.empty = why_empty(self.query, is_never_met)
+            with time_limit(max(_EMPTINESS_SECONDS, self.history.seconds)):
+                self.empty = why_empty(self.query, is_never_met)
             self.may_be_empty = any(undecided)
 
     def result(self) -> Result:
@@ -186,10 +187,10 @@ class _Run:
     def _search_for_emptiness(self, query: Query) -> tuple[Evidence, Outcome]:
         check_time()
         evidence = Evidence(query, attack=False)
-        with time_limit(max(_EMPTINESS_SECONDS, self.history.seconds)):
-            outcome, stopped = self._search_aside(make_problem(query, "auto"), evidence, History())
+        outcome, stopped = self._search_aside(make_problem(query, "auto"), evidence, History())
         if stopped == "interrupted":
             raise KeyboardInterrupt
+        evidence.look_for_counterexample(outcome.problem, outcome.state)
         return evidence, outcome
 
     def _search_aside(

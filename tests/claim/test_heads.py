@@ -107,7 +107,7 @@ def test_a_clear_lead_is_certified_through_a_rounded_softmax(head, confidence, t
 @pytest.mark.parametrize("head", ["softmax", "log", "int8", "fp16", "fp16 log"])
 @pytest.mark.parametrize("classes", [2, 10, 60])
 def test_the_margin_holds_in_onnxruntime(head, classes):
-    """Classes tie at the top only within the margin, and are confident only where the logits are."""
+    """Classes tie at the top only within the margin, and are sure only where the logits are."""
     runtime = pytest.importorskip("onnxruntime")
     g = Graph(["n", classes])
     graph = g.model(HEADS[head](g, g.x))
@@ -121,7 +121,8 @@ def test_the_margin_holds_in_onnxruntime(head, classes):
     (y,) = runtime.InferenceSession(graph.SerializeToString()).run(None, {"x": z})
     is_top = y == y.max(axis=1, keepdims=True)
     behind = z.max(axis=1, keepdims=True).astype(float) - z
-    assert 0 < behind[is_top].max() <= 2 * slack
+    assert behind[is_top].max() <= 2 * slack
+    assert (is_top.sum(axis=1) > 1).any()
 
     exact = np.exp(-behind) / np.exp(-behind).sum(axis=1, keepdims=True)
     is_sure = (np.exp(y.astype(float)) if "log" in head else y) >= 0.3

@@ -178,9 +178,9 @@ def test_what_the_format_cannot_express_is_refused(tmp_path, stage, change, mess
         save(Network(2, tuple(stages)), tmp_path / "a.nnet")
 
 
-def test_utf_16_is_refused_by_name(write):
-    with pytest.raises(InputError, match="UTF-16: save it as UTF-8"):
-        load(write("a.nnet", TEXT.encode("utf-16")))
+def test_utf_16_as_powershell_writes_it(write):
+    wide, plain = write("a.nnet", TEXT.encode("utf-16")), write("b.nnet", TEXT)
+    assert load(wide).digest() == load(plain).digest()
 
 
 def subtracted(shift=0.0):
