@@ -44,6 +44,15 @@ class Overflow(NamedTuple):
     input: Floats
 
 
+class RuntimeRuns(NamedTuple):
+    """What a runtime gave on so many inputs. The worst one is in the region's units."""
+
+    name: str
+    inputs: int
+    largest_difference: float
+    worst_input: Floats
+
+
 class OutputBound(NamedTuple):
     """For one output: `least <= B - A <= most` is proved, and abs(B - A) = `found` was reached."""
 
@@ -79,7 +88,7 @@ class Result:
         reason: Why the verdict is `unknown`, or why `bound` stopped short of its gap. Ctrl-C
             gives "interrupted" with any verdict, so that a caller can stop too.
         upper_bound: Proved for max abs(B - A) over the region and the chosen outputs, whatever the
-            verdict; None if no finite bound was reached.
+            verdict; None if no finite bound was reached, or if it is `withdrawn`.
         lower_bound: The largest difference seen at a real input, which is `worst_input`. If that
             is None, nothing was measured.
         nodes: How many boxes were bounded.
@@ -95,6 +104,8 @@ class Result:
         notes: Hints and warnings for a person to read.
         empty: Why a proof or a bound says nothing of how close the networks are, if it does not.
         overflow: Where a network was seen to overflow.
+        runtime: What the runtime that was asked for gave.
+        withdrawn: The bounds are left out, since a runtime is known or seen to leave them.
         failed_writes: For each file that was asked for and could not be written, its name and why.
     """
 
@@ -126,6 +137,8 @@ class Result:
     empty: str | None = None
     overflow: Overflow | None = None
     as_written: bool = False
+    runtime: RuntimeRuns | None = None
+    withdrawn: bool = False
     failed_writes: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:

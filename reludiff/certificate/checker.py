@@ -65,6 +65,10 @@ def check(
             claim, words = query.claim._replace(digests=claim.digests), query.in_words()
             if not isinstance(evidence, Proof):
                 return Confirmation("falsified", claim, _replayed(query, evidence), in_words=words)
+            if hazards := query.hazards_in_words():
+                raise CertificateError(
+                    f"its claim is not about the graphs as written. {hazards[0]}"
+                )
             effort = _check_proof(query, evidence, progress)
             empty = empty or why_empty(query, _holds_at_sight)
             return Confirmation("verified", claim, None, *effort, words, empty)

@@ -15,6 +15,7 @@ from reludiff.claim.units import in_raw_units
 from reludiff.errors import InputError
 from reludiff.network import Network
 from reludiff.network.counterparts import cut_at_layer
+from reludiff.network.hazard import described
 from reludiff.network.layouts import check_ports, same_layout
 from reludiff.question import Avoids, HowFar, Question, SameClass, Within, epsilon_of
 from reludiff.region import Box, Region
@@ -43,6 +44,13 @@ class Query(NamedTuple):
     def leaves_off_softmax(self) -> bool:
         ends_in_one = any(heads.final_softmax(network)[0] for network in self.given)
         return self.claim.logits and self.claim.layer is None and ends_in_one
+
+    def hazards_in_words(self) -> list[str]:
+        """Return where the runtimes that the claim is about are known to leave the bounds."""
+        if self.claim.arithmetic == "real" or self.claim.as_written:
+            return []
+        sides = zip("AB", self.given, strict=True)
+        return [f"In {side}, {words}" for side, each in sides for words in described(each.hazards)]
 
     def in_words(self) -> str:
         question, layer = self.claim.question, self.claim.layer

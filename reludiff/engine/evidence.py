@@ -77,6 +77,11 @@ class Evidence:
             if state.witness_roots[slot] >= 0:
                 self._measure_slot(problem, state, slot)
 
+    def inputs_measured(self) -> list[Floats]:
+        """Return the inputs that were run, the worst first."""
+        first = [] if self.worst_input is None else [self.worst_input.tobytes()]
+        return [np.frombuffer(key) for key in dict.fromkeys([*first, *sorted(self._measured)])]
+
     def try_the_centre(self) -> None:
         """Run the centre of the first box, unless some input has been run already."""
         if not self._measured:

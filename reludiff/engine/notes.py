@@ -32,7 +32,9 @@ def notes_on(
         _on_counterexample(query, result),
         _on_confidence(query, result) if may_be_empty else "",
         _on_precision(result, outcome) if outcome and result.reason == "precision" else "",
-        advice_if_hopeless(result.history) if result.reason == "timeout" else "",
+        advice_if_hopeless(result.history)
+        if result.reason == "timeout" and not result.withdrawn
+        else "",
         _on_estimate(result, estimate),
         _on_quantisers(query, result),
         "The cluster had no workers." if outcome and not outcome.threads else "",

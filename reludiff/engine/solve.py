@@ -14,7 +14,7 @@ from reludiff.claim.emptiness import why_empty
 from reludiff.claim.heads import final_softmax
 from reludiff.claim.options import Options
 from reludiff.claim.query import Query
-from reludiff.clock import OutOfTime, check_time, time_limit
+from reludiff.clock import OutOfTime, check_time, seconds_left, time_limit
 from reludiff.engine.cases import distance_table, first_bounds
 from reludiff.engine.evidence import Evidence
 from reludiff.engine.history import History
@@ -23,6 +23,7 @@ from reludiff.engine.problem import Problem, make_problem, make_settings
 from reludiff.engine.search import Searcher, Start, local_search
 from reludiff.engine.stopping import follow
 from reludiff.engine.verdict import Outcome, make_result
+from reludiff.engine.withdrawal import heeding_hazards
 from reludiff.files import locked
 from reludiff.floating import in_standard_mode
 from reludiff.question import HowFar, SameClass
@@ -31,6 +32,7 @@ from reludiff.result import Reason, Result
 if TYPE_CHECKING:
     from reludiff.engine.checkpoint import Checkpoint
     from reludiff.engine.recording import Recording
+    from reludiff.engine.runtime_check import RuntimeCheck
 
 # How long the evidence may still be gathered after a time-out or Ctrl-C.
 _GRACE_SECONDS = 0.4
@@ -51,11 +53,15 @@ def solve(query: Query, options: Options) -> Answer:
     path, timeout = options.get("checkpoint"), options.get("timeout") or math.inf
     run = _Run(query, options)
     lock = contextlib.nullcontext() if path is None else locked(path)
-    with lock, time_limit(timeout + _GRACE_SECONDS):
+    with lock, run.held, time_limit(timeout + _GRACE_SECONDS):
         with time_limit(timeout):
-            run.attempt(run.search)
-        run.attempt(run.gather_evidence)
-        run.attempt(run.see_if_empty)
+            run.attempt(run.start_runtime)
+            spare = run.runtime.seconds if run.runtime else 0.0
+            with time_limit(seconds_left() - spare):
+                run.attempt(run.search)
+        with time_limit(seconds_left() - spare):
+            run.attempt(run.gather_evidence)
+            run.attempt(run.see_if_empty)
         result = run.result()
     return Answer(result, partial(run.certify, result))
 
@@ -70,6 +76,8 @@ class _Run:
         self.evidence = Evidence(query, self.settings.attack)
         self.checkpoint: Checkpoint | None = None
         self.recording: Recording | None = None
+        self.runtime: RuntimeCheck | None = None
+        self.held = contextlib.ExitStack()
         self.outcome: Outcome | None = None  # of the search that decides the question
         self.distance: Outcome | None = None  # of one about abs(B - A), which may be the same
         self.stopped: Reason | None = None
@@ -87,6 +95,14 @@ class _Run:
             self.stopped = self.stopped or "timeout"
         if self.stopped == "interrupted":
             self._last_moment = min(self._last_moment, self.history.seconds + _GRACE_SECONDS)
+
+    def start_runtime(self) -> None:
+        if (name := self.options.get("runtime")) is not None:
+            from reludiff.engine.runtime_check import RuntimeCheck
+            from reludiff.runtimes import open_runtime
+
+            self.runtime = RuntimeCheck(self.query, self.held.enter_context(open_runtime(name)))
+            self.runtime.run_samples()
 
     def search(self) -> None:
         if (path := self.options.get("checkpoint")) is not None:
@@ -141,7 +157,13 @@ class _Run:
         result = make_result(query, outcome, self.distance, self.stopped, evidence, self.history)
         empty = self.empty if result.verdict in ("verified", "bounded") else None
         result = replace(result, method=self.method, empty=empty)
-        notes = [*notes_on(query, result, outcome, evidence.estimate, self.may_be_empty)]
+        if self.runtime:
+            result = self.runtime.judged(result, evidence.inputs_measured())
+        result = heeding_hazards(query, result)
+        notes = [
+            *result.notes,
+            *notes_on(query, result, outcome, evidence.estimate, self.may_be_empty),
+        ]
         self.attempt(lambda: notes.extend(costly_notes_on(query, result)))
         failure = self.checkpoint and self.checkpoint.failure
         notes += self._file_notes(result)
@@ -150,10 +172,15 @@ class _Run:
     @in_standard_mode
     def certify(self, result: Result) -> None:
         path = self.options.get("certificate")
-        if path is not None and result.verdict != "unknown":
+        if path is not None and self._has_evidence(result):
             from reludiff.engine.certify import write_evidence
 
             write_evidence(path, self.query, self.outcome, result)
+
+    def _has_evidence(self, result: Result) -> bool:
+        """What only a runtime shows is nothing that the checker could replay."""
+        is_replayable = result.verdict != "falsified" or self.evidence.counterexample is not None
+        return result.verdict != "unknown" and is_replayable
 
     def _searcher(self, problem: Problem) -> Searcher:
         searcher: Searcher = local_search
@@ -208,7 +235,8 @@ class _Run:
         if self.recording and self.recording.excess and result.reason == "memory":
             notes.append(self.recording.excess)
         path = self.options.get("certificate")
-        if path is not None and result.verdict == "unknown":
+        if path is not None and not self._has_evidence(result):
+            cause = "nothing was decided" if result.verdict == "unknown" else "it takes a runtime"
             earlier = f" {path} is from an earlier run." if os.path.exists(path) else ""
-            notes.append(f"No certificate was written, since nothing was decided.{earlier}")
+            notes.append(f"No certificate was written, since {cause}.{earlier}")
         return notes

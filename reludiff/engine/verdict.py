@@ -67,7 +67,7 @@ def make_result(
         reason=reason,
         upper_bound=finite_upper,
         lower_bound=lower,
-        counterexample=_in_network_units(query, evidence.counterexample),
+        counterexample=in_network_units(query, evidence.counterexample),
         outputs=claim.outputs,
         seconds=seconds,
         claim=query.in_words(),
@@ -138,7 +138,8 @@ def _depth_bounds(state: State) -> tuple[DepthBound, ...]:
     )
 
 
-def _in_network_units(query: Query, found: Counterexample | None) -> Counterexample | None:
+def in_network_units(query: Query, found: Counterexample | None) -> Counterexample | None:
+    """Restate a counterexample whose input is in the claim's units."""
     with_header = next((network for network in query.given if network.header), None)
     if found is None or with_header is None:
         return found

@@ -1,6 +1,17 @@
 """What a network certainly gives at one input, and whether that violates a question."""
 
 from reludiff.exact.enclosure import Enclosure
-from reludiff.exact.violation import differences_reached, first_overflow, violating_outputs
+from reludiff.exact.violation import (
+    differences_reached,
+    first_overflow,
+    outputs_violate,
+    violating_outputs,
+)
 
-__all__ = ["Enclosure", "differences_reached", "first_overflow", "violating_outputs"]
+__all__ = [
+    "Enclosure",
+    "differences_reached",
+    "first_overflow",
+    "outputs_violate",
+    "violating_outputs",
+]

@@ -60,6 +60,14 @@ def violating_outputs(
     return None
 
 
+def outputs_violate(
+    question: Question, of_a: Floats, of_b: Floats, outputs: Sequence[int], box_index: int
+) -> bool:
+    """Whether outputs that were computed elsewhere are finite, and violate the question."""
+    a, b = (_Ends(y.tolist(), y.tolist()) for y in (of_a, of_b))
+    return bool(np.isfinite([of_a, of_b]).all()) and _violates(question, a, b, outputs, box_index)
+
+
 class Reached(NamedTuple):
     """abs(B - A) at one input.
 

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from reludiff.text import counted
+
+_OTHERS = "other node"
 
 
 class Hazard(NamedTuple):
@@ -12,5 +17,14 @@ class Hazard(NamedTuple):
     effect: str
     remedy: str
 
-    def in_words(self) -> str:
-        return f"at {self.node}, a default onnxruntime session {self.effect}. {self.remedy}."
+
+def described(hazards: Iterable[Hazard]) -> list[str]:
+    """Return words for each kind of hazard, which name its first node."""
+    nodes: dict[tuple[str, str], list[str]] = {}
+    for node, effect, remedy in hazards:
+        nodes.setdefault((effect, remedy), []).append(node)
+    return [
+        f"at {first}{f' and {counted(len(rest), _OTHERS)}' if rest else ''}, "
+        f"a default onnxruntime session {effect}. {remedy}."
+        for (effect, remedy), (first, *rest) in nodes.items()
+    ]

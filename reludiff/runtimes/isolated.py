@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from reludiff.arrays import Floats
+from reludiff.clock import check_time, seconds_left
 from reludiff.errors import InputError
 from reludiff.formats.onnx.editor import Graph
 from reludiff.runtimes.base import MESSAGE_LENGTH, Runtime, RuntimeFailure, one_line
@@ -87,10 +88,12 @@ class Isolated(Runtime):
             raise InputError(f"cannot start the runtime {self.name}: {one_line(arrays[0])}")
 
     def _reply(self, patience: float) -> tuple[str, list[Floats]]:
-        while self._channel.poll(patience):
+        while self._channel.poll(max(0, min(patience, seconds_left()))):
+            check_time()
             word, arrays = receive(self._channel)
             if word != "alive":
                 return word, arrays
+        check_time()
         raise RuntimeFailure(self.name, "hang", f"hung: no answer within {patience:g} s")
 
     def _cause_of_death(self) -> str:

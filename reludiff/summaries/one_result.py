@@ -54,13 +54,15 @@ def scope(result: Result) -> list[tuple[str, str]]:
         ("Region", result.region),
         ("Outputs", index_ranges(result.outputs) + layer),
         ("Units", _UNITS[result.units]),
-        ("Arithmetic", _ARITHMETIC[result.arithmetic]),
+        ("Arithmetic", _ARITHMETIC[result.arithmetic] + ", as written" * result.as_written),
     ]
 
 
 def findings(result: Result) -> list[tuple[str, str]]:
     """Return what was found, as labels and values. Both bounds are rounded outwards."""
     proved = "none that is finite" if result.reason == "precision" else "none was reached"
+    if result.withdrawn:
+        proved = "none that holds for the runtime"
     if result.upper_bound is not None:
         proved = f"|B - A| <= {rounded_up(result.upper_bound)} on the whole region"
     found = "none, since no input was measured"
@@ -69,7 +71,12 @@ def findings(result: Result) -> list[tuple[str, str]]:
     if result.overflow:
         found = f"{_overflow(result.overflow)}, for the input {vector(result.overflow.input)}"
     fields = [("Proved bound", proved), ("Largest found", found)]
-    if result.verdict == "unknown":
+    if runs := result.runtime:
+        largest = f"|B - A| = {rounded_down(runs.largest_difference)}"
+        fields.append(
+            ("Runtime", f"{runs.name} reaches {largest} on {counted(runs.inputs, 'input')}")
+        )
+    if result.verdict == "unknown" and not result.withdrawn:
         fields.append(("Proved on", f"{rounded_down(100 * result.proved)}% of the region"))
     if result.error_floor is not None:
         fields.append(

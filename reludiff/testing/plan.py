@@ -24,6 +24,7 @@ OPTIONS = (
     "outputs",
     "units",
     "arithmetic",
+    "as_written",
     "timeout",
     "threads",
     "method",

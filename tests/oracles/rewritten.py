@@ -41,7 +41,7 @@ def graph(shape, body, element="float", outputs="y", opset=21, **constants):
     return model
 
 
-def session(model, optimised=True):
+def session(model, optimised=True, name="x"):
     """Return the function from (n, ...) inputs to (n, outputs) that onnxruntime computes."""
     ort = pytest.importorskip("onnxruntime")
     options = ort.SessionOptions()
@@ -49,7 +49,7 @@ def session(model, optimised=True):
     if not optimised:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     run = ort.InferenceSession(model.SerializeToString(), options).run
-    return lambda x: np.array([np.concatenate(run(None, {"x": row}), axis=None) for row in x])
+    return lambda x: np.array([np.concatenate(run(None, {name: row}), axis=None) for row in x])
 
 
 def quantised(model, samples, **settings):

@@ -14,7 +14,7 @@ from reludiff.cli.exits import INTERRUPTED, OK, UNKNOWN
 from reludiff.cli.flags import add_search_arguments, name_list, number, search_options, seconds
 from reludiff.cli.printing import ProgressBar, print_json, print_table, say
 from reludiff.cli.region_options import add_region_arguments, region_from
-from reludiff.cli.results import print_result
+from reludiff.cli.results import print_notes, print_result
 from reludiff.compression.search import (
     DEFAULT_FORMATS,
     PROOF_TIMEOUT,
@@ -105,6 +105,8 @@ def _print(found: Compression) -> None:
     if found.best is None:
         say("None was proved, so nothing was written.")
         say("A larger epsilon, a longer --proof-timeout or finer --formats may help.")
+        withdrawn = [attempt.result for attempt in found.attempts if attempt.result.withdrawn]
+        print_notes(withdrawn[-1].notes if withdrawn else ())
         return
     bits, bound = found.best.bits, rounded_up(found.best.result.upper_bound)
     count = sum(layer.parameters for layer in found.best.layers)

@@ -57,6 +57,10 @@ _WRAPS = (
     "adds up in int32, which the bias and the products can overflow",
     "Quantise per tensor, or set the channel's tiny weights to zero before quantising",
 )
+_OVERSHOOTS = (
+    "converts the result to int32 before it clips, which so fine a scale can overflow",
+    "Give the quantiser after it a scale that fits the result",
+)
 _MISCOUNTS = (
     "divides by the whole kernel where ceil_mode makes a window overhang",
     "Set count_include_pad or ceil_mode to 0, or leave this node unquantised",
@@ -133,6 +137,18 @@ def _overhanging_average(wiring: Wiring, node: Node) -> Finding | None:
     return _MISCOUNTS if overhangs and _is_requantised(wiring, node) else None
 
 
+def _overshooting_result(wiring: Wiring, node: Node) -> Finding | None:
+    sources = [wiring.source(node, slot, _DQ, _moves) for slot in range(len(node.inputs))]
+    if not all(sources) or not _is_requantised(wiring, node):
+        return None
+    # A byte lies within 256 steps of its zero point.
+    reaches = [256 * np.abs(source.reals(1)).max() for source in sources if source]
+    reach = np.prod(reaches) if kind(node) == "Mul" else sum(reaches)
+    quantiser = wiring.after(node, lambda other: kind(other) != _Q)[-1]
+    is_fused = wiring.result(quantiser).dtype.name in _BYTES
+    return _OVERSHOOTS if is_fused and reach > 2**30 * quantiser.reals(1).min() else None
+
+
 def _folded_halves(wiring: Wiring, node: Node) -> Finding | None:
     """A Conv takes in any factor or shift per channel, and a MatMul a BatchNormalization."""
     result = wiring.result(node)
@@ -158,12 +174,13 @@ def _unrounded_constant(wiring: Wiring, node: Node) -> Finding | None:
 
 
 def _quantised_layer(wiring: Wiring, node: Node) -> Finding | None:
-    if not isinstance(node.tensor(0), Signal) or isinstance(node.tensor(1), Signal):
+    slot = data_slot(node)
+    if slot > 1 or not isinstance(node.tensor(slot), Signal):
         return None
-    dequantiser = wiring.source(node, 0, _DQ, _moves)
+    dequantiser = wiring.source(node, slot, _DQ, _moves)
     x = dequantiser.signal() if dequantiser else None
     grid = x.grid if x and isinstance(x.grid, Grid) else None
-    weights, bias = _quantised(wiring, node, 1), _bias(wiring, node)
+    weights, bias = _quantised(wiring, node, 1 - slot), _bias(wiring, node)
     between = grid is not None and _is_requantised(wiring, node)
     if weights is None:
         becomes_gemm = bias or "BatchNormalization" in map(kind, wiring.after(node, _moves))
@@ -199,7 +216,7 @@ def _integer_kernel(
                 return _MISREADS_BIAS
         if stored.dtype == "int32" if stored else between:
             offsets = _rows(values, steps) / steps
-    integers = np.rint(_by_channel(node, node.reals(1)) / scale)
+    integers = np.rint(_by_channel(node, node.reals(1 - data_slot(node))) / scale)
     up, down = integers.clip(min=0).sum(axis=1), integers.clip(max=0).sum(axis=1)
     ends = (up * grid.highest + down * grid.lowest, up * grid.lowest + down * grid.highest)
     # The margin is for the bias, which is known here only as a float32.
@@ -208,7 +225,8 @@ def _integer_kernel(
 
 def _may_be_packed(wiring: Wiring, node: Node, weights: _Quantised) -> bool:
     """Whether the node is a plain product with a matrix of small integers, as MatMulNBits is."""
-    if kind(node) == "Conv" or weights.dtype not in _PACKED or node.tensor(1).ndim != 2:
+    is_matrix = data_slot(node) == 0 and node.tensor(1).ndim == 2
+    if kind(node) == "Conv" or weights.dtype not in _PACKED or not is_matrix:
         return False
     if kind(node) == "MatMul":
         return True
@@ -258,7 +276,12 @@ def _quantised(wiring: Wiring, node: Node, slot: int) -> _Quantised | None:
 
 
 def _by_channel(node: Node, weights: Array) -> Array:
-    """Return an array that is shaped like a layer's weights with a row for each output channel."""
+    """Return an array that is shaped like a layer's weights with a row for each output channel.
+
+    A kernel takes a first factor to have one scale, so that is all one row.
+    """
+    if data_slot(node):
+        return weights.reshape(1, -1)
     if kind(node) != "Conv" and not (kind(node) == "Gemm" and node["transB"]):
         weights = weights[None] if weights.ndim == 1 else np.moveaxis(weights, -1, 0)
     return weights.reshape(len(weights), -1)
@@ -294,6 +317,7 @@ _RULES: tuple[tuple[str, Callable[[Wiring, Node], Finding | None]], ...] = (
     (_Q, _merged_quantisers),
     (_Q, _quantised_output),
     ("AveragePool", _overhanging_average),
+    ("Add Mul AveragePool", _overshooting_result),
     ("Conv MatMul", _folded_halves),
     ("Add Sub Sum Mul Div MatMul Gemm Cast CastLike", _unrounded_constant),
     ("Conv Gemm MatMul", _quantised_layer),

@@ -94,6 +94,18 @@ HAZARDS = {
             sb=f32(2**-31),
         ),
     ),
+    "weights as the first factor": (
+        "int32 bias",
+        between(
+            (4, 1),
+            W + B + "r = Gemm(w, a, b)",
+            wi=np.abs(INTEGERS).astype(np.uint8),
+            zw=np.uint8(30),
+            bi=BIAS[:, None],
+            sb=f32(1e-5),
+        ),
+    ),
+    "far too fine a result": ("before it clips", between(VECTOR, "r = Add(a, a)", t=f32(1e-12))),
     "overhanging window": ("whole kernel", between(IMAGE, f"r = {POOL.format(1)}(a)")),
     "output before a quantiser": (
         "outputs",

@@ -1,0 +1,153 @@
+"""Holding a result to what a real runtime computes at some inputs."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from reludiff.arrays import Floats
+from reludiff.claim.query import Query
+from reludiff.clock import OutOfTime, seconds_left
+from reludiff.engine.evidence import witness_candidates
+from reludiff.engine.verdict import in_network_units
+from reludiff.engine.withdrawal import what_was_proved, withdrawn
+from reludiff.errors import InputError
+from reludiff.exact import outputs_violate
+from reludiff.result import Counterexample, Reason, Result, RuntimeRuns
+from reludiff.runtimes import Runtime, RuntimeFailure
+from reludiff.runtimes.parts import model_for
+from reludiff.text import rounded_down
+
+_SAMPLES = 256
+_LEEWAY = 0.1  # seconds
+
+
+class _Run(NamedTuple):
+    """An input of the region's box `box`, and what the runtime makes of it."""
+
+    x: Floats
+    box: int
+    a: Floats
+    b: Floats
+
+
+class RuntimeCheck:
+    """Samples run before the search, which shows at once a runtime that cannot take the models.
+
+    Attributes:
+        seconds: How long to set aside for the run after the search.
+    """
+
+    def __init__(self, query: Query, runtime: Runtime) -> None:
+        self._query, self._runtime = query, runtime
+        self._models = [*map(model_for, query.given, (query.a, query.b))]
+        self._count = min(network.affordable_rows(_SAMPLES) for network in (query.a, query.b))
+        self._runs: list[_Run] = []
+        self.seconds = 0.0
+
+    def run_samples(self) -> None:
+        region = self._query.claim.region
+        box = region.boxes[0]
+        try:
+            self._run([box.lower / 2 + box.upper / 2])
+            started = time.perf_counter()
+            self._run(list(region.sample(self._count, np.random.default_rng(0))))
+        except RuntimeFailure as failure:
+            raise InputError(f"cannot compare the networks on a runtime: {failure}") from failure
+        self.seconds = min(2 * (time.perf_counter() - started) + _LEEWAY, seconds_left() / 2)
+
+    def judged(self, result: Result, worst_inputs: list[Floats]) -> Result:
+        """Run the worst inputs too, and let no pass stand that a run breaks or that lacks one."""
+        name, missing = self._runtime.name, self._run_worst(result, worst_inputs)
+        if self._runs:
+            gaps = [self._gap(run) for run in self._runs]
+            worst = self._runs[int(np.argmax(gaps))]
+            result = replace(result, runtime=RuntimeRuns(name, len(gaps), max(gaps), worst.x))
+        broken = max(filter(self._breaks_claim, self._runs), key=self._gap, default=None)
+        if broken and result.verdict != "falsified":
+            return self._falsified(result, broken)
+        if not all(self._is_within(run, result) for run in self._runs):
+            note = f"On {name}, B - A leaves the bounds at some input."
+            return withdrawn(result, note + self._explanation(result))
+        if missing and result.verdict in ("verified", "bounded"):
+            reason, cause = missing
+            note = f"The check on {name} is not complete: {cause}."
+            return replace(result, verdict="unknown", reason=reason, empty=None, notes=(note,))
+        return result
+
+    def _run_worst(self, result: Result, inputs: list[Floats]) -> tuple[Reason, str] | None:
+        """Returns why they were not run, if they were not."""
+        try:
+            if result.reason == "interrupted":
+                raise KeyboardInterrupt
+            if not self._runs:
+                raise OutOfTime
+            self._run(inputs[: self._count])
+        except KeyboardInterrupt:
+            return "interrupted", "it was interrupted"
+        except OutOfTime:
+            return "timeout", "the time ran out"
+        except (RuntimeFailure, InputError) as failure:
+            return "runtime", str(failure)
+        return None
+
+    def _run(self, points: list[Floats]) -> None:
+        if not points:
+            return
+        boxes = self._query.claim.region.boxes
+        lower, upper = np.array([(box.lower, box.upper) for box in boxes]).swapaxes(0, 1)
+        homes = [int(np.maximum(lower - x, x - upper).max(axis=1).argmin()) for x in points]
+        x = np.array(
+            [witness_candidates(p, boxes[k])[0] for p, k in zip(points, homes, strict=True)]
+        )
+        a, b = (self._runtime.outputs(model, x) for model in self._models)
+        if not a.shape == b.shape == (len(x), self._query.a.output_size):
+            raise RuntimeFailure(self._runtime.name, "error", "gave the wrong number of outputs")
+        self._runs += map(_Run, x, homes, a, b)
+
+    def _difference(self, run: _Run) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return (run.b - run.a)[list(self._query.claim.outputs)]
+
+    def _gap(self, run: _Run) -> float:
+        gap = float(np.abs(self._difference(run)).max())
+        return math.inf if math.isnan(gap) else gap
+
+    def _breaks_claim(self, run: _Run) -> bool:
+        claim = self._query.claim
+        return outputs_violate(claim.question, run.a, run.b, claim.outputs, run.box)
+
+    def _is_within(self, run: _Run, result: Result) -> bool:
+        """Bounds on the reals may be tight, so of those only the largest is held to a runtime."""
+        if result.upper_bound is None:
+            return result.verdict != "verified" or self._gap(run) < math.inf
+        if result.arithmetic == "real":
+            return self._gap(run) <= result.upper_bound
+        pairs = zip(result.per_output, self._difference(run), strict=True)
+        return all(ends.least <= difference <= ends.most for ends, difference in pairs)
+
+    def _falsified(self, result: Result, run: _Run) -> Result:
+        note = (
+            f"The counterexample's outputs are those of {self._runtime.name}, where |B - A| = "
+            f"{rounded_down(self._gap(run))}. Another runtime may give others."
+        )
+        result = withdrawn(result, note + self._explanation(result))
+        if result.worst_input is None or self._gap(run) > result.lower_bound:
+            result = replace(result, lower_bound=self._gap(run), worst_input=run.x)
+        found = in_network_units(self._query, Counterexample(run.x, run.a, run.b))
+        reason = result.reason if result.reason == "interrupted" else None
+        return replace(result, verdict="falsified", reason=reason, counterexample=found)
+
+    def _explanation(self, result: Result) -> str:
+        query, is_real = self._query, result.arithmetic == "real"
+        proved = what_was_proved(result, "On the real numbers" if is_real else "As written")
+        if query.hazards_in_words():  # these get notes of their own
+            return ""
+        causes = query.with_claim(arithmetic="float32", as_written=False).hazards_in_words()
+        if is_real and not causes:
+            causes = ["--arithmetic float32 covers a runtime's rounding."]
+        return " ".join([proved, *causes])
