@@ -14,10 +14,9 @@ import onnx
 
 from reludiff.arrays import Floats
 from reludiff.errors import InputError
-from reludiff.files import PathLike
-from reludiff.floating import in_standard_mode
+from reludiff.files import PathLike, keeping_pipes
 from reludiff.formats.networks import holds_onnx, load
-from reludiff.formats.onnx import from_model, read_model, to_model
+from reludiff.formats.onnx import read_model, to_model
 from reludiff.formats.onnx.editor import Graph, TensorType
 from reludiff.formats.onnx.graph import compared_outputs
 from reludiff.formats.onnx.layers import weighted_layers
@@ -50,23 +49,29 @@ class Model:
         self._graph = graph
 
     @classmethod
-    @in_standard_mode
+    @keeping_pipes()
     def of(cls, source: Source, graph_only: bool = False) -> Model:
         """Read a model. `graph_only` spares an ONNX model the conversion to a Network."""
         if isinstance(source, Model):
             return source
-        if isinstance(source, onnx.ModelProto):
-            name, graph = source.graph.name or "network", source
-        elif isinstance(source, str | os.PathLike) and holds_onnx(source):
-            name, graph = os.fspath(source), read_model(source)
-        else:
-            network = source if isinstance(source, Network) else load(source)
-            return cls(network.name, network.model, network)
-        model = cls(name, graph, None)
+        is_onnx = isinstance(source, onnx.ModelProto) or (
+            isinstance(source, str | os.PathLike) and holds_onnx(source)
+        )
+        obstacle = ""
         try:
-            model.network = None if graph_only else from_model(graph, name)
+            if not (is_onnx and graph_only):
+                network = source if isinstance(source, Network) else load(source)
+                return cls(network.name, network.model, network)
         except InputError as error:
-            model.obstacle = one_line(error)
+            if not is_onnx:
+                raise
+            obstacle = one_line(error)
+        if isinstance(source, str | os.PathLike):
+            model = cls(os.fspath(source), read_model(source), None)
+        else:
+            assert isinstance(source, onnx.ModelProto)
+            model = cls(source.graph.name or "network", source, None)
+        model.obstacle = obstacle
         return model
 
     def with_graph(self, graph: onnx.ModelProto, name: str) -> Model:
