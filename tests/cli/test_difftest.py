@@ -86,3 +86,11 @@ def test_fuzz_prints_a_command_that_replays_its_bug(cli):
     replay = cli(*shlex.split(command)[2:])
     assert replay.code == 1
     assert f"{WRONG} gives values that rounding cannot explain at LeakyRelu" in replay.stdout
+
+
+def test_fuzz_does_not_pass_when_one_runtime_ran_alone(cli):
+    onnx.save(lstm_model(), "lstm.onnx")
+    runtimes = ("--runtime", "builtin", "--runtime", "reference")
+    run = cli("fuzz", "lstm.onnx", *runtimes, "--mutants", 2, "--operators", "GF")
+    assert run.code == 3
+    assert "numbers for 0 mutants" in run.stdout

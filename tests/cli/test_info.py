@@ -4,6 +4,7 @@ import numpy as np
 
 from reludiff.formats.networks import save
 from reludiff.network import Header, Network
+from tests.formats.onnx.graphs import Graph
 from tests.shared_data import shared
 
 NETWORK = Network.dense([[[1, 0], [0.5, -4]], [[3, -1]]], [[0.25, 0], [1 + 2**-20]])
@@ -21,6 +22,15 @@ def test_sizes_formats_and_header(cli, tmp_path):
     assert ["input", "0", "0.0", "inf", "4.5", "3.0"] in [
         line.split() for line in text.splitlines()
     ]
+
+
+def test_the_stage_that_ends_a_layer_is_marked(cli, tmp_path):
+    g = Graph([1, 2], dtype=np.float16)
+    g.Relu(g.MatMul(g.x, g.random(2, 2)))
+    save(g.network(), tmp_path / "half.onnx")
+    stages = cli("info", tmp_path / "half.onnx", "--json").json()["stages"]
+    marks = [(stage["layer"], stage["activation"], stage["ends_layer"]) for stage in stages]
+    assert marks[1:] == [(0, "Round", None), (None, "Relu", 0)]
 
 
 def test_a_convolution_counts_each_shared_weight_once(cli):

@@ -82,7 +82,9 @@ def run(args: argparse.Namespace) -> int:
         )
     if campaign.interrupted:
         return INTERRUPTED
-    return FALSIFIED if campaign.bugs else OK if campaign.compared else UNKNOWN
+    if campaign.bugs:
+        return FALSIFIED
+    return OK if campaign.compared or args.mutants == 0 else UNKNOWN
 
 
 def _tally(campaign: Campaign) -> str:

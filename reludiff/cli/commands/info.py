@@ -58,6 +58,7 @@ def _with_ports(size: int, ports: tuple[Port, ...]) -> str:
 def _describe(network: Network) -> dict[str, Any]:
     layers = [network.stages[k] for k in network.layers]
     number_of = {k: number for number, k in enumerate(network.layers)}
+    ending = {network.layer_output(number) - 1: number for number in number_of.values()}
     return {
         "schema": SCHEMA,
         "format": ".nnet" if network.model is None else "ONNX",
@@ -71,7 +72,10 @@ def _describe(network: Network) -> dict[str, Any]:
         "weight_format": _narrowest_format([m.weights for s in layers for _, m in s.terms]),
         "bias_format": _narrowest_format([layer.bias for layer in layers]),
         "digest": network.digest(),
-        "stages": [_stage(stage, number_of.get(k)) for k, stage in enumerate(network.stages)],
+        "stages": [
+            _stage(stage, number_of.get(k)) | {"ends_layer": ending.get(k)}
+            for k, stage in enumerate(network.stages)
+        ],
         "header": network.header and network.header._asdict(),
     }
 
