@@ -6,7 +6,7 @@ without a certificate. The exit code is 1 if an instance is undecided or a certi
 
 from __future__ import annotations
 
-import sys
+import argparse
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -17,13 +17,12 @@ from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
+from benchmarks.command import launch
 from benchmarks.networks import acas_name, paper_network, reference_file
 from benchmarks.paper_suites import ACAS_NETWORKS
 from benchmarks.vnncomp.instance import listed_in, read_instance
 from reludiff.certificate import CertificateError, check
-from reludiff.cli.exits import guarded
 from reludiff.cli.flags import at_least
-from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import print_table, warn
 from reludiff.engine.api import verify
 from reludiff.formats.networks import load
@@ -98,11 +97,12 @@ def run_suite(instances: list[Instance], path: Path) -> list[Figures]:
     return figures
 
 
-def main() -> int:
-    parser = Parser(prog="python -m benchmarks.certificates", description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--suite", choices=SUITES, help="default: both")
     parser.add_argument("--every", type=at_least(1), default=1, metavar="N", help="skip the rest")
-    args = parser.parse_args()
+
+
+def run(args: argparse.Namespace) -> int:
     rows, failures = [], 0
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         for name in [args.suite] if args.suite else SUITES:
@@ -118,4 +118,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(guarded(main))
+    launch("certificates")

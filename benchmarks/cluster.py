@@ -6,7 +6,7 @@ code is 1 if their verdicts differ.
 
 from __future__ import annotations
 
-import sys
+import argparse
 import time
 from collections.abc import Callable
 from functools import partial
@@ -15,17 +15,14 @@ from unittest import mock
 
 import psutil
 
+from benchmarks.command import launch
 from benchmarks.loopback import Cluster, kill, loopback_cluster
-from benchmarks.networks import acas_name, paper_network
+from benchmarks.paper_suites import add_hard_property, hard_network
 from reludiff import load, paper_property, truncate, verify
-from reludiff.cli.exits import guarded
-from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import print_fields, print_table, say
 from reludiff.engine.cluster import driver
 from reludiff.engine.cluster.task import Budget
 from reludiff.result import Progress, Result
-
-HARD_PROPERTIES = {7: "1_9", 8: "2_9"}  # each is about one network
 
 _BRIEF_TASK, _BRIEF_SECONDS = Budget(0.005, 1), 5
 
@@ -46,30 +43,30 @@ class Costs(NamedTuple):
         return cls(sum(tasks.values()), time.process_time(), scheduler, sum(workers))
 
 
-def measured(run: Callable[..., Result], cluster: Cluster) -> tuple[Result, Costs]:
-    run(scheduler=cluster.client, depth=4)  # so that the workers' imports are not timed
+def measured(solve: Callable[..., Result], cluster: Cluster) -> tuple[Result, Costs]:
+    solve(scheduler=cluster.client, depth=4)  # so that the workers' imports are not timed
     before = Costs.of(cluster)
-    result = run(scheduler=cluster.client)
+    result = solve(scheduler=cluster.client)
     return result, Costs(*(b - a for a, b in zip(before, Costs.of(cluster), strict=True)))
 
 
-def with_a_kill(run: Callable[..., Result], cluster: Cluster, after_nodes: int) -> Result:
+def with_a_kill(solve: Callable[..., Result], cluster: Cluster, after_nodes: int) -> Result:
     victim = cluster.workers[0]
 
     def kill_midway(progress: Progress) -> None:
         if progress.nodes >= after_nodes and victim.returncode is None:
             kill(victim)
 
-    result = run(scheduler=cluster.client, progress=kill_midway)
+    result = solve(scheduler=cluster.client, progress=kill_midway)
     if victim.returncode is None:
         raise RuntimeError("the search ended before the worker was killed")
     return result
 
 
-def costs_of_brief_tasks(run: Callable[..., Result], cluster: Cluster) -> Costs:
+def costs_of_brief_tasks(solve: Callable[..., Result], cluster: Cluster) -> Costs:
     """Tasks follow each other so fast that heartbeats and the like hardly count."""
     with mock.patch.multiple(driver, LONG_TASK=_BRIEF_TASK, SHORT_TASK=_BRIEF_TASK):
-        return measured(partial(run, timeout=_BRIEF_SECONDS), cluster)[1]
+        return measured(partial(solve, timeout=_BRIEF_SECONDS), cluster)[1]
 
 
 def print_costs(usual: Costs, brief: Costs, alone: float) -> None:
@@ -86,23 +83,23 @@ def print_costs(usual: Costs, brief: Costs, alone: float) -> None:
     print_fields(fields)
 
 
-def main() -> int:
-    parser = Parser(prog="python -m benchmarks.cluster", description=__doc__)
-    parser.add_argument("--prop", type=int, choices=HARD_PROPERTIES, default=8, help="default: 8")
-    parser.add_argument("--epsilon", type=float, default=0.01, help="default: %(default)s")
-    args = parser.parse_args()
-    a = load(paper_network(acas_name(HARD_PROPERTIES[args.prop])))
-    run = partial(verify, a, truncate(a), paper_property(args.prop, a), args.epsilon)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_hard_property(parser, 8)
+
+
+def run(args: argparse.Namespace) -> int:
+    a = load(hard_network(args.prop))
+    solve = partial(verify, a, truncate(a), paper_property(args.prop, a), args.epsilon)
 
     started = time.process_time()
-    results = {"no cluster, one thread": run(threads=1)}
+    results = {"no cluster, one thread": solve(threads=1)}
     alone = time.process_time() - started
     with loopback_cluster(1) as cluster:
-        one, _ = measured(run, cluster)
+        one, _ = measured(solve, cluster)
         cluster.add_workers(1)
-        two, costs = measured(run, cluster)
-        brief = costs_of_brief_tasks(run, cluster)
-        killed = with_a_kill(run, cluster, two.nodes // 2)
+        two, costs = measured(solve, cluster)
+        brief = costs_of_brief_tasks(solve, cluster)
+        killed = with_a_kill(solve, cluster, two.nodes // 2)
     results |= {"one worker": one, "two workers": two, "two, one killed midway": killed}
 
     print_table(
@@ -118,4 +115,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(guarded(main))
+    launch("cluster")

@@ -5,8 +5,8 @@ The exit code is 1 if a bound is not finite, or if a sampled or attacked run exc
 
 from __future__ import annotations
 
+import argparse
 import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,12 +14,11 @@ from types import SimpleNamespace
 import numpy as np
 import onnx
 
+from benchmarks.command import launch
 from benchmarks.networks import cache_path, mnist_network
 from benchmarks.paper_suites import DIGITS
 from reludiff.arrays import Floats
-from reludiff.cli.exits import guarded
 from reludiff.cli.flags import at_least, seconds
-from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import print_table
 from reludiff.engine.api import bound
 from reludiff.errors import require
@@ -85,11 +84,12 @@ def attack(difference: Function, region: Region, start: Floats | None) -> tuple[
     return sampled, attacked
 
 
-def main() -> int:
-    parser = Parser(prog="python -m benchmarks.deployed", description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--digits", type=at_least(1), default=5, help="default: %(default)s")
     parser.add_argument("--timeout", type=seconds, default=2.0, help="per bound (default: 2)")
-    args = parser.parse_args()
+
+
+def run(args: argparse.Namespace) -> int:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     network, original = load(mnist_network(3, 100)), cache_path("mnist_relu_3_100.onnx")
     save(network, original)
@@ -110,4 +110,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(guarded(main))
+    launch("deployed")

@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import argparse
 import statistics
-import sys
 from collections.abc import Sequence
 
 import onnx
 
 from benchmarks import planted
-from reludiff.cli.exits import guarded
+from benchmarks.command import launch
 from reludiff.cli.printing import print_table
 from reludiff.runtimes import opened
 from reludiff.runtimes.adapters import Session, load_onnxruntime
@@ -60,11 +59,12 @@ def summary(runs: Sequence[Campaign]) -> tuple[object, ...]:
     )
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seeds", type=int, default=8)
     parser.add_argument("--mutants", type=int, default=60)
-    args = parser.parse_args()
+
+
+def run(args: argparse.Namespace) -> int:
     rows = []
     with opened(["onnxruntime", FAULTY]) as runtimes:
         for name, build in MODELS.items():
@@ -79,4 +79,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(guarded(main))
+    launch("fuzzing")

@@ -17,10 +17,11 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.command import launch
 from benchmarks.vnncomp.instance import listed_in
 from benchmarks.vnncomp.replay import replay_fault
 from reludiff.batches.competition import network_paths
-from reludiff.cli.exits import guarded
+from reludiff.errors import InputError
 from reludiff.formats.vnnlib import read_vnnlib
 
 RUN_INSTANCE = Path(__file__).resolve().parent / "vnncomp" / "run_instance.sh"
@@ -50,15 +51,16 @@ def run_pair(folder: Path, networks: str, vnnlib: str, timeout: float) -> Outcom
     return Outcome(answer, seconds, replay_fault(assignment, read_vnnlib(folder / vnnlib), paths))
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", type=Path, required=True, metavar="FOLDER")
     parser.add_argument("--timeout", type=float, metavar="S", help="default: each instance's own")
     parser.add_argument("--only", type=int, nargs="+", metavar="I", help="instances, from 0")
-    args = parser.parse_args()
+
+
+def run(args: argparse.Namespace) -> int:
     rows = listed_in(args.data)
     if not rows or not set(args.only or ()) <= set(range(len(rows))):
-        parser.error(f"instances.csv has {len(rows)} instances, counted from 0")
+        raise InputError(f"instances.csv has {len(rows)} instances, counted from 0")
     outcomes = []
     for number in args.only or range(len(rows)):
         networks, vnnlib, timeout = rows[number]
@@ -74,4 +76,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(guarded(main))
+    launch("isomorphic")

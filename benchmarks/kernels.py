@@ -6,16 +6,16 @@ other work: intervals, packing and relaxations.
 
 from __future__ import annotations
 
-import sys
+import argparse
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from benchmarks.startup import median_seconds
-from reludiff.cli.exits import guarded
-from reludiff.cli.parsing import Parser
+from benchmarks.command import launch
+from benchmarks.tools import median_seconds
+from reludiff.cli.flags import at_least
 from reludiff.cli.printing import print_table, say
 from reludiff.engine._native import kernels
 from reludiff.engine.cases import distance_table
@@ -56,8 +56,11 @@ def bound_each_box(problem: Problem, settings: Settings) -> None:
             pass
 
 
-def main() -> int:
-    Parser(prog="python -m benchmarks.kernels", description=__doc__).parse_args()
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--rounds", type=at_least(1), default=5, help="default: %(default)s")
+
+
+def run(args: argparse.Namespace) -> int:
     matrix = np.ones((SGEMM_SIZE, SGEMM_SIZE), np.float32)
     variants = {
         f"{kernel}{' with OpenBLAS' * blas}": Settings(
@@ -71,7 +74,9 @@ def main() -> int:
         for sizes, boxes in SHAPES:
             problem = unstable_network(sizes, boxes)
             jobs = {name: partial(bound_each_box, problem, each) for name, each in variants.items()}
-            seconds = median_seconds({**jobs, "sgemm": partial(np.dot, matrix, matrix)}, 5)
+            seconds = median_seconds(
+                {**jobs, "sgemm": partial(np.dot, matrix, matrix)}, args.rounds
+            )
             sgemm = 2 * SGEMM_SIZE**3 / seconds.pop("sgemm")
             for name, time in seconds.items():
                 rate = operations(sizes) * boxes / time
@@ -83,4 +88,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(guarded(main))
+    launch("kernels")

@@ -8,17 +8,17 @@ shows how often the highest change rate, by which LEMON blames, is at the right 
 from __future__ import annotations
 
 import argparse
-import sys
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.networks import CHECKOUT, acas_name, paper_file, paper_network, reference_file
+from benchmarks.command import launch
+from benchmarks.networks import acas_name, paper_file, paper_network, reference_file
 from benchmarks.planted import with_scaled_rows
+from benchmarks.version import CHECKOUT
 from nnets.train import read_mnist
 from reludiff.arrays import Floats
-from reludiff.cli.exits import guarded
 from reludiff.cli.printing import print_table
 from reludiff.formats.networks import load
 from reludiff.formats.samples import read_samples
@@ -99,12 +99,13 @@ def tally(
     return counts
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--by", type=float, default=0.05, help="the fault's size (default: 0.05)")
     parser.add_argument("--format", default="fp16", help="the copy's format (default: fp16)")
     parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
+
+
+def run(args: argparse.Namespace) -> int:
     rng = np.random.default_rng(args.seed)
     rows = []
     for name, subjects, repeats in groups(rng):
@@ -115,4 +116,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(guarded(main))
+    launch("localisation")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import json
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -10,14 +11,15 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.version import CHECKOUT, code_version, digest_of
 from nnets.train import Schedule, train_classifier
+from reludiff.arrays import Floats
 from reludiff.errors import InputError
+from reludiff.files import write_bytes
 from reludiff.formats.networks import load, save
 from reludiff.network import Network
 from reludiff.paper import data_file, data_folder
 from reludiff.transforms.truncate import truncate
-
-CHECKOUT = Path(__file__).resolve().parent.parent
 
 # Small initial weights, as PyTorch draws them. With larger ones the bounds of every tool are
 # tens of times wider than on the paper's networks, and nothing closes at the paper's epsilon.
@@ -66,11 +68,17 @@ def random_network(sizes: Sequence[int]) -> Path:
         weights = [rng.normal(0, n**-0.5, (m, n)).astype(np.float32) for n, m in pairs]
         return Network.dense(weights, [rng.normal(0, 0.1, m).astype(np.float32) for _, m in pairs])
 
-    return cached(f"random_{sizes[0]}_{len(sizes) - 2}x{sizes[1]}.nnet", build)
+    return cached(f"random_{sizes[0]}_{len(sizes) - 2}x{sizes[1]}_{sizes[-1]}.nnet", build)
 
 
 def fp16_copy(path: Path) -> Path:
     return cached(f"{path.stem}_fp16{path.suffix}", lambda: truncate(load(path)), made_from=path)
+
+
+def box_file(name: str, lower: Floats, upper: Floats) -> Path:
+    path = cache_path(f"{name}.json")
+    write_bytes(path, json.dumps({"lower": lower.tolist(), "upper": upper.tolist()}).encode())
+    return path
 
 
 def cache_path(name: str) -> Path:
@@ -80,9 +88,11 @@ def cache_path(name: str) -> Path:
 
 
 def cached(name: str, build: Callable[[], Network], made_from: Path | None = None) -> Path:
-    """Return the file of a network, and build it first if it is missing or out of date."""
-    path = cache_path(name)
-    if not path.exists() or (made_from and made_from.stat().st_mtime > path.stat().st_mtime):
+    """Return the file of a network, and build it first unless this code has, from the same file."""
+    path, stamp = cache_path(name), cache_path(f"{name}.version")
+    version = f"{code_version()} {made_from and digest_of(made_from)}".encode()
+    if not (path.exists() and stamp.exists() and stamp.read_bytes() == version):
         print(f"making {name}", file=sys.stderr)
         save(build(), path)
+        write_bytes(stamp, version)
     return path

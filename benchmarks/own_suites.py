@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from benchmarks.model import Case, Suite
-from benchmarks.networks import acas_name, cache_path, mnist_network, random_network, reference_file
+from benchmarks.networks import acas_name, box_file, mnist_network, random_network, reference_file
 from benchmarks.paper_suites import DIGITS, METHODS, acas
-from reludiff.files import write_bytes
 
 _ONE_PASS = ("-m", "0", "--no-attack")
 _CIFAR_SPEC = "models/vnncomp21/cifar_deep_kw-img8406-eps0.00392156862745098.vnnlib"
@@ -32,8 +32,7 @@ def scaling() -> Iterator[Case]:
         "10 x depth": (100, 100, 40),
     }
     for name, (inputs, width, depth) in shapes.items():
-        box = cache_path(f"box_{inputs}.json")
-        write_bytes(box, json.dumps({"lower": [0.49] * inputs, "upper": [0.51] * inputs}).encode())
+        box = box_file(f"box_{inputs}", np.full(inputs, 0.49), np.full(inputs, 0.51))
         network = random_network([inputs, *[width] * depth, 10])
         command = ("bound", "--box", str(box), *_ONE_PASS)
         yield Case(name, f"{inputs} inputs, {depth}x{width}", network, command)

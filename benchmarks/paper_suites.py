@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import csv
 import itertools
 from collections.abc import Iterator, Sequence
@@ -30,6 +31,19 @@ ACAS_NETWORKS = {
     **{10: ["4_5"], 11: ["1_1"], 12: ["3_3"], 13: ["1_1"], 14: ["4_1", "5_1"]},
     **{15: ["4_1", "5_1"], 16: ["1_1"], 26: ["1_1"]},
 }
+
+
+def add_hard_property(parser: argparse.ArgumentParser, default: int) -> None:
+    """Declare --prop and --epsilon, for one of the two ACAS Xu instances that take longest."""
+    parser.add_argument(
+        "--prop", type=int, choices=(7, 8), default=default, help="default: %(default)s"
+    )
+    parser.add_argument("--epsilon", type=float, default=0.01, help="default: %(default)s")
+
+
+def hard_network(number: int) -> Path:
+    (name,) = ACAS_NETWORKS[number]
+    return paper_network(acas_name(name))
 
 
 def paper_case(

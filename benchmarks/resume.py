@@ -5,19 +5,19 @@ The exit code is 1 if that changes the verdict, or if the resumed run does not g
 
 from __future__ import annotations
 
+import argparse
 import json
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.cluster import HARD_PROPERTIES
-from benchmarks.networks import CHECKOUT, acas_name, fp16_copy, paper_network
-from reludiff.cli.exits import guarded
+from benchmarks.command import launch
+from benchmarks.networks import fp16_copy
+from benchmarks.paper_suites import add_hard_property, hard_network
+from benchmarks.tools import MEASURED, split_peak
 from reludiff.cli.flags import at_least
-from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import print_fields, print_table, say
 from reludiff.engine.checkpoint_file import read_checkpoint, write_checkpoint
 
@@ -25,8 +25,8 @@ from reludiff.engine.checkpoint_file import read_checkpoint, write_checkpoint
 def finished(command: list[str]) -> dict[str, Any]:
     """Return the result's JSON object, with the process's peak memory in MB where it is known."""
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout
-    report, _, peak = output.partition("\n")
-    return json.loads(report) | {"peak": int(peak) / 1000 if peak else None}
+    report, peak = split_peak(output)
+    return json.loads(report) | {"peak": peak and peak / 1000}
 
 
 def kill_after(seconds: float, command: list[str]) -> None:
@@ -37,16 +37,15 @@ def kill_after(seconds: float, command: list[str]) -> None:
     raise RuntimeError("the search ended before it was killed")
 
 
-def main() -> int:
-    parser = Parser(prog="python -m benchmarks.resume", description=__doc__)
-    parser.add_argument("--prop", type=int, choices=HARD_PROPERTIES, default=7, help="default: 7")
-    parser.add_argument("--epsilon", type=float, default=0.01, help="default: %(default)s")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_hard_property(parser, 7)
     parser.add_argument("--threads", type=at_least(1), default=1, help="default: %(default)s")
-    args = parser.parse_args()
-    a = paper_network(acas_name(HARD_PROPERTIES[args.prop]))
-    program = sys.executable, "-P", CHECKOUT / "benchmarks" / "measured.py"
+
+
+def run(args: argparse.Namespace) -> int:
+    a = hard_network(args.prop)
     query = "verify", "--prop", args.prop, a, fp16_copy(a), args.epsilon
-    command = [str(word) for word in (*program, *query, "--threads", args.threads, "--json")]
+    command = [str(word) for word in (*MEASURED, *query, "--threads", args.threads, "--json")]
 
     whole = finished(command)
     with tempfile.TemporaryDirectory() as folder:
@@ -76,4 +75,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(guarded(main))
+    launch("resume")

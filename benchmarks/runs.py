@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.model import Case, Outcome, Outcomes
 from benchmarks.tools import Limits, Own, Peer
+from benchmarks.version import code_version, digest_of
 from reludiff.cli.printing import ProgressBar
 
-SCHEMA = 1
+SCHEMA = 2
 
 
 def run_all(
@@ -20,7 +22,7 @@ def run_all(
 ) -> Outcomes:
     """Run the tools case by case, so that a drift in the machine's speed falls on all alike.
 
-    A stored outcome is used again if its command line and limits were the same.
+    A stored outcome is used again if nothing that `_key` holds has changed.
     """
     stored = {} if fresh else read_results(path)
     outcomes: Outcomes = {case.title: {} for case in cases}
@@ -31,7 +33,7 @@ def run_all(
             for tool in tools:
                 if (command := tool.command(case, limits)) is None:
                     continue
-                key = json.dumps([command, limits])
+                key = _key(tool, command, limits)
                 if key not in stored or stored[key].verdict == "failed":
                     bar(done, note=f"{tool.name} on {case.title}")
                     stored[key] = tool.run(case, limits, command)
@@ -40,6 +42,12 @@ def run_all(
                     file.flush()
                 outcomes[case.title][tool.name] = stored[key]
     return outcomes
+
+
+def _key(tool: Own | Peer, command: list[str], limits: Limits) -> str:
+    """A peer's version is its executable, which is among the files of its command."""
+    files = [digest_of(Path(word)) for word in command if os.path.isfile(word)]
+    return json.dumps([command, limits, files, code_version() if isinstance(tool, Own) else None])
 
 
 def read_results(path: Path) -> dict[str, Outcome]:

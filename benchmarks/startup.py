@@ -2,33 +2,21 @@
 
 from __future__ import annotations
 
-import statistics
+import argparse
 import subprocess
 import sys
 import sysconfig
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks.networks import CHECKOUT, paper_network
-from benchmarks.tools import executable
-from reludiff.cli.exits import guarded
+from benchmarks.command import launch
+from benchmarks.networks import paper_network
+from benchmarks.tools import executable, median_seconds
+from benchmarks.version import CHECKOUT
 from reludiff.cli.flags import at_least
-from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import print_table
 from reludiff.formats.networks import load
-
-
-def median_seconds(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """Run the jobs in turn, so that a drift in the machine's speed falls on all alike."""
-    times: dict[str, list[float]] = {name: [] for name in jobs}
-    for _ in range(rounds):
-        for name, job in jobs.items():
-            start = time.perf_counter()
-            job()
-            times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(values) for name, values in times.items()}
 
 
 def process(*command: str | Path, check: bool = True) -> Callable[[], object]:
@@ -59,11 +47,12 @@ def reading(neurodiff: Path, rounds: int) -> tuple[float, float]:
     return times["own"], times["one file"] - times["no file"]
 
 
-def main() -> int:
-    parser = Parser(prog="python -m benchmarks.startup", description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--neurodiff", type=executable, metavar="PATH", help="to compare reading")
     parser.add_argument("--rounds", type=at_least(1), default=21, help="default: %(default)s")
-    args = parser.parse_args()
+
+
+def run(args: argparse.Namespace) -> int:
     rows = [("a small verify", "python -c 'import numpy'", *small_verify(args.rounds))]
     if args.neurodiff:
         rows.append(("reading HAR.nnet", "NeuroDiff", *reading(args.neurodiff, args.rounds)))
@@ -75,4 +64,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(guarded(main))
+    launch("startup")

@@ -11,15 +11,21 @@ import os
 import re
 import resource
 import signal
+import statistics
 import subprocess
 import sys
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.model import Arguments, Case, Outcome
-from benchmarks.networks import CHECKOUT, fp16_copy
+from benchmarks.networks import fp16_copy
+from benchmarks.version import CHECKOUT
 from reludiff.formats.networks import load
 from reludiff.paper import paper_property
+
+MEASURED = (sys.executable, "-P", str(CHECKOUT / "benchmarks" / "measured.py"))
 
 _PEER_STACK_BYTES = 1 << 30  # the peers keep their matrices on the stack
 _PEER_BYTES_READ_PER_SECOND = 60e6  # a low estimate, so that reading is not charged to them
@@ -43,14 +49,13 @@ class Own(NamedTuple):
         return [verb, *_files(case), *question, *shared, *self.options]
 
     def run(self, case: Case, limits: Limits, command: list[str]) -> Outcome:
-        program = [sys.executable, "-P", str(CHECKOUT / "benchmarks" / "measured.py")]
-        output, errors = execute([*program, *command], limits, limits.timeout + _GRACE_SECONDS)
+        output, errors = execute([*MEASURED, *command], limits, limits.timeout + _GRACE_SECONDS)
         if not output.startswith("{"):
             return Outcome("failed", limits.timeout, errors.strip() or "no output")
-        report, _, peak = output.partition("\n")
+        report, peak = split_peak(output)
         known = {field.name for field in dataclasses.fields(Outcome)}
         fields = {name: value for name, value in json.loads(report).items() if name in known}
-        return Outcome(**fields, peak_megabytes=int(peak) / 1024 if peak else None)
+        return Outcome(**fields, peak_megabytes=peak and peak / 1024)
 
 
 class Peer(NamedTuple):
@@ -82,6 +87,23 @@ class Peer(NamedTuple):
         return outcome
 
 
+def split_peak(output: str) -> tuple[str, int | None]:
+    """Part what `MEASURED` printed into the command's own output and the peak memory in kB."""
+    report, _, last = output.rstrip().rpartition("\n")
+    return (report, int(last)) if last.isdecimal() else (output, None)
+
+
+def median_seconds(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Run the jobs in turn, so that a drift in the machine's speed falls on all alike."""
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            start = time.perf_counter()
+            job()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(values) for name, values in times.items()}
+
+
 def executable(text: str) -> Path:
     """Read an option that names a peer."""
     if not (os.path.isfile(text) and os.access(text, os.X_OK)):
@@ -95,13 +117,13 @@ def read_peer_log(log: str, timeout: float) -> Outcome:
     if not splits:
         return Outcome("failed", timeout)
     nodes = 2 * int(splits[1]) + 1
-    time = re.search(r"time: ([\d.]+)", log)
-    if not time or float(time[1]) > timeout:
+    spent = re.search(r"time: ([\d.]+)", log)
+    if not spent or float(spent[1]) > timeout:
         return Outcome("unknown", timeout, "timeout", nodes)
     verdict = "falsified" if "adv found" in log else "verified" if "No adv!" in log else "unknown"
     depths = collections.Counter(map(int, re.findall(r"^\d+$", log, re.MULTILINE)))
     closed = [depths[depth] for depth in range(max(depths, default=-1) + 1)]
-    return Outcome(verdict, float(time[1]), nodes=nodes, closed_at_depth=closed)
+    return Outcome(verdict, float(spent[1]), nodes=nodes, closed_at_depth=closed)
 
 
 def read_peer_bound(log: str, output: int) -> float:

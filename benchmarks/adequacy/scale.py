@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.adequacy.spread import Figures, print_spread
+from benchmarks.tools import MEASURED, split_peak
 from nnets.train import read_mnist
 from reludiff.adequacy import select
 from reludiff.arrays import Floats
@@ -41,6 +42,6 @@ def _times(digits: Floats, seed: int) -> Figures:
 def _megabytes(pool: Floats) -> float:
     with tempfile.TemporaryDirectory() as folder:
         np.save(path := Path(folder, "pool.npy"), pool)
-        command = [sys.executable, "-m", "benchmarks.measured", "select", path, "-k", str(COUNT)]
+        command = [*MEASURED, "select", path, "-k", str(COUNT)]
         output = subprocess.run(command, capture_output=True, check=True, text=True).stdout
-    return int(output.split()[-1]) * 1024 / 1e6
+    return (split_peak(output)[1] or math.nan) * 1024 / 1e6

@@ -1,0 +1,57 @@
+"""`python -m benchmarks NAME`, for a suite of cases or for an experiment.
+
+An experiment is a module with `add_arguments` and `run`, as a command of reludiff is. Only the
+chosen one is imported, since several need optional packages.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from benchmarks import suites
+from reludiff.cli.exits import guarded
+from reludiff.cli.parsing import Parser
+
+EXPERIMENTS = {
+    "startup": "a small verify as a whole process, and reading HAR.nnet",
+    "timeouts": "how soon a run ends after --timeout, on large networks",
+    "kernels": "the arithmetic rate of a pass with each kernel",
+    "deployed": "bounds on fp16 and int8 models against onnxruntime's runs",
+    "isomorphic": "VNN-COMP's isomorphic ACAS Xu pairs, through its scripts",
+    "certificates": "the size of certificates, and the time to check them",
+    "cluster": "one and two Dask workers, and a killed one",
+    "resume": "a run that is killed, and resumed from its checkpoint",
+    "localisation": "how often difftest blames the layer with a planted fault",
+    "fuzzing": "guided against unguided mutation",
+    "adequacy": "what diverse selection and coverage are worth on MNIST",
+}
+
+_PROGRAM = "python -m benchmarks"
+
+
+def launch(*name: str) -> NoReturn:
+    """Run this process's command line. `python -m benchmarks.NAME` comes here with its name."""
+    sys.exit(guarded(lambda: main([*name, *sys.argv[1:]])))
+
+
+def main(argv: Sequence[str]) -> int:
+    if argv and argv[0] in EXPERIMENTS:
+        name, *argv = argv
+        module = importlib.import_module(f"benchmarks.{name}")
+        parser = Parser(prog=f"{_PROGRAM} {name}", description=module.__doc__)
+    else:
+        module = suites
+        parser = Parser(prog=_PROGRAM, description=suites.__doc__, epilog=_overview())
+    module.add_arguments(parser)
+    return module.run(parser.read(argv))
+
+
+def _overview() -> str:
+    lines = ["suites:"]
+    lines += [f"  {name:<15}{suite.summary}" for name, suite in suites.SUITES.items()]
+    lines += ["", "experiments, in place of SUITE, each with its own --help:"]
+    lines += [f"  {name:<15}{summary}" for name, summary in EXPERIMENTS.items()]
+    return "\n".join(lines)
