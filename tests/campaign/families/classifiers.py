@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -11,7 +12,16 @@ from onnx import numpy_helper
 
 from tests.campaign.families import pick
 from tests.campaign.files import models
-from tests.campaign.files.case import Box, Case, Model, softmax, with_some_outputs, with_strategy
+from tests.campaign.files.case import (
+    Box,
+    Case,
+    Model,
+    play_of,
+    softmax,
+    with_epsilon,
+    with_some_outputs,
+    with_strategy,
+)
 
 _INPUTS, _WIDTH = 2, 4
 
@@ -65,12 +75,16 @@ _HEADS = (
 )
 
 
-def _one_against_the_other(g, z, classes):
-    p = g.Sigmoid(g.MatMul(z, [[-1.0], [1.0]]))
+def _second_class(g, z, classes):
+    return g.Sigmoid(g.MatMul(z, [[-1.0], [1.0]]))
+
+
+def _both_classes(g, z, classes):
+    p = _second_class(g, z, classes)
     return g.Concat(g.Sub(1.0, p), p, axis=1)
 
 
-_TWO_CLASS = Head(_one_against_the_other, _same)
+_ONE_SIGMOID, _TWO_CLASS = Head(_second_class, _same), Head(_both_classes, _same)
 
 
 def _weights(rng, centre, classes, gaps, overtaking):
@@ -79,7 +93,7 @@ def _weights(rng, centre, classes, gaps, overtaking):
     `overtaking` is the chance that another class is ahead of A's best, or its worst, in B.
     """
     first, bias = rng.normal(size=(_INPUTS, _WIDTH)), rng.normal(size=_WIDTH)
-    last = rng.normal(size=(_WIDTH, classes)) * pick(rng, (0.01, 1))
+    last = rng.normal(size=(_WIDTH, classes)) * pick(rng, (1e-4, 0.01, 1, 1))
     behind = np.cumsum([0, *rng.choice(gaps, classes - 1)])
     logits = pick(rng, (0, 0, 3, 8, 22)) - rng.permutation(behind)
     last_bias = logits - np.maximum(centre @ first + bias, 0) @ last
@@ -128,6 +142,17 @@ def _from_scikit_learn(weights, zipmap):
     return Model(graph, zipped[0] if zipmap else graph.graph.output[1].name)
 
 
+def _converted(rng, weights, box):
+    """B is what onnxruntime's own tools make of a classifier."""
+    head, data = pick(rng, (_SOFTMAX, *_HEADS[:4])), box.points()
+    a, b = (_classifier(rng, each, head, False) for each in weights)
+    if rng.random() < 0.6:
+        copy = Model(models.quantised(rng, b.graph, np.vstack([data, data * 0.9])))
+    else:
+        copy = Model(models.in_fp16(rng, b.graph))
+    return Case(a, copy, [box], {"top1": True}, play_of(b, copy, data), head.probabilities)
+
+
 def _pair(rng, gaps, overtaking):
     centre, classes = rng.uniform(-1, 1, _INPUTS), pick(rng, (2, 3, 3, 4))
     box = Box.around(centre, pick(rng, (0, 1e-4, 1e-4, 0.01, 0.2)))
@@ -136,6 +161,11 @@ def _pair(rng, gaps, overtaking):
         zipmap = bool(rng.random() < 0.5)
         a, b = (_from_scikit_learn(each, zipmap) for each in weights)
         return Case(a, b, [box], {"top1": True}, probabilities=_same)
+    if classes == 2 and rng.random() < 0.1:
+        a, b = (_classifier(rng, each, _ONE_SIGMOID, False) for each in weights)
+        return Case(a, b, [box], {"top1": True}, probabilities=_same)
+    if rng.random() < 0.15:
+        return _converted(rng, weights, box)
     choices = (*_HEADS, *[_TWO_CLASS] * 3 * (classes == 2))
     last = pick(rng, (*choices, *(head for head in _HEADS if head.on_grid)))
     first = pick(rng, (last, last, _SOFTMAX, _LOGITS, pick(rng, choices)))
@@ -148,9 +178,13 @@ def _pair(rng, gaps, overtaking):
 
 def heads(rng):
     """Logits so close that rounding ties their outputs, or so far apart that those saturate."""
-    gaps = pick(rng, ((3e-4, 2e-3, 5e-3), (2e-3, 0.03, 1, 3), (1, 8, 30, 120)))
+    gaps = pick(rng, ((1e-7, 3e-4, 2e-3, 5e-3), (2e-3, 0.03, 1, 3), (1, 8, 30, 120)))
     case = _pair(rng, gaps, overtaking=0.15)
     case = with_some_outputs(rng, with_strategy(rng, case), least=2)
+    if rng.random() < 0.15:
+        return with_epsilon(
+            rng, replace(case, claim={k: v for k, v in case.claim.items() if k != "top1"})
+        )
     return case.asking(argmin=True) if rng.random() < 0.25 else case
 
 

@@ -8,6 +8,7 @@ from tests.campaign.files.case import (
     Box,
     Case,
     Model,
+    play_of,
     with_epsilon,
     with_some_outputs,
     with_strategy,
@@ -26,13 +27,6 @@ def _case(rng, a, b, box, play, **claim):
     return with_epsilon(rng, with_some_outputs(rng, with_strategy(rng, case)))
 
 
-def _play(original, copy, data):
-    """Twice what converting moves the tensor by anywhere in the data, and a float16 step."""
-    before, after = original.run(data), copy.run(data)
-    moved = np.abs(after - before)
-    return 2 * moved[np.isfinite(moved)].max(initial=0) + 2**-9 * np.abs(before).max()
-
-
 def _network(rng, hidden):
     return pick(rng, (models.perceptron, models.perceptron, models.convolutional))(rng, hidden)
 
@@ -45,7 +39,7 @@ def quantiser(rng):
     if rng.random() < 0.1:
         copy = models.quantised_again(rng, copy)
     a, b = Model(network.graph), Model(copy)
-    return _case(rng, a, b, box, _play(a, b, data))
+    return _case(rng, a, b, box, play_of(a, b, data))
 
 
 def fp16(rng):
@@ -55,7 +49,7 @@ def fp16(rng):
         network = _network(rng, pick(rng, (0, 0, 1, 2)))
     box, data = _box_and_data(rng, network.size)
     a, b = Model(network.graph), Model(models.in_fp16(rng, network.graph))
-    return _case(rng, a, b, box, _play(a, b, data))
+    return _case(rng, a, b, box, play_of(a, b, data))
 
 
 def hidden_layers(rng):
@@ -70,7 +64,7 @@ def hidden_layers(rng):
     else:
         copy = models.in_fp16(rng, source) if kind < 0.5 else models.quantised(rng, source, data)
         b = Model(copy, models.counterpart(source, copy, tensor))
-        play = _play(Model(source, tensor), b, data)
+        play = play_of(Model(source, tensor), b, data)
     a = Model(network.graph, tensor)
     if not network.has_shortcut and rng.random() < 0.2:  # then the copy's layers count alike
         a, b = b, a

@@ -62,6 +62,13 @@ class Model:
         return self._sessions[level]
 
 
+def play_of(original, copy, data):
+    """Twice what converting moves the tensor by anywhere in the data, and a float16 step."""
+    before, after = original.run(data), copy.run(data)
+    moved = np.abs(after - before)
+    return 2 * moved[np.isfinite(moved)].max(initial=0) + 2**-9 * np.abs(before).max()
+
+
 class Box(NamedTuple):
     """The ends are float32 values, so that rounding an input keeps it inside."""
 
@@ -125,6 +132,8 @@ class Case:
         levels = LEVELS[:1] if is_real or as_written else LEVELS
         ya, yb = ([model.run(points, level) for level in levels] for model in (self.a, self.b))
         ya, yb = np.vstack([y for y in ya for _ in levels]), np.vstack(yb * len(levels))
+        if self.claim.get("top1") and ya.shape[1] == 1:  # one Sigmoid decides between two classes
+            ya, yb = (np.hstack([1 - y, y]) for y in (ya, yb))
         slack = _FLOAT32_SLACK * (1 + np.abs(ya[np.isfinite(ya)]).max(initial=0))
         return Runs(self, ya, yb, slack, slack * is_real)
 
