@@ -8,15 +8,11 @@ from reludiff.engine import api
 from reludiff.result import Counterexample
 from tests.campaign.__main__ import main
 from tests.campaign.changes import CHANGES, Change
-from tests.campaign.families import IN_MEMORY, family_of
+from tests.campaign.families import IN_MEMORY, seeds_of
 from tests.campaign.runner import CRASHED, WRONG, Trial, run_case, run_cases
 from tests.campaign.sabotage import changed
 from tests.campaign.tally import Tally
 from tests.shared_data import CHECKOUT
-
-
-def seeds_of(family, count):
-    return [seed for seed in range(100 * count) if family_of(seed) == family][:count]
 
 
 @pytest.mark.parametrize("family", IN_MEMORY)
@@ -60,7 +56,12 @@ def test_a_lie_is_found_out(monkeypatch, lie, fault):
 
 @pytest.mark.parametrize(
     ("verdict", "complaint"),
-    [("unknown", "too few verified in spikes"), (WRONG, "300 wrong"), (CRASHED, "300 crashed")],
+    [
+        ("unknown", "too few verified in spikes"),
+        ("refused", "too many refused in spikes"),
+        (WRONG, "300 wrong"),
+        (CRASHED, "300 crashed"),
+    ],
 )
 def test_a_campaign_without_right_answers_fails(verdict, complaint):
     tally = Tally()

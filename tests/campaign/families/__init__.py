@@ -55,5 +55,9 @@ def family_of(seed):
     return _ROUND[seed % len(_ROUND)]
 
 
+def seeds_of(family, count):
+    return [seed for seed in range(len(_ROUND) * count) if family_of(seed) == family][:count]
+
+
 def pick(rng, choices):
     return choices[rng.integers(len(choices))]

@@ -16,6 +16,7 @@ from tests.campaign.files.case import (
     Box,
     Case,
     Model,
+    as_they_come,
     play_of,
     softmax,
     with_epsilon,
@@ -43,10 +44,6 @@ class Head(NamedTuple):
     has_logits: bool = False
 
 
-def _same(y):
-    return y
-
-
 def _half(g, x):
     return g.Cast(g.Cast(x, to=onnx.TensorProto.FLOAT16), to=onnx.TensorProto.FLOAT)
 
@@ -56,22 +53,27 @@ def _turned(g, x, classes):
 
 
 _LOGITS = Head(lambda g, z, n: z)
-_SOFTMAX = Head(lambda g, z, n: g.Softmax(z), _same, has_logits=True)
+_SOFTMAX = Head(lambda g, z, n: g.Softmax(z), as_they_come, has_logits=True)
 _HEADS = (
     _LOGITS,
     _SOFTMAX,
     Head(lambda g, z, n: g.LogSoftmax(z), np.exp, has_logits=True),
-    Head(lambda g, z, n: g.Sigmoid(z), _same),
-    Head(lambda g, z, n: models.on_grid(g, g.Softmax(z), 1 / 255), _same, 1 / 255, True, True),
-    Head(lambda g, z, n: models.on_grid(g, g.Softmax(z), 1 / 256), _same, 1 / 256, True, True),
-    Head(lambda g, z, n: models.on_grid(g, g.Sigmoid(z), 1 / 256), _same, 1 / 256, True),
-    Head(lambda g, z, n: _half(g, g.Softmax(z)), _same, 2**-11, True, True),
-    Head(lambda g, z, n: _turned(g, g.Softmax(z), n), _same),
+    Head(lambda g, z, n: g.Sigmoid(z), as_they_come),
+    Head(
+        lambda g, z, n: models.on_grid(g, g.Softmax(z), 1 / 255), as_they_come, 1 / 255, True, True
+    ),
+    Head(
+        lambda g, z, n: models.on_grid(g, g.Softmax(z), 1 / 256), as_they_come, 1 / 256, True, True
+    ),
+    Head(lambda g, z, n: models.on_grid(g, g.Sigmoid(z), 1 / 256), as_they_come, 1 / 256, True),
+    Head(lambda g, z, n: _half(g, g.Softmax(z)), as_they_come, 2**-11, True, True),
+    Head(lambda g, z, n: _turned(g, g.Softmax(z), n), as_they_come),
+    Head(lambda g, z, n: _turned(g, g.LogSoftmax(z), n), np.exp),
     Head(lambda g, z, n: g.Mul(g.Softmax(z), 100.0), lambda y: y / 100),
-    Head(lambda g, z, n: g.Softmax(g.Div(z, 2.0)), _same),
-    Head(lambda g, z, n: g.Reshape(g.Softmax(g.Reshape(z, [-1, 1, n])), [-1, n]), _same),
+    Head(lambda g, z, n: g.Softmax(g.Div(z, 2.0)), as_they_come),
+    Head(lambda g, z, n: g.Reshape(g.Softmax(g.Reshape(z, [-1, 1, n])), [-1, n]), as_they_come),
     Head(lambda g, z, n: models.on_grid(g, z, 0.1, 128), None, 0.1, True),
-    Head(lambda g, z, n: g.Softmax(models.on_grid(g, z, 0.1, 128)), _same, 0.1),
+    Head(lambda g, z, n: g.Softmax(models.on_grid(g, z, 0.1, 128)), as_they_come, 0.1),
 )
 
 
@@ -84,7 +86,7 @@ def _both_classes(g, z, classes):
     return g.Concat(g.Sub(1.0, p), p, axis=1)
 
 
-_ONE_SIGMOID, _TWO_CLASS = Head(_second_class, _same), Head(_both_classes, _same)
+_ONE_SIGMOID, _TWO_CLASS = Head(_second_class, as_they_come), Head(_both_classes, as_they_come)
 
 
 def _weights(rng, centre, classes, gaps, overtaking):
@@ -143,14 +145,15 @@ def _from_scikit_learn(weights, zipmap):
 
 
 def _converted(rng, weights, box):
-    """B is what onnxruntime's own tools make of a classifier."""
+    """One of the two is what onnxruntime's own tools make of a classifier."""
     head, data = pick(rng, (_SOFTMAX, *_HEADS[:4])), box.points()
     a, b = (_classifier(rng, each, head, False) for each in weights)
     if rng.random() < 0.6:
         copy = Model(models.quantised(rng, b.graph, np.vstack([data, data * 0.9])))
     else:
         copy = Model(models.in_fp16(rng, b.graph))
-    return Case(a, copy, [box], {"top1": True}, play_of(b, copy, data), head.probabilities)
+    pair = (a, copy)[:: pick(rng, (1, 1, 1, -1))]
+    return Case(*pair, [box], {"top1": True}, play_of(b, copy, data), head.probabilities)
 
 
 def _pair(rng, gaps, overtaking):
@@ -160,10 +163,10 @@ def _pair(rng, gaps, overtaking):
     if rng.random() < 0.15:
         zipmap = bool(rng.random() < 0.5)
         a, b = (_from_scikit_learn(each, zipmap) for each in weights)
-        return Case(a, b, [box], {"top1": True}, probabilities=_same)
+        return Case(a, b, [box], {"top1": True}, probabilities=as_they_come)
     if classes == 2 and rng.random() < 0.1:
         a, b = (_classifier(rng, each, _ONE_SIGMOID, False) for each in weights)
-        return Case(a, b, [box], {"top1": True}, probabilities=_same)
+        return Case(a, b, [box], {"top1": True}, probabilities=as_they_come)
     if rng.random() < 0.15:
         return _converted(rng, weights, box)
     choices = (*_HEADS, *[_TWO_CLASS] * 3 * (classes == 2))

@@ -89,6 +89,10 @@ class Box(NamedTuple):
         return np.clip(np.float32(self.lower + shares * (self.upper - self.lower)), *self)
 
 
+def as_they_come(outputs):
+    return outputs
+
+
 def softmax(scores):
     powers = np.exp(scores - scores.max(axis=-1, keepdims=True))
     return powers / powers.sum(axis=-1, keepdims=True)
@@ -179,6 +183,10 @@ class Runs(NamedTuple):
     def break_the_claim(self):
         """Whether the claim is certainly false."""
         return self._violate(self.doubt, self.surely_changed, self.slack + self.case.play)
+
+    def reach_the_confidence(self):
+        reached = self.confidences()[_leads(self._scores(self.ya)) > self.doubt]
+        return (reached - self.slack - self.case.play >= self.case.claim["confidence"]).any()
 
     def may_break_the_claim(self):
         room = -self.slack - self.case.play

@@ -7,7 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from tests.campaign.files.asking import ask
+from tests.campaign.files.case import as_they_come
 from tests.campaign.runner import require
+
+_CHECKPOINT = "search.ckpt"
+_SCORES = {None: "logits", as_they_come: "probabilities", np.exp: "log-probabilities"}
 
 
 def try_case(rng, make, show):
@@ -15,30 +19,34 @@ def try_case(rng, make, show):
     with np.errstate(all="ignore"), tempfile.TemporaryDirectory(prefix="campaign-") as name:
         case, folder = make(rng), Path(name)
         show(case)
-        if case.earlier:
-            _converse(case.earlier, folder, show, _keeping(case, folder))
-            answer = _judged(case, folder, show, _keeping(case, folder))
-        else:
-            answer = _converse(case, folder, show, {})
+        answer = _resume(case, folder, show) if case.earlier else _converse(case, folder, show)[0]
         return answer["verdict"], bool(case.runs(case.points).break_the_claim())
 
 
-def _keeping(case, folder):
-    """A batch keeps its results unasked."""
-    return {} if case.route == "batch" else {"checkpoint": folder / "search.ckpt"}
+def _resume(case, folder, show):
+    keeping = {} if case.route == "batch" else {"checkpoint": folder / _CHECKPOINT}
+    first, added = _converse(case.earlier, folder, show, **keeping)
+    answer = _judged(case, folder, show, keeping)
+    if "timeout" in case.earlier.claim and added == keeping and first["verdict"] != "refused":
+        require(answer["verdict"] != "refused", "the same claim was not resumed")
+    return answer
 
 
-def _converse(case, folder, show, more):
-    """Ask, and where an answer names a way on, start afresh that way. Each answer is judged."""
-    answer = _judged(case, folder, show, more)
-    if "scores" not in more and "scores" in answer.get("error", "") and "confidence" in case.claim:
-        way_on = {"scores": "probabilities" if case.probabilities else "logits"}
+def _converse(case, folder, show, **more):
+    """Ask, and where an answer names a way on, start afresh that way. Each answer is judged.
+
+    Returns:
+        The last answer, and the arguments that it had beside the claim.
+    """
+    answer, scores = _judged(case, folder, show, more), _SCORES.get(case.probabilities)
+    if scores and "scores" not in more and "--scores" in answer.get("error", ""):
+        way_on = {"scores": scores}
     elif "as_written" not in more and answer.get("reason") == "runtime":
         way_on = {"as_written": True}
     else:
-        return answer
-    (folder / "search.ckpt").unlink(missing_ok=True)
-    return _converse(case, folder, show, more | way_on)
+        return answer, more
+    (folder / _CHECKPOINT).unlink(missing_ok=True)
+    return _converse(case, folder, show, **more, **way_on)
 
 
 def _judged(case, folder, show, more):
@@ -63,6 +71,8 @@ def _check(case, answer, as_written):
     runs = case.runs(points, as_written)
     if answer["verdict"] == "verified":
         require(not runs.break_the_claim(), "verified a false claim")
+    if answer.get("empty") and "confidence" in case.claim:
+        require(not runs.reach_the_confidence(), "called a proof empty that is not")
     if answer["counterexample"]:
         _check_counterexample(case, answer["counterexample"])
     if not case.claim.get("top1"):
