@@ -19,8 +19,9 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS support/*.c relax/*.c passes/*.c tune/*.c search/*.c)
 add_library(core STATIC ${sources} kernels/dispatch.c kernels/portable.c)
 target_include_directories(core PUBLIC .)
-target_compile_options(core PRIVATE -Wall -Wextra -Wshadow -Wconversion -fno-math-errno
-                                    -fno-trapping-math -ffp-contract=fast
+# -Werror=switch holds in every build: it is what stops an rd_kind that has no descriptor.
+target_compile_options(core PRIVATE -Wall -Wextra -Wshadow -Wconversion -Werror=switch
+                                    -fno-math-errno -fno-trapping-math -ffp-contract=fast
                                     $<$<BOOL:${RELUDIFF_WERROR}>:-Werror>)
 find_package(Threads REQUIRED)
 target_link_libraries(core PUBLIC Threads::Threads m)

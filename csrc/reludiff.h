@@ -16,7 +16,11 @@
 
 enum { RD_A, RD_B, RD_DELTA };
 
+/* The activations. Each has a descriptor in relax/activation.c. */
 typedef enum { RD_LINEAR, RD_RELU, RD_SIGMOID, RD_TANH, RD_SOFTPLUS } rd_kind;
+
+/* Null past the last kind. */
+const char *rd_kind_name(int kind);
 
 /* Both networks' linear maps of one earlier stage. A null `weights` is the zero map.
  * Dense (`taps` is null): neuron i has the weights [i * fan_in, (i + 1) * fan_in).
@@ -152,7 +156,7 @@ typedef struct {
  * `proof` is a stream of records: root, depth, case, the path, and unless the case is -1 (a leaf,
  * where the default relaxation closed what was left), the hints that closed that case there: one
  * float32 multiplier per member, a count, and for each counted neuron its index and the six
- * float32 fields of `rd_tuning` in tune/tuning.h. */
+ * float32 fields of `rd_tuning` in tune/single_row.h. */
 typedef struct {
     rd_progress progress;
     double *settled, *open, *reached; /* per case */
@@ -179,7 +183,7 @@ void rd_search_recall(rd_search *, const double *reached);
 
 void rd_search_start(rd_search *);
 rd_status rd_search_wait(rd_search *, double seconds);
-void rd_search_stop(rd_search *); /* for good; returns once the threads have ended */
+void rd_search_stop(rd_search *); /* for good; the threads end within a fraction of a second */
 
 rd_progress rd_search_progress(rd_search *);
 

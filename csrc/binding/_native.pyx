@@ -12,7 +12,6 @@ from core cimport *
 import numpy as np
 
 # In the order of the header's enumerations.
-KINDS = ("linear", "relu", "sigmoid", "tanh", "softplus")
 PASSES = ("combined", "forward", "backward")
 BRANCHINGS = ("auto", "inputs", "neurons")
 STATUSES = ("running", "news", "finished", "out of memory")
@@ -20,11 +19,18 @@ STATUSES = ("running", "news", "finished", "out of memory")
 MAX_DEPTH = RD_MAX_DEPTH
 
 
-def kernels():
+cdef tuple listed(const char *(*name_of)(int) noexcept nogil):
     names = []
-    while rd_kernel_name(len(names)):
-        names.append(rd_kernel_name(len(names)).decode())
+    while name_of(len(names)):
+        names.append(name_of(len(names)).decode())
     return tuple(names)
+
+
+KINDS = listed(rd_kind_name)
+
+
+def kernels():
+    return listed(rd_kernel_name)
 
 
 cdef require(bint condition, str what):

@@ -90,6 +90,7 @@ cdef extern from "reludiff.h" nogil:
         uint32_t *proof
         size_t box_count, box_words, proof_words
 
+    const char *rd_kind_name(int)
     const char *rd_kernel_name(int)
     bint rd_bound_once(const rd_problem *, const rd_options *, int, const uint32_t *, int,
                        rd_range *, double *)

@@ -99,7 +99,8 @@ typedef struct {
 } rd_slice;
 
 /* What `weigh` reads for each source neuron and adds up for each neuron, for RD_A, RD_B and
- * RD_DELTA in turn: field f of quantity q is array 3 * q + f. */
+ * RD_DELTA in turn: field f of quantity q is array 3 * q + f. A source's RD_MASS is its magnitude.
+ */
 enum { RD_CENTRE, RD_RADIUS, RD_MASS, RD_WEIGH_ARRAYS = 9 };
 
 /* A symbolic interval is two linear functions, its middle and its radius, each of `columns`

@@ -1,7 +1,5 @@
 #include "passes/bounder.h"
 
-#include <string.h>
-
 static void init_packed(rd_bounder *b, rd_packed *packed, int width, const rd_term *term) {
     if (term->taps)
         return;
@@ -31,35 +29,36 @@ static void init_layer(rd_bounder *b, int k) {
         init_packed(b, &layer->packed[t], stage->width, &stage->terms[t]);
 }
 
-static rd_vectors take_vectors(rd_arena *arena, int count) {
-    return (rd_vectors){RD_ZEROS(arena, count, double), RD_ZEROS(arena, count, double),
-                        RD_ZEROS(arena, count, double), RD_ZEROS(arena, count, double)};
+rd_output_list rd_output_list_new(const rd_model *model, rd_arena *arena) {
+    int outputs = model->stages[model->last].width;
+    return (rd_output_list){.neurons = RD_TAKE(arena, outputs, int),
+                            .places = RD_TAKE(arena, outputs, int),
+                            .is_listed = RD_ZEROS(arena, outputs, bool)};
 }
 
-bool rd_bounder_init(rd_bounder *b, const rd_model *model, rd_memory *memory,
-                     const atomic_bool *stop) {
-    *b = (rd_bounder){.model = model,
-                      .arena = {.memory = memory},
-                      .stop = stop,
-                      .kernels = model->kernels->block};
+bool rd_bounder_init(rd_bounder *b, const rd_model *model, rd_memory *memory) {
+    *b =
+        (rd_bounder){.model = model, .arena = {.memory = memory}, .kernels = model->kernels->block};
     rd_arena *arena = &b->arena;
-    size_t widest = (size_t)model->widest;
+    size_t widest = (size_t)model->widest, outputs = (size_t)model->stages[model->last].width;
     b->box = RD_TAKE(arena, model->inputs, rd_range);
     b->phase[RD_A] = RD_ZEROS(arena, model->neurons, int8_t);
     b->phase[RD_B] = RD_ZEROS(arena, model->neurons, int8_t);
     b->corner = RD_ZEROS(arena, model->inputs, double);
     b->scores = RD_ZEROS(arena, model->inputs, double);
-    b->slack = RD_ZEROS(arena, 2 * model->neurons, double);
-    b->chosen = RD_TAKE(arena, widest, int);
     b->sorted[0] = RD_TAKE(arena, widest, int);
     b->sorted[1] = RD_TAKE(arena, widest, int);
-    b->pending = RD_TAKE(arena, model->question->row_count + model->question->case_count, int);
-    b->row_bounds = RD_TAKE(arena, model->question->row_count, double);
-    b->seeds = RD_TAKE(arena, RD_BLOCK_ROWS * RD_BLOCK_ROWS, double);
     b->weighed_source = RD_TAKE(arena, (widest + 8) * RD_WEIGH_ARRAYS, double);
     b->weighed_sums = RD_TAKE(arena, widest * RD_WEIGH_ARRAYS, double);
-    b->coefficients = take_vectors(arena, model->neurons);
-    b->values = take_vectors(arena, model->neurons);
+    b->chosen = RD_TAKE(arena, widest, int);
+    b->seeds = RD_TAKE(arena, RD_BLOCK_ROWS * RD_BLOCK_ROWS, double);
+    b->pending = RD_TAKE(arena, model->question->row_count + model->question->case_count, int);
+    b->row_bounds = RD_TAKE(arena, model->question->row_count, double);
+    b->outputs = rd_output_list_new(model, arena);
+    b->on_a = RD_ZEROS(arena, outputs, double);
+    b->on_d = RD_ZEROS(arena, outputs, double);
+    b->function = RD_TAKE(arena, model->inputs + 1, double);
+    b->output_planes = RD_TAKE(arena, outputs * RD_PLANE_SIZE, double);
     b->layers = RD_ZEROS(arena, model->last + 1, rd_layer);
     for (int k = 0; k <= model->last && !arena->failed; k++)
         init_layer(b, k);
@@ -68,24 +67,32 @@ bool rd_bounder_init(rd_bounder *b, const rd_model *model, rd_memory *memory,
 
 void rd_bounder_free(rd_bounder *b) { rd_arena_release(&b->arena); }
 
-void rd_bounder_enter(rd_bounder *b, const rd_node *node) {
-    const rd_model *model = b->model;
-    size_t row = (size_t)node->root * (size_t)model->inputs;
-    for (int i = 0; i < model->inputs; i++)
-        b->box[i] = (rd_range){(model->problem.lower + row)[i], (model->problem.upper + row)[i]};
-    for (int side = RD_A; side <= RD_B && b->has_phases; side++)
-        memset(b->phase[side], 0, (size_t)model->neurons);
-    b->has_phases = false;
+void rd_forget_neurons(rd_bounder *b) {
+    for (int k = 0; k <= b->model->last; k++) {
+        const rd_stage *stage = &b->model->stages[k];
+        rd_neuron unknown = {
+            {RD_EVERYTHING, RD_EVERYTHING, stage->shared ? (rd_range){0, 0} : RD_EVERYTHING},
+            {INFINITY, INFINITY, stage->shared ? 0 : INFINITY},
+            {stage->noise[RD_A].absolute ? INFINITY : 0,
+             stage->noise[RD_B].absolute ? INFINITY : 0}};
+        for (int i = 0; i < stage->width && !rd_stopped_at(b->model, i); i++)
+            rd_neurons(b, k)[i] = unknown;
+    }
+}
 
-    for (int step = 0; step < node->depth; step++) {
-        int index = rd_decision_index(node->path[step]), side = rd_decision_side(node->path[step]);
-        rd_split split = rd_decision_split(node->path[step]);
-        if (split == RD_ON_INPUT) {
-            rd_range *range = &b->box[index];
-            *(side ? &range->lo : &range->hi) = rd_centre(*range);
-        } else if (split != RD_ON_CASE) {
-            b->phase[split == RD_ON_B][index] = side ? 1 : -1;
-            b->has_phases = true;
+void rd_impose_box(rd_bounder *b) {
+    for (int i = 0; i < b->model->inputs; i++)
+        b->neurons[i].sum[RD_A] = b->neurons[i].sum[RD_B] = b->box[i];
+    for (int k = 1; k <= b->model->last && b->has_phases; k++) {
+        const rd_stage *stage = &b->model->stages[k];
+        for (int i = 0, index = b->model->layout[k].first; i < stage->width; i++, index++) {
+            for (int side = RD_A; side <= RD_B; side++) {
+                int phase = b->phase[side][index];
+                rd_range half = {phase > 0 ? 0 : -INFINITY, phase < 0 ? 0 : INFINITY};
+                rd_narrow(&b->neurons[index].sum[side], half);
+                if (stage->shared)
+                    rd_narrow(&b->neurons[index].sum[!side], half);
+            }
         }
     }
 }
@@ -127,4 +134,33 @@ void rd_update_live(rd_bounder *b, int k) {
         layer->place[layer->live[p]] = p;
     layer->count = count;
     layer->version++;
+}
+
+typedef enum { SOUND, EMPTY, MAY_OVERFLOW } stage_state;
+
+/* Ranges hold at every input that meets the path's constraints, so crossed ends show that none
+ * does. Where a runtime may overflow, even a neuron that nothing reads rules out a proof. */
+static stage_state examine(const rd_bounder *b, int k) {
+    const rd_stage *stage = &b->model->stages[k];
+    bool empty = false;
+    if (!b->has_phases && !stage->noise[RD_A].absolute && !stage->noise[RD_B].absolute)
+        return SOUND;
+    for (const rd_neuron *n = rd_neurons(b, k), *end = n + stage->width; n != end; n++) {
+        if (!(n->noise[RD_A] < INFINITY && n->noise[RD_B] < INFINITY))
+            return MAY_OVERFLOW;
+        for (int q = RD_A; q <= RD_DELTA; q++)
+            empty |= b->has_phases && n->sum[q].lo > n->sum[q].hi;
+    }
+    return empty ? EMPTY : SOUND;
+}
+
+bool rd_accept_stage(rd_bounder *b, int k) {
+    /* This comes first, since noise that a stop left unbounded is no overflow. */
+    if (rd_must_stop(b))
+        return false;
+    stage_state state = examine(b, k);
+    for (int c = 0; c < b->model->question->case_count && state == EMPTY; c++)
+        b->bounds[c] = -INFINITY;
+    rd_update_live(b, k);
+    return state == SOUND;
 }

@@ -1,9 +1,9 @@
-/* One thread's workspace for bounding boxes. Nothing is allocated per box but the box's cache. */
+/* What the passes know of the box at hand, and one thread's memory for them. */
 #ifndef RD_BOUNDER_H
 #define RD_BOUNDER_H
 
-#include "search/node.h"
-#include "passes/vectors.h"
+#include "passes/model.h"
+#include "relax/neuron.h"
 
 /* A dense term's weights in the working precision, on the source's live columns only. A row is
  * packed when it is first needed, and is current while its stamp equals the source's version. */
@@ -20,50 +20,69 @@ typedef struct {
     int *place;       /* a neuron's position in `live`, or -1 */
     uint64_t version; /* changes with `live` and with the precision */
     void *planes;     /* a relaxation per live neuron */
-    double dust;      /* at least all that underflow can cost a row at this stage */
+    double underflow; /* at least all that underflow can cost a row at this stage */
     void *block[2];   /* rows on their way back: coefficients of a (or b), and of d */
     bool filled[2];
     rd_packed *packed;
     double *symbolic; /* the forward pass's expressions, allocated on first use */
 } rd_layer;
 
+/* Some live neurons of the last stage, in the order of its `live`. */
+typedef struct {
+    int *neurons, *places;
+    int count, bent;
+    bool *is_listed; /* per output; all false but while the list is being made */
+} rd_output_list;
+
 typedef struct {
     const rd_model *model;
     rd_arena arena;
-    const atomic_bool *stop;
 
-    /* The box at hand. */
+    /* The box at hand, which the caller sets. */
     rd_range *box;
     int8_t *phase[2]; /* per neuron and network: -1 or 1 where the path fixes the sum's sign */
     bool has_phases;
     rd_neuron *neurons;
+    double *bounds;           /* per case; a pass lowers those that are open */
+    const double *thresholds; /* per case */
+    bool wants_corner;        /* even if every case closes */
+
+    /* What a pass leaves, beside narrower `neurons` and lower `bounds`. */
+    rd_layer *layers;
+    int worst;             /* the case with the largest bound among those that were open, or -1 */
+    double *corner;        /* where its linear bound peaks */
+    double *scores;        /* per input, how much the unstable neurons depend on it */
+    double range_rounding; /* the largest share of an unstable neuron's width that is rounding */
+    double bound_rounding; /* the part of the worst case's bound that is rounding */
+
+    /* The backward pass's precision. */
     bool precise;
     const rd_block_kernels *kernels;
-    rd_layer *layers;
 
-    /* What the pass leaves for the choice of a split, and for the attack. */
-    int worst;      /* the case with the largest bound among those that were open */
-    double *corner; /* where its linear bound peaks */
-    double *scores; /* per input, how much the unstable neurons depend on it */
-    bool tuned;     /* its slopes were optimised, which gives `slack` */
-    double *slack;  /* per neuron and network, what its relaxation costs the worst case */
-    double blur;    /* the share of the unstable neurons' widths that is rounding */
-    double haze;    /* the part of the worst case's bound that is rounding */
-    rd_list *proof; /* where the hints that close a case go, or null */
-
-    /* Scratch. */
-    int *chosen, *pending, *sorted[2];
-    void *seeds, *gathered;
-    double *weighed_source, *weighed_sums, *row_bounds;
-    rd_vectors coefficients, values;
-    struct rd_tuner *tuner;
+    /* Scratch, by the file that uses it. */
+    int *sorted[2];                        /* bounder.c */
+    double *weighed_source, *weighed_sums; /* intervals.c */
+    void *gathered;                        /* substitute.c */
+    int *chosen;                           /* tighten.c */
+    void *seeds;
+    int *pending; /* cases.c */
+    double *row_bounds;
+    rd_output_list outputs; /* forward.c and backward.c: the outputs that objectives read */
+    double *on_a, *on_d;    /* and one objective's coefficients of them */
+    double *function;       /* forward.c */
+    void *output_planes;    /* backward.c */
 } rd_bounder;
 
-bool rd_bounder_init(rd_bounder *, const rd_model *, rd_memory *, const atomic_bool *stop);
+bool rd_bounder_init(rd_bounder *, const rd_model *, rd_memory *);
 void rd_bounder_free(rd_bounder *);
 
-/* Set `box` and `phase` from a node's path. */
-void rd_bounder_enter(rd_bounder *, const rd_node *);
+/* Check the arena for failure. */
+rd_output_list rd_output_list_new(const rd_model *, rd_arena *);
+
+/* Before the passes over a box: reset `neurons` unless they hold on a box around it, and narrow
+ * them by `box` and `phase`. */
+void rd_forget_neurons(rd_bounder *);
+void rd_impose_box(rd_bounder *);
 
 void rd_bounder_set_precision(rd_bounder *, bool precise);
 
@@ -73,12 +92,21 @@ int rd_sort_neurons(rd_bounder *, int k, int *bent);
 /* Rebuild a stage's list of live neurons from what is now known. */
 void rd_update_live(rd_bounder *, int k);
 
+/* Once a pass has narrowed a stage: whether it should go on to the next. It should not after a
+ * stop, where a value may overflow, or where the box is empty, which closes every case. */
+bool rd_accept_stage(rd_bounder *, int k);
+
 static inline rd_neuron *rd_neurons(const rd_bounder *b, int k) {
     return b->neurons + b->model->layout[k].first;
 }
 
+static inline bool rd_case_is_open(const rd_bounder *b, int c) {
+    return rd_is_open(b->bounds[c], b->thresholds[c]);
+}
+
+/* Like a stop, a failed allocation is for good. */
 static inline bool rd_must_stop(const rd_bounder *b) {
-    return b->arena.failed || atomic_load_explicit(b->stop, memory_order_relaxed);
+    return b->arena.failed || rd_stopped(b->model);
 }
 
 static inline double rd_load(const rd_bounder *b, const void *reals, size_t index) {

@@ -8,8 +8,6 @@
  * |w| * gamma * size. Every other step is a few operations per number, paid for the same way. */
 #include "passes/forward.h"
 
-#include <string.h>
-
 #include "passes/cases.h"
 #include "passes/intervals.h"
 
@@ -78,20 +76,26 @@ static void add_input_term(rd_bounder *b, int k, const rd_term *term, int i, int
     }
 }
 
+/* Neurons between looks at the stop flag: fewer than RD_BATCH, as each product spans the inputs. */
+static int batch_size(const rd_bounder *b, const rd_term *term) {
+    enum { MOST_NEURONS = 64, MOST_PRODUCTS = 1 << 26 };
+    return rd_at_most(1 + MOST_PRODUCTS / columns_of(b) / (term->fan_in + 1), MOST_NEURONS);
+}
+
 static void add_terms(rd_bounder *b, int k, int quantities) {
-    enum { BATCH = 64 }; /* neurons between looks at the stop flag */
     const rd_model *model = b->model;
     const rd_stage *stage = &model->stages[k];
     const rd_layer *layer = &b->layers[k];
     for (const rd_term *term = stage->terms; term != stage->terms + stage->term_count; term++) {
         const rd_layer *source = &b->layers[term->source];
-        for (int first = 0; first < layer->count && !rd_must_stop(b); first += BATCH) {
-            int count = layer->count - first < BATCH ? layer->count - first : BATCH;
-            for (int p = first; p < first + count && term->source == 0; p++)
-                add_input_term(b, k, term, layer->live[p], quantities);
+        int batch = batch_size(b, term);
+        for (int first = 0; first < layer->count && !rd_must_stop(b); first += batch) {
+            rd_slice slice =
+                rd_slice_of(model, term, layer->live + first, layer->count - first, batch);
+            for (int p = 0; p < slice.count && term->source == 0; p++)
+                add_input_term(b, k, term, slice.neurons[p], quantities);
             if (term->source > 0) {
-                model->kernels->propagate(rd_slice_of(model, term, layer->live + first, count),
-                                          source->symbolic, source->live, source->count,
+                model->kernels->propagate(slice, source->symbolic, source->live, source->count,
                                           columns_of(b), stage->shared, layer->symbolic);
             }
         }
@@ -131,7 +135,7 @@ static recipe relax_output(rd_kind kind, const rd_neuron *n, rd_range ends[3][2]
         return same(side, end);
     if (kind != RD_RELU) {
         rd_line lines[2];
-        rd_smooth_lines(kind, sum, lines);
+        rd_lines(kind, sum, lines);
         return (recipe){side, end, lines[end].slope, lines[end].offset};
     }
     if (end == RD_LOWER)
@@ -212,14 +216,15 @@ static void activate(rd_bounder *b, int k, int i, double gamma) {
     apply_recipes(b, k, i, recipes, gamma);
 }
 
-void rd_forward(rd_bounder *b, int k) {
+/* Work out one stage's expressions from the earlier stages', and narrow its ranges by them. */
+static void advance(rd_bounder *b, int k) {
     const rd_model *model = b->model;
     const rd_stage *stage = &model->stages[k];
     rd_layer *layer = &b->layers[k];
     size_t numbers = (size_t)stage->width * RD_SYMBOLIC_ARRAYS * (size_t)columns_of(b);
     if (!layer->symbolic && !(layer->symbolic = RD_TAKE(&b->arena, numbers, double)))
         return;
-    memset(layer->symbolic, 0, numbers * sizeof(double));
+    rd_clear(model, layer->symbolic, numbers * sizeof(double));
     rd_update_live(b, k);
     if (rd_has_noise(stage))
         rd_intervals(b, k, layer->live, layer->count);
@@ -236,16 +241,19 @@ void rd_forward(rd_bounder *b, int k) {
 
 /* ---- Objectives ---- */
 
-/* The objective's upper function, in `values.a`, with its constant returned. */
+/* The objective's upper function, in `function`, with its constant returned. */
 static double upper_function(rd_bounder *b, rd_objective objective) {
     int n = b->model->inputs, last = b->model->last;
-    double *function = b->values.a;
-    rd_objective_coefficients(b->model, objective, b->coefficients.a, b->coefficients.d);
+    double *function = b->function;
+    rd_output_list *outputs = &b->outputs;
+    rd_list_outputs(b, &objective, 1, outputs);
+    rd_objective_coefficients(b->model, objective, outputs->neurons, outputs->count, b->on_a,
+                              b->on_d);
     memset(function, 0, (size_t)(n + 1) * sizeof *function);
-    for (int p = 0; p < b->layers[last].count; p++) {
-        int i = b->layers[last].live[p];
+    for (int p = 0; p < outputs->count; p++) {
+        int i = outputs->neurons[p];
         for (int q = RD_A; q <= RD_DELTA; q += RD_DELTA) {
-            double w = q == RD_A ? b->coefficients.a[i] : b->coefficients.d[i];
+            double w = q == RD_A ? b->on_a[i] : b->on_d[i];
             expression e = expression_of(b, last, i, q);
             for (int c = 0; c <= n && w != 0; c++)
                 function[c] += w * e.middle[c] + fabs(w) * e.radius[c];
@@ -259,7 +267,7 @@ static void bound_by_expressions(rd_bounder *b, const rd_objective *objectives, 
     for (int r = 0; r < count; r++) {
         bounds[r] = upper_function(b, objectives[r]) + RD_TINY;
         for (int c = 0; c < b->model->inputs; c++)
-            bounds[r] += fabs(b->values.a[c]);
+            bounds[r] += fabs(b->function[c]);
     }
 }
 
@@ -268,8 +276,18 @@ static void describe_expression(rd_bounder *b, const rd_objective *objectives, i
     (void)count;
     upper_function(b, objectives[which]);
     for (int i = 0; i < b->model->inputs; i++)
-        b->corner[i] = b->values.a[i] > 0 ? b->box[i].hi : b->box[i].lo;
-    b->haze = 0;
+        b->corner[i] = b->function[i] > 0 ? b->box[i].hi : b->box[i].lo;
+    b->bound_rounding = 0;
 }
 
-const rd_objective_bounder rd_by_expressions = {bound_by_expressions, describe_expression};
+bool rd_forward_pass(rd_bounder *b) {
+    static const rd_objective_bounder by_expressions = {bound_by_expressions, describe_expression};
+    rd_update_live(b, 0);
+    for (int k = 1; k <= b->model->last; k++) {
+        advance(b, k);
+        if (!rd_accept_stage(b, k))
+            return false;
+    }
+    rd_bound_cases(b, &by_expressions);
+    return true;
+}

@@ -5,7 +5,7 @@
 
 #include "passes/bounder.h"
 
-/* Work out one stage's expressions from the earlier stages', and narrow its ranges by them. */
-void rd_forward(rd_bounder *, int k);
+/* Returns whether the pass got past the last stage. */
+bool rd_forward_pass(rd_bounder *);
 
 #endif

@@ -8,14 +8,12 @@
  * that larger weight, which is how planes.c accounts for it. */
 #include "passes/intervals.h"
 
-#include <string.h>
-
 /* Lay out a source's outputs for the kernel. Returns the sum of all their magnitudes. */
 static double load_source(rd_bounder *b, int source, size_t stride) {
     const rd_stage *stage = &b->model->stages[source];
     const rd_neuron *neurons = rd_neurons(b, source);
     double total = 0;
-    for (int j = 0; j < stage->width; j++) {
+    for (int j = 0; j < stage->width && !rd_stopped_at(b->model, j); j++) {
         rd_range out[3] = {{0, 0}, {0, 0}, {0, 0}};
         if (!rd_is_dead(stage->kind, &neurons[j]))
             rd_outputs(stage->kind, &neurons[j], out);
@@ -59,28 +57,26 @@ void rd_learn(rd_bounder *b, int k, int i, int quantity, rd_range exact) {
 }
 
 void rd_intervals(rd_bounder *b, int k, const int *neurons, int count) {
-    enum { BATCH = 1024 }; /* neurons between looks at the stop flag */
     const rd_model *model = b->model;
     const rd_stage *stage = &model->stages[k];
     double underflow = RD_TINY;
-    memset(b->weighed_sums, 0, (size_t)count * RD_WEIGH_ARRAYS * sizeof(double));
+    rd_clear(model, b->weighed_sums, (size_t)count * RD_WEIGH_ARRAYS * sizeof(double));
     for (int t = 0; t < stage->term_count && count > 0; t++) {
         const rd_term *term = &stage->terms[t];
         size_t stride = (size_t)(model->stages[term->source].width + 7) / 8 * 8;
         double repeats = term->taps ? term->fan_in : 1; /* a stencil may read a neuron again */
         underflow += 2 * (double)FLT_MIN * repeats * load_source(b, term->source, stride);
-        for (int first = 0; first < count; first += BATCH) {
+        for (int first = 0; first < count; first += RD_BATCH) {
             if (rd_must_stop(b))
                 return;
-            int size = count - first < BATCH ? count - first : BATCH;
-            model->kernels->weigh(rd_slice_of(model, term, neurons + first, size),
-                                  b->weighed_source, stride,
-                                  b->weighed_sums + (size_t)first * RD_WEIGH_ARRAYS);
+            model->kernels->weigh(
+                rd_slice_of(model, term, neurons + first, count - first, RD_BATCH),
+                b->weighed_source, stride, b->weighed_sums + (size_t)first * RD_WEIGH_ARRAYS);
         }
     }
 
     double gamma = rd_gamma(2.0 * model->layout[k].fan_in + 16, RD_ROUNDOFF64);
-    for (int p = 0; p < count; p++) {
+    for (int p = 0; p < count && !rd_stopped_at(model, p); p++) {
         int i = neurons[p];
         rd_neuron *n = &rd_neurons(b, k)[i];
         for (int q = RD_A; q <= (stage->shared ? RD_A : RD_DELTA); q++) {

@@ -1,7 +1,5 @@
 #include "passes/model.h"
 
-#include <string.h>
-
 static int larger(int x, int y) { return x > y ? x : y; }
 
 /* The most products of a term that one source neuron enters. `scratch` has room for a count per
@@ -73,12 +71,13 @@ static void choose_strategy(rd_model *model) {
 }
 
 bool rd_model_init(rd_model *model, rd_arena *arena, const rd_problem *problem,
-                   const rd_options *options) {
+                   const rd_options *options, const atomic_bool *stop) {
     *model = (rd_model){.problem = *problem,
                         .options = *options,
                         .kernels = rd_kernels_of(options->kernel),
                         .stages = problem->stages,
                         .question = &model->problem.question,
+                        .stop = stop,
                         .last = problem->stage_count - 1,
                         .inputs = problem->stages[0].width};
     int longest_row = 0, most_lists = 0;

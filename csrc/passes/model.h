@@ -2,6 +2,9 @@
 #ifndef RD_MODEL_H
 #define RD_MODEL_H
 
+#include <math.h>
+#include <string.h>
+
 #include "kernels/kernels.h"
 #include "support/memory.h"
 
@@ -22,6 +25,7 @@ typedef struct {
     const rd_kernels *kernels;
     const rd_stage *stages;
     const rd_question *question;
+    const atomic_bool *stop; /* once set, it stays set */
     rd_layout *layout;
     int last, inputs, neurons, widest, widest_dense, largest_case;
     bool noisy;        /* some noise is too large to be float64 rounding */
@@ -30,12 +34,8 @@ typedef struct {
     int *in_order; /* 0, 1, 2, ... */
 } rd_model;
 
-bool rd_model_init(rd_model *, rd_arena *, const rd_problem *, const rd_options *);
-
-static inline rd_slice rd_slice_of(const rd_model *model, const rd_term *term, const int *neurons,
-                                   int count) {
-    return (rd_slice){term, neurons, count, model->zeros};
-}
+bool rd_model_init(rd_model *, rd_arena *, const rd_problem *, const rd_options *,
+                   const atomic_bool *stop);
 
 static inline double rd_bias(const rd_stage *stage, int quantity, int neuron) {
     if (quantity == RD_DELTA)
@@ -45,6 +45,46 @@ static inline double rd_bias(const rd_stage *stage, int quantity, int neuron) {
 
 static inline int rd_case_size(const rd_question *question, int c) {
     return question->case_start[c + 1] - question->case_start[c];
+}
+
+/* The closing test, written so that a NaN fails it. */
+static inline bool rd_is_open(double bound, double threshold) {
+    return !(bound < threshold) && bound != -INFINITY;
+}
+
+/* ---- Stopping ----
+ *
+ * Work that grows with the networks looks at the stop flag after every RD_BATCH neurons, or
+ * RD_BATCH_BYTES of memory, and leaves its result unfinished. The flag never clears, so whoever
+ * draws a conclusion from such work need only look at it once, afterwards. */
+enum { RD_BATCH = 1024, RD_BATCH_BYTES = 1 << 24 };
+
+static inline bool rd_stopped(const rd_model *model) {
+    return atomic_load_explicit(model->stop, memory_order_relaxed);
+}
+
+/* For the condition of a loop over neurons. */
+static inline bool rd_stopped_at(const rd_model *model, int position) {
+    return (position & (RD_BATCH - 1)) == 0 && rd_stopped(model);
+}
+
+static inline int rd_at_most(int count, int most) { return count < most ? count : most; }
+
+/* The first `most` of the neurons that are `left`, for a kernel. */
+static inline rd_slice rd_slice_of(const rd_model *model, const rd_term *term, const int *neurons,
+                                   int left, int most) {
+    return (rd_slice){term, neurons, rd_at_most(left, most), model->zeros};
+}
+
+/* A memset to 0 that a stop cuts short: gigabytes take seconds to touch for the first time. */
+static inline void rd_clear(const rd_model *model, void *block, size_t bytes) {
+    char *next = block;
+    for (; bytes > RD_BATCH_BYTES; bytes -= RD_BATCH_BYTES, next += RD_BATCH_BYTES) {
+        if (rd_stopped(model))
+            return;
+        memset(next, 0, RD_BATCH_BYTES);
+    }
+    memset(next, 0, bytes);
 }
 
 #endif

@@ -7,13 +7,48 @@
  * the exact constraint on a softmax confidence, not a relaxation of it. */
 #include "passes/objective.h"
 
-#include <string.h>
+#include <stdlib.h>
 
-void rd_objective_coefficients(const rd_model *model, rd_objective objective, double *on_a,
-                               double *on_d) {
+static void list_output(const rd_layer *layer, rd_output_list *list, int i) {
+    if (layer->place[i] >= 0 && !list->is_listed[i]) {
+        list->is_listed[i] = true;
+        list->places[list->count++] = layer->place[i];
+    }
+}
+
+static int ascending(const void *x, const void *y) { return *(const int *)x - *(const int *)y; }
+
+void rd_list_outputs(const rd_bounder *b, const rd_objective *objectives, int count,
+                     rd_output_list *list) {
+    const rd_model *model = b->model;
     const rd_question *question = model->question;
-    memset(on_a, 0, (size_t)model->stages[model->last].width * sizeof *on_a);
-    memset(on_d, 0, (size_t)model->stages[model->last].width * sizeof *on_d);
+    const rd_layer *layer = &b->layers[model->last];
+    int top = model->layout[model->last].first;
+    list->count = list->bent = 0;
+    for (const rd_objective *each = objectives; each != objectives + count; each++) {
+        for (int m = each->first; m < each->first + each->count; m++) {
+            int row = question->member_row[m];
+            for (int e = question->row_start[row]; e < question->row_start[row + 1]; e++)
+                list_output(layer, list, question->output[e]);
+        }
+    }
+    for (int index = top; index < model->neurons && b->has_phases; index++) {
+        if (b->phase[RD_A][index] || b->phase[RD_B][index])
+            list_output(layer, list, index - top);
+    }
+    qsort(list->places, (size_t)list->count, sizeof(int), ascending);
+    for (int p = 0; p < list->count; p++) {
+        list->neurons[p] = layer->live[list->places[p]];
+        list->is_listed[list->neurons[p]] = false;
+        list->bent += list->places[p] < layer->bent;
+    }
+}
+
+void rd_objective_coefficients(const rd_model *model, rd_objective objective, const int *outputs,
+                               int count, double *on_a, double *on_d) {
+    const rd_question *question = model->question;
+    for (int p = 0; p < count; p++)
+        on_a[outputs[p]] = on_d[outputs[p]] = 0;
     for (int m = 0; m < objective.count; m++) {
         int row = question->member_row[objective.first + m];
         for (int e = question->row_start[row]; e < question->row_start[row + 1]; e++) {

@@ -15,8 +15,15 @@ static inline rd_objective rd_objective_of_case(const rd_question *question, int
     return (rd_objective){first, rd_case_size(question, c), question->member_weight + first};
 }
 
-/* Write the objective's coefficients of the last stage's a and d. */
-void rd_objective_coefficients(const rd_model *, rd_objective, double *on_a, double *on_d);
+/* List the live outputs that the objectives read, and those whose sign the path fixes. A pass takes
+ * only these back through the last stage, so that a case costs the same among many outputs as
+ * among few. */
+void rd_list_outputs(const rd_bounder *, const rd_objective *, int count, rd_output_list *);
+
+/* Write the objective's coefficients of the last stage's a and d, for the listed outputs. The
+ * arrays have an entry for every output, and the others are left with no meaning. */
+void rd_objective_coefficients(const rd_model *, rd_objective, const int *outputs, int count,
+                               double *on_a, double *on_d);
 
 /* The constant that goes with those coefficients on the box at hand, their rounding included.
  * With it the function is at least a single member's row, if its multiplier is 1; and for any

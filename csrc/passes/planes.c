@@ -17,9 +17,9 @@
  *
  * Underflow. A slope or offset that underflows is off by one relative rounding of the smallest
  * normal number, which is therefore added to both. A computed coefficient or product that
- * underflows is off by an amount that does not depend on c; `dust` sums these, each times the
- * magnitude that it multiplies. Overflow leaves an infinity or a NaN in the constant, for good,
- * and rd_improve takes no bound from those. */
+ * underflows is off by an amount that does not depend on c; a stage's `underflow` sums these, each
+ * times the magnitude that it multiplies. Overflow leaves an infinity or a NaN in the constant, for
+ * good, and rd_improve takes no bound from those. */
 #include "passes/planes.h"
 
 typedef struct {
@@ -131,7 +131,7 @@ void rd_set_planes(rd_bounder *b, int k) {
     margins m = {rd_product_error(b, k), rd_offset_error(b), b->precise ? RD_TINY : FLT_MIN};
     double reaches = 0, masses = 0;
 
-    for (int p = 0; p < layer->count; p++) {
+    for (int p = 0; p < layer->count && !rd_stopped_at(b->model, p); p++) {
         int i = layer->live[p];
         const rd_neuron *n = &neurons[i];
         reaches += reach(n);
@@ -151,5 +151,5 @@ void rd_set_planes(rd_bounder *b, int k) {
             set_straight(b, &m, k, p, n, sums);
     }
     double products = 2.0 * b->model->layout[k].fan_out + 8;
-    layer->dust = (b->precise ? RD_TINY : 0x1p-148) * (products * reaches + 8 * masses);
+    layer->underflow = (b->precise ? RD_TINY : 0x1p-148) * (products * reaches + 8 * masses);
 }

@@ -4,7 +4,7 @@
 
 #include "passes/bounder.h"
 
-/* Write the planes of a stage's live neurons, and its `dust`. */
+/* Write the planes of a stage's live neurons, and its `underflow`. */
 void rd_set_planes(rd_bounder *, int k);
 
 /* The relative error of a row's way through stage k's slopes and weights. */

@@ -1,23 +1,23 @@
 #include "passes/substitute.h"
 
-#include <string.h>
-
 /* A product of this many weights goes to BLAS, if the caller gave one. */
 enum { WIDE_PRODUCT = 128 * 128 };
 
 void rd_begin_rows(rd_bounder *b, rd_rows *rows, int pass, int count) {
     rows->pass = pass;
+    rows->underflow = 0;
     rows->rows = rd_whole_lanes(b, count);
     memset(rows->bounds, 0, (size_t)rows->rows * sizeof(double));
     for (int k = 0; k <= b->model->last; k++)
         b->layers[k].filled[0] = b->layers[k].filled[1] = false;
 }
 
-void *rd_open_block(rd_bounder *b, const rd_rows *rows, int k, int part) {
+/* A stage's coefficients in the block, cleared if nothing has been put there. */
+static void *open_block(rd_bounder *b, const rd_rows *rows, int k, int part) {
     rd_layer *layer = &b->layers[k];
     if (!layer->filled[part]) {
         size_t reals = (size_t)(layer->count + RD_COLUMN_STEP) * (size_t)rows->rows;
-        memset(layer->block[part], 0, reals * b->kernels->size);
+        rd_clear(b->model, layer->block[part], reals * b->kernels->size);
     }
     layer->filled[part] = true;
     return layer->block[part];
@@ -42,6 +42,8 @@ static void pack_rows(rd_bounder *b, const step *s, bool all) {
         int i = s->neurons[p];
         if (stamps[all][i] == source->version)
             continue;
+        if (rd_stopped(b->model))
+            return;
         rd_weights w = rd_weights_of(s->term, i, b->model->zeros);
         void *out[3];
         for (int q = RD_A; q <= RD_DELTA; q++)
@@ -79,8 +81,8 @@ static void multiply_with_blas(rd_bounder *b, const step *s, int matrix, const v
     void *one = b->precise ? (void *)&one64 : (void *)&one32;
     if (!b->gathered)
         b->gathered = RD_TAKE(&b->arena, BATCH * rd_packed_stride(b->model->widest), double);
-    for (int first = 0; first < s->count && b->gathered; first += BATCH) {
-        int count = s->count - first < BATCH ? s->count - first : BATCH;
+    for (int first = 0; first < s->count && !rd_must_stop(b); first += BATCH) {
+        int count = rd_at_most(s->count - first, BATCH);
         for (int p = 0; p < count; p++) {
             const char *row = s->packed->rows[matrix];
             memcpy((char *)b->gathered + (size_t)p * row_bytes,
@@ -96,17 +98,22 @@ static void push_packed(rd_bounder *b, const step *s, int matrix, const void *in
     rd_layer *source = &b->layers[s->term->source];
     size_t stride = rd_packed_stride(source->count);
     if (b->model->options.gemm[b->precise] && (double)s->count * source->count >= WIDE_PRODUCT) {
-        void *out = rd_open_block(b, s->rows, s->term->source, part);
+        void *out = open_block(b, s->rows, s->term->source, part);
         multiply_with_blas(b, s, matrix, in, out, stride);
         return;
     }
-    b->kernels->multiply(source->block[part], source->count, source->filled[part], in,
-                         s->rows->rows, s->packed->rows[matrix], stride, s->neurons, s->count);
-    source->filled[part] = true;
+    size_t neuron_bytes = (size_t)s->rows->rows * b->kernels->size;
+    for (int first = 0; first < s->count && !rd_stopped(b->model); first += RD_BATCH) {
+        b->kernels->multiply(source->block[part], source->count, source->filled[part],
+                             (const char *)in + (size_t)first * neuron_bytes, s->rows->rows,
+                             s->packed->rows[matrix], stride, s->neurons + first,
+                             rd_at_most(s->count - first, RD_BATCH));
+        source->filled[part] = true;
+    }
 }
 
 static void push_unpacked(rd_bounder *b, const step *s, int matrix, const void *in, int part) {
-    void *out = rd_open_block(b, s->rows, s->term->source, part);
+    void *out = open_block(b, s->rows, s->term->source, part);
     size_t neuron_bytes = (size_t)s->rows->rows * b->kernels->size;
     for (int p = 0; p < s->count && !rd_must_stop(b); p++) {
         rd_weights w = rd_weights_of(s->term, s->neurons[p], b->model->zeros);
@@ -142,28 +149,36 @@ void rd_push_back(rd_bounder *b, const rd_rows *rows, int k, const int *neurons,
     }
 }
 
+void rd_step_back(rd_bounder *b, rd_rows *rows, int k, rd_relaxed through) {
+    rd_layer *layer = &b->layers[k];
+    rows->underflow += layer->underflow;
+    if (!layer->filled[0] && !layer->filled[1] && k > 0)
+        return;
+    void *on_a = open_block(b, rows, k, 0);
+    void *on_d = layer->filled[1] ? layer->block[1] : NULL;
+    if (rd_must_stop(b))
+        return;
+    if (on_d) {
+        b->kernels->relax_pair(on_a, on_d, rows->rows, through.planes, through.bent, through.count,
+                               rows->bounds);
+    } else {
+        b->kernels->relax(on_a, rows->rows, through.planes, rows->pass == RD_B, through.bent,
+                          through.count, rows->bounds);
+    }
+    rd_push_back(b, rows, k, through.neurons, through.count, on_a, on_d);
+}
+
 void rd_substitute(rd_bounder *b, rd_rows *rows, int top) {
-    double dust = 0;
     for (int k = top; k >= 0 && !rd_must_stop(b); k--) {
-        rd_layer *layer = &b->layers[k];
-        dust += layer->dust;
-        if (!layer->filled[0] && !layer->filled[1] && k > 0)
-            continue;
-        void *on_a = rd_open_block(b, rows, k, 0);
-        void *on_d = layer->filled[1] ? layer->block[1] : NULL;
-        if (on_d) {
-            b->kernels->relax_pair(on_a, on_d, rows->rows, layer->planes, layer->bent, layer->count,
-                                   rows->bounds);
-        } else {
-            b->kernels->relax(on_a, rows->rows, layer->planes, rows->pass == RD_B, layer->bent,
-                              layer->count, rows->bounds);
-        }
-        rd_push_back(b, rows, k, layer->live, layer->count, on_a, on_d);
+        const rd_layer *layer = &b->layers[k];
+        rd_step_back(b, rows, k,
+                     (rd_relaxed){layer->live, layer->count, layer->bent, layer->planes});
     }
     /* A product that was left out, on a stop or for want of memory, leaves no bound. Neither
      * condition ever clears, so testing for them here is enough. */
+    bool is_cut_short = rd_must_stop(b);
     for (int r = 0; r < rows->rows; r++) {
-        double bound = rows->bounds[r] + dust;
-        rows->bounds[r] = rd_must_stop(b) ? NAN : rd_above(bound, fabs(bound));
+        double bound = rows->bounds[r] + rows->underflow;
+        rows->bounds[r] = is_cut_short ? NAN : rd_above(bound, fabs(bound));
     }
 }

@@ -1,4 +1,4 @@
-/* The backward pass: a block of rows is substituted, stage by stage, back to the input.
+/* The backward pass's step: a block of rows is substituted, stage by stage, back to the input.
  * planes.c has the argument for its soundness. */
 #ifndef RD_SUBSTITUTE_H
 #define RD_SUBSTITUTE_H
@@ -9,6 +9,7 @@ typedef struct {
     int pass; /* RD_A or RD_B: through that network alone. RD_DELTA: through both. */
     int rows; /* a multiple of the kernels' lanes */
     double bounds[RD_BLOCK_ROWS]; /* the constants; in the end, each row's upper bound */
+    double underflow; /* of the stages that the rows have passed, to be added at the end */
 } rd_rows;
 
 static inline int rd_whole_lanes(const rd_bounder *b, int count) {
@@ -18,13 +19,20 @@ static inline int rd_whole_lanes(const rd_bounder *b, int count) {
 /* Start a block with room for `count` rows, all zero. */
 void rd_begin_rows(rd_bounder *, rd_rows *, int pass, int count);
 
-/* A stage's coefficients in the block, cleared if nothing has been put there. */
-void *rd_open_block(rd_bounder *, const rd_rows *, int k, int part);
-
 /* Add coefficients of some of stage k's sums, less bias and noise, to those of its sources.
  * `on_sum` is for the sum of the pass's own network, z for RD_DELTA. Either may be null. */
 void rd_push_back(rd_bounder *, const rd_rows *, int k, const int *neurons, int count,
                   const void *on_sum, const void *on_delta);
+
+/* Live neurons of one stage, the bent ones first, and their planes in the same order. */
+typedef struct {
+    const int *neurons;
+    int count, bent;
+    const void *planes;
+} rd_relaxed;
+
+/* Take the rows through stage k, whose blocks hold the coefficients of these neurons' outputs. */
+void rd_step_back(rd_bounder *, rd_rows *, int k, rd_relaxed);
 
 /* Finish the block, from coefficients of the outputs of stages up to `top`. Each stage's block is
  * left holding the coefficients of its sums, and stage 0's those of the input. */

@@ -1,7 +1,5 @@
 #include "passes/tighten.h"
 
-#include <string.h>
-
 #include "passes/intervals.h"
 #include "passes/planes.h"
 #include "passes/substitute.h"
@@ -51,8 +49,8 @@ static double vote_weight(rd_bounder *b, int k, const rd_neuron *n, double gamma
         return 0;
     double width = rd_width(n->sum[RD_A]);
     double weight = width > 0x1p-100 ? 1 / width : 0;
-    double blur = gamma * n->mass[RD_A] * weight;
-    b->blur = blur > b->blur ? blur : b->blur;
+    double share = gamma * n->mass[RD_A] * weight;
+    b->range_rounding = share > b->range_rounding ? share : b->range_rounding;
     return weight;
 }
 
@@ -69,7 +67,7 @@ static void vote_by_rows(rd_bounder *b, int k, const rd_rows *rows, const int *n
 
 static void vote_by_weights(rd_bounder *b, int k, int count) {
     const rd_stage *stage = &b->model->stages[k];
-    for (int p = 0; p < count; p++) {
+    for (int p = 0; p < count && !rd_stopped_at(b->model, p); p++) {
         double weight = vote_weight(b, k, &rd_neurons(b, k)[b->chosen[p]], rd_product_error(b, k));
         for (const rd_term *term = stage->terms; term != stage->terms + stage->term_count; term++) {
             rd_weights w = rd_weights_of(term, b->chosen[p], b->model->zeros);
@@ -107,14 +105,14 @@ static void bound_block(rd_bounder *b, int k, int quantity, int sides, const int
         rd_learn(b, k, neurons[p], quantity, rd_add(products, rest));
         rd_reconcile(n);
     }
-    if (quantity == RD_A && sides == 2)
+    if (quantity == RD_A && sides == 2 && !rd_must_stop(b))
         vote_by_rows(b, k, &rows, neurons, count);
 }
 
 static void bound_chosen(rd_bounder *b, int k, int quantity, int sides, int count) {
     int most = RD_BLOCK_ROWS / sides;
     for (int first = 0; first < count && !rd_must_stop(b); first += most) {
-        int size = count - first < most ? count - first : most;
+        int size = rd_at_most(count - first, most);
         bound_block(b, k, quantity, sides, b->chosen + first, size);
     }
 }

@@ -11,7 +11,7 @@ typedef enum {
     RD_AFRESH    /* nothing was inherited */
 } rd_effort;
 
-/* Also adds the stage's share to `scores` and `blur`. */
+/* Also adds the stage's share to `scores` and `range_rounding`. */
 void rd_tighten(rd_bounder *, int k, rd_effort);
 
 #endif

@@ -1,4 +1,5 @@
-/* One point, or one linear function, on its way through the stages, in plain float64. */
+/* One point, or one linear function, on its way through the stages, in plain float64.
+ * A stop leaves a stage unfinished. */
 #ifndef RD_VECTORS_H
 #define RD_VECTORS_H
 
@@ -8,6 +9,9 @@
 typedef struct {
     double *a, *d, *z, *delta;
 } rd_vectors;
+
+/* All zero. Check the arena for failure. */
+rd_vectors rd_vectors_new(const rd_model *, rd_arena *);
 
 /* Set the listed neurons' sums from their sources' outputs. */
 void rd_apply_stage(const rd_model *, rd_vectors *, int k, const int *neurons, int count);

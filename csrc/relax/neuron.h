@@ -2,7 +2,10 @@
  *
  * In A the neuron has the sum z and the output a = f(z); in B, y and b = f(y). The differences are
  * delta = y - z and d = b - a. Everything here holds on the box that is being bounded, and so on
- * any part of it: children start from their parent's knowledge. */
+ * any part of it: children start from their parent's knowledge.
+ *
+ * The mass of a sum is an upper bound on the total of |weight * source| over its products. Rounding
+ * errs in proportion to the mass, however much of the sum cancels. */
 #ifndef RD_NEURON_H
 #define RD_NEURON_H
 
@@ -10,7 +13,7 @@
 
 typedef struct {
     rd_range sum[3]; /* z, y and delta, indexed by RD_A, RD_B and RD_DELTA */
-    double mass[3];  /* at least the summed magnitudes of each one's products; see intervals.c */
+    double mass[3];  /* of each of those sums */
     double noise[2]; /* at least the magnitude of each network's noise */
 } rd_neuron;
 

@@ -1,7 +1,5 @@
 #include "search/attack.h"
 
-#include <string.h>
-
 #include "passes/objective.h"
 
 /* Steps follow the sign of the gradient's running sum. Over an attack their length, as a share of
@@ -12,15 +10,17 @@ static const double FIRST_STEP = 0.3, LAST_STEP = 0.01, MOMENTUM = 0.5;
 /* The smoothing starts at a random value between these two, and shrinks by the last. */
 static const double MOST_SMOOTHING = 0.6, LEAST_SMOOTHING = 0.06, SMOOTHING_DECAY = 0.05;
 
-void rd_attacker_init(rd_attacker *a, rd_bounder *b, rd_tally *tally, uint64_t seed) {
-    const rd_model *model = b->model;
-    *a = (rd_attacker){.bounder = b,
-                       .tally = tally,
-                       .point = RD_TAKE(&b->arena, model->inputs, double),
-                       .heading = RD_TAKE(&b->arena, model->inputs, double),
-                       .row_values = RD_TAKE(&b->arena, model->question->row_count, double),
-                       .weights = RD_TAKE(&b->arena, model->largest_case, double),
-                       .random = seed};
+rd_attacker rd_attacker_new(const rd_model *model, rd_arena *arena, rd_tally *tally,
+                            uint64_t seed) {
+    return (rd_attacker){.model = model,
+                         .tally = tally,
+                         .values = rd_vectors_new(model, arena),
+                         .gradient = rd_vectors_new(model, arena),
+                         .point = RD_TAKE(arena, model->inputs, double),
+                         .heading = RD_TAKE(arena, model->inputs, double),
+                         .row_values = RD_ZEROS(arena, model->question->row_count, double),
+                         .weights = RD_TAKE(arena, model->largest_case, double),
+                         .random = seed};
 }
 
 /* A linear congruential generator with Knuth's constants; its high bits are random enough. */
@@ -29,14 +29,13 @@ static double uniform(rd_attacker *a) {
     return (double)(a->random >> 11) * 0x1p-53;
 }
 
-static void evaluate(rd_bounder *b, const double *point) {
-    const rd_model *model = b->model;
-    rd_vectors *v = &b->values;
+static void evaluate(const rd_model *model, rd_vectors *v, const double *point) {
     memcpy(v->a, point, (size_t)model->inputs * sizeof(double));
     for (int k = 1; k <= model->last; k++) {
         const rd_stage *stage = &model->stages[k];
         rd_apply_stage(model, v, k, model->in_order, stage->width);
-        for (int i = 0, index = model->layout[k].first; i < stage->width; i++, index++) {
+        for (int i = 0; i < stage->width && !rd_stopped_at(model, i); i++) {
+            int index = model->layout[k].first + i;
             double z = v->z[index], y = z + v->delta[index];
             bool passes = stage->kind == RD_LINEAR || (stage->kind == RD_RELU && z > 0 && y > 0);
             v->a[index] = rd_activate(stage->kind, z);
@@ -47,7 +46,7 @@ static void evaluate(rd_bounder *b, const double *point) {
 
 /* A case's value, and in `weights` its derivative in each member's row. */
 static double weigh_members(const rd_attacker *a, int c, double *weights) {
-    const rd_question *question = a->bounder->model->question;
+    const rd_question *question = a->model->question;
     int first = question->case_start[c], count = rd_case_size(question, c), least_hard = 0;
     double hard = INFINITY, least_soft = INFINITY, total = 0;
     for (int m = 0; m < count; m++) {
@@ -72,11 +71,13 @@ static double weigh_members(const rd_attacker *a, int c, double *weights) {
 double rd_case_value(const rd_attacker *a, int c) { return weigh_members(a, c, a->weights); }
 
 void rd_try_point(rd_attacker *a, const rd_node *node, const double *point) {
-    const rd_model *model = a->bounder->model;
+    const rd_model *model = a->model;
     const rd_question *question = model->question;
-    const rd_vectors *v = &a->bounder->values;
+    const rd_vectors *v = &a->values;
     int top = model->layout[model->last].first;
-    evaluate(a->bounder, point);
+    evaluate(model, &a->values, point);
+    if (rd_stopped(model))
+        return;
     for (int row = 0; row < question->row_count; row++)
         a->row_values[row] = rd_row_value(question, row, v->a + top, v->d + top);
     for (int c = 0; c < question->case_count; c++) {
@@ -96,23 +97,25 @@ void rd_try_point(rd_attacker *a, const rd_node *node, const double *point) {
 static double smoothed_slope(rd_kind kind, double sum, double spread) {
     if (kind == RD_RELU && spread > 0 && spread < INFINITY)
         return 0.5 + 0.5 * sum / sqrt(sum * sum + spread * spread);
-    return rd_derivative(kind, sum);
+    return rd_activation_of(kind)->derivative(sum);
 }
 
-/* Case c's gradient at the point that was last tried, into the inputs' `coefficients.a`. */
+/* Case c's gradient at the point that was last tried, into the inputs' `gradient.a`. */
 static void differentiate(rd_attacker *a, const rd_node *node, int c, double smoothing) {
-    const rd_model *model = a->bounder->model;
-    rd_vectors *g = &a->bounder->coefficients, *v = &a->bounder->values;
+    const rd_model *model = a->model;
+    rd_vectors *g = &a->gradient, *v = &a->values;
     rd_objective objective = rd_objective_of_case(model->question, c);
     int top = model->layout[model->last].first;
     weigh_members(a, c, a->weights);
     objective.weights = a->weights;
-    memset(g->a, 0, (size_t)top * sizeof(double));
-    memset(g->d, 0, (size_t)top * sizeof(double));
-    rd_objective_coefficients(model, objective, g->a + top, g->d + top);
+    rd_clear(model, g->a, (size_t)top * sizeof(double));
+    rd_clear(model, g->d, (size_t)top * sizeof(double));
+    rd_objective_coefficients(model, objective, model->in_order, model->neurons - top, g->a + top,
+                              g->d + top);
     for (int k = model->last; k > 0; k--) {
         const rd_stage *stage = &model->stages[k];
-        for (int i = 0, index = model->layout[k].first; i < stage->width; i++, index++) {
+        for (int i = 0; i < stage->width && !rd_stopped_at(model, i); i++) {
+            int index = model->layout[k].first + i;
             const rd_range *range = node->neurons ? node->neurons[index].sum : NULL;
             double spread = range && rd_straddles(*range) ? smoothing * rd_width(*range) : 0;
             double slope_a = smoothed_slope(stage->kind, v->z[index], spread);
@@ -124,24 +127,25 @@ static void differentiate(rd_attacker *a, const rd_node *node, int c, double smo
     }
 }
 
-void rd_attack(rd_attacker *a, const rd_node *node, int c, bool from_corner) {
-    rd_bounder *b = a->bounder;
-    int inputs = b->model->inputs;
-    const double *lower = b->model->problem.lower + (size_t)node->root * (size_t)inputs;
-    const double *upper = b->model->problem.upper + (size_t)node->root * (size_t)inputs;
+void rd_attack(rd_attacker *a, const rd_node *node, int c, const rd_range *box,
+               const double *corner) {
+    const rd_model *model = a->model;
+    int inputs = model->inputs;
+    const double *lower = model->problem.lower + (size_t)node->root * (size_t)inputs;
+    const double *upper = model->problem.upper + (size_t)node->root * (size_t)inputs;
     for (int i = 0; i < inputs; i++) {
         double share = uniform(a), x = (1 - share) * lower[i] + share * upper[i];
-        a->point[i] = from_corner ? b->corner[i] : fmin(fmax(x, lower[i]), upper[i]);
+        a->point[i] = corner ? corner[i] : fmin(fmax(x, lower[i]), upper[i]);
     }
     rd_try_point(a, node, a->point);
-    int steps = b->model->always_tunes && node->depth > 0 ? MANY_STEPS : FEW_STEPS;
+    int steps = model->always_tunes && node->depth > 0 ? MANY_STEPS : FEW_STEPS;
     double smoothing = MOST_SMOOTHING * pow(LEAST_SMOOTHING / MOST_SMOOTHING, uniform(a));
-    for (int s = 0; s < steps && !rd_must_stop(b); s++) {
+    for (int s = 0; s < steps && !rd_stopped(model); s++) {
         double done = s / (steps - 1.0), step = FIRST_STEP * pow(LAST_STEP / FIRST_STEP, done);
         differentiate(a, node, c, smoothing * pow(SMOOTHING_DECAY, done));
         for (int i = 0; i < inputs; i++) {
-            double width = from_corner ? rd_width(b->box[i]) : upper[i] - lower[i];
-            double slope = b->coefficients.a[i] + (s > 0 ? MOMENTUM * a->heading[i] : 0);
+            double width = corner ? rd_width(box[i]) : upper[i] - lower[i];
+            double slope = a->gradient.a[i] + (s > 0 ? MOMENTUM * a->heading[i] : 0);
             double x = a->point[i] + step * width * ((slope > 0) - (slope < 0));
             a->heading[i] = slope;
             a->point[i] = x > upper[i] ? upper[i] : x >= lower[i] ? x : lower[i];

@@ -3,27 +3,29 @@
 #ifndef RD_ATTACK_H
 #define RD_ATTACK_H
 
-#include "passes/bounder.h"
+#include "passes/vectors.h"
 #include "search/tally.h"
 
 typedef struct {
-    rd_bounder *bounder;
+    const rd_model *model;
     rd_tally *tally;
+    rd_vectors values, gradient; /* at the point that was last tried */
     double *point, *heading, *row_values, *weights;
     uint64_t random;
     bool found_violation; /* a new best point reaches the question's own threshold */
 } rd_attacker;
 
-/* Check the bounder's arena for failure. */
-void rd_attacker_init(rd_attacker *, rd_bounder *, rd_tally *, uint64_t seed);
+/* Check the arena for failure. */
+rd_attacker rd_attacker_new(const rd_model *, rd_arena *, rd_tally *, uint64_t seed);
 
 /* Evaluate a point of the node's root, and keep it for the cases where it is the best so far. */
 void rd_try_point(rd_attacker *, const rd_node *, const double *point);
 
-/* A case's value at the point that was last tried. */
+/* A case's value at the point that was last tried. It has no meaning after a stop. */
 double rd_case_value(const rd_attacker *, int c);
 
-/* Climb case c's gradient from the bounder's corner, or from a random point of the root. */
-void rd_attack(rd_attacker *, const rd_node *, int c, bool from_corner);
+/* Climb case c's gradient from a corner of the node's box, in steps of that box's size. With a null
+ * `corner`, from a random point of the root and in steps of the root's size. */
+void rd_attack(rd_attacker *, const rd_node *, int c, const rd_range *box, const double *corner);
 
 #endif

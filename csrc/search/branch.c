@@ -1,9 +1,5 @@
 #include "search/branch.h"
 
-#include <string.h>
-
-#include "passes/objective.h"
-
 /* An input's share of its root's width counts for this many unstable neurons' votes, so that no
  * input is left whole for ever. */
 static const double WIDTH_VOTES = 0.01;
@@ -16,15 +12,27 @@ typedef struct {
     double share; /* of all candidates' scores */
 } choice;
 
-/* One network's gradient of the objective as intervals, by the states of its neurons. The result
- * is left in the inputs' places of `centre` and `radius`. */
-static void interval_gradient(rd_bounder *b, int side, double *centre, double *radius) {
+rd_brancher rd_brancher_new(const rd_prover *prover, rd_arena *arena) {
+    const rd_model *model = prover->bounder.model;
+    rd_brancher brancher = {.prover = prover};
+    if (model->options.method != RD_FORWARD)
+        return brancher;
+    for (int side = RD_A; side <= RD_B; side++) {
+        brancher.gradients[side] = (rd_gradient){RD_TAKE(arena, model->neurons, double),
+                                                 RD_TAKE(arena, model->neurons, double)};
+    }
+    brancher.scores = RD_TAKE(arena, model->inputs, double);
+    return brancher;
+}
+
+/* Take one network's gradient from its outputs back to the inputs, by the states of its neurons. */
+static void interval_gradient(const rd_bounder *b, int side, rd_gradient g) {
     const rd_model *model = b->model;
     for (int k = model->last; k > 0; k--) {
         const rd_stage *stage = &model->stages[k];
         const rd_layer *layer = &b->layers[k];
-        double *c = centre + model->layout[k].first, *r = radius + model->layout[k].first;
-        for (int p = 0; p < layer->count; p++) {
+        double *c = g.centre + model->layout[k].first, *r = g.radius + model->layout[k].first;
+        for (int p = 0; p < layer->count && !rd_stopped_at(model, p); p++) {
             int i = layer->live[p];
             rd_range s = rd_slopes(stage->kind, rd_neurons(b, k)[i].sum[side]);
             double lo = c[i] - r[i], hi = c[i] + r[i];
@@ -32,40 +40,47 @@ static void interval_gradient(rd_bounder *b, int side, double *centre, double *r
             c[i] = rd_centre(product);
             r[i] = rd_width(product) / 2;
         }
-        for (int t = 0; t < stage->term_count; t++) {
-            int source = model->layout[stage->terms[t].source].first;
-            model->kernels->spread(rd_slice_of(model, &stage->terms[t], layer->live, layer->count),
-                                   side, c, r, centre + source, radius + source);
+        for (const rd_term *term = stage->terms; term != stage->terms + stage->term_count; term++) {
+            int source = model->layout[term->source].first;
+            for (int p = 0; p < layer->count && !rd_stopped(model); p += RD_BATCH) {
+                model->kernels->spread(
+                    rd_slice_of(model, term, layer->live + p, layer->count - p, RD_BATCH), side, c,
+                    r, g.centre + source, g.radius + source);
+            }
         }
     }
 }
 
 /* ReluDiff's rule: the magnitude of the interval that holds the difference of the gradients. */
-static void score_by_gradients(rd_bounder *b) {
+static const double *score_by_gradients(rd_brancher *brancher) {
+    const rd_bounder *b = &brancher->prover->bounder;
     const rd_model *model = b->model;
-    double *centre[2] = {b->coefficients.a, b->coefficients.d};
-    double *radius[2] = {b->coefficients.z, b->coefficients.delta};
+    const rd_gradient *g = brancher->gradients;
     int top = model->layout[model->last].first;
     for (int side = RD_A; side <= RD_B; side++) {
-        memset(centre[side], 0, (size_t)model->neurons * sizeof(double));
-        memset(radius[side], 0, (size_t)model->neurons * sizeof(double));
+        memset(g[side].centre, 0, (size_t)model->neurons * sizeof(double));
+        memset(g[side].radius, 0, (size_t)model->neurons * sizeof(double));
     }
     rd_objective_coefficients(model, rd_objective_of_case(model->question, b->worst),
-                              centre[RD_A] + top, centre[RD_B] + top);
+                              model->in_order, model->neurons - top, g[RD_A].centre + top,
+                              g[RD_B].centre + top);
     for (int index = top; index < model->neurons; index++)
-        centre[RD_A][index] -= centre[RD_B][index];
+        g[RD_A].centre[index] -= g[RD_B].centre[index]; /* d = b - a */
     for (int side = RD_A; side <= RD_B; side++)
-        interval_gradient(b, side, centre[side], radius[side]);
-    for (int i = 0; i < model->inputs; i++)
-        b->scores[i] = fabs(centre[RD_A][i] + centre[RD_B][i]) + radius[RD_A][i] + radius[RD_B][i];
+        interval_gradient(b, side, g[side]);
+    for (int i = 0; i < model->inputs; i++) {
+        brancher->scores[i] =
+            fabs(g[RD_A].centre[i] + g[RD_B].centre[i]) + g[RD_A].radius[i] + g[RD_B].radius[i];
+    }
+    return brancher->scores;
 }
 
 /* `halved` is an input that is about to be halved, or -1. */
-static choice choose_input(rd_bounder *b, const rd_node *node, int halved) {
+static choice choose_input(rd_brancher *brancher, const rd_node *node, int halved) {
+    const rd_bounder *b = &brancher->prover->bounder;
     const rd_model *model = b->model;
     bool by_gradients = model->options.method == RD_FORWARD && b->worst >= 0;
-    if (by_gradients)
-        score_by_gradients(b);
+    const double *scores = by_gradients ? score_by_gradients(brancher) : b->scores;
     size_t row = (size_t)node->root * (size_t)model->inputs;
     choice best = {-1, -1};
     double total = 0;
@@ -74,7 +89,7 @@ static choice choose_input(rd_bounder *b, const rd_node *node, int halved) {
         rd_range root = {(model->problem.lower + row)[i], (model->problem.upper + row)[i]};
         if (!(x.lo < rd_centre(x) && rd_centre(x) < x.hi))
             continue;
-        double votes = b->worst >= 0 ? b->scores[i] * rd_width(x) : 0;
+        double votes = b->worst >= 0 ? scores[i] * rd_width(x) : 0;
         double score = (isfinite(votes) ? votes : 0) +
                        (by_gradients ? RD_TINY : WIDTH_VOTES) * rd_radius(x) / rd_radius(root);
         score /= i == halved ? 2 : 1;
@@ -87,13 +102,15 @@ static choice choose_input(rd_bounder *b, const rd_node *node, int halved) {
 }
 
 /* The index is twice the neuron's, plus its network. */
-static choice choose_neuron(const rd_bounder *b) {
+static choice choose_neuron(const rd_prover *prover) {
+    const rd_bounder *b = &prover->bounder;
+    const double *slack = prover->tuner.slack;
     choice best = {-1, 0};
     double total = 0;
     for (int index = 0; index < 2 * b->model->neurons; index++) {
-        total += b->slack[index];
-        if (b->slack[index] > best.share && !b->phase[index % 2][index / 2])
-            best = (choice){index, b->slack[index]};
+        total += slack[index];
+        if (slack[index] > best.share && !b->phase[index % 2][index / 2])
+            best = (choice){index, slack[index]};
     }
     best.share /= total;
     return best;
@@ -109,39 +126,42 @@ static bool prefers_neuron(const rd_model *model, choice input, choice neuron) {
 }
 
 /* A fixed depth counts halvings, unless neurons were asked for. */
-static bool may_fix_neuron(const rd_bounder *b) {
-    const rd_options *options = &b->model->options;
-    return b->tuned && b->worst >= 0 &&
+static bool may_fix_neuron(const rd_prover *prover) {
+    const rd_options *options = &prover->bounder.model->options;
+    return prover->tuned && prover->bounder.worst >= 0 &&
            (options->branching == RD_SPLIT_NEURONS ||
             (options->branching == RD_SPLIT_EITHER && options->depth < 0));
 }
 
 /* Whether to halve the halves without a pass over them. A checker bounds every node of a proof, so
  * there it would save little. Even depths are never skipped: masses are renewed there. */
-static bool skips_a_level(const rd_bounder *b, const rd_node *node) {
+static bool skips_a_level(const rd_prover *prover, const rd_node *node) {
+    const rd_bounder *b = &prover->bounder;
     const rd_model *model = b->model;
     double threshold = model->question->threshold;
     return model->options.method == RD_COMBINED && model->options.depth < 0 &&
-           !model->options.record_proof && !b->tuned && threshold > 0 && b->worst >= 0 &&
+           !model->options.record_proof && !prover->tuned && threshold > 0 && b->worst >= 0 &&
            node->bounds[b->worst] > FAR_FROM_CLOSING * threshold && node->depth % 2 == 0 &&
            node->depth + 1 < RD_MAX_DEPTH;
 }
 
-int rd_choose_splits(rd_bounder *b, const rd_node *node, const double *thresholds,
-                     uint32_t decisions[2]) {
-    const rd_model *model = b->model;
-    choice input = choose_input(b, node, -1);
-    choice neuron = may_fix_neuron(b) ? choose_neuron(b) : (choice){-1, 0};
+static uint32_t decide(const rd_bounder *b, const rd_node *node, choice input, choice neuron) {
+    if (!prefers_neuron(b->model, input, neuron))
+        return rd_decision(RD_ON_INPUT, input.index);
+    if (b->model->options.depth < 0 && rd_node_open_cases(b->model, node, b->thresholds) > 1)
+        return rd_decision(RD_ON_CASE, b->worst); /* each case has its own costly neurons */
+    return rd_decision(neuron.index % 2 ? RD_ON_B : RD_ON_A, neuron.index / 2);
+}
+
+rd_cut rd_choose_cut(rd_brancher *brancher, const rd_node *node) {
+    const rd_prover *prover = brancher->prover;
+    choice input = choose_input(brancher, node, -1);
+    choice neuron = may_fix_neuron(prover) ? choose_neuron(prover) : (choice){-1, 0};
     if (node->depth >= RD_MAX_DEPTH || (input.index < 0 && neuron.index < 0))
-        return 0;
-    if (!prefers_neuron(model, input, neuron))
-        decisions[0] = rd_decision(RD_ON_INPUT, input.index);
-    else if (model->options.depth < 0 && rd_node_open_cases(model, node, thresholds) > 1)
-        decisions[0] = rd_decision(RD_ON_CASE, b->worst); /* each case has its own costly neurons */
-    else
-        decisions[0] = rd_decision(neuron.index % 2 ? RD_ON_B : RD_ON_A, neuron.index / 2);
-    if (!skips_a_level(b, node))
-        return 1;
-    decisions[1] = rd_decision(RD_ON_INPUT, choose_input(b, node, input.index).index);
-    return 2;
+        return (rd_cut){.count = 0};
+    rd_cut cut = {1, {decide(&prover->bounder, node, input, neuron)}};
+    if (skips_a_level(prover, node))
+        cut.decisions[cut.count++] =
+            rd_decision(RD_ON_INPUT, choose_input(brancher, node, input.index).index);
+    return cut;
 }

@@ -2,11 +2,31 @@
 #ifndef RD_BRANCH_H
 #define RD_BRANCH_H
 
-#include "passes/bounder.h"
+#include "search/prover.h"
 
-/* After a pass over the node: one decision, or two that cut it in four. Returns how many, which is
- * 0 if the box cannot be split. */
-int rd_choose_splits(rd_bounder *, const rd_node *, const double *thresholds,
-                     uint32_t decisions[2]);
+/* One network's gradient as an interval per neuron. */
+typedef struct {
+    double *centre, *radius;
+} rd_gradient;
+
+typedef struct {
+    const rd_prover *prover;
+
+    /* For the forward method's rule alone. */
+    rd_gradient gradients[2];
+    double *scores; /* per input */
+} rd_brancher;
+
+/* Check the arena for failure. */
+rd_brancher rd_brancher_new(const rd_prover *, rd_arena *);
+
+/* No decision if the box is not to be split, one that halves it, or two that cut it in four. */
+typedef struct {
+    int count;
+    uint32_t decisions[2];
+} rd_cut;
+
+/* For the node that the prover has just bounded. */
+rd_cut rd_choose_cut(rd_brancher *, const rd_node *);
 
 #endif

@@ -1,217 +1,182 @@
 #include "search/dive.h"
 
-#include <string.h>
 #include <time.h>
 
-#include "search/bound.h"
-#include "search/branch.h"
+#include "search/floor.h"
 
 static const double DIVE_SECONDS = 0.02;
 
 /* One open box in this many has its corner tried, is attacked, or has its floor measured. */
 enum { CORNER_PERIOD = 4, ATTACK_PERIOD = 64, NARROWING_ATTACK_PERIOD = 16, FLOOR_PERIOD = 32 };
 
-/* Without noise, a bound at a point exceeds the value by rounding alone. Boxes cost more rounding
- * than points, so they are not asked to come closer than this many times as much. */
-static const double ROUNDING_HEADROOM = 1024;
-
-double rd_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-bool rd_diver_init(rd_diver *d, const rd_model *model, rd_memory *memory, const atomic_bool *stop,
-                   uint64_t seed) {
-    rd_arena *arena = &d->bounder.arena;
-    if (!rd_bounder_init(&d->bounder, model, memory, stop))
+static bool has_fixed_depth(const rd_diver *d) { return d->model->options.depth >= 0; }
+
+bool rd_diver_init(rd_diver *d, const rd_model *model, rd_memory *memory, uint64_t seed) {
+    d->model = model;
+    d->arena = &d->prover.bounder.arena;
+    if (!rd_prover_init(&d->prover, model, memory,
+                        model->options.record_proof ? &d->tally.proof : NULL))
         return false;
-    rd_tally_init(&d->tally, model, arena);
-    rd_attacker_init(&d->attacker, &d->bounder, &d->tally, seed);
-    d->bounder.proof = model->options.record_proof ? &d->tally.proof : NULL;
-    d->floor_point = RD_TAKE(arena, model->inputs, double);
-    d->never = RD_TAKE(arena, model->question->case_count, double);
-    for (int c = 0; c < model->question->case_count && d->never; c++)
-        d->never[c] = -INFINITY;
-    return !arena->failed;
+    rd_tally_init(&d->tally, model, d->arena);
+    d->brancher = rd_brancher_new(&d->prover, d->arena);
+    d->attacker = rd_attacker_new(model, d->arena, &d->tally, seed);
+    d->thresholds = has_fixed_depth(d)
+                        ? rd_minus_infinities(d->arena, (size_t)model->question->case_count)
+                        : d->tally.thresholds;
+    return !d->arena->failed;
 }
 
 void rd_diver_free(rd_diver *d) {
-    rd_memory *memory = d->bounder.arena.memory;
     while (d->height > 0)
-        rd_node_free(memory, d->stack[--d->height]);
-    rd_release(memory, d->tally.proof.items);
-    rd_bounder_free(&d->bounder);
+        rd_node_free(d->arena->memory, d->stack[--d->height]);
+    rd_release(d->arena->memory, d->tally.proof.items);
+    rd_prover_free(&d->prover);
 }
 
-static bool is_closed(const rd_diver *d, const rd_node *node) {
-    return rd_node_open_cases(d->bounder.model, node, d->tally.thresholds) == 0;
+/* ---- Questions ---- */
+
+/* A box that has just been bounded. */
+typedef struct {
+    rd_node *node;
+    bool open; /* before the attack or the floor raised any threshold */
+    rd_cut cut;
+} visited;
+
+static bool is_open(const rd_diver *d, const rd_node *node) {
+    return rd_node_open_cases(d->model, node, d->thresholds) > 0;
 }
 
-static void count_as_closed(rd_diver *d, rd_node *node) {
-    const rd_question *question = d->bounder.model->question;
-    rd_tally *tally = &d->tally;
-    if (node->counted)
-        return;
-    node->counted = true;
-    tally->closed_at_depth[node->depth]++;
-    tally->deepest = node->depth > tally->deepest ? node->depth : tally->deepest;
-    if (question->narrowing || rd_node_largest_bound(d->bounder.model, node) < question->threshold)
-        tally->proved += ldexp(1, -node->depth);
+static bool may_split(const rd_diver *d, const visited *box) {
+    return box->open && (!has_fixed_depth(d) || box->node->depth < d->model->options.depth);
 }
 
-static void note_depth_bounds(rd_diver *d, const rd_node *node, int last_depth) {
-    int cases = d->bounder.model->question->case_count;
-    for (int depth = node->depth; depth <= last_depth; depth++) {
-        double *bounds = d->tally.depth_bounds + (size_t)depth * (size_t)cases;
-        for (int c = 0; c < cases; c++)
-            bounds[c] = rd_max(bounds[c], node->bounds[c]);
-    }
+/* A root is tried even if it has closed, so that every result has a difference that was found. */
+static bool deserves_a_point(const visited *box) { return box->open || box->node->depth == 0; }
+
+static bool is_proved(const rd_diver *d, const visited *box) {
+    return !d->model->question->narrowing && box->cut.count == 0 &&
+           rd_node_open_cases(d->model, box->node, d->tally.thresholds) == 0;
 }
 
-/* The only way that a box leaves the search, closed or not: its bounds go into the tally. */
+static bool may_attack(const rd_diver *d) {
+    return d->model->options.attack && d->prover.bounder.worst >= 0;
+}
+
+static bool attack_is_due(const rd_diver *d, const visited *box) {
+    uint64_t period = d->model->question->narrowing ? NARROWING_ATTACK_PERIOD : ATTACK_PERIOD;
+    return may_attack(d) && (box->node->depth == 0 || d->splits % period == period - 1) &&
+           !is_proved(d, box);
+}
+
+static bool corner_is_due(const rd_diver *d, const visited *box) {
+    return box->node->depth == 0 || d->prover.tuned || d->splits % CORNER_PERIOD == 0;
+}
+
+static bool floor_is_due(const rd_diver *d, const visited *box) {
+    bool may_matter = d->model->noisy || box->node->precise ||
+                      d->model->options.method == RD_FORWARD || d->prover.bounder.worst < 0;
+    return box->open && !has_fixed_depth(d) &&
+           (box->cut.count == 0 || (may_matter && d->splits % FLOOR_PERIOD == 0));
+}
+
+static bool must_surface(const rd_diver *d, const atomic_int *waiting, double start) {
+    bool can_share = d->height > 1 && atomic_load_explicit(waiting, memory_order_relaxed) > 0;
+    return d->has_news || can_share || rd_must_stop(&d->prover.bounder) ||
+           now() - start > DIVE_SECONDS;
+}
+
+/* ---- Actions ---- */
+
+static void leave_open(rd_diver *d, rd_node *node) { d->stack[d->height++] = node; }
+
 static void settle(rd_diver *d, rd_node *node) {
-    const rd_model *model = d->bounder.model;
-    rd_memory *memory = d->bounder.arena.memory;
-    for (int c = 0; c < model->question->case_count; c++)
-        d->tally.settled[c] = rd_max(d->tally.settled[c], node->bounds[c]);
-    note_depth_bounds(d, node, model->options.depth);
-    if (is_closed(d, node))
-        count_as_closed(d, node);
-    if (model->options.record_proof) {
-        int32_t head[] = {node->root, node->depth, -1};
-        rd_list *proof = &d->tally.proof;
-        d->bounder.arena.failed |=
-            !rd_list_append(proof, memory, head, 3, sizeof(uint32_t)) ||
-            !rd_list_append(proof, memory, node->path, (size_t)node->depth, sizeof(uint32_t));
-    }
-    rd_node_free(memory, node);
+    d->arena->failed |= !rd_tally_settle(&d->tally, d->model, d->arena->memory, node);
+    rd_node_free(d->arena->memory, node);
 }
 
-static void look_for_violations(rd_diver *d, const rd_node *node) {
-    rd_bounder *b = &d->bounder;
-    const rd_model *model = b->model;
-    uint64_t period = model->question->narrowing ? NARROWING_ATTACK_PERIOD : ATTACK_PERIOD;
-    bool is_root = node->depth == 0;
-    if (b->worst < 0) { /* no bound was reached, so there is no corner either */
-        for (int i = 0; i < model->inputs; i++)
-            b->corner[i] = rd_centre(b->box[i]);
-    }
-    bool is_proved = !model->question->narrowing && model->options.depth < 0 && is_closed(d, node);
-    if (model->options.attack && b->worst >= 0 && !is_proved &&
-        (is_root || d->splits % period == period - 1))
-        rd_attack(&d->attacker, node, b->worst, is_root || ++d->attacks % 2 == 0);
-    else if (is_root || b->tuned || d->splits % CORNER_PERIOD == 0)
-        rd_try_point(&d->attacker, node, b->corner);
-    /* A violation with room to spare survives rounding to float32, and says more. */
-    if (model->options.attack && b->worst >= 0 && d->attacker.found_violation)
-        rd_attack(&d->attacker, node, b->worst, true);
-    rd_tally_update_thresholds(&d->tally, model);
-}
-
-/* Bound the corner alone. A case that stays open there can never close around it, so its threshold
- * rises to what can be attained, and the search ends instead of splitting for ever. */
-static void measure_floor(rd_diver *d, const rd_node *node) {
-    const rd_model *model = d->bounder.model;
-    rd_memory *memory = d->bounder.arena.memory;
-    rd_tally *tally = &d->tally;
-    memcpy(d->floor_point, d->bounder.corner, (size_t)model->inputs * sizeof(double));
-    rd_try_point(&d->attacker, node, d->floor_point);
-    rd_tally_update_thresholds(tally, model);
-    rd_node *point = rd_node_new(model, memory, node->root, NULL, 0, NULL);
-    for (int c = 0; c < model->question->case_count && point; c++)
-        point->bounds[c] = rd_is_open(node->bounds[c], tally->thresholds[c]) ? INFINITY : -INFINITY;
-    if (point && rd_bound_point(&d->bounder, point, d->floor_point, tally->thresholds)) {
-        for (int c = 0; c < model->question->case_count; c++) {
-            double bound = point->bounds[c], value = rd_case_value(&d->attacker, c);
-            if (!rd_is_open(bound, tally->thresholds[c]))
-                continue;
-            double headroom = model->noisy ? 0 : ROUNDING_HEADROOM * fmax(bound - value, 0);
-            tally->attainable[c] = fmax(bound + model->question->gap * fabs(bound) + headroom, 0);
-            tally->floor = fmax(tally->floor, bound);
-            rd_tally_offer(tally, model, tally->slots - 1, bound, node->root, d->floor_point);
-            d->has_news = true;
-        }
-        rd_tally_update_thresholds(tally, model);
-    }
-    rd_node_free(memory, point);
-}
-
-static bool floor_is_due(const rd_diver *d, const rd_node *node) {
-    const rd_model *model = d->bounder.model;
-    bool may_matter = model->noisy || node->precise || model->options.method == RD_FORWARD ||
-                      d->bounder.worst < 0;
-    return may_matter && model->options.depth < 0 && d->splits % FLOOR_PERIOD == 0;
-}
-
-/* Stack the boxes that the decisions, one after the other, cut a node into. */
-static void split(rd_diver *d, rd_node *node, const uint32_t *decisions, int count) {
-    const rd_model *model = d->bounder.model;
-    rd_memory *memory = d->bounder.arena.memory;
-    if (model->options.method == RD_FORWARD)
-        rd_node_forget(memory, node);
+static void halve(rd_diver *d, rd_node *node, uint32_t decision) {
     for (int side = 0; side < 2; side++) {
-        rd_node *child = rd_node_child(model, memory, node, *decisions, side);
-        d->bounder.arena.failed |= !child;
-        if (child && count > 1)
-            split(d, child, decisions + 1, count - 1);
-        else if (child)
-            d->stack[d->height++] = child;
+        rd_node *child = rd_node_child(d->model, d->arena->memory, node, decision, side);
+        d->arena->failed |= !child;
+        if (child)
+            leave_open(d, child);
     }
-    rd_node_free(memory, node);
+    rd_node_free(d->arena->memory, node);
 }
 
-static void visit(rd_diver *d, rd_node *node) {
-    rd_bounder *b = &d->bounder;
-    int fixed_depth = b->model->options.depth;
-    const double *thresholds = fixed_depth < 0 ? d->tally.thresholds : d->never;
-    if (rd_node_open_cases(b->model, node, thresholds) == 0) {
-        settle(d, node); /* the thresholds have risen since its parent was bounded */
-        return;
+static void split(rd_diver *d, rd_node *node, rd_cut cut) {
+    rd_tally_note_split(&d->tally, d->model, node);
+    if (d->model->options.method == RD_FORWARD)
+        rd_node_forget(d->arena->memory, node);
+    halve(d, node, cut.decisions[0]);
+    if (cut.count == 2 && !d->arena->failed) {
+        rd_node *upper = d->stack[--d->height], *lower = d->stack[--d->height];
+        halve(d, lower, cut.decisions[1]);
+        halve(d, upper, cut.decisions[1]);
     }
-    if (!rd_bound_node(b, node, thresholds, d->tally.reached)) {
-        d->stack[d->height++] = node;
-        return;
-    }
-    d->tally.nodes++;
-    bool open = rd_node_open_cases(b->model, node, thresholds) > 0;
-    bool may_split = open && (fixed_depth < 0 || node->depth < fixed_depth);
-    uint32_t decisions[2];
-    int splits = may_split ? rd_choose_splits(b, node, thresholds, decisions) : 0;
-    if (open || node->depth == 0)
-        look_for_violations(d, node);
-    if (open && (floor_is_due(d, node) || (!splits && fixed_depth < 0)))
-        measure_floor(d, node);
-    if (!splits || rd_node_open_cases(b->model, node, thresholds) == 0) {
-        settle(d, node);
-        return;
-    }
-    if (fixed_depth >= 0) {
-        note_depth_bounds(d, node, node->depth);
-        if (is_closed(d, node))
-            count_as_closed(d, node);
-    }
-    split(d, node, decisions, splits);
     d->splits++;
 }
 
+static void attack(rd_diver *d, const rd_node *node, bool from_corner) {
+    const rd_bounder *b = &d->prover.bounder;
+    rd_attack(&d->attacker, node, b->worst, b->box, from_corner ? b->corner : NULL);
+}
+
+/* ---- The policy ---- */
+
+static void look_for_violations(rd_diver *d, const visited *box) {
+    if (attack_is_due(d, box))
+        attack(d, box->node, box->node->depth == 0 || ++d->attacks % 2 == 0);
+    else if (corner_is_due(d, box))
+        rd_try_point(&d->attacker, box->node, d->prover.bounder.corner);
+    /* A violation with room to spare survives rounding to float32, and says more. */
+    if (may_attack(d) && d->attacker.found_violation)
+        attack(d, box->node, true);
+    rd_tally_update_thresholds(&d->tally, d->model);
+}
+
+static void visit(rd_diver *d, rd_node *node) {
+    if (!is_open(d, node)) {
+        settle(d, node); /* the thresholds have risen since its parent was bounded */
+        return;
+    }
+    bool is_cut_short = !rd_bound_node(&d->prover, node, d->thresholds, d->tally.reached);
+    visited box = {.node = node, .open = is_open(d, node)};
+    if (is_cut_short && box.open) {
+        leave_open(d, node);
+        return;
+    }
+    d->tally.nodes++;
+    if (may_split(d, &box))
+        box.cut = rd_choose_cut(&d->brancher, node);
+    if (deserves_a_point(&box))
+        look_for_violations(d, &box);
+    if (floor_is_due(d, &box))
+        d->has_news |= rd_measure_floor(&d->prover, &d->attacker, &d->tally, node);
+    if (box.cut.count > 0 && is_open(d, node))
+        split(d, node, box.cut);
+    else
+        settle(d, node);
+}
+
 bool rd_dive(rd_diver *d, rd_node *origin, const atomic_int *waiting) {
-    const rd_model *model = d->bounder.model;
-    double start = rd_now();
-    int length = model->question->narrowing ? 1 : RD_DIVE_LENGTH; /* only the worst box counts */
-    rd_node *node = rd_node_take(model, d->bounder.arena.memory, origin);
+    double start = now();
+    int length = d->model->question->narrowing ? 1 : RD_DIVE_LENGTH; /* only the worst box counts */
+    rd_node *node = rd_node_take(d->model, d->arena->memory, origin);
     if (!node)
         return false;
-    d->stack[d->height++] = node;
+    leave_open(d, node);
     d->has_news = d->attacker.found_violation = false;
-    for (int visited = 0; visited < length && d->height > 0; visited++) {
+    do {
         visit(d, d->stack[--d->height]);
         d->has_news |= d->attacker.found_violation;
-        bool can_share = d->height > 1 && atomic_load_explicit(waiting, memory_order_relaxed) > 0;
-        if (d->has_news || can_share || rd_must_stop(&d->bounder) ||
-            rd_now() - start > DIVE_SECONDS)
-            break;
-    }
-    d->tally.busy_seconds += rd_now() - start;
-    return !d->bounder.arena.failed;
+    } while (--length > 0 && d->height > 0 && !must_surface(d, waiting, start));
+    d->tally.busy_seconds += now() - start;
+    return !d->arena->failed;
 }

@@ -1,9 +1,5 @@
 #include "search/node.h"
 
-#include <string.h>
-
-#include "tune/tuning.h"
-
 static size_t bytes_at_depth(const rd_model *model, int depth) {
     return sizeof(rd_node) + (size_t)model->question->case_count * sizeof(double) +
            (size_t)(depth + 1) * sizeof(uint32_t); /* with room for one more decision */
@@ -47,10 +43,18 @@ rd_node *rd_node_take(const rd_model *model, rd_memory *memory, rd_node *node) {
     return heir;
 }
 
-/* A cache is optional, so a copy that fails is no failure. */
-static void *duplicate(rd_memory *memory, const void *cache, size_t bytes) {
-    void *copy = cache ? rd_allocate(memory, bytes) : NULL;
-    return copy ? memcpy(copy, cache, bytes) : NULL;
+/* A cache is optional, so a copy that fails, or that a stop cuts short, is no failure. */
+static void *duplicate(const rd_model *model, rd_memory *memory, const void *cache, size_t bytes) {
+    char *copy = cache ? rd_allocate(memory, bytes) : NULL;
+    for (size_t at = 0; at < bytes && copy; at += RD_BATCH_BYTES) {
+        if (rd_stopped(model)) {
+            rd_release(memory, copy);
+            return NULL;
+        }
+        memcpy(copy + at, (const char *)cache + at,
+               bytes - at < RD_BATCH_BYTES ? bytes - at : RD_BATCH_BYTES);
+    }
+    return copy;
 }
 
 rd_node *rd_node_child(const rd_model *model, rd_memory *memory, rd_node *parent, uint32_t decision,
@@ -61,8 +65,8 @@ rd_node *rd_node_child(const rd_model *model, rd_memory *memory, rd_node *parent
         return NULL;
     if (!side) {
         size_t count = (size_t)model->neurons;
-        child->neurons = duplicate(memory, parent->neurons, count * sizeof(rd_neuron));
-        child->tuning = duplicate(memory, parent->tuning, rd_tuning_bytes(model));
+        child->neurons = duplicate(model, memory, parent->neurons, count * sizeof(rd_neuron));
+        child->tuning = duplicate(model, memory, parent->tuning, rd_tuning_bytes(model));
     }
     child->path[child->depth++] = decision | (uint32_t)side;
     if (rd_decision_split(decision) == RD_ON_CASE) {

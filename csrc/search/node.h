@@ -2,10 +2,7 @@
 #ifndef RD_NODE_H
 #define RD_NODE_H
 
-#include "passes/model.h"
-#include "relax/neuron.h"
-
-typedef struct rd_tuning rd_tuning;
+#include "tune/tuning.h"
 
 typedef struct {
     int root, depth;
@@ -31,11 +28,6 @@ static inline rd_split rd_decision_split(uint32_t decision) {
     return (rd_split)(decision >> 1 & 3);
 }
 static inline int rd_decision_side(uint32_t decision) { return (int)(decision & 1); }
-
-/* The closing test, written so that a NaN fails it. */
-static inline bool rd_is_open(double bound, double threshold) {
-    return !(bound < threshold) && bound != -INFINITY;
-}
 
 /* Null `bounds` means that nothing is known. These return null when memory runs out. */
 rd_node *rd_node_new(const rd_model *, rd_memory *, int root, const uint32_t *path, int depth,

@@ -15,7 +15,7 @@ rd_search *rd_search_new(const rd_problem *problem, const rd_options *options) {
     s->frontier =
         (rd_frontier){.model = &s->model, .memory = &s->memory, .closed_bound = -INFINITY};
     s->waiting = s->threads = options->threads;
-    if (rd_model_init(&s->model, &s->arena, problem, options)) {
+    if (rd_model_init(&s->model, &s->arena, problem, options, &s->stop)) {
         rd_tally_init(&s->tally, &s->model, &s->arena);
         s->frontier.thresholds = s->tally.thresholds;
         s->workers = RD_ZEROS(&s->arena, options->threads, rd_worker);
@@ -81,7 +81,7 @@ static void fail(rd_search *s) {
 static void start_worker(rd_search *s) {
     rd_worker *worker = &s->workers[s->started];
     worker->search = s;
-    if (rd_diver_init(&worker->diver, &s->model, &s->memory, &s->stop, (uint64_t)s->started) &&
+    if (rd_diver_init(&worker->diver, &s->model, &s->memory, (uint64_t)s->started) &&
         pthread_create(&worker->thread, NULL, work, worker) == 0) {
         s->started++;
         return;

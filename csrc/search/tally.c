@@ -1,11 +1,11 @@
 #include "search/tally.h"
 
-#include <string.h>
+#include "search/proof.h"
 
 /* Each case has a slot of its own while their points fit in this many numbers. */
 enum { WITNESS_NUMBERS = 1 << 20, LEAST_SLOTS = 64 };
 
-static double *take_minus_infinities(rd_arena *arena, size_t count) {
+double *rd_minus_infinities(rd_arena *arena, size_t count) {
     double *values = RD_TAKE(arena, count, double);
     for (size_t i = 0; i < count && values; i++)
         values[i] = -INFINITY;
@@ -22,15 +22,15 @@ void rd_tally_init(rd_tally *t, const rd_model *model, rd_arena *arena) {
     size_t room = LEAST_SLOTS + WITNESS_NUMBERS / (size_t)model->inputs;
     size_t slots = (cases < room ? cases : room) + 1;
     *t = (rd_tally){.floor = -INFINITY,
-                    .settled = take_minus_infinities(arena, cases),
-                    .reached = take_minus_infinities(arena, cases),
-                    .attainable = take_minus_infinities(arena, cases),
-                    .thresholds = take_minus_infinities(arena, cases),
+                    .settled = rd_minus_infinities(arena, cases),
+                    .reached = rd_minus_infinities(arena, cases),
+                    .attainable = rd_minus_infinities(arena, cases),
+                    .thresholds = rd_minus_infinities(arena, cases),
                     .closed_at_depth = RD_ZEROS(arena, RD_MAX_DEPTH + 1, uint64_t),
-                    .depth_bounds = take_minus_infinities(arena, depth_bound_count(model)),
+                    .depth_bounds = rd_minus_infinities(arena, depth_bound_count(model)),
                     .slots = (int)slots,
                     .witnesses = RD_ZEROS(arena, slots * (size_t)model->inputs, double),
-                    .witness_values = take_minus_infinities(arena, slots),
+                    .witness_values = rd_minus_infinities(arena, slots),
                     .witness_roots = RD_TAKE(arena, slots, int32_t)};
     if (arena->failed)
         return;
@@ -55,6 +55,38 @@ void rd_tally_update_thresholds(rd_tally *t, const rd_model *model) {
 static void raise_all(double *values, const double *others, size_t count) {
     for (size_t i = 0; i < count; i++)
         values[i] = rd_max(values[i], others[i]);
+}
+
+static void count_if_closed(rd_tally *t, const rd_model *model, rd_node *node) {
+    if (node->counted || rd_node_open_cases(model, node, t->thresholds) > 0)
+        return;
+    node->counted = true;
+    t->closed_at_depth[node->depth]++;
+    t->deepest = node->depth > t->deepest ? node->depth : t->deepest;
+    if (model->question->narrowing ||
+        rd_node_largest_bound(model, node) < model->question->threshold)
+        t->proved += ldexp(1, -node->depth);
+}
+
+static void note_depth_bounds(rd_tally *t, const rd_model *model, const rd_node *node,
+                              int last_depth) {
+    size_t cases = (size_t)model->question->case_count;
+    for (int depth = node->depth; depth <= last_depth; depth++)
+        raise_all(t->depth_bounds + (size_t)depth * cases, node->bounds, cases);
+}
+
+void rd_tally_note_split(rd_tally *t, const rd_model *model, rd_node *node) {
+    if (model->options.depth < 0)
+        return;
+    note_depth_bounds(t, model, node, node->depth);
+    count_if_closed(t, model, node);
+}
+
+bool rd_tally_settle(rd_tally *t, const rd_model *model, rd_memory *memory, rd_node *node) {
+    raise_all(t->settled, node->bounds, (size_t)model->question->case_count);
+    note_depth_bounds(t, model, node, model->options.depth);
+    count_if_closed(t, model, node);
+    return !model->options.record_proof || rd_record_leaf(&t->proof, memory, node);
 }
 
 void rd_tally_catch_up(rd_tally *t, const rd_model *model, const rd_tally *other) {

@@ -27,10 +27,18 @@ typedef struct {
     rd_list proof;
 } rd_tally;
 
-/* Check the arena for failure. */
+/* Check the arena for failure after these two. */
+double *rd_minus_infinities(rd_arena *, size_t count);
 void rd_tally_init(rd_tally *, const rd_model *, rd_arena *);
 
 void rd_tally_update_thresholds(rd_tally *, const rd_model *);
+
+/* Count a box that has been bounded and will be split. Only a fixed depth has anything to count. */
+void rd_tally_note_split(rd_tally *, const rd_model *, rd_node *);
+
+/* The only way that a box leaves the search, closed or not: its bounds go into the tally. Returns
+ * false if memory runs out for its record in the proof. */
+bool rd_tally_settle(rd_tally *, const rd_model *, rd_memory *, rd_node *);
 
 /* Take over what another tally knows of the cases. */
 void rd_tally_catch_up(rd_tally *, const rd_model *, const rd_tally *other);

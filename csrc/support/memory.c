@@ -10,11 +10,14 @@ typedef union {
     max_align_t alignment;
 } header;
 
-void *rd_allocate(rd_memory *memory, size_t bytes) {
+/* A large block from calloc costs nothing until it is touched, which keeps setting up quick. */
+static void *allocate(rd_memory *memory, size_t bytes, bool cleared) {
     if (bytes > memory->limit)
         return NULL;
     size_t before = atomic_fetch_add_explicit(&memory->used, bytes, memory_order_relaxed);
-    header *block = before <= memory->limit - bytes ? malloc(sizeof(header) + bytes) : NULL;
+    header *block = NULL;
+    if (before <= memory->limit - bytes)
+        block = cleared ? calloc(1, sizeof(header) + bytes) : malloc(sizeof(header) + bytes);
     if (!block) {
         atomic_fetch_sub_explicit(&memory->used, bytes, memory_order_relaxed);
         return NULL;
@@ -22,6 +25,10 @@ void *rd_allocate(rd_memory *memory, size_t bytes) {
     block->bytes = bytes;
     return block + 1;
 }
+
+void *rd_allocate(rd_memory *memory, size_t bytes) { return allocate(memory, bytes, false); }
+
+void *rd_allocate_zeros(rd_memory *memory, size_t bytes) { return allocate(memory, bytes, true); }
 
 void rd_release(rd_memory *memory, void *block) {
     if (!block)
@@ -31,9 +38,9 @@ void rd_release(rd_memory *memory, void *block) {
     free(start);
 }
 
-void *rd_arena_take(rd_arena *arena, size_t count, size_t size) {
+void *rd_arena_take(rd_arena *arena, size_t count, size_t size, bool cleared) {
     bool fits = count <= SIZE_MAX / 2 / size;
-    void **link = fits ? rd_allocate(arena->memory, count * size + 2 * ALIGNMENT) : NULL;
+    void **link = fits ? allocate(arena->memory, count * size + 2 * ALIGNMENT, cleared) : NULL;
     if (!link) {
         arena->failed = true;
         return NULL;
@@ -41,11 +48,6 @@ void *rd_arena_take(rd_arena *arena, size_t count, size_t size) {
     *link = arena->last;
     arena->last = link;
     return (char *)link + ALIGNMENT - (uintptr_t)link % ALIGNMENT;
-}
-
-void *rd_arena_zeros(rd_arena *arena, size_t count, size_t size) {
-    void *block = rd_arena_take(arena, count, size);
-    return block ? memset(block, 0, count * size) : NULL;
 }
 
 void rd_arena_release(rd_arena *arena) {

@@ -13,6 +13,7 @@ typedef struct {
 } rd_memory;
 
 void *rd_allocate(rd_memory *, size_t bytes);
+void *rd_allocate_zeros(rd_memory *, size_t bytes);
 void rd_release(rd_memory *, void *block);
 
 /* Blocks that are released together. `failed` stays set, so one check serves many requests. */
@@ -22,13 +23,14 @@ typedef struct {
     bool failed;
 } rd_arena;
 
-/* Aligned for any vector, and not cleared. */
-void *rd_arena_take(rd_arena *, size_t count, size_t size);
-void *rd_arena_zeros(rd_arena *, size_t count, size_t size);
+/* Aligned for any vector. */
+void *rd_arena_take(rd_arena *, size_t count, size_t size, bool cleared);
 void rd_arena_release(rd_arena *);
 
-#define RD_TAKE(arena, count, type) ((type *)rd_arena_take(arena, (size_t)(count), sizeof(type)))
-#define RD_ZEROS(arena, count, type) ((type *)rd_arena_zeros(arena, (size_t)(count), sizeof(type)))
+#define RD_TAKE(arena, count, type)                                                                \
+    ((type *)rd_arena_take(arena, (size_t)(count), sizeof(type), false))
+#define RD_ZEROS(arena, count, type)                                                               \
+    ((type *)rd_arena_take(arena, (size_t)(count), sizeof(type), true))
 
 /* A growing array. */
 typedef struct {

@@ -22,13 +22,14 @@ static int list_fixed_sums(const rd_bounder *b, int *sums) {
     return count;
 }
 
-/* Put into one column the values that the objective and the constraints take at `corner`. */
-static void measure(rd_bounder *b, rd_relaxation relaxation, rd_objective objective,
-                    const int *sums, rd_program *p, int column) {
+/* Put into one column the values that the objective and the constraints take at a corner. */
+static void measure(rd_row *relaxed, rd_objective objective, const double *corner, const int *sums,
+                    rd_program *p, int column) {
+    const rd_bounder *b = relaxed->bounder;
     const rd_question *question = b->model->question;
-    const rd_vectors *v = &b->values;
+    const rd_vectors *v = &relaxed->values;
     int top = b->model->layout[b->model->last].first;
-    rd_run_relaxed(b, relaxation);
+    rd_run_relaxed(relaxed, objective, corner);
     p->objective[column] = 0;
     for (int m = 0; m < objective.count; m++) {
         int row = question->member_row[objective.first + m];
@@ -54,20 +55,21 @@ static void to_slopes(double *row, int variables, const bool *mirrored) {
     }
 }
 
-void rd_solve_multipliers(rd_bounder *b, rd_relaxation relaxation, rd_objective objective,
-                          double low, rd_tuning *tuning, double *point) {
+void rd_solve_multipliers(rd_row *row, rd_objective objective, double low, double *point) {
+    const rd_bounder *b = row->bounder;
     int sums[RD_MOST_CONSTRAINTS], inputs = b->model->inputs;
     rd_program p;
     p.variables = inputs;
     p.count = list_fixed_sums(b, sums);
     bool mirrored[RD_MOST_VARIABLES];
+    double corner[RD_MOST_VARIABLES] = {0};
     for (int i = 0; i < inputs; i++)
-        b->corner[i] = b->box[i].lo;
-    measure(b, relaxation, objective, sums, &p, RD_CONSTANT);
+        corner[i] = b->box[i].lo;
+    measure(row, objective, corner, sums, &p, RD_CONSTANT);
     for (int i = 0; i < inputs; i++) {
-        b->corner[i] = b->box[i].hi;
-        measure(b, relaxation, objective, sums, &p, i);
-        b->corner[i] = b->box[i].lo;
+        corner[i] = b->box[i].hi;
+        measure(row, objective, corner, sums, &p, i);
+        corner[i] = b->box[i].lo;
         mirrored[i] = p.objective[i] > p.objective[RD_CONSTANT];
     }
     to_slopes(p.objective, inputs, mirrored);
@@ -77,7 +79,8 @@ void rd_solve_multipliers(rd_bounder *b, rd_relaxation relaxation, rd_objective 
     double multipliers[RD_MOST_CONSTRAINTS];
     rd_maximise(&p, low, multipliers, point);
     for (int r = 0; r < p.count; r++)
-        tuning[sums[r] / 2].multiplier[sums[r] % 2] = (float)fmin(fmax(multipliers[r], 0), FLT_MAX);
+        row->tuning[sums[r] / 2].multiplier[sums[r] % 2] =
+            (float)fmin(fmax(multipliers[r], 0), FLT_MAX);
     for (int i = 0; i < inputs; i++) {
         double share = mirrored[i] ? 1 - point[i] : point[i];
         rd_range x = b->box[i];

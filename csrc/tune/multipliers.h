@@ -4,10 +4,9 @@
 
 #include "tune/single_row.h"
 
-/* After `rd_single_row`: set the multipliers in `tuning` that are best for the lines that it used,
+/* After `rd_single_row`: set the row's multipliers that are best for the lines that it used,
  * and give the `point` where those lines peak within the splits' constraints. Where no point meets
- * them, the multipliers aim at a bound of `low`. Overwrites `corner` and `values`. */
-void rd_solve_multipliers(rd_bounder *, rd_relaxation, rd_objective, double low, rd_tuning *tuning,
-                          double *point);
+ * them, the multipliers aim at a bound of `low`. */
+void rd_solve_multipliers(rd_row *, rd_objective, double low, double *point);
 
 #endif

@@ -11,11 +11,20 @@
  * underflows is off by less than RD_TINY times the magnitude that it goes on to multiply. */
 #include "tune/single_row.h"
 
-#include <string.h>
-
 typedef struct {
     double constant, size, reach;
-} tally;
+} totals;
+
+rd_row rd_row_new(const rd_bounder *b, rd_arena *arena) {
+    const rd_model *model = b->model;
+    return (rd_row){.bounder = b,
+                    .outputs = rd_output_list_new(model, arena),
+                    .shapes = RD_ZEROS(arena, model->neurons, rd_shape),
+                    .pieces = RD_ZEROS(arena, model->neurons, rd_piece),
+                    .coefficients = rd_vectors_new(model, arena),
+                    .corner = RD_ZEROS(arena, model->inputs, double),
+                    .values = rd_vectors_new(model, arena)};
+}
 
 static rd_line pick_line(rd_kind kind, rd_range sum, const rd_line lines[2], double coefficient,
                          double slope) {
@@ -38,15 +47,16 @@ static rd_piece relax(rd_kind kind, const rd_neuron *n, const rd_shape *shape,
     return piece;
 }
 
-static void step_through_neuron(rd_bounder *b, rd_relaxation r, int k, int i, tally *t) {
+static void step_through_neuron(rd_row *r, int k, int i, totals *t) {
+    const rd_bounder *b = r->bounder;
     const rd_stage *stage = &b->model->stages[k];
     int index = b->model->layout[k].first + i;
     const rd_neuron *n = &b->neurons[index];
-    const rd_tuning *tuning = &r.tuning[index];
-    rd_vectors *row = &b->coefficients;
-    rd_piece p = relax(stage->kind, n, &r.shapes[index], tuning, row->a[index],
+    const rd_tuning *tuning = &r->tuning[index];
+    rd_vectors *row = &r->coefficients;
+    rd_piece p = relax(stage->kind, n, &r->shapes[index], tuning, row->a[index],
                        stage->shared ? 0 : row->d[index]);
-    r.pieces[index] = p;
+    r->pieces[index] = p;
 
     double push_z = b->phase[RD_A][index] * (double)tuning->multiplier[RD_A];
     double push_y = b->phase[RD_B][index] * (double)tuning->multiplier[RD_B];
@@ -59,72 +69,92 @@ static void step_through_neuron(rd_bounder *b, rd_relaxation r, int k, int i, ta
     t->constant += p.on_a * p.a.offset + p.on_b * p.b.offset + p.on_d * p.d.offset + on_z * bias +
                    on_delta * bias_change + noise;
 
-    /* The magnitudes that coefficients of z and of delta can multiply; a smooth |f| <= |z| + 1. */
+    /* The magnitudes that coefficients of z and of delta can multiply; a curve has |f| <= |z| + 1.
+     */
     double both_noises = n->noise[RD_A] + n->noise[RD_B];
     double of_delta = n->mass[RD_DELTA] + fabs(bias_change) + both_noises +
                       rd_magnitude(n->sum[RD_DELTA]) + fabs(p.d.offset);
     double of_z = n->mass[RD_A] + fabs(bias) + both_noises + rd_magnitude(n->sum[RD_A]) +
-                  fabs(p.a.offset) + fabs(p.b.offset) + (stage->kind > RD_RELU);
+                  fabs(p.a.offset) + fabs(p.b.offset) + rd_is_curve(stage->kind);
     t->size += (fabs(p.on_a) + fabs(p.on_b) + fabs(push_z) + fabs(push_y)) * of_z +
                (fabs(p.on_d) + fabs(p.on_b) + fabs(push_y)) * of_delta;
     t->reach += of_z + of_delta + 1;
 }
 
-static void step_through_input(rd_bounder *b, tally *t) {
+static void step_through_input(rd_row *r, totals *t) {
+    const rd_bounder *b = r->bounder;
     for (int i = 0; i < b->model->inputs; i++) {
-        double coefficient = b->coefficients.a[i];
-        b->corner[i] = coefficient > 0 ? b->box[i].hi : b->box[i].lo;
-        t->constant += coefficient * b->corner[i];
-        t->size += fabs(coefficient * b->corner[i]);
+        double coefficient = r->coefficients.a[i];
+        r->corner[i] = coefficient > 0 ? b->box[i].hi : b->box[i].lo;
+        t->constant += coefficient * r->corner[i];
+        t->size += fabs(coefficient * r->corner[i]);
         t->reach += rd_magnitude(b->box[i]) + 1;
     }
 }
 
-double rd_single_row(rd_bounder *b, rd_relaxation relaxation, rd_objective objective) {
-    const rd_model *model = b->model;
-    rd_vectors *row = &b->coefficients;
+double rd_single_row(rd_row *r, rd_objective objective) {
+    const rd_model *model = r->bounder->model;
+    rd_vectors *row = &r->coefficients;
     int top = model->layout[model->last].first;
-    memset(row->a, 0, (size_t)top * sizeof(double));
-    memset(row->d, 0, (size_t)top * sizeof(double));
-    rd_objective_coefficients(model, objective, row->a + top, row->d + top);
-    double constant = rd_objective_constant(b, objective), operations = 8.0 * model->neurons + 32;
-    tally t = {constant, fabs(constant), 1};
+    rd_clear(model, row->a, (size_t)top * sizeof(double));
+    rd_clear(model, row->d, (size_t)top * sizeof(double));
+    rd_objective_coefficients(model, objective, r->outputs.neurons, r->outputs.count, row->a + top,
+                              row->d + top);
+    double constant = rd_objective_constant(r->bounder, objective);
+    double operations = 8.0 * model->neurons + 32;
+    totals t = {constant, fabs(constant), 1};
 
-    for (int k = model->last; k > 0; k--) {
-        const rd_layer *layer = &b->layers[k];
-        for (int p = 0; p < layer->count; p++)
-            step_through_neuron(b, relaxation, k, layer->live[p], &t);
-        rd_apply_stage_transposed(model, row, k, layer->live, layer->count);
+    for (int k = model->last, count; k > 0; k--) {
+        const int *neurons = rd_row_neurons(r, k, &count);
+        for (int p = 0; p < count && !rd_stopped_at(model, p); p++)
+            step_through_neuron(r, k, neurons[p], &t);
+        rd_apply_stage_transposed(model, row, k, neurons, count);
         operations += 2.0 * model->layout[k].sum_length;
     }
-    step_through_input(b, &t);
+    step_through_input(r, &t);
+    if (rd_stopped(model))
+        return NAN;
     return t.constant + (2 * rd_gamma(operations, RD_ROUNDOFF64) * t.size + RD_TINY * t.reach);
 }
 
-void rd_run_relaxed(rd_bounder *b, rd_relaxation relaxation) {
-    const rd_model *model = b->model;
-    rd_vectors *v = &b->values;
-    memset(v->a, 0, (size_t)model->neurons * sizeof(double));
-    memset(v->d, 0, (size_t)model->neurons * sizeof(double));
-    memcpy(v->a, b->corner, (size_t)model->inputs * sizeof(double));
-    for (int k = 1; k <= model->last; k++) {
-        const rd_layer *layer = &b->layers[k];
-        rd_apply_stage(model, v, k, layer->live, layer->count);
-        for (int p = 0; p < layer->count; p++) {
-            int index = model->layout[k].first + layer->live[p];
-            const rd_piece *piece = &relaxation.pieces[index];
-            double z = v->z[index], delta = v->delta[index];
-            if (rd_is_identity(model->stages[k].kind, &b->neurons[index])) {
-                v->a[index] = z;
-                v->d[index] = delta;
-                continue;
-            }
-            double share = relaxation.tuning[index].from_delta[piece->end];
-            v->a[index] = rd_line_at(piece->a, z);
-            v->d[index] = model->stages[k].shared
-                              ? 0
-                              : share * rd_line_at(piece->d, delta) +
-                                    (1 - share) * (rd_line_at(piece->b, z + delta) - v->a[index]);
-        }
+static void run_neuron(rd_row *r, const rd_stage *stage, int index) {
+    rd_vectors *v = &r->values;
+    const rd_piece *piece = &r->pieces[index];
+    double z = v->z[index], delta = v->delta[index];
+    if (rd_is_identity(stage->kind, &r->bounder->neurons[index])) {
+        v->a[index] = z;
+        v->d[index] = delta;
+        return;
+    }
+    double share = r->tuning[index].from_delta[piece->end];
+    v->a[index] = rd_line_at(piece->a, z);
+    v->d[index] = stage->shared ? 0
+                                : share * rd_line_at(piece->d, delta) +
+                                      (1 - share) * (rd_line_at(piece->b, z + delta) - v->a[index]);
+}
+
+/* Dead neurons are not run, so those that anything reads must be set to 0. */
+static void clear_values(rd_row *r, rd_objective objective) {
+    const rd_model *model = r->bounder->model;
+    const rd_question *question = model->question;
+    int top = model->layout[model->last].first;
+    rd_clear(model, r->values.a, (size_t)top * sizeof(double));
+    rd_clear(model, r->values.d, (size_t)top * sizeof(double));
+    for (int m = objective.first; m < objective.first + objective.count; m++) {
+        int row = question->member_row[m];
+        for (int e = question->row_start[row]; e < question->row_start[row + 1]; e++)
+            r->values.a[top + question->output[e]] = r->values.d[top + question->output[e]] = 0;
+    }
+}
+
+void rd_run_relaxed(rd_row *r, rd_objective objective, const double *point) {
+    const rd_model *model = r->bounder->model;
+    clear_values(r, objective);
+    memcpy(r->values.a, point, (size_t)model->inputs * sizeof(double));
+    for (int k = 1, count; k <= model->last; k++) {
+        const int *neurons = rd_row_neurons(r, k, &count);
+        rd_apply_stage(model, &r->values, k, neurons, count);
+        for (int p = 0; p < count && !rd_stopped_at(model, p); p++)
+            run_neuron(r, &model->stages[k], model->layout[k].first + neurons[p]);
     }
 }

@@ -3,7 +3,14 @@
 #define RD_SINGLE_ROW_H
 
 #include "passes/objective.h"
-#include "tune/tuning.h"
+#include "passes/vectors.h"
+
+/* The free parameters of one neuron's relaxation. Any values in range give a sound bound. */
+typedef struct {
+    float slope[2];      /* of an unstable ReLU's lower line in A and in B, from 0 to 1 */
+    float from_delta[2]; /* the share of d's upper and lower bound that comes from delta alone */
+    float multiplier[2]; /* of the constraint that a split puts on A's and B's sum, from 0 up */
+} rd_tuning;
 
 /* The coefficients that a neuron's relaxation gave to its three pieces, and the lines it used. */
 typedef struct {
@@ -13,16 +20,36 @@ typedef struct {
 } rd_piece;
 
 typedef struct {
-    const rd_shape *shapes; /* for every neuron that is not an identity */
-    const rd_tuning *tuning;
+    /* The caller sets these, once a backward pass has been over the box. */
+    const rd_bounder *bounder;
+    rd_output_list outputs; /* those that the objective reads */
+    rd_shape *shapes;       /* for every neuron on the row's way that is not an identity */
+    rd_tuning *tuning;      /* per neuron */
+
+    /* What the last row was, and where it peaks. */
     rd_piece *pieces;
-} rd_relaxation;
+    rd_vectors coefficients;
+    double *corner;
 
-/* A sound bound on an objective. Leaves the row in `coefficients`, and its peak in `corner`. */
-double rd_single_row(rd_bounder *, rd_relaxation, rd_objective);
+    rd_vectors values; /* of the relaxed networks */
+} rd_row;
 
-/* Run the relaxed networks that the last row stood for at its corner, into `values`. The bound is
- * the objective's value there, so these values give its derivative in each parameter. */
-void rd_run_relaxed(rd_bounder *, rd_relaxation);
+/* Check the arena for failure. */
+rd_row rd_row_new(const rd_bounder *, rd_arena *);
+
+/* The neurons of stage k that the row passes through. */
+static inline const int *rd_row_neurons(const rd_row *row, int k, int *count) {
+    const rd_layer *layer = &row->bounder->layers[k];
+    bool is_last = k == row->bounder->model->last;
+    *count = is_last ? row->outputs.count : layer->count;
+    return is_last ? row->outputs.neurons : layer->live;
+}
+
+/* A sound bound on an objective, or NaN after a stop. */
+double rd_single_row(rd_row *, rd_objective);
+
+/* Run the relaxed networks that the last row stood for at a point, into `values`. The bound is the
+ * objective's value at `corner`, so the values there give its derivative in each parameter. */
+void rd_run_relaxed(rd_row *, rd_objective, const double *point);
 
 #endif

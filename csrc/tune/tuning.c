@@ -3,8 +3,6 @@
  * by itself, so nothing here needs an error analysis. */
 #include "tune/tuning.h"
 
-#include <string.h>
-
 #include "tune/multipliers.h"
 
 /* Steps from the parent's parameters, and from the default ones. */
@@ -17,86 +15,58 @@ static const double WEIGHT_RATE = 2, LEAST_WEIGHT = 0.02;
 /* Knowing whether d is 0 or delta narrows later ranges; this much of |delta| counts for that. */
 static const double DOUBT_SHARE = 0.15;
 
-enum { PARAMETERS = sizeof(rd_tuning) / sizeof(float) };
-
-typedef struct {
-    float mean, square;
-} moments;
-
-typedef struct {
-    int stage, index;
-    moments moments[PARAMETERS];
-    rd_tuning best;
-} tunable;
-
-struct rd_tuner {
-    rd_shape *shapes;
-    rd_piece *pieces;
-    tunable *tunables;
-    int count;
-    double *weights, *best_weights, *values, *best_corner; /* the first three per member */
-    moments *weight_moments;
-    double rate; /* of this step */
-};
-
-static struct rd_tuner *tuner_of(rd_bounder *b) {
+rd_tuner rd_tuner_new(const rd_bounder *b, rd_arena *arena) {
     const rd_model *model = b->model;
-    rd_arena *arena = &b->arena;
-    if (!b->tuner && (b->tuner = RD_TAKE(arena, 1, struct rd_tuner))) {
-        *b->tuner =
-            (struct rd_tuner){.shapes = RD_TAKE(arena, model->neurons, rd_shape),
-                              .pieces = RD_TAKE(arena, model->neurons, rd_piece),
-                              .tunables = RD_TAKE(arena, model->neurons, tunable),
-                              .weights = RD_TAKE(arena, model->largest_case, double),
-                              .best_weights = RD_TAKE(arena, model->largest_case, double),
-                              .values = RD_TAKE(arena, model->largest_case, double),
-                              .best_corner = RD_TAKE(arena, model->inputs, double),
-                              .weight_moments = RD_TAKE(arena, model->largest_case, moments)};
+    return (rd_tuner){.tunables = RD_TAKE(arena, model->neurons, rd_tunable),
+                      .corner = RD_ZEROS(arena, model->inputs, double),
+                      .slack = RD_ZEROS(arena, 2 * model->neurons, double),
+                      .row = rd_row_new(b, arena),
+                      .weights = RD_TAKE(arena, model->largest_case, double),
+                      .best_weights = RD_TAKE(arena, model->largest_case, double),
+                      .values = RD_TAKE(arena, model->largest_case, double),
+                      .weight_moments = RD_TAKE(arena, model->largest_case, rd_moments)};
+}
+
+/* List a neuron if it has parameters. Without inherited ones it starts from the default relaxation.
+ */
+static void enlist(rd_tuner *t, int k, int index, rd_start start) {
+    const rd_bounder *b = t->row.bounder;
+    rd_kind kind = b->model->stages[k].kind;
+    const rd_neuron *n = &b->neurons[index];
+    rd_shape *shape = &t->row.shapes[index];
+    rd_tuning *tuning = &start.tuning[index];
+    if (!start.warm)
+        *tuning = (rd_tuning){.multiplier = {0, 0}};
+    if (rd_is_identity(kind, n) && !b->phase[RD_A][index] && !b->phase[RD_B][index])
+        return;
+    rd_shape_of(kind, n, shape);
+    for (int side = 0; side < 2 && (!start.warm || index == start.restarted); side++) {
+        tuning->slope[side] = (float)(side == RD_A ? shape->a : shape->b)[RD_LOWER].slope;
+        tuning->from_delta[side] = shape->from_delta[side];
     }
-    return arena->failed ? NULL : b->tuner;
+    t->tunables[t->count++] = (rd_tunable){.stage = k, .index = index, .best = *tuning};
 }
 
-/* The neuron that the node's last decision split, or -1. Its old parameters no longer fit it. */
-static int newly_split(const rd_node *node) {
-    uint32_t last = node->depth ? node->path[node->depth - 1] : rd_decision(RD_ON_INPUT, 0);
-    rd_split split = rd_decision_split(last);
-    return split == RD_ON_A || split == RD_ON_B ? rd_decision_index(last) : -1;
-}
-
-/* List the neurons that have parameters, and start those that have no inherited ones from the
- * default relaxation. */
-static void prepare(rd_bounder *b, struct rd_tuner *t, rd_node *node, int c, bool warm) {
-    const rd_model *model = b->model;
-    int restarted = newly_split(node);
-    t->count = 0;
-    if (!warm)
-        memset(node->tuning, 0, rd_tuning_bytes(model));
-    rd_objective guess = rd_objective_of_case(model->question, c);
+static void prepare(rd_tuner *t, rd_objective guess, rd_start start) {
+    const rd_model *model = t->row.bounder->model;
+    for (; t->count > 0; t->count--) /* of the last case that was tuned */
+        memset(t->slack + 2 * t->tunables[t->count - 1].index, 0, 2 * sizeof(double));
+    t->row.tuning = start.tuning;
+    rd_list_outputs(t->row.bounder, &guess, 1, &t->row.outputs);
     for (int m = 0; m < guess.count; m++) {
-        t->weights[m] = warm ? node->tuning[model->neurons + m].multiplier[0] : guess.weights[m];
-        t->weight_moments[m] = (moments){0, 0};
+        t->weights[m] =
+            start.warm ? *rd_member_multiplier(model, start.tuning, m) : guess.weights[m];
+        t->weight_moments[m] = (rd_moments){0, 0};
     }
-    for (int k = 1; k <= model->last; k++) {
-        for (int p = 0; p < b->layers[k].count; p++) {
-            int index = model->layout[k].first + b->layers[k].live[p];
-            const rd_neuron *n = &b->neurons[index];
-            if (rd_is_identity(model->stages[k].kind, n) && !b->phase[RD_A][index] &&
-                !b->phase[RD_B][index])
-                continue;
-            rd_shape *shape = &t->shapes[index];
-            rd_tuning *tuning = &node->tuning[index];
-            rd_shape_of(model->stages[k].kind, n, shape);
-            for (int side = 0; side < 2 && (!warm || index == restarted); side++) {
-                tuning->slope[side] = (float)(side == RD_A ? shape->a : shape->b)[RD_LOWER].slope;
-                tuning->from_delta[side] = shape->from_delta[side];
-            }
-            t->tunables[t->count++] = (tunable){.stage = k, .index = index, .best = *tuning};
-        }
+    for (int k = 1, count; k <= model->last; k++) {
+        const int *neurons = rd_row_neurons(&t->row, k, &count);
+        for (int p = 0; p < count && !rd_stopped_at(model, p); p++)
+            enlist(t, k, model->layout[k].first + neurons[p], start);
     }
 }
 
 /* Adam's direction: about 1 in size while the gradient keeps its sign. */
-static double direction(moments *m, double gradient) {
+static double direction(rd_moments *m, double gradient) {
     const float keep_mean = 0.7f, keep_square = 0.9f;
     float g = (float)gradient;
     bool first = m->square == 0;
@@ -108,22 +78,23 @@ static double direction(moments *m, double gradient) {
 
 /* Move a parameter against its gradient, within [0, limit]. `lever` is the most that a unit of the
  * parameter can move the bound, in units of `scale`; a step moves it by at most `rate` of those. */
-static void descend(const struct rd_tuner *t, float *parameter, moments *m, double gradient,
+static void descend(const rd_tuner *t, float *parameter, rd_moments *m, double gradient,
                     double lever, double limit) {
     double step = t->rate * fmin(limit, 1 / lever) * direction(m, gradient);
     if (step != 0 && isfinite(step))
         *parameter = (float)fmin(fmax(*parameter - step, 0), fmin(limit, FLT_MAX));
 }
 
-static void step_neuron(const rd_bounder *b, struct rd_tuner *t, tunable *tunable_neuron,
-                        rd_tuning *tuning, double scale) {
-    int index = tunable_neuron->index;
-    const rd_stage *stage = &b->model->stages[tunable_neuron->stage];
+static void step_neuron(rd_tuner *t, rd_tunable *tunable, double scale) {
+    const rd_bounder *b = t->row.bounder;
+    const rd_vectors *values = &t->row.values;
+    int index = tunable->index;
+    rd_tuning *tuning = &t->row.tuning[index];
+    const rd_stage *stage = &b->model->stages[tunable->stage];
     const rd_neuron *n = &b->neurons[index];
-    const rd_piece *piece = &t->pieces[index];
-    moments *m = tunable_neuron->moments;
-    double delta = b->values.delta[index],
-           sums[2] = {b->values.z[index], b->values.z[index] + delta};
+    const rd_piece *piece = &t->row.pieces[index];
+    rd_moments *m = tunable->moments;
+    double delta = values->delta[index], sums[2] = {values->z[index], values->z[index] + delta};
 
     for (int side = RD_A; side <= RD_B; side++) {
         double on_output = side == RD_A ? piece->on_a : piece->on_b;
@@ -146,15 +117,16 @@ static void step_neuron(const rd_bounder *b, struct rd_tuner *t, tunable *tunabl
 
 /* The multipliers stay on the simplex, by exponentiated steps. They are kept as float32 values,
  * which is how a proof records them. */
-static void step_weights(const rd_bounder *b, struct rd_tuner *t, rd_objective objective) {
-    const rd_question *question = b->model->question;
-    int top = b->model->layout[b->model->last].first;
+static void step_weights(rd_tuner *t, rd_objective objective) {
+    const rd_model *model = t->row.bounder->model;
+    const rd_question *question = model->question;
+    int top = model->layout[model->last].first;
     double soft_total = 0, mean = 0, total = 0;
     for (int m = 0; m < objective.count; m++)
         soft_total += question->member_is_soft[objective.first + m] ? t->weights[m] : 0;
     for (int m = 0; m < objective.count; m++) {
         t->values[m] = rd_row_value(question, question->member_row[objective.first + m],
-                                    b->values.a + top, b->values.d + top);
+                                    t->row.values.a + top, t->row.values.d + top);
         if (question->member_is_soft[objective.first + m])
             t->values[m] += log(fmax(t->weights[m], FLT_MIN) / fmax(soft_total, FLT_MIN));
         mean += t->weights[m] * t->values[m];
@@ -169,10 +141,11 @@ static void step_weights(const rd_bounder *b, struct rd_tuner *t, rd_objective o
 
 /* The natural unit for a step: how much the bound's linear function varies over the box, and how
  * far the bound must fall. In a small box only the second lets a multiplier grow large enough. */
-static double scale_of(const rd_bounder *b, double excess) {
+static double scale_of(const rd_row *row, double excess) {
+    const rd_bounder *b = row->bounder;
     double scale = RD_TINY + (isfinite(excess) ? excess : 0);
     for (int i = 0; i < b->model->inputs; i++)
-        scale += fabs(b->coefficients.a[i]) * rd_width(b->box[i]);
+        scale += fabs(row->coefficients.a[i]) * rd_width(b->box[i]);
     return scale;
 }
 
@@ -185,21 +158,21 @@ static bool solves_programs(const rd_model *model) {
 /* Whether multipliers can tell z = 0 from y = 0. They are float32 values, and they pay for noise,
  * so where delta is too small a box that fixes the two signs apart would never close. */
 static bool has_distinct_kinks(const rd_neuron *n) {
-    double blur = 0x1p-20 * n->mass[RD_A] + 64 * (n->noise[RD_A] + n->noise[RD_B]);
-    return rd_magnitude(n->sum[RD_DELTA]) > blur;
+    double resolution = 0x1p-20 * n->mass[RD_A] + 64 * (n->noise[RD_A] + n->noise[RD_B]);
+    return rd_magnitude(n->sum[RD_DELTA]) > resolution;
 }
 
 /* What fixing the sign of each sum could take off the bound, at a guess: the offsets of the upper
  * lines that it makes exact. */
-static void note_slack(rd_bounder *b, const struct rd_tuner *t) {
-    memset(b->slack, 0, 2 * (size_t)b->model->neurons * sizeof(double));
-    for (int p = 0; p < t->count; p++) {
+static void note_slack(rd_tuner *t) {
+    const rd_bounder *b = t->row.bounder;
+    for (int p = 0; p < t->count && !rd_stopped_at(b->model, p); p++) {
         int index = t->tunables[p].index;
         if (b->model->stages[t->tunables[p].stage].kind != RD_RELU)
             continue;
-        const rd_piece *piece = &t->pieces[index];
+        const rd_piece *piece = &t->row.pieces[index];
         const rd_neuron *n = &b->neurons[index];
-        double *slack = b->slack + 2 * index, delta = rd_centre(n->sum[RD_DELTA]);
+        double *slack = t->slack + 2 * index, delta = rd_centre(n->sum[RD_DELTA]);
         bool unstable[2] = {rd_straddles(n->sum[RD_A]), rd_straddles(n->sum[RD_B])};
         slack[RD_A] = unstable[RD_A] ? piece->on_a * piece->a.offset : 0;
         slack[RD_B] = unstable[RD_B] ? piece->on_b * piece->b.offset : 0;
@@ -216,100 +189,70 @@ static void note_slack(rd_bounder *b, const struct rd_tuner *t) {
     }
 }
 
-static void keep_best(rd_bounder *b, struct rd_tuner *t, const rd_node *node, int members) {
+static void keep_best(rd_tuner *t, int members, const double *corner) {
     for (int p = 0; p < t->count; p++)
-        t->tunables[p].best = node->tuning[t->tunables[p].index];
+        t->tunables[p].best = t->row.tuning[t->tunables[p].index];
     memcpy(t->best_weights, t->weights, (size_t)members * sizeof(double));
-    memcpy(t->best_corner, b->corner, (size_t)b->model->inputs * sizeof(double));
-    note_slack(b, t);
-}
-
-static void record_hints(rd_bounder *b, const struct rd_tuner *t, const rd_node *node, int c) {
-    rd_memory *memory = b->arena.memory;
-    const size_t word = sizeof(uint32_t);
-    int32_t head[] = {node->root, node->depth, c};
-    bool ok = rd_list_append(b->proof, memory, head, 3, word) &&
-              rd_list_append(b->proof, memory, node->path, (size_t)node->depth, word);
-    for (int m = 0; m < rd_case_size(b->model->question, c); m++)
-        ok = ok && rd_list_append(b->proof, memory, &(float){(float)t->best_weights[m]}, 1, word);
-    ok = ok && rd_list_append(b->proof, memory, &t->count, 1, word);
-    for (int p = 0; p < t->count; p++) {
-        ok = ok && rd_list_append(b->proof, memory, &t->tunables[p].index, 1, word) &&
-             rd_list_append(b->proof, memory, &t->tunables[p].best, PARAMETERS, word);
-    }
-    b->arena.failed |= !ok;
+    memcpy(t->corner, corner, (size_t)t->row.bounder->model->inputs * sizeof(double));
+    note_slack(t);
 }
 
 /* Keep the inherited slopes, and give the splits the multipliers that are best for them. */
-static void choose_multipliers(rd_bounder *b, struct rd_tuner *t, rd_node *node, int c,
-                               double threshold) {
-    rd_relaxation relaxation = {t->shapes, node->tuning, t->pieces};
-    rd_objective objective = rd_objective_of_case(b->model->question, c);
+static double choose_multipliers(rd_tuner *t, rd_objective objective, double threshold) {
+    const rd_bounder *b = t->row.bounder;
     for (int p = 0; p < t->count; p++) {
         const rd_neuron *n = &b->neurons[t->tunables[p].index];
         rd_kind kind = b->model->stages[t->tunables[p].stage].kind;
-        float *from_delta = node->tuning[t->tunables[p].index].from_delta;
+        float *from_delta = t->row.tuning[t->tunables[p].index].from_delta;
         if (!rd_bends(kind, n->sum[RD_A]) && !rd_bends(kind, n->sum[RD_B]))
             from_delta[RD_UPPER] = from_delta[RD_LOWER] = 0; /* b less a is exact */
     }
-    double bound = rd_single_row(b, relaxation, objective);
-    rd_improve(&node->bounds[c], bound);
-    if (!(bound < threshold)) {
-        double point[RD_FEW_INPUTS];
-        double low =
-            threshold - 2 * (bound - threshold); /* closes an empty box with room to spare */
-        rd_solve_multipliers(b, relaxation, objective, low, node->tuning, point);
-        rd_improve(&node->bounds[c], rd_single_row(b, relaxation, objective));
-        memcpy(b->corner, point, (size_t)b->model->inputs * sizeof(double));
+    double best = INFINITY, bound = rd_single_row(&t->row, objective), point[RD_FEW_INPUTS];
+    rd_improve(&best, bound);
+    if (bound < threshold) {
+        keep_best(t, objective.count, t->row.corner);
+        return best;
     }
-    keep_best(b, t, node, objective.count);
+    double low = threshold - 2 * (bound - threshold); /* closes an empty box with room to spare */
+    rd_solve_multipliers(&t->row, objective, low, point);
+    rd_improve(&best, rd_single_row(&t->row, objective));
+    keep_best(t, objective.count, point);
+    return best;
 }
 
-static void optimise(rd_bounder *b, struct rd_tuner *t, rd_node *node, int c, double threshold,
-                     int steps) {
-    rd_relaxation relaxation = {t->shapes, node->tuning, t->pieces};
-    rd_objective objective = rd_objective_of_case(b->model->question, c);
+static double optimise(rd_tuner *t, rd_objective objective, double threshold, int steps) {
+    const rd_model *model = t->row.bounder->model;
     objective.weights = t->weights;
     t->rate = FIRST_RATE;
     double best = INFINITY, scale = 0;
     for (int step = 0;; step++) {
-        double bound = rd_single_row(b, relaxation, objective);
+        double bound = rd_single_row(&t->row, objective);
         if (bound < best || step == 0)
-            keep_best(b, t, node, objective.count);
+            keep_best(t, objective.count, t->row.corner);
         rd_improve(&best, bound);
-        if (best < threshold || step == steps || rd_must_stop(b))
-            break;
-        scale = step == 0 ? scale_of(b, bound - threshold) : scale;
-        rd_run_relaxed(b, relaxation);
-        for (int p = 0; p < t->count; p++)
-            step_neuron(b, t, &t->tunables[p], &node->tuning[t->tunables[p].index], scale);
+        if (best < threshold || step == steps || rd_stopped(model))
+            return best;
+        scale = step == 0 ? scale_of(&t->row, bound - threshold) : scale;
+        rd_run_relaxed(&t->row, objective, t->row.corner);
+        for (int p = 0; p < t->count && !rd_stopped_at(model, p); p++)
+            step_neuron(t, &t->tunables[p], scale);
         if (objective.count > 1)
-            step_weights(b, t, objective);
+            step_weights(t, objective);
         t->rate *= RATE_DECAY;
     }
-    rd_improve(&node->bounds[c], best);
 }
 
-void rd_tune(rd_bounder *b, rd_node *node, int c, double threshold) {
-    struct rd_tuner *t = tuner_of(b);
-    bool warm = node->tuning && node->tuned_case == c;
-    if (!node->tuning)
-        node->tuning = rd_allocate(b->arena.memory, rd_tuning_bytes(b->model));
-    b->arena.failed |= !node->tuning;
-    if (b->arena.failed)
-        return;
-    prepare(b, t, node, c, warm);
-    if (b->has_phases && solves_programs(b->model))
-        choose_multipliers(b, t, node, c, threshold);
-    else
-        optimise(b, t, node, c, threshold, warm ? WARM_STEPS : COLD_STEPS);
-
-    node->tuned_case = c;
-    for (int m = 0; m < rd_case_size(b->model->question, c); m++)
-        node->tuning[b->model->neurons + m].multiplier[0] = (float)t->best_weights[m];
+double rd_tune(rd_tuner *t, int c, rd_start start) {
+    const rd_bounder *b = t->row.bounder;
+    rd_objective objective = rd_objective_of_case(b->model->question, c);
+    prepare(t, objective, start);
+    double bound =
+        b->has_phases && solves_programs(b->model)
+            ? choose_multipliers(t, objective, b->thresholds[c])
+            : optimise(t, objective, b->thresholds[c], start.warm ? WARM_STEPS : COLD_STEPS);
+    for (int m = 0; m < objective.count; m++)
+        *rd_member_multiplier(b->model, start.tuning, m) = (float)t->best_weights[m];
     for (int p = 0; p < t->count; p++)
-        node->tuning[t->tunables[p].index] = t->tunables[p].best;
-    memcpy(b->corner, t->best_corner, (size_t)b->model->inputs * sizeof(double));
-    if (b->proof && node->bounds[c] < threshold)
-        record_hints(b, t, node, c);
+        start.tuning[t->tunables[p].index] = t->tunables[p].best;
+    return bound;
 }

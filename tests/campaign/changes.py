@@ -42,7 +42,7 @@ CHANGES = {
         "0",
     ),
     "product-underflow": Change(
-        "subnormals", "csrc/passes/substitute.c", "dust += layer->dust;", ""
+        "subnormals", "csrc/passes/substitute.c", "rows->underflow += layer->underflow;", ""
     ),
     "offset-underflow": Change(
         "subnormals", "csrc/passes/planes.c", "b->precise ? RD_TINY : FLT_MIN", "RD_TINY"
@@ -66,8 +66,8 @@ CHANGES = {
     "smooth-line": Change(
         "curves",
         "csrc/relax/activation.c",
-        "largest_gap(kind, 1, slope, z)",
-        "largest_gap(kind, 1, slope, z) - 1e-9",
+        "largest_gap(f, 1, slope, z)",
+        "largest_gap(f, 1, slope, z) - 1e-9",
     ),
     "multiplier-sign": Change(
         "neuron-splits",
@@ -98,7 +98,7 @@ CHANGES = {
     # Kernels
     "last-rows": Change("wide", "csrc/kernels/block.inc", "if (rest == 2)", "if (rest == 3)"),
     # The search
-    "lost-box": Change("memory", "csrc/search/dive.c", "d->bounder.arena.failed |= !child;", ""),
+    "lost-box": Change("memory", "csrc/search/dive.c", "d->arena->failed |= !child;", ""),
     "box-in-hand": Change("memory", "csrc/search/snapshot.c", "+ (size_t)s->started;", ";"),
     "nan-closes": Change(
         "overflow",

@@ -1,0 +1,273 @@
+#include "search/prover.h"
+
+#include <fenv.h>
+#include <stdlib.h>
+
+#include "passes/backward.h"
+#include "passes/forward.h"
+#include "search/proof.h"
+
+/* Masses are renewed at one depth in this many. Older ones are larger, and so still valid. */
+enum { MASS_PERIOD = 8, NOISY_MASS_PERIOD = 2 };
+
+/* The forward pass goes first where the widest layer has this many neurons per input. */
+enum { FILTER_WIDTH_PER_INPUT = 48 };
+
+/* Float32 gives way where rounding is this share of a neuron's width, or of a bound's slack. */
+static const double MOST_RANGE_ROUNDING = 1.0 / 16, MOST_BOUND_ROUNDING = 1.0 / 16;
+
+/* Depths, per input, from which a box with few kinks is tuned, and from which it is in float64. */
+enum { TUNED_HALVINGS = 4, FEW_KINKS = 8, DEEP_HALVINGS = 12 };
+
+bool rd_prover_init(rd_prover *p, const rd_model *model, rd_memory *memory, rd_list *proof) {
+    *p = (rd_prover){.proof = proof};
+    return rd_bounder_init(&p->bounder, model, memory);
+}
+
+void rd_prover_free(rd_prover *p) { rd_bounder_free(&p->bounder); }
+
+/* ---- Questions ---- */
+
+static bool worst_is_open(const rd_bounder *b) {
+    return b->worst >= 0 && rd_case_is_open(b, b->worst);
+}
+
+static rd_effort effort_for(const rd_model *model, const rd_node *node) {
+    if (!node->neurons || model->options.method == RD_FORWARD)
+        return RD_AFRESH;
+    int period = model->noisy ? NOISY_MASS_PERIOD : MASS_PERIOD;
+    return node->depth % period == 0 ? RD_MASSES : RD_UNSTABLE;
+}
+
+/* A checker repeats the backward pass only, so a recorded proof does not use the forward one. */
+static bool filter_pays(const rd_model *model, rd_effort effort) {
+    return effort == RD_AFRESH && model->options.method == RD_COMBINED &&
+           !model->options.record_proof &&
+           (model->inputs + 1) * FILTER_WIDTH_PER_INPUT <= model->widest_dense;
+}
+
+static bool float32_falls_short(const rd_bounder *b, const rd_node *node, const double *reached) {
+    if (node->precise || !worst_is_open(b))
+        return false;
+    double bound = node->bounds[b->worst];
+    const rd_question *question = b->model->question;
+    if (bound < question->threshold)
+        return false; /* open only because the depth is fixed */
+    double goal =
+        question->narrowing ? b->thresholds[b->worst] / (1 + question->gap) : -fabs(bound);
+    double slack = bound - fmax(reached[b->worst], fmax(goal, -fabs(bound)));
+    /* The estimates see first-order effects only, so tiny boxes do not rely on them. */
+    return node->depth > DEEP_HALVINGS * b->model->inputs ||
+           !(b->range_rounding < MOST_RANGE_ROUNDING &&
+             b->bound_rounding < MOST_BOUND_ROUNDING * slack && bound < INFINITY);
+}
+
+/* Where the largest value lies on a kink, halving gains only in proportion to the width, while the
+ * right slopes, or a split of that neuron, are exact. So small boxes with few kinks are tuned. */
+static bool tuning_pays(const rd_bounder *b, const rd_node *node) {
+    const rd_model *model = b->model;
+    int bent = 0;
+    for (int k = 1; k <= model->last; k++)
+        bent += b->layers[k].bent;
+    return model->always_tunes ||
+           (model->options.method == RD_COMBINED && model->options.depth < 0 &&
+            node->depth >= TUNED_HALVINGS * model->inputs && bent <= FEW_KINKS);
+}
+
+/* ---- Tuning ---- */
+
+static bool make_room_to_tune(rd_prover *p, rd_node *node) {
+    rd_bounder *b = &p->bounder;
+    if (!p->ranking) {
+        p->tuner = rd_tuner_new(b, &b->arena);
+        p->ranking = RD_TAKE(&b->arena, b->model->question->case_count, rd_ranked_case);
+    }
+    if (!node->tuning) {
+        node->tuning = rd_allocate_zeros(b->arena.memory, rd_tuning_bytes(b->model));
+        node->tuned_case = -1;
+    }
+    b->arena.failed |= !node->tuning;
+    return !b->arena.failed;
+}
+
+static int worst_first(const void *first, const void *second) {
+    const rd_ranked_case *x = first, *y = second;
+    return x->bound > y->bound ? -1 : x->bound < y->bound ? 1 : x->c - y->c;
+}
+
+/* Returns how many cases are open. */
+static int rank_open_cases(rd_prover *p) {
+    const rd_bounder *b = &p->bounder;
+    int count = 0;
+    for (int c = 0; c < b->model->question->case_count; c++) {
+        if (rd_case_is_open(b, c))
+            p->ranking[count++] = (rd_ranked_case){b->bounds[c], c};
+    }
+    qsort(p->ranking, (size_t)count, sizeof *p->ranking, worst_first);
+    return count;
+}
+
+/* The neuron that the node's last decision split, or -1. */
+static int newly_split(const rd_node *node) {
+    uint32_t last = node->depth ? node->path[node->depth - 1] : rd_decision(RD_ON_INPUT, 0);
+    rd_split split = rd_decision_split(last);
+    return split == RD_ON_A || split == RD_ON_B ? rd_decision_index(last) : -1;
+}
+
+/* Returns whether the case closed. */
+static bool tune_case(rd_prover *p, rd_node *node, int c) {
+    rd_bounder *b = &p->bounder;
+    rd_start start = {node->tuning, node->tuned_case == c, newly_split(node)};
+    rd_improve(&node->bounds[c], rd_tune(&p->tuner, c, start));
+    node->tuned_case = b->worst = c;
+    memcpy(b->corner, p->tuner.corner, (size_t)b->model->inputs * sizeof(double));
+    if (rd_case_is_open(b, c))
+        return false;
+    if (p->proof)
+        b->arena.failed |= !rd_record_hints(p->proof, b->arena.memory, node, &p->tuner);
+    return true;
+}
+
+/* Once one case stays open the box will be split, so the others can wait for its children. */
+static void tune_cases(rd_prover *p, rd_node *node) {
+    if (!worst_is_open(&p->bounder) || !make_room_to_tune(p, node))
+        return;
+    int count = rank_open_cases(p);
+    for (int at = 0; at < count && !rd_must_stop(&p->bounder); at++) {
+        if (!tune_case(p, node, p->ranking[at].c))
+            return;
+    }
+}
+
+/* ---- The policy ---- */
+
+/* Returns whether the passes reached the last stage, so that their ranges are worth inheriting. */
+static bool run_passes(rd_prover *p, rd_node *node, const double *reached, rd_effort effort) {
+    rd_bounder *b = &p->bounder;
+    if (b->model->options.method == RD_FORWARD)
+        return rd_forward_pass(b);
+    if (filter_pays(b->model, effort)) {
+        rd_forward_pass(b);
+        if (rd_node_open_cases(b->model, node, b->thresholds) == 0)
+            return false;
+    }
+    bool complete = rd_backward_pass(b, effort, node->precise);
+    if (complete && effort == RD_UNSTABLE && float32_falls_short(b, node, reached)) {
+        effort = RD_MASSES; /* old masses may be all that is wrong */
+        complete = rd_backward_pass(b, effort, node->precise);
+    }
+    if (complete && float32_falls_short(b, node, reached)) {
+        node->precise = true;
+        complete = rd_backward_pass(b, effort, node->precise);
+    }
+    p->tuned = complete && tuning_pays(b, node);
+    if (p->tuned)
+        tune_cases(p, node);
+    return complete;
+}
+
+/* ---- Boxes and points ---- */
+
+/* Make the node's box the one at hand. */
+static void enter(rd_bounder *b, rd_node *node, const double *thresholds) {
+    const rd_model *model = b->model;
+    b->bounds = node->bounds;
+    b->thresholds = thresholds;
+    b->wants_corner = node->depth == 0;
+    size_t row = (size_t)node->root * (size_t)model->inputs;
+    for (int i = 0; i < model->inputs; i++)
+        b->box[i] = (rd_range){(model->problem.lower + row)[i], (model->problem.upper + row)[i]};
+    for (int side = RD_A; side <= RD_B && b->has_phases; side++)
+        memset(b->phase[side], 0, (size_t)model->neurons);
+    b->has_phases = false;
+
+    for (int step = 0; step < node->depth; step++) {
+        int index = rd_decision_index(node->path[step]), side = rd_decision_side(node->path[step]);
+        rd_split split = rd_decision_split(node->path[step]);
+        if (split == RD_ON_INPUT) {
+            rd_range *range = &b->box[index];
+            *(side ? &range->lo : &range->hi) = rd_centre(*range);
+        } else if (split != RD_ON_CASE) {
+            b->phase[split == RD_ON_B][index] = side ? 1 : -1;
+            b->has_phases = true;
+        }
+    }
+}
+
+/* Returns whether the ranges in the node's cache are complete. */
+static bool bound_box(rd_prover *p, rd_node *node, const double *reached) {
+    rd_bounder *b = &p->bounder;
+    rd_effort effort = effort_for(b->model, node);
+    b->worst = -1;
+    p->tuned = false;
+    if (!node->neurons)
+        node->neurons = rd_allocate(b->arena.memory, (size_t)b->model->neurons * sizeof(rd_neuron));
+    b->neurons = node->neurons;
+    b->arena.failed |= !node->neurons;
+    if (effort == RD_AFRESH && node->neurons)
+        rd_forget_neurons(b);
+    if (rd_must_stop(b))
+        return false;
+    rd_impose_box(b);
+    return run_passes(p, node, reached, effort);
+}
+
+bool rd_bound_node(rd_prover *p, rd_node *node, const double *thresholds, const double *reached) {
+    rd_bounder *b = &p->bounder;
+    enter(b, node, thresholds);
+    if (!bound_box(p, node, reached))
+        rd_node_forget(b->arena.memory, node);
+    for (int i = 0; i < b->model->inputs && b->worst < 0; i++)
+        b->corner[i] = rd_centre(b->box[i]); /* no case was bounded, so there is no corner */
+    return !rd_must_stop(b);
+}
+
+bool rd_bound_point(rd_prover *p, rd_node *node, const double *point, const double *thresholds) {
+    rd_bounder *b = &p->bounder;
+    rd_list *proof = p->proof;
+    enter(b, node, thresholds);
+    for (int i = 0; i < b->model->inputs; i++)
+        b->box[i] = (rd_range){point[i], point[i]};
+    node->precise = true;
+    p->proof = NULL;
+    bound_box(p, node, thresholds);
+    p->proof = proof;
+    return !rd_must_stop(b);
+}
+
+static bool report_once(rd_prover *p, rd_node *node, rd_range *ranges, double *bounds) {
+    rd_bounder *b = &p->bounder;
+    int cases = b->model->question->case_count;
+    for (int c = 0; c < cases; c++)
+        bounds[c] = -INFINITY; /* as thresholds, so that no case closes early */
+    enter(b, node, bounds);
+    bound_box(p, node, bounds);
+    if (b->arena.failed)
+        return false;
+    memcpy(bounds, node->bounds, (size_t)cases * sizeof(double));
+    for (int index = 0; index < b->model->neurons; index++)
+        memcpy(ranges + 3 * index, node->neurons[index].sum, 3 * sizeof(rd_range));
+    return true;
+}
+
+bool rd_bound_once(const rd_problem *problem, const rd_options *options, int root,
+                   const uint32_t *path, int depth, rd_range *ranges, double *bounds) {
+    static const atomic_bool never = false;
+    fenv_t callers;
+    fegetenv(&callers);
+    rd_reset_floating_point();
+    rd_memory memory = {.limit = options->memory_limit};
+    rd_arena arena = {.memory = &memory};
+    rd_model model;
+    rd_prover prover = {.proof = NULL};
+    rd_node *node = NULL;
+    bool ok = rd_model_init(&model, &arena, problem, options, &never) &&
+              rd_prover_init(&prover, &model, &memory, NULL) &&
+              (node = rd_node_new(&model, &memory, root, path, depth, NULL)) &&
+              report_once(&prover, node, ranges, bounds);
+    rd_node_free(&memory, node);
+    rd_prover_free(&prover);
+    rd_arena_release(&arena);
+    fesetenv(&callers);
+    return ok;
+}
