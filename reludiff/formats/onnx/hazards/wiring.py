@@ -8,8 +8,15 @@ from typing import TypeAlias
 
 from reludiff.formats.onnx.builder import Signal, Tensor
 from reludiff.formats.onnx.nodes import Node
+from reludiff.formats.onnx.tensors import Array
 
 Test: TypeAlias = Callable[[Node], bool]
+Finding: TypeAlias = tuple[str, str]  # the effect and the remedy
+
+Q, DQ = "QuantizeLinear", "DequantizeLinear"
+BYTES = ("int8", "uint8")
+HALVES = ("float16", "bfloat16")
+TAKES_AS_BIAS = (("MatMul", "Add"), ("Gemm", "Sum"))
 
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 _LONGEST_PATH = 64  # keeps the work linear in the size of the graph
@@ -24,6 +31,8 @@ def one_of(*kinds: str) -> Test:
 
 
 _none = one_of()
+# The optimiser moves a quantiser across these.
+moves = one_of("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice", "MaxPool")
 
 
 def data_slot(node: Node) -> int:
@@ -115,3 +124,34 @@ class Wiring:
         if isinstance(other, Signal) or (slot and kind(node) in ("Sub", "Div")):
             return False
         return other.size == 1 and other.item() == _NEUTRAL[kind(node)]
+
+
+def is_requantised(wiring: Wiring, node: Node) -> bool:
+    """Whether a quantiser follows, past all that the optimiser drops or folds into the node."""
+
+    def vanishes(other: Node) -> bool:
+        pair = kind(node), kind(other)
+        folds = (
+            (kind(node) == "Conv" and is_per_channel(other))
+            or (pair in TAKES_AS_BIAS and constant_operand(other) is not None)
+            or pair == ("MatMul", "BatchNormalization")
+        )
+        return folds or moves(other) or kind(other) in ("Relu", "Clip")
+
+    path = wiring.after(node, vanishes)
+    return bool(path) and kind(path[-1]) == Q
+
+
+def constant_operand(node: Node) -> Array | None:
+    constants = [x for x in node.inputs if x is not None and not isinstance(x, Signal)]
+    return constants[0] if len(constants) == 1 and len(node.inputs) == 2 else None
+
+
+def is_per_channel(node: Node) -> bool:
+    if kind(node) == "BatchNormalization":
+        return True
+    constant = constant_operand(node)
+    if kind(node) not in ("Add", "Mul") or constant is None:
+        return False
+    spatial = node.tensor(data_slot(node)).ndim - 2
+    return all(size == 1 for size in constant.shape[-spatial:])

@@ -1,0 +1,42 @@
+"""Recognising the nodes that a default onnxruntime session computes outside the float32 bounds.
+
+Each rule names a rewrite of onnxruntime's optimiser, or a fault of the kernel that it picks. Where
+its exact conditions vary with the version, the rule takes the wider ones: a false alarm costs a
+proof, and a miss gives a wrong one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from reludiff.formats.onnx.builder import Tensor
+from reludiff.formats.onnx.hazards import halves, layers, quantisers
+from reludiff.formats.onnx.hazards.wiring import DQ, HALVES, Finding, Q, Wiring, kind
+from reludiff.formats.onnx.nodes import Node
+from reludiff.network import Hazard
+from reludiff.text import harmless
+
+_RULES: tuple[tuple[str, Callable[[Wiring, Node], Finding | None]], ...] = (
+    (Q, quantisers.merged_quantisers),
+    (Q, quantisers.quantised_output),
+    ("AveragePool", quantisers.overhanging_average),
+    ("Add Mul AveragePool", quantisers.overshooting_result),
+    ("Conv MatMul", halves.folded_halves),
+    ("Add Sub Sum Mul Div MatMul Gemm Cast CastLike", halves.unrounded_constant),
+    ("Conv Gemm MatMul", layers.quantised_layer),
+)
+
+
+def find_hazards(
+    nodes: Sequence[Node], tensors: Mapping[str, Tensor], outputs: Collection[str]
+) -> tuple[Hazard, ...]:
+    """Return the hazards among the nodes that were read, in their order."""
+    if not any(x.dtype.name in HALVES for x in tensors.values()) and DQ not in map(kind, nodes):
+        return ()
+    wiring = Wiring(nodes, tensors, outputs)
+    return tuple(
+        Hazard(f"{kind(node)} {harmless(node.proto.name or node.proto.output[0])!r}", *finding)
+        for node in nodes
+        for kinds, rule in _RULES
+        if kind(node) in kinds.split() and (finding := rule(wiring, node))
+    )
