@@ -22,6 +22,7 @@ from benchmarks.networks import acas_name, paper_network, reference_file
 from benchmarks.paper_suites import ACAS_NETWORKS
 from benchmarks.vnncomp.instance import listed_in, read_instance
 from reludiff.certificate import CertificateError, check
+from reludiff.claim.region import Region
 from reludiff.cli.flags import at_least
 from reludiff.cli.printing import print_table, warn
 from reludiff.engine.api import verify
@@ -29,7 +30,6 @@ from reludiff.formats.networks import load
 from reludiff.network import Network
 from reludiff.paper import paper_property
 from reludiff.question import Question, Within
-from reludiff.region import Region
 from reludiff.transforms.truncate import truncate
 
 COLUMNS = ("suite", "confirmed", "nodes", "checked", "own", "kB", "solve s", "check s", "ratio")

@@ -19,10 +19,10 @@ from benchmarks.command import launch
 from benchmarks.loopback import Cluster, kill, loopback_cluster
 from benchmarks.paper_suites import add_hard_property, hard_network
 from reludiff import load, paper_property, truncate, verify
+from reludiff.claim.result import Progress, Result
 from reludiff.cli.printing import print_fields, print_table, say
-from reludiff.engine.cluster import driver
-from reludiff.engine.cluster.task import Budget
-from reludiff.result import Progress, Result
+from reludiff.engine.search import cluster as driver
+from reludiff.engine.search.task import Budget
 
 _BRIEF_TASK, _BRIEF_SECONDS = Budget(0.005, 1), 5
 

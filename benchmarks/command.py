@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from benchmarks import suites
+from reludiff.cli import Parser
 from reludiff.cli.exits import guarded
-from reludiff.cli.parsing import Parser
 
 EXPERIMENTS = {
     "startup": "a small verify as a whole process, and reading HAR.nnet",

@@ -17,14 +17,14 @@ import onnx
 from benchmarks.command import launch
 from benchmarks.networks import cache_path, mnist_network
 from benchmarks.paper_suites import DIGITS
-from reludiff.arrays import Floats
+from reludiff.claim.region import Region
 from reludiff.cli.flags import at_least, seconds
 from reludiff.cli.printing import print_table
 from reludiff.engine.api import bound
-from reludiff.errors import require
 from reludiff.formats.networks import load, save
 from reludiff.paper import paper_property
-from reludiff.region import Region
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import require
 
 _SAMPLES = 2000
 _ATTACK_STEPS = 3000

@@ -20,9 +20,9 @@ from typing import NamedTuple
 from benchmarks.command import launch
 from benchmarks.vnncomp.instance import listed_in
 from benchmarks.vnncomp.replay import replay_fault
-from reludiff.batches.competition import network_paths
-from reludiff.errors import InputError
 from reludiff.formats.vnnlib import read_vnnlib
+from reludiff.support.errors import InputError
+from reludiff.workflows.batch.lists import network_paths
 
 RUN_INSTANCE = Path(__file__).resolve().parent / "vnncomp" / "run_instance.sh"
 

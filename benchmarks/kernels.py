@@ -20,7 +20,8 @@ from reludiff.cli.printing import print_table, say
 from reludiff.engine._native import kernels
 from reludiff.engine.cases import distance_table
 from reludiff.engine.problem import Problem, Settings
-from reludiff.engine.search import Start, local_search
+from reludiff.engine.search import Start
+from reludiff.engine.search.local import local_search
 from reludiff.lowering import Joint, JointStage, JointTerm
 from reludiff.network import Dense
 

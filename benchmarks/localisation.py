@@ -18,12 +18,12 @@ from benchmarks.networks import acas_name, paper_file, paper_network, reference_
 from benchmarks.planted import with_scaled_rows
 from benchmarks.version import CHECKOUT
 from nnets.train import read_mnist
-from reludiff.arrays import Floats
 from reludiff.cli.printing import print_table
 from reludiff.formats.networks import load
 from reludiff.formats.samples import read_samples
 from reludiff.network import Network
 from reludiff.paper import paper_property
+from reludiff.support.arrays import Floats
 from reludiff.testing.compare import difftest
 from reludiff.testing.findings import Comparison
 from reludiff.transforms.truncate import truncate

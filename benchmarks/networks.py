@@ -13,12 +13,12 @@ import numpy as np
 
 from benchmarks.version import CHECKOUT, code_version, digest_of
 from nnets.train import Schedule, train_classifier
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
-from reludiff.files import write_bytes
 from reludiff.formats.networks import load, save
 from reludiff.network import Network
 from reludiff.paper import data_file, data_folder
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
+from reludiff.support.files import write_bytes
 from reludiff.transforms.truncate import truncate
 
 # Small initial weights, as PyTorch draws them. With larger ones the bounds of every tool are

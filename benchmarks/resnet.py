@@ -10,8 +10,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from benchmarks.version import digest_of
-from reludiff.errors import require
-from reludiff.files import write_bytes
+from reludiff.support.errors import require
+from reludiff.support.files import write_bytes
 
 MODEL = "timm/resnet18.a1_in1k"
 INPUT_SHAPE = (1, 3, 224, 224)

@@ -19,7 +19,7 @@ from benchmarks.paper_suites import add_hard_property, hard_network
 from benchmarks.tools import MEASURED, split_peak
 from reludiff.cli.flags import at_least
 from reludiff.cli.printing import print_fields, print_table, say
-from reludiff.engine.checkpoint_file import read_checkpoint, write_checkpoint
+from reludiff.engine.search.checkpoint_file import read_checkpoint, write_checkpoint
 
 
 def finished(command: list[str]) -> dict[str, Any]:

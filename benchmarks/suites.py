@@ -16,7 +16,7 @@ from benchmarks.runs import run_all
 from benchmarks.tools import Limits, Own, Peer, executable
 from reludiff.cli.flags import at_least, seconds
 from reludiff.cli.printing import say, warn
-from reludiff.errors import InputError
+from reludiff.support.errors import InputError
 
 SUITES = paper_suites.SUITES | own_suites.SUITES
 

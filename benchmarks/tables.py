@@ -10,8 +10,8 @@ from typing import TypeAlias
 
 from benchmarks.model import Case, Outcome, Outcomes
 from reludiff.cli.printing import print_table, say
-from reludiff.errors import require
-from reludiff.text import rounded_up
+from reludiff.support.errors import require
+from reludiff.support.text import rounded_up
 
 Runs: TypeAlias = Sequence[tuple[Case, Outcome]]
 

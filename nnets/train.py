@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.files import write_bytes
 from reludiff.formats.networks import save
 from reludiff.network import Network
+from reludiff.support.arrays import Floats
+from reludiff.support.files import write_bytes
 from reludiff.transforms.truncate import truncate
 
 BATCH = 128

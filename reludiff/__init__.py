@@ -1,6 +1,8 @@
 """Prove that a changed neural network stays within epsilon of the original.
 
 Each name is imported when it is first used, so that a command pays only for what it runs.
+These names are public, as are `reludiff.adequacy`, `reludiff.claim.question` and
+`reludiff.paper.folder.shipped_file`. Everything else may change.
 """
 
 import importlib
@@ -17,27 +19,30 @@ _EXPORTS = {
         "profile",
         "select",
     ),
-    "batches.runs": ("batch",),
     "certificate": ("CertificateError", "Confirmation", "check"),
-    "compression.search": ("Compression", "compress"),
+    "claim.question": ("Avoids", "Case", "Constraint", "HowFar", "SameClass", "Within"),
+    "claim.region": ("Box", "Region"),
+    "claim.result": ("Counterexample", "Result"),
+    "claim.units": ("in_raw_units",),
     "engine.api": ("assert_equivalent", "bound", "verify"),
-    "errors": ("InputError",),
     "formats.boxes": ("read_box",),
     "formats.networks": ("load", "save"),
     "formats.samples": ("read_labels", "read_samples"),
     "formats.vnnlib": ("read_vnnlib",),
     "network": ("Network",),
     "paper": ("paper_property",),
-    "region": ("Box", "Region"),
-    "report": ("write_batch_report", "write_difftest_report", "write_report"),
-    "result": ("Counterexample", "Result"),
+    "report.batch_page": ("write_batch_report",),
+    "report.difftest_page": ("write_difftest_report",),
+    "report.verify_page": ("write_report",),
+    "support.errors": ("InputError",),
     "testing.compare": ("difftest",),
     "testing.findings": ("Comparison",),
     "testing.fuzz": ("fuzz",),
     "transforms.prune": ("prune",),
     "transforms.subtract": ("subtract",),
     "transforms.truncate": ("truncate",),
-    "claim.units": ("in_raw_units",),
+    "workflows.batch": ("batch",),
+    "workflows.compress": ("Compression", "compress"),
 }
 
 if TYPE_CHECKING:
@@ -47,17 +52,23 @@ if TYPE_CHECKING:
     from reludiff.adequacy import generate as generate
     from reludiff.adequacy import profile as profile
     from reludiff.adequacy import select as select
-    from reludiff.batches.runs import batch as batch
     from reludiff.certificate import CertificateError as CertificateError
     from reludiff.certificate import Confirmation as Confirmation
     from reludiff.certificate import check as check
+    from reludiff.claim.question import Avoids as Avoids
+    from reludiff.claim.question import Case as Case
+    from reludiff.claim.question import Constraint as Constraint
+    from reludiff.claim.question import HowFar as HowFar
+    from reludiff.claim.question import SameClass as SameClass
+    from reludiff.claim.question import Within as Within
+    from reludiff.claim.region import Box as Box
+    from reludiff.claim.region import Region as Region
+    from reludiff.claim.result import Counterexample as Counterexample
+    from reludiff.claim.result import Result as Result
     from reludiff.claim.units import in_raw_units as in_raw_units
-    from reludiff.compression.search import Compression as Compression
-    from reludiff.compression.search import compress as compress
     from reludiff.engine.api import assert_equivalent as assert_equivalent
     from reludiff.engine.api import bound as bound
     from reludiff.engine.api import verify as verify
-    from reludiff.errors import InputError as InputError
     from reludiff.formats.boxes import read_box as read_box
     from reludiff.formats.networks import load as load
     from reludiff.formats.networks import save as save
@@ -66,19 +77,19 @@ if TYPE_CHECKING:
     from reludiff.formats.vnnlib import read_vnnlib as read_vnnlib
     from reludiff.network import Network as Network
     from reludiff.paper import paper_property as paper_property
-    from reludiff.region import Box as Box
-    from reludiff.region import Region as Region
-    from reludiff.report import write_batch_report as write_batch_report
-    from reludiff.report import write_difftest_report as write_difftest_report
-    from reludiff.report import write_report as write_report
-    from reludiff.result import Counterexample as Counterexample
-    from reludiff.result import Result as Result
+    from reludiff.report.batch_page import write_batch_report as write_batch_report
+    from reludiff.report.difftest_page import write_difftest_report as write_difftest_report
+    from reludiff.report.verify_page import write_report as write_report
+    from reludiff.support.errors import InputError as InputError
     from reludiff.testing.compare import difftest as difftest
     from reludiff.testing.findings import Comparison as Comparison
     from reludiff.testing.fuzz import fuzz as fuzz
     from reludiff.transforms.prune import prune as prune
     from reludiff.transforms.subtract import subtract as subtract
     from reludiff.transforms.truncate import truncate as truncate
+    from reludiff.workflows.batch import batch as batch
+    from reludiff.workflows.compress import Compression as Compression
+    from reludiff.workflows.compress import compress as compress
 else:
     _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
     __all__ = sorted(_MODULE_OF)

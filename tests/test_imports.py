@@ -12,25 +12,15 @@ import pytest
 import reludiff
 from tests.shared_data import CHECKOUT
 
-# A part may import the parts on its own line and on the lines above, but never in a circle.
-LAYERS = [
-    "errors arrays clock files text floating _floating",
-    "network region question result claim",
-    "properties formats lowering exact paper",
-    "arguments summaries",
-    "transforms runtimes",
-    "certificate",
-    "engine",
-    "compression batches testing",
-    "adequacy",
-    "report",
-    "cli",
-    "__main__",
-]
-LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts.split()}
+# A part may import only the parts before it.
+LAYERS = """
+    _floating properties support network claim question formats lowering exact paper runtimes
+    transforms certificate engine workflows testing adequacy report cli __main__
+"""
+LEVEL = {part: level for level, part in enumerate(LAYERS.split())}
 
 HEAVY = {"onnx", "onnxruntime", "scipy", "sklearn", "matplotlib", "jinja2", "dask", "tqdm", "torch"}
-TOOLS = {f"reludiff.{part}" for part in ("testing", "adequacy", "report", "batches", "runtimes")}
+TOOLS = "testing adequacy report.page workflows.batch runtimes formats.onnx"
 
 
 def imports_by_part():
@@ -45,8 +35,11 @@ def imports_by_part():
     return found
 
 
-def imported_names(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+def imported_names(path, for_types=True):
+    tree = ast.parse(path.read_text())
+    if not for_types:
+        tree.body = [node for node in tree.body if not isinstance(node, ast.If)]
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -68,6 +61,20 @@ def test_imports_run_one_way():
     assert graph.keys() <= LEVEL.keys(), "give each new part its place in LAYERS"
     edges = [(part, used) for part in graph for used in graph[part]]
     assert [(part, used) for part, used in edges if LEVEL[used] > LEVEL[part]] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    paths = (CHECKOUT / "reludiff").rglob("*.py")
+    names = {".".join(p.relative_to(CHECKOUT).with_suffix("").parts): p for p in paths}
+    names = {name.removesuffix(".__init__"): path for name, path in names.items()}
+    graph = {
+        name: {
+            used if used in names else used.rpartition(".")[0]
+            for used in imported_names(path, False)
+        }
+        for name, path in names.items()
+        if name != "reludiff"
+    }
     TopologicalSorter(graph).prepare()  # raises CycleError, with the circle
 
 
@@ -83,7 +90,7 @@ def test_a_small_verify_loads_no_heavy_package_and_no_testing_tool():
         "nnets/controller_fp16.nnet 0.5'.split()) == 0"
     )
     assert "reludiff.engine.solve" in loaded
-    assert loaded & (HEAVY | TOOLS) == set()
+    assert loaded & (HEAVY | {f"reludiff.{tool}" for tool in TOOLS.split()}) == set()
 
 
 @pytest.mark.parametrize("name", reludiff.__all__)

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.adequacy import faults, lstm, scale
 from reludiff.cli.flags import at_least
-from reludiff.errors import InputError
+from reludiff.support.errors import InputError
 
 EXPERIMENTS = {
     "scale": scale.run,

@@ -15,8 +15,8 @@ from benchmarks.adequacy.spread import Figures, print_spread
 from nnets.train import Schedule, cross_entropy_gradient, read_mnist, train
 from reludiff import prune
 from reludiff.adequacy import CoverageSettings, profile, select
-from reludiff.arrays import Indices
 from reludiff.cli.printing import say
+from reludiff.support.arrays import Indices
 from reludiff.testing.diversity import deviation_norm, geometric_diversity, min_max_scaled
 
 TRAINING_DIGITS = 30_000

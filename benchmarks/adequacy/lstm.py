@@ -12,9 +12,9 @@ import onnx
 from benchmarks.adequacy.spread import Figures, print_spread
 from nnets.train import read_mnist
 from reludiff.adequacy import generate, profile
-from reludiff.arrays import Floats
 from reludiff.cli.printing import say
-from reludiff.errors import InputError
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 
 UNITS = 32
 TRAINING_DIGITS, EPOCHS, BATCH = 20_000, 3, 100

@@ -14,8 +14,8 @@ from benchmarks.adequacy.spread import Figures, print_spread
 from benchmarks.tools import MEASURED, split_peak
 from nnets.train import read_mnist
 from reludiff.adequacy import select
-from reludiff.arrays import Floats
 from reludiff.cli.printing import say
+from reludiff.support.arrays import Floats
 
 POOLS = (6_250, 12_500, 25_000, 50_000)
 COUNT = 1_000

@@ -14,14 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 import reludiff
-from reludiff.arrays import Floats
-from reludiff.batches.competition import in_declared_order, network_paths
+from reludiff.claim.result import Counterexample, Result
 from reludiff.cli.exits import OK, guarded
-from reludiff.files import read_text, write_bytes
 from reludiff.formats.vnnlib import Spec, read_vnnlib
 from reludiff.network import Network
 from reludiff.question import Constraint
-from reludiff.result import Counterexample, Result
+from reludiff.support.arrays import Floats
+from reludiff.support.files import read_text, write_bytes
+from reludiff.workflows.batch.lists import in_declared_order, network_paths
 
 # The competition's clock also covers starting Python and writing the answer.
 _SHARE_FOR_THE_SEARCH = 0.95

@@ -7,10 +7,10 @@ import os
 import numpy as np
 
 from benchmarks.vnncomp.instance import witness_fault
-from reludiff.arrays import Floats
-from reludiff.errors import require
-from reludiff.files import read_bytes
 from reludiff.formats.vnnlib import Spec
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import require
+from reludiff.support.files import read_bytes
 
 
 def replay_fault(lines: list[str], spec: Spec, paths: dict[str, str]) -> str | None:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from reludiff.adequacy.data import check_count
-from reludiff.arrays import Floats, Indices
-from reludiff.errors import InputError, check_positive
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError, check_positive
 
 MISS = -1
 MAX_ITEMS = 1 << 30

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
-from reludiff.errors import InputError, check_positive
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError, check_positive
 from reludiff.testing.model import Model
 
 if TYPE_CHECKING:

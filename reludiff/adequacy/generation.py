@@ -12,9 +12,9 @@ from reludiff.adequacy import data
 from reludiff.adequacy.criteria import Tally
 from reludiff.adequacy.data import are_split, rows_for
 from reludiff.adequacy.profiles import Coverage, Profile
-from reludiff.arrays import Floats, Indices
-from reludiff.errors import InputError, check_positive
-from reludiff.result import plain
+from reludiff.claim.result import plain
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError, check_positive
 from reludiff.testing.model import Model, Source, running
 
 if TYPE_CHECKING:

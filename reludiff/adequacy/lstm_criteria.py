@@ -23,10 +23,10 @@ from reludiff.adequacy.criteria import (
 )
 from reludiff.adequacy.data import OnProgress, batches
 from reludiff.adequacy.lstm_replay import Lstm, Track
-from reludiff.arrays import Floats, Indices
-from reludiff.errors import InputError, require
 from reludiff.formats.onnx.editor import Graph
 from reludiff.runtimes.feeds import flat
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError, require
 from reludiff.testing.model import Model
 
 _MEASURES = ("state", "weighted-state", "boundary", "transition", "weighted-transition")

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
 from reludiff.network import Relu, Sigmoid, Tanh
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 
 if TYPE_CHECKING:
     import onnx

@@ -15,13 +15,13 @@ import numpy as np
 from reludiff.adequacy import data
 from reludiff.adequacy.data import are_split, outputs_of, rows_for
 from reludiff.adequacy.significance import ScoreComparison, Status, classify, compare_answers, holm
-from reludiff.arrays import Floats, Indices
 from reludiff.claim.options import Options
-from reludiff.errors import InputError
+from reludiff.claim.question import SameClass, Within
+from reludiff.claim.region import Box, Region
+from reludiff.claim.result import SCHEMA, Result, plain
 from reludiff.network import Network
-from reludiff.question import SameClass, Within
-from reludiff.region import Box, Region
-from reludiff.result import SCHEMA, Result, plain
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError
 from reludiff.testing.model import Model, Source, running
 from reludiff.testing.mutate import OPERATORS, Mutant, check_operators, mutate
 

@@ -21,9 +21,9 @@ from reludiff.adequacy.criteria import (
     largest,
 )
 from reludiff.adequacy.data import OnProgress, batches
-from reludiff.arrays import Floats, Indices
-from reludiff.errors import InputError
 from reludiff.network import Network
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError
 
 _LEAST_VARIANCE = 1e-5  # a neuron that varies less in some class is left out of LSA
 _VARIANCE_FLOOR = 1e-10  # along directions in which a class does not vary at all

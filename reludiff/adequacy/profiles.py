@@ -14,10 +14,10 @@ from reludiff.adequacy.criteria import CoverageSettings, Tally
 from reludiff.adequacy.data import rows_for
 from reludiff.adequacy.lstm_criteria import LstmProfile, Recurrence
 from reludiff.adequacy.neuron_criteria import Activity, NeuronProfile
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
+from reludiff.claim.result import SCHEMA, plain
 from reludiff.network import Network
-from reludiff.result import SCHEMA, plain
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 from reludiff.testing.model import Model, Source, running
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
+from reludiff.support.arrays import Floats, Indices
 
 Rng: TypeAlias = "np.random.Generator"
 Relation: TypeAlias = Callable[["Case", Rng], "Case"]

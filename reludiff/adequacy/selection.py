@@ -14,9 +14,9 @@ import numpy as np
 
 from reludiff.adequacy import data
 from reludiff.adequacy.data import OnProgress, are_split, outputs_of, silent
-from reludiff.arrays import Floats, Indices
-from reludiff.errors import InputError, require
-from reludiff.result import SCHEMA
+from reludiff.claim.result import SCHEMA
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError, require
 from reludiff.testing import diversity
 from reludiff.testing.model import Source, running
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats
+from reludiff.support.arrays import Floats
 
 ALPHA = 0.05
 LEAST_EFFECT = 0.5  # Cohen's d

@@ -21,9 +21,9 @@ from reludiff.adequacy.significance import (
     compare_runs,
     holm,
 )
-from reludiff.arrays import Floats, Indices
-from reludiff.errors import InputError, check_positive
-from reludiff.result import SCHEMA, plain
+from reludiff.claim.result import SCHEMA, plain
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError, check_positive
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

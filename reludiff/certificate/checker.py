@@ -7,7 +7,6 @@ from typing import cast
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.certificate.contents import (
     Certificate,
     CertificateError,
@@ -24,15 +23,16 @@ from reludiff.claim.claim import Claim
 from reludiff.claim.emptiness import why_empty
 from reludiff.claim.options import Options
 from reludiff.claim.query import Query, digest_of, make_query
-from reludiff.errors import InputError
+from reludiff.claim.question import SameClass, Within
+from reludiff.claim.result import Counterexample
 from reludiff.exact import violating_outputs
-from reludiff.files import PathLike
-from reludiff.floating import in_standard_mode
 from reludiff.lowering import join, side_by_side
 from reludiff.lowering.claims import lower_query
 from reludiff.network import Network
-from reludiff.question import SameClass, Within
-from reludiff.result import Counterexample
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
+from reludiff.support.files import PathLike
+from reludiff.support.floating import in_standard_mode
 
 
 @in_standard_mode

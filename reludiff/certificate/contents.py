@@ -8,10 +8,10 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
-from reludiff.arrays import Floats, Indices
 from reludiff.claim.claim import Claim
+from reludiff.claim.result import Counterexample
 from reludiff.lowering import Matching
-from reludiff.result import Counterexample
+from reludiff.support.arrays import Floats, Indices
 
 TUNING_FIELDS = 6
 

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
 from reludiff.certificate.contents import TUNING_FIELDS, Hint
 from reludiff.certificate.trusted.advice import Tuner
 from reludiff.certificate.trusted.cases import Cases
@@ -14,6 +13,7 @@ from reludiff.certificate.trusted.layers import DELTA, A, B, Layer, Pair
 from reludiff.certificate.trusted.lines import Choices, Relaxation
 from reludiff.certificate.trusted.ranges import Ranges
 from reludiff.lowering.noise import FLOOR
+from reludiff.support.arrays import Floats, Indices
 
 # Each style is a lean and a preference, and the first is the search's own. The line under a ReLU is
 # the flat one unless its sum reaches `lean` times as far above zero as below. The lines of b - a

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from reludiff.errors import InputError
+from reludiff.claim.question import Question, SameClass
 from reludiff.lowering import Joint, Matching, PlainNetwork
-from reludiff.question import Question, SameClass
+from reludiff.support.errors import InputError
 
 MAX_WEIGHTS = 1 << 25  # in each network, once every convolution is written out as a matrix
 

@@ -14,7 +14,6 @@ from typing import Any, TypeVar, get_args
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
 from reludiff.certificate.contents import (
     TUNING_FIELDS,
     Certificate,
@@ -23,13 +22,14 @@ from reludiff.certificate.contents import (
     Proof,
 )
 from reludiff.claim.claim import Claim
-from reludiff.errors import InputError
-from reludiff.files import MAX_FILE_BYTES, PathLike, read_bytes, write_bytes
+from reludiff.claim.question import SameClass, Within
+from reludiff.claim.region import Box, Region
+from reludiff.claim.result import Units, plain
 from reludiff.lowering import Link, Matching
 from reludiff.network import Arithmetic
-from reludiff.question import SameClass, Within
-from reludiff.region import Box, Region
-from reludiff.result import Units, plain
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError
+from reludiff.support.files import MAX_FILE_BYTES, PathLike, read_bytes, write_bytes
 
 VERSION = 1
 MAX_BYTES = MAX_FILE_BYTES  # once unpacked

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from reludiff.claim.question import Question, serialised
+from reludiff.claim.region import Region
+from reludiff.claim.result import Units
 from reludiff.network import Arithmetic
-from reludiff.question import Question, serialised
-from reludiff.region import Region
-from reludiff.result import Units
 
 
 class Claim(NamedTuple):

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.claim.query import Query
+from reludiff.claim.question import Avoids, Constraint, SameClass
+from reludiff.claim.region import Box, Region
 from reludiff.network import Network, Softmax, Stage, Stencil, Term
-from reludiff.question import Avoids, Constraint, SameClass
-from reludiff.region import Box, Region
-from reludiff.text import index_ranges
+from reludiff.support.arrays import Floats
+from reludiff.support.text import index_ranges
 
 if TYPE_CHECKING:
     from fractions import Fraction

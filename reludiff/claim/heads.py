@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
+from reludiff.claim.question import Scores
+from reludiff.claim.region import Region
 from reludiff.network import Arithmetic, LogSoftmax, Network, Sigmoid, Softmax, Stage
-from reludiff.question import Scores
-from reludiff.region import Region
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 
 # Outputs look like one distribution if they are this close to one, at every sample.
 _NEARLY = 0.02

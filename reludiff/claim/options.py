@@ -6,12 +6,12 @@ A row is a keyword argument with its type. A `bool` is a switch, and a `Literal`
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, TypedDict, get_args, get_origin
 
+from reludiff.claim.question import HowFar, Question, SameClass, Scores, Within
+from reludiff.claim.result import Method, Progress, Units
 from reludiff.claim.values import at_least, number, output_list, seconds
-from reludiff.errors import InputError
-from reludiff.files import PathLike
 from reludiff.network import Arithmetic
-from reludiff.question import HowFar, Question, SameClass, Scores, Within
-from reludiff.result import Method, Progress, Units
+from reludiff.support.errors import InputError
+from reludiff.support.files import PathLike
 
 MAX_THREADS = 1024
 MAX_DEPTH = 4095

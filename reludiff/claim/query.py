@@ -11,16 +11,16 @@ from typing import NamedTuple
 from reludiff.claim import heads
 from reludiff.claim.claim import Claim
 from reludiff.claim.options import Options, check_options
+from reludiff.claim.question import Avoids, HowFar, Question, SameClass, Within, epsilon_of
+from reludiff.claim.region import Box, Region
+from reludiff.claim.result import Units
 from reludiff.claim.units import in_raw_units
-from reludiff.errors import InputError
 from reludiff.network import Network
 from reludiff.network.counterparts import cut_at_layer
-from reludiff.network.hazard import described
 from reludiff.network.layouts import check_ports, same_layout
-from reludiff.question import Avoids, HowFar, Question, SameClass, Within, epsilon_of
-from reludiff.region import Box, Region
-from reludiff.result import Units
-from reludiff.text import counted, index_ranges
+from reludiff.network.stages import described
+from reludiff.support.errors import InputError
+from reludiff.support.text import counted, index_ranges
 
 
 class Query(NamedTuple):

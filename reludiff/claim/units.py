@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
 from reludiff.network import Clip, Header, Network, Stage, Stencil, Term
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from reludiff.region import Region
+    from reludiff.claim.region import Region
 
 # A float64 quotient q that does not underflow is within 2^-53 * abs(q) of the true one.
 _QUOTIENT_TOLERANCE = 2.0**-52

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal
 
-from reludiff.errors import InputError
+from reludiff.support.errors import InputError
 
 _MOST_OUTPUTS = 1 << 24
 _HINTS = {",": "write a decimal point", "/": "write it as a decimal"}

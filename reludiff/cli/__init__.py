@@ -6,17 +6,21 @@ beside this one are what the commands share.
 
 from __future__ import annotations
 
+import argparse
 import importlib
 import os
+import re
 import sys
 from collections.abc import Sequence
+from functools import partial
+from typing import Any, NoReturn
 
 import reludiff
 from reludiff.cli.commands import COMMANDS, Command, overview
 from reludiff.cli.exits import BAD_INPUT, OK, guarded
-from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import print_aside, print_text
-from reludiff.errors import InputError
+from reludiff.support.errors import InputError
+from reludiff.support.text import harmless
 
 _HELP = """\
 usage: reludiff COMMAND [ARGUMENTS] | --help | --version
@@ -77,3 +81,27 @@ def _command(name: str) -> Command:
     close = get_close_matches(name, COMMANDS, n=1)
     hint = f"did you mean '{close[0]}'?" if close else "'reludiff --help' lists the commands"
     raise InputError(f"there is no command '{name}': {hint}")
+
+
+class Parser(argparse.ArgumentParser):
+    """Takes options anywhere and -1e-3 as a number, and says in two lines what is wrong."""
+
+    def __init__(self, **settings: Any) -> None:
+        # The docstrings are this wide, and without a width every run would import shutil.
+        formatter = partial(argparse.RawDescriptionHelpFormatter, width=100)
+        super().__init__(allow_abbrev=False, formatter_class=formatter, **settings)
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf$)")
+
+    def read(self, arguments: Sequence[str]) -> argparse.Namespace:
+        """Parse a command's arguments. argparse cannot intermix where there are subcommands."""
+        if self._subparsers is None:
+            return self.parse_intermixed_args(arguments)
+        return self.parse_args(arguments)
+
+    def print_help(self, file: object = None) -> None:
+        print_text(self.format_help().removesuffix("\n"))
+
+    def error(self, message: str) -> NoReturn:
+        print_aside(f"{self.prog}: error: {harmless(message)}")
+        print_aside(f"'{self.prog} --help' shows the usage.")
+        raise SystemExit(BAD_INPUT)

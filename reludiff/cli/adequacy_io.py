@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from reludiff.cli.output_options import add_json_argument, check_output
+from reludiff.cli.flags import add_json_argument, check_output
 from reludiff.cli.printing import ProgressBar, say
-from reludiff.errors import InputError
-from reludiff.files import write_bytes
+from reludiff.support.errors import InputError
+from reludiff.support.files import write_bytes
 
 if TYPE_CHECKING:
     from reludiff.adequacy.data import OnProgress

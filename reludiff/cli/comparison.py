@@ -8,23 +8,29 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from reludiff.arguments.region_source import Request
 from reludiff.claim.options import Options
 from reludiff.claim.query import make_query
+from reludiff.claim.question import HowFar, Question
+from reludiff.claim.result import Result
 from reludiff.cli.exits import exit_code, worst
-from reludiff.cli.flags import add_search_arguments, search_options
-from reludiff.cli.output_options import add_output_arguments, check_outputs
+from reludiff.cli.flags import (
+    add_output_arguments,
+    add_region_arguments,
+    add_search_arguments,
+    check_outputs,
+    region_from,
+    requests_from,
+    search_options,
+)
 from reludiff.cli.printing import ProgressBar, print_json
-from reludiff.cli.region_options import add_region_arguments, region_from, requests_from
 from reludiff.cli.results import print_result, print_samples, shown_on
 from reludiff.engine.solve import Answer, solve
-from reludiff.errors import InputError
-from reludiff.floating import in_standard_mode
 from reludiff.formats.networks import load
 from reludiff.network import Network
-from reludiff.question import HowFar, Question
-from reludiff.result import Result
-from reludiff.summaries.many_results import combined, tally, worst_first
+from reludiff.report.many_results import combined, tally, worst_first
+from reludiff.support.errors import InputError
+from reludiff.support.floating import in_standard_mode
+from reludiff.workflows.regions import Request
 
 
 def add_network_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +60,7 @@ def compare(args: argparse.Namespace, question: Question | None) -> int:
     whole = results[0] if len(requests) == 1 else combined(results, len(requests))
     with contextlib.ExitStack() as files:  # neither a closed pipe nor one file may cost another
         if args.report:
-            from reludiff.report import write_report
+            from reludiff.report.verify_page import write_report
 
             region = requests[worst_first(results)[0]].region
             samples = results if len(requests) > 1 else ()

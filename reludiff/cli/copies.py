@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import argparse
 
-from reludiff.cli.flags import output_list
-from reludiff.cli.output_options import add_json_argument, check_output
+from reludiff.cli.flags import add_json_argument, check_output, output_list
 from reludiff.cli.printing import warn
-from reludiff.errors import InputError
 from reludiff.formats.networks import format_of, load, save
 from reludiff.network import Network
+from reludiff.support.errors import InputError
 
 
 def add_copy_arguments(parser: argparse.ArgumentParser) -> None:

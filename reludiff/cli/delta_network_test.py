@@ -12,20 +12,19 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from reludiff.claim.question import Within
+from reludiff.claim.region import Region
+from reludiff.claim.result import Result
+from reludiff.cli import Parser
 from reludiff.cli.exits import INTERRUPTED, exit_code, guarded
 from reludiff.cli.flags import at_least, number
-from reludiff.cli.parsing import Parser
 from reludiff.cli.printing import warn
 from reludiff.engine.api import bound, verify
-from reludiff.files import writing
 from reludiff.formats.networks import load
 from reludiff.network import Network
 from reludiff.paper import paper_property
-from reludiff.paper.acas_xu import STANDARD_HEADER
-from reludiff.paper.numbering import ACAS_XU
-from reludiff.question import Within
-from reludiff.region import Region
-from reludiff.result import Result
+from reludiff.paper.numbering import ACAS_XU, STANDARD_HEADER
+from reludiff.support.files import writing
 
 
 def main(argv: Sequence[str] | None = None) -> int:

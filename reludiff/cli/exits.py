@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from reludiff.cli.printing import print_aside, warn
-from reludiff.errors import OUT_OF_MEMORY, InputError
-from reludiff.files import keeping_pipes
-from reludiff.text import harmless
+from reludiff.support.errors import OUT_OF_MEMORY, InputError
+from reludiff.support.files import keeping_pipes
+from reludiff.support.text import harmless
 
 if TYPE_CHECKING:
-    from reludiff.result import Result
+    from reludiff.claim.result import Result
 
 OK = 0
 FALSIFIED = 1

@@ -1,14 +1,20 @@
-"""Flags from the rows of the options' tables, and their values back."""
+"""The flags that commands share, from the rows of the options' tables, and their values back."""
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Collection, Mapping
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, cast
 
 from reludiff.claim import values
 from reludiff.claim.options import OPTIONS, Option, Options, Role
-from reludiff.errors import InputError
+from reludiff.claim.region import Region
+from reludiff.claim.result import Units
+from reludiff.network import Network
+from reludiff.support.errors import InputError
+from reludiff.support.files import check_writable
+from reludiff.workflows.regions import REGION_OPTIONS, RegionSource, Request
 
 _TITLES: dict[Role, str] = {
     "claim": "what is compared",
@@ -77,3 +83,65 @@ def at_least(least: int) -> Callable[[str], int]:
 def name_list(text: str) -> list[str]:
     """Read names with commas between them."""
     return [name.strip() for name in text.split(",")]
+
+
+def add_json_argument(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def add_output_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare --json and --report."""
+    group = parser.add_argument_group("output")
+    add_json_argument(group)
+    group.add_argument("--report", metavar="FILE.html", help="write a page for a reviewer")
+
+
+def check_output(path: str, option: str, inputs: Iterable[str | None]) -> None:
+    """Refuse a path that cannot be written, or that would replace one of the command's inputs."""
+    check_writable(path)
+    if os.path.realpath(path) in {os.path.realpath(given) for given in inputs if given}:
+        raise InputError(f"{path}: {option} would overwrite an input")
+
+
+def check_outputs(
+    args: argparse.Namespace, options: Sequence[str], inputs: Sequence[str | None]
+) -> None:
+    """Check the paths of these options, which must also differ from each other."""
+    taken: dict[str, str] = {}
+    for option in options:
+        if (path := getattr(args, option)) is None:
+            continue
+        check_output(path, f"--{option}", inputs)
+        if (other := taken.setdefault(os.path.realpath(path), option)) != option:
+            raise InputError(f"{path}: --{option} would overwrite the file of --{other}")
+    if args.report is not None:
+        from reludiff.report.page import check_report
+
+        check_report(args.report)
+
+
+def add_region_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the four forms of region. `source_from` checks that exactly one is given."""
+    group = parser.add_argument_group("region (--box, --vnnlib, --center or --prop)")
+    add_flags(group, REGION_OPTIONS)
+
+
+def source_from(args: argparse.Namespace) -> RegionSource:
+    """Return the region options, checked for consistency. No file is read yet."""
+    return RegionSource(**given(args, REGION_OPTIONS))
+
+
+def requests_from(
+    args: argparse.Namespace, network: Network, other: Network | None = None
+) -> Sequence[Request]:
+    """Return one request, or with `--center` one for each sample, in the units of `--units`."""
+    return source_from(args).read(network, _units(args), other)
+
+
+def region_from(args: argparse.Namespace, network: Network, other: Network | None = None) -> Region:
+    """Return one region, for a command that has its own question. Samples make one union."""
+    return source_from(args).read_whole(network, _units(args), other).region
+
+
+def _units(args: argparse.Namespace) -> Units:
+    return getattr(args, "units", None) or "network"

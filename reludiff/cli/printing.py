@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
-from reludiff.files import writing
-from reludiff.text import as_text, duration, harmless, is_numeric
+from reludiff.support.files import writing
+from reludiff.support.text import as_text, duration, harmless, is_numeric
 
 _SECONDS_BEFORE_A_BAR = 1.0
 _SECONDS_BETWEEN_LINES = 30.0
@@ -62,7 +62,7 @@ def print_json(value: object) -> None:
     """Print one line of standard JSON. NumPy values become plain ones, NaN and infinity null."""
     import json
 
-    from reludiff.result import plain
+    from reludiff.claim.result import plain
 
     print_text(json.dumps(plain(value), allow_nan=False))
 

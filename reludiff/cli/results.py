@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence, Sized
 
+from reludiff.claim.result import Counterexample, Progress, Result
 from reludiff.cli.printing import ProgressBar, print_fields, print_table, say
-from reludiff.engine.outlook import advice_if_hopeless
-from reludiff.result import Counterexample, Progress, Result
-from reludiff.summaries.many_results import verdict_table, worst_first
-from reludiff.summaries.one_result import depth_table, findings, headline, output_table, scope
-from reludiff.text import counted, rounded_down, rounded_up, vector
+from reludiff.engine.history import advice_if_hopeless
+from reludiff.report.many_results import verdict_table, worst_first
+from reludiff.report.one_result import depth_table, findings, headline, output_table, scope
+from reludiff.support.text import counted, rounded_down, rounded_up, vector
 
 _MOST_VALUES = 12
 _MOST_SAMPLES = 20

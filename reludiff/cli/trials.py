@@ -6,14 +6,13 @@ import argparse
 
 import numpy as np
 
-from reludiff.cli.flags import at_least, number, seconds
+from reludiff.claim.region import Region
+from reludiff.cli.flags import add_region_arguments, at_least, number, region_from, seconds
 from reludiff.cli.printing import say
-from reludiff.cli.region_options import add_region_arguments, region_from
-from reludiff.errors import InputError
 from reludiff.formats.samples import Samples, read_samples
 from reludiff.network import Network, Stage, Stencil, Term
-from reludiff.region import Region
 from reludiff.runtimes import NAMES
+from reludiff.support.errors import InputError
 from reludiff.testing.findings import Finding, headline
 from reludiff.testing.model import Model
 

@@ -1,3 +1,3 @@
-"""The verifier: pairing, the native search, and the replay of what it finds."""
+"""The verifier: from a query to a search, and from its bounds and points to a result."""
 
-import reludiff.floating  # noqa: F401 (it explains a missing build, so it goes first)
+import reludiff.support.floating  # noqa: F401 (it explains a missing build, so it goes first)

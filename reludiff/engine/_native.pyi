@@ -1,11 +1,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from reludiff.arrays import Floats, Indices
 from reludiff.engine.cases import CaseTable
 from reludiff.engine.problem import Settings
 from reludiff.engine.search import Status
 from reludiff.lowering import Joint
+from reludiff.support.arrays import Floats, Indices
 
 MAX_DEPTH: int
 

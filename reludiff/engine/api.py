@@ -7,15 +7,14 @@ from typing import Any, Unpack
 
 from reludiff.claim.options import Options, question_of
 from reludiff.claim.query import Query, make_query
+from reludiff.claim.question import HowFar, Question, Scores
+from reludiff.claim.region import Box, Region
+from reludiff.claim.result import Result, largest_found
 from reludiff.engine.solve import solve
-from reludiff.errors import InputError
-from reludiff.floating import in_standard_mode
 from reludiff.network import Network
-from reludiff.question import HowFar, Question, Scores
-from reludiff.region import Box, Region
-from reludiff.result import Result
-from reludiff.summaries.one_result import largest_found
-from reludiff.text import rounded_up
+from reludiff.support.errors import InputError
+from reludiff.support.floating import in_standard_mode
+from reludiff.support.text import rounded_up
 
 __all__ = ["assert_equivalent", "bound", "verify"]
 

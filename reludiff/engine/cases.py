@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices, round_up
-from reludiff.errors import InputError
-from reludiff.question import Avoids, Constraint, HowFar, Question, SameClass, epsilon_of
+from reludiff.claim.question import Avoids, Constraint, HowFar, Question, SameClass, epsilon_of
+from reludiff.support.arrays import Floats, Indices, round_up
+from reludiff.support.errors import InputError
 
 MAX_CLASSES = 128
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
 from reludiff.certificate.contents import TUNING_FIELDS, Certificate, Hint, Proof
 from reludiff.certificate.limits import refuse_unsupported
 from reludiff.certificate.storage import write_certificate
 from reludiff.claim.query import Query
+from reludiff.claim.question import HowFar, SameClass, Within, epsilon_of
+from reludiff.claim.result import Result
 from reludiff.engine.problem import Problem, Settings
 from reludiff.engine.verdict import Outcome
-from reludiff.errors import InputError
-from reludiff.files import PathLike, check_writable
-from reludiff.question import HowFar, SameClass, Within, epsilon_of
-from reludiff.result import Result
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError
+from reludiff.support.files import PathLike, check_writable
 
 # The words of a record, as `rd_snapshot` in the core's header defines it.
 _ROOT, _DEPTH, _CASE, _PATH = range(4)

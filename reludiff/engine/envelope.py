@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.engine.cases import distance_table
 from reludiff.engine.problem import Problem, Settings
-from reludiff.engine.search import bound_once
-from reludiff.floating import in_standard_mode
+from reludiff.engine.search.local import bound_once
 from reludiff.lowering import Link, PlainStage, join, lower
 from reludiff.network import Network, Stencil, Term
+from reludiff.support.arrays import Floats
+from reludiff.support.floating import in_standard_mode
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.claim.query import Query
-from reludiff.clock import check_time
+from reludiff.claim.question import HowFar
+from reludiff.claim.region import Box
+from reludiff.claim.result import Counterexample, Overflow
 from reludiff.engine.problem import Problem
 from reludiff.engine.search import State
 from reludiff.exact import differences_reached, first_overflow, violating_outputs
 from reludiff.network import Quantize, Round
-from reludiff.question import HowFar
-from reludiff.region import Box
-from reludiff.result import Counterexample, Overflow
+from reludiff.support.arrays import Floats
+from reludiff.support.clock import check_time
 
 # The core's points are blind to rounding, so where networks round, a random search follows: this
 # many rounds, of about this many multiplications each.

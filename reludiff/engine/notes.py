@@ -7,15 +7,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.claim.query import Query
+from reludiff.claim.question import SameClass
+from reludiff.claim.result import Counterexample, Result
 from reludiff.claim.units import headers_differ, in_raw_units, to_network_units, to_raw_units
-from reludiff.engine.outlook import advice_if_hopeless
+from reludiff.engine.history import advice_if_hopeless
 from reludiff.engine.verdict import Outcome
 from reludiff.network import Network, Quantize
-from reludiff.question import SameClass
-from reludiff.result import Counterexample, Result
-from reludiff.text import rounded_down, rounded_up
+from reludiff.support.arrays import Floats
+from reludiff.support.text import rounded_down, rounded_up
 
 # A pair is this many times closer in the other units before those are suggested.
 _MUCH_CLOSER = 1000

@@ -6,16 +6,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
 from reludiff.claim.options import Branching, Options
 from reludiff.claim.query import Query
+from reludiff.claim.question import Question
+from reludiff.claim.result import Method
 from reludiff.engine.cases import CaseTable, case_table
-from reludiff.engine.machine import memory_allowance, usable_cores
-from reludiff.engine.pairing import match
 from reludiff.lowering import Joint, Matching, join, side_by_side
 from reludiff.lowering.claims import lower_query
-from reludiff.question import Question
-from reludiff.result import Method
+from reludiff.lowering.pairing import match
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.machine import memory_allowance, usable_cores
 
 Passes = Literal["combined", "forward", "backward"]
 

@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.claim.query import Query
-from reludiff.clock import OutOfTime, seconds_left
+from reludiff.claim.result import Counterexample, Reason, Result, RuntimeRuns
 from reludiff.engine.evidence import witness_candidates
 from reludiff.engine.verdict import in_network_units
 from reludiff.engine.withdrawal import what_was_proved, withdrawn
-from reludiff.errors import InputError
 from reludiff.exact import outputs_violate
-from reludiff.result import Counterexample, Reason, Result, RuntimeRuns
 from reludiff.runtimes import Runtime, RuntimeFailure
 from reludiff.runtimes.parts import model_for
-from reludiff.text import rounded_down
+from reludiff.support.arrays import Floats
+from reludiff.support.clock import OutOfTime, seconds_left
+from reludiff.support.errors import InputError
+from reludiff.support.text import rounded_down
 
 _SAMPLES = 256
 _LEEWAY = 0.1  # seconds

@@ -14,25 +14,26 @@ from reludiff.claim.emptiness import why_empty
 from reludiff.claim.heads import final_softmax
 from reludiff.claim.options import Options
 from reludiff.claim.query import Query
-from reludiff.clock import OutOfTime, check_time, seconds_left, time_limit
+from reludiff.claim.question import HowFar, SameClass
+from reludiff.claim.result import Reason, Result
 from reludiff.engine.cases import distance_table, first_bounds
 from reludiff.engine.evidence import Evidence
 from reludiff.engine.history import History
 from reludiff.engine.notes import costly_notes_on, notes_on
 from reludiff.engine.problem import Problem, make_problem, make_settings
-from reludiff.engine.search import Searcher, Start, local_search
+from reludiff.engine.search import Searcher, Start
+from reludiff.engine.search.local import local_search
 from reludiff.engine.stopping import follow
 from reludiff.engine.verdict import Outcome, make_result
 from reludiff.engine.withdrawal import heeding_hazards
-from reludiff.files import locked
-from reludiff.floating import in_standard_mode
-from reludiff.question import HowFar, SameClass
-from reludiff.result import Reason, Result
+from reludiff.support.clock import OutOfTime, check_time, seconds_left, time_limit
+from reludiff.support.files import locked
+from reludiff.support.floating import in_standard_mode
 
 if TYPE_CHECKING:
-    from reludiff.engine.checkpoint import Checkpoint
-    from reludiff.engine.recording import Recording
     from reludiff.engine.runtime_check import RuntimeCheck
+    from reludiff.engine.search.checkpoint import Checkpoint
+    from reludiff.engine.search.recording import Recording
 
 # How long the evidence may still be gathered after a time-out or Ctrl-C.
 _GRACE_SECONDS = 0.4
@@ -106,7 +107,7 @@ class _Run:
 
     def search(self) -> None:
         if (path := self.options.get("checkpoint")) is not None:
-            from reludiff.engine.checkpoint import Checkpoint
+            from reludiff.engine.search.checkpoint import Checkpoint
 
             self.checkpoint = Checkpoint(path, self.query, self.options)
         matching = self.checkpoint.matching if self.checkpoint else None
@@ -185,12 +186,12 @@ class _Run:
     def _searcher(self, problem: Problem) -> Searcher:
         searcher: Searcher = local_search
         if (scheduler := self.options.get("scheduler")) is not None:
-            from reludiff.engine.cluster.driver import cluster_search
+            from reludiff.engine.search.cluster import cluster_search
 
             searcher = partial(cluster_search, scheduler)
         earlier = self.checkpoint.proof if self.checkpoint else None
         if earlier is not None or self.settings.record_proof:
-            from reludiff.engine.recording import Recording
+            from reludiff.engine.search.recording import Recording
 
             self.recording = Recording(problem, self.settings, earlier)
             searcher = partial(self.recording.search, searcher)

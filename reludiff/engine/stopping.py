@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
-from reludiff.clock import OutOfTime, seconds_left
+from reludiff.claim.result import Progress, Reason
 from reludiff.engine.evidence import Evidence
 from reludiff.engine.history import History
 from reludiff.engine.problem import Problem
 from reludiff.engine.search import Pulse, Search
-from reludiff.result import Progress, Reason
+from reludiff.support.clock import OutOfTime, seconds_left
 
 _FIRST_LOOK, _LOOK_PERIOD = 0.01, 0.1
 

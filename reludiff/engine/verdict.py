@@ -7,15 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.claim.query import Query
-from reludiff.claim.units import to_network_units, to_raw_units
-from reludiff.engine.evidence import Evidence
-from reludiff.engine.history import History
-from reludiff.engine.problem import Problem
-from reludiff.engine.search import State
-from reludiff.question import HowFar, epsilon_of
-from reludiff.result import (
+from reludiff.claim.question import HowFar, epsilon_of
+from reludiff.claim.result import (
     Counterexample,
     DepthBound,
     OutputBound,
@@ -24,6 +18,12 @@ from reludiff.result import (
     Result,
     Verdict,
 )
+from reludiff.claim.units import to_network_units, to_raw_units
+from reludiff.engine.evidence import Evidence
+from reludiff.engine.history import History
+from reludiff.engine.problem import Problem
+from reludiff.engine.search import State
+from reludiff.support.arrays import Floats
 
 
 class Outcome(NamedTuple):

@@ -6,8 +6,8 @@ import math
 from dataclasses import replace
 
 from reludiff.claim.query import Query
-from reludiff.result import Result
-from reludiff.text import rounded_up
+from reludiff.claim.result import Result
+from reludiff.support.text import rounded_up
 
 
 def heeding_hazards(query: Query, result: Result) -> Result:

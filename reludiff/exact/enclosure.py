@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.clock import check_time
 from reludiff.lowering.noise import FLOOR, SLACK, absolute_map, bias_magnitude, dot_error, padded
 from reludiff.network import (
     Activation,
@@ -23,6 +21,8 @@ from reludiff.network import (
     Softmax,
     Stage,
 )
+from reludiff.support.arrays import Floats
+from reludiff.support.clock import check_time
 
 # Assumed of NumPy's float64 exp, log and tanh, and of short formulas in them: the relative error.
 LIBRARY_ERROR = 2.0**-44

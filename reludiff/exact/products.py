@@ -12,9 +12,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.clock import check_time
 from reludiff.network import LinearMap
+from reludiff.support.arrays import Floats
+from reludiff.support.clock import check_time
 
 _BITS = 16
 _MOST_FAN_IN = 2 ** (53 - 2 * _BITS)

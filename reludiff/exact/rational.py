@@ -12,8 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from reludiff.arrays import Floats, round_down, round_up
-from reludiff.clock import check_time
 from reludiff.exact.enclosure import Enclosure, activate, with_kink
 from reludiff.exact.products import exact_product
 from reludiff.lowering.noise import bias_magnitude
@@ -28,6 +26,8 @@ from reludiff.network import (
     Round,
     Stage,
 )
+from reludiff.support.arrays import Floats, round_down, round_up
+from reludiff.support.clock import check_time
 
 MOST_PRODUCTS = 30_000_000
 MOST_NEURONS = 50_000

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats
+from reludiff.claim.question import Avoids, Constraint, Question, SameClass, Within
+from reludiff.claim.result import Overflow
 from reludiff.exact.enclosure import LIBRARY_ERROR, Enclosure, enclose
 from reludiff.network import Arithmetic, Network, Round
-from reludiff.question import Avoids, Constraint, Question, SameClass, Within
-from reludiff.result import Overflow
+from reludiff.support.arrays import Floats
 
 if TYPE_CHECKING:
     from fractions import Fraction

@@ -1,3 +1,3 @@
-from reludiff.arrays import Floats
+from reludiff.support.arrays import Floats
 
 def read_rows(text: bytes, start: int, values: Floats) -> tuple[int, int]: ...

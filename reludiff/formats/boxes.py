@@ -8,11 +8,11 @@ import os
 import re
 from fractions import Fraction
 
-from reludiff.errors import InputError
-from reludiff.files import PathLike, read_text
-from reludiff.floating import in_standard_mode
-from reludiff.formats.rationals import exact
-from reludiff.region import Box
+from reludiff.claim.region import Box
+from reludiff.support.arrays import exact
+from reludiff.support.errors import InputError
+from reludiff.support.files import PathLike, read_text
+from reludiff.support.floating import in_standard_mode
 
 MAX_BOX_BYTES = 1 << 26
 _ENDS = ("lower", "upper")

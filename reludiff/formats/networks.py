@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from reludiff.errors import InputError
-from reludiff.files import PathLike, keeping_pipes, reading, write_bytes
-from reludiff.floating import in_standard_mode
 from reludiff.formats.nnet import read_nnet, write_nnet
 from reludiff.network import Network
+from reludiff.support.errors import InputError
+from reludiff.support.files import PathLike, keeping_pipes, reading, write_bytes
+from reludiff.support.floating import in_standard_mode
 
 if TYPE_CHECKING:
     import onnx

@@ -8,9 +8,9 @@ import zlib
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
-from reludiff.files import MAX_FILE_BYTES
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
+from reludiff.support.files import MAX_FILE_BYTES
 
 MAX_VALUES = 1 << 28  # 2 GiB as float64
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
-from reludiff.errors import InputError
-from reludiff.files import MAX_FILE_BYTES, PathLike, read_within, reading, text_lines
 from reludiff.formats.numpy_files import holds_arrays, read_arrays
 from reludiff.formats.tables import INDEX_NAMES, Row, Table
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError
+from reludiff.support.files import MAX_FILE_BYTES, PathLike, read_within, reading, text_lines
 
 _INPUT_NAMES = ("x", "inputs", "input", "images", "samples", "data", "x_test")
 _LABEL_NAMES = ("y", "label", "labels", "class", "target", "targets", "y_test")

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 
 DELIMITERS = "\t;,|"
 INDEX_NAMES = ("", "unnamed: 0", "id", "index")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
-from reludiff.clock import check_time
 from reludiff.lowering.form import Kind, Noise, PlainStage
 from reludiff.lowering.noise import disturbed
 from reludiff.network import Stencil, Term
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.clock import check_time
 
 NOTHING = -1  # the address that reads zero
 _INDEX_BITS = 32

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from reludiff.arrays import Indices
 from reludiff.claim.claim import Claim
 from reludiff.claim.query import Query
+from reludiff.claim.question import Question, SameClass
 from reludiff.lowering.form import PlainNetwork
 from reludiff.lowering.noise import disturbed, error
 from reludiff.lowering.restriction import restrict
 from reludiff.lowering.rewriting import lower
 from reludiff.lowering.ties import ranked_by_logits
 from reludiff.network import Network
-from reludiff.question import Question, SameClass
+from reludiff.support.arrays import Indices
 
 
 class Lowered(NamedTuple):

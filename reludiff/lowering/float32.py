@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.lowering.form import Noise
 from reludiff.lowering.noise import SLACK, absolute_map, error, padded
 from reludiff.network import LinearMap, Stage, Stencil
+from reludiff.support.arrays import Floats
 
 UNIT = 2.0**-24  # the relative error of one rounding
 TINY = 2.0**-126  # the smallest normal number: the most that one flush to zero loses

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from reludiff.arrays import Floats
 from reludiff.network import Term
+from reludiff.support.arrays import Floats
 
 Kind = Literal["linear", "relu", "sigmoid", "tanh", "softplus"]
 

@@ -10,12 +10,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
-from reludiff.clock import check_time
-from reludiff.errors import InputError
 from reludiff.lowering.form import PlainNetwork, PlainStage
 from reludiff.lowering.joint import Joint, JointStage, JointTerm
 from reludiff.network import Dense, LinearMap, Stencil, Term
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.clock import check_time
+from reludiff.support.errors import InputError
 
 ABSENT = -1
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from reludiff.arrays import Floats
 from reludiff.lowering.form import Kind, Noise
 from reludiff.network import LinearMap
+from reludiff.support.arrays import Floats
 
 
 class JointTerm(NamedTuple):

@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.clock import check_time
 from reludiff.lowering.form import Noise, PlainStage
 from reludiff.network import LinearMap, Stage
+from reludiff.support.arrays import Floats
+from reludiff.support.clock import check_time
 
 # A formula of a few dozen float64 operations on non-negative numbers errs by less than SLACK in
 # proportion, and by less than FLOOR where it underflows.

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.lowering import float32
 from reludiff.lowering.builder import Builder
 from reludiff.lowering.form import PlainStage
 from reludiff.lowering.noise import disturbed, error, padded, shifted
 from reludiff.network import Quantize
+from reludiff.support.arrays import Floats
 
 _ROUNDING = 2.0**-52  # bounds the relative error of a constant computed by one float64 operation
 _NEAR = 2.0**16  # shifting sums by more than this, and back, would drown them in rounding

@@ -6,7 +6,6 @@ from collections import Counter
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.lowering import float32, piecewise, trees
 from reludiff.lowering.builder import Builder
 from reludiff.lowering.forks import fork_noises
@@ -40,6 +39,7 @@ from reludiff.network import (
     Tanh,
     Term,
 )
+from reludiff.support.arrays import Floats
 
 _KINDS: dict[type, Kind] = {
     type(None): "linear",

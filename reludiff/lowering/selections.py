@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from reludiff.arrays import Indices
 from reludiff.network import Clip, MaxPool, Relu, Stage, Stencil, Term
+from reludiff.support.arrays import Indices
 
 
 def selection(terms: tuple[Term, ...]) -> Indices | None:

@@ -23,9 +23,9 @@ from dataclasses import replace
 
 from reludiff.claim.claim import Claim
 from reludiff.claim.heads import final_softmax, has_other_classes, keeps_order
+from reludiff.claim.question import SameClass
 from reludiff.lowering.float32 import ALLOWANCE, UNIT
 from reludiff.network import LogSoftmax, Network, Quantize, Round
-from reludiff.question import SameClass
 
 _ROOM = 1 + 2.0**-20  # for the rounding of the short formulas here
 _MOST_ERROR = 0.1

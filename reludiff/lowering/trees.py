@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from reludiff.arrays import Indices
 from reludiff.lowering.builder import NOTHING, Builder
 from reludiff.lowering.form import Kind, PlainStage
 from reludiff.lowering.noise import error
 from reludiff.lowering.selections import selection
+from reludiff.support.arrays import Indices
 
 
 def max_pool(builder: Builder, sums: PlainStage, windows: Indices) -> int:

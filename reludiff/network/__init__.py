@@ -14,10 +14,9 @@ from reludiff.network.activations import (
     Softplus,
     Tanh,
 )
-from reludiff.network.hazard import Hazard
 from reludiff.network.layouts import Port
 from reludiff.network.linear import Dense, LinearMap, Stencil
-from reludiff.network.stages import Arithmetic, Header, Network, Stage, Term
+from reludiff.network.stages import Arithmetic, Hazard, Header, Network, Stage, Term
 
 __all__ = [
     "Activation",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices, frozen
+from reludiff.support.arrays import Floats, Indices, frozen
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

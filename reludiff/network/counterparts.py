@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
 from reludiff.network.activations import Activation, Clip, Quantize, Relu, Round
 from reludiff.network.layers import End, Layer, cuts_at_zero
 from reludiff.network.stages import Network
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 
 _ALIKE = 0.45  # a relative distance: pruning half of a layer gives 0.27, and unrelated weights 1.4
 _CLEARLY_NEARER = 2.0

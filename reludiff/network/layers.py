@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.network.activations import Activation, MaxPool, Quantize, Relu, Round
 from reludiff.network.linear import Dense
+from reludiff.support.arrays import Floats
 
 if TYPE_CHECKING:
     from reludiff.network.stages import Stage

@@ -8,7 +8,7 @@ from itertools import accumulate
 from operator import mul
 from typing import NamedTuple
 
-from reludiff.errors import InputError
+from reludiff.support.errors import InputError
 
 
 class Port(NamedTuple):

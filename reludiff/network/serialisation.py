@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reludiff.clock import check_time
 from reludiff.network.activations import Definition
 from reludiff.network.linear import Dense, LinearMap
+from reludiff.support.clock import check_time
 
 if TYPE_CHECKING:
     from reludiff.network.stages import Network

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats, frozen
-from reludiff.clock import check_time
-from reludiff.errors import InputError
 from reludiff.network.activations import Activation, LogSoftmax, Quantize, Relu, Round, Softmax
-from reludiff.network.hazard import Hazard
 from reludiff.network.layers import Layer, find_layers
 from reludiff.network.layouts import Port
 from reludiff.network.linear import Dense, LinearMap
+from reludiff.support.arrays import Floats, frozen
+from reludiff.support.clock import check_time
+from reludiff.support.errors import InputError
+from reludiff.support.text import counted
 
 if TYPE_CHECKING:
     import onnx
@@ -265,3 +265,26 @@ def _only_passes_on(stage: Stage, value: int) -> bool:
     probe = np.arange(1.0, linear.input_size + 1)[None]
     only_selects = linear.fan_in == 1 and bool((linear.weights == 1).all())
     return only_selects and np.array_equal(linear(probe), probe)
+
+
+_OTHERS = "other node"
+
+
+class Hazard(NamedTuple):
+    """`node` is an operator with its name, `effect` what the runtime does, `remedy` what helps."""
+
+    node: str
+    effect: str
+    remedy: str
+
+
+def described(hazards: Iterable[Hazard]) -> list[str]:
+    """Return words for each kind of hazard, which name its first node."""
+    nodes: dict[tuple[str, str], list[str]] = {}
+    for node, effect, remedy in hazards:
+        nodes.setdefault((effect, remedy), []).append(node)
+    return [
+        f"at {first}{f' and {counted(len(rest), _OTHERS)}' if rest else ''}, "
+        f"a default onnxruntime session {effect}. {remedy}."
+        for (effect, remedy), (first, *rest) in nodes.items()
+    ]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
-from reludiff.files import read_text
+from reludiff.claim.region import Box, Region, box_around
 from reludiff.paper.folder import data_file, shipped_file
-from reludiff.region import Box, Region, box_around
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
+from reludiff.support.files import read_text
 
 _PIXELS = 784
 _HAR_FEATURES = 561

@@ -6,7 +6,7 @@ import importlib
 import os
 import sys
 
-from reludiff.errors import InputError
+from reludiff.support.errors import InputError
 
 
 def data_folder() -> str:

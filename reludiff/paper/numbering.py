@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from fractions import Fraction
 
-from reludiff.errors import InputError
-from reludiff.floating import in_standard_mode
+import numpy as np
+
+from reludiff.claim.region import Box, Region
+from reludiff.claim.result import Units
 from reludiff.network import Header, Network
-from reludiff.paper.acas_xu import acas_xu_region
 from reludiff.paper.classifiers import har_region, mnist_pixel_region, mnist_region
-from reludiff.region import Box, Region
-from reludiff.result import Units
+from reludiff.paper.folder import shipped_file
+from reludiff.support.errors import InputError
+from reludiff.support.files import read_text
+from reludiff.support.floating import in_standard_mode
 
 ACAS_XU = (*range(1, 17), 26)
 MNIST = range(400, 500)
@@ -90,3 +93,36 @@ def _in_raw_units(box: Box, header: Header) -> Box:
     outer = convert(box.lower.tolist(), box.upper.tolist())
     inner = convert(box.inner[0].tolist(), box.inner[1].tolist())
     return Box(outer.lower, outer.upper, inner.inner)
+
+
+# The header of all 45 `.nnet` files. Their ONNX copies leave it out, and take normalised inputs.
+STANDARD_HEADER = Header(
+    minima=np.array([0.0, -3.141593, -3.141593, 100.0, 0.0]),
+    maxima=np.array([60760.0, 3.141593, 3.141593, 1200.0, 1200.0]),
+    means=np.array([19791.091, 0.0, 0.0, 650.0, 600.0]),
+    ranges=np.array([60261.0, 6.28318530718, 6.28318530718, 1100.0, 1200.0]),
+    output_mean=7.5188840201005975,
+    output_range=373.94992,
+)
+
+_HALVES = {6: (16, 26)}
+
+
+def acas_xu_region(number: int, header: Header | None, units: Units) -> Region:
+    """Return a property's boxes, clipped to the header's limits."""
+    table = [line.split(",") for line in read_text(shipped_file("acas_xu.csv")).splitlines()[1:]]
+    rows = [row for row in table if int(row[0]) in _HALVES.get(number, (number,))]
+    boxes = [_box(row[2::2], row[3::2], header or STANDARD_HEADER, units) for row in rows]
+    description = "ACAS Xu" if len(boxes) == 1 else "ACAS Xu, both halves"
+    return Region(boxes, description, [int(rows[0][1])])
+
+
+def _box(lower: list[str], upper: list[str], header: Header, units: Units) -> Box:
+    ends = []
+    for low, high, *entries in zip(lower, upper, *(a.tolist() for a in header[:4]), strict=True):
+        minimum, maximum, mean, scale = entries
+        pair = [Fraction(min(max(Fraction(end), minimum), maximum)) for end in (low, high)]
+        if units == "network":
+            pair = sorted((end - Fraction(mean)) / Fraction(scale) for end in pair)
+        ends.append(pair)
+    return Box.exact(*zip(*ends, strict=True))

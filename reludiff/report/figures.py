@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.errors import require
+from reludiff.claim.result import Progress
 from reludiff.report.measures import Slice
-from reludiff.result import Progress
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import require
 
 _BLUE, _ORANGE, _RED = "#0b62c4", "#d9730d", "#c62828"
 _WIDTH = 8.0

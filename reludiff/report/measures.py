@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats
+from reludiff.claim.region import Box, Region
 from reludiff.network import Arithmetic, Network
 from reludiff.network.counterparts import counterparts
-from reludiff.region import Box, Region
+from reludiff.support.arrays import Floats
 
 _GRID = 48
 _MOST_CANDIDATES = 1024

@@ -10,9 +10,9 @@ from importlib import resources
 from typing import NamedTuple
 
 import reludiff
-from reludiff.errors import InputError, require
-from reludiff.files import PathLike, can_reread, check_writable, open_stored, write_bytes
-from reludiff.text import Table, as_text, harmless, is_numeric
+from reludiff.support.errors import InputError, require
+from reludiff.support.files import PathLike, can_reread, check_writable, open_stored, write_bytes
+from reludiff.support.text import Table, as_text, harmless, is_numeric
 
 
 class Section(NamedTuple):

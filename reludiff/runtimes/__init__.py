@@ -6,11 +6,11 @@ import contextlib
 import importlib.util
 from collections.abc import Iterator, Sequence
 
-from reludiff.errors import InputError, check_positive, require
 from reludiff.runtimes.adapters import ADAPTERS
 from reludiff.runtimes.base import Runtime, RuntimeFailure
 from reludiff.runtimes.builtin import Builtin
 from reludiff.runtimes.isolated import Isolated
+from reludiff.support.errors import InputError, check_positive, require
 
 __all__ = [
     "NAMES",

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import onnx
 
-from reludiff.arrays import Floats
-from reludiff.errors import require
 from reludiff.formats.onnx.editor import Graph
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import require
 
 Session: TypeAlias = Callable[[dict[str, Floats]], Sequence[Floats]]
 Adapter: TypeAlias = Callable[[onnx.ModelProto], Session]

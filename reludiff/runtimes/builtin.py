@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from onnx import helper
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
 from reludiff.formats.onnx import from_model
 from reludiff.formats.onnx.editor import Graph
 from reludiff.network import Arithmetic, Network
 from reludiff.runtimes.base import Runtime, RuntimeFailure, one_line
 from reludiff.runtimes.feeds import Tensors, flat
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 
 if TYPE_CHECKING:
     import onnx

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import onnx
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
 from reludiff.formats.onnx.editor import Graph, TensorType
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

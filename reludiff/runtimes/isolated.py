@@ -13,13 +13,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.clock import check_time, seconds_left
-from reludiff.errors import InputError
 from reludiff.formats.onnx.editor import Graph
-from reludiff.runtimes.base import MESSAGE_LENGTH, Runtime, RuntimeFailure, one_line
+from reludiff.runtimes.base import MESSAGE_LENGTH, Runtime, RuntimeFailure, one_line, receive, send
 from reludiff.runtimes.feeds import Tensors
-from reludiff.runtimes.wire import receive, send
+from reludiff.support.arrays import Floats
+from reludiff.support.clock import check_time, seconds_left
+from reludiff.support.errors import InputError
 
 if TYPE_CHECKING:
     import onnx

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from reludiff.errors import InputError
 from reludiff.formats.onnx import to_model
 from reludiff.formats.onnx.editor import Graph
 from reludiff.formats.onnx.layers import tensor_names
 from reludiff.network import Network
+from reludiff.support.errors import InputError
 
 if TYPE_CHECKING:
     import onnx

@@ -15,10 +15,10 @@ from multiprocessing.connection import Connection
 import numpy as np
 import onnx
 
-from reludiff.arrays import Floats
 from reludiff.formats.onnx.editor import Graph
 from reludiff.runtimes.adapters import ADAPTERS, Adapter
-from reludiff.runtimes.wire import receive, send
+from reludiff.runtimes.base import receive, send
+from reludiff.support.arrays import Floats
 
 _SECONDS_BETWEEN_SIGNS_OF_LIFE = 0.02
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.claim.options import Options
+from reludiff.claim.region import Box, Region
 from reludiff.claim.units import headers_differ, in_raw_units
-from reludiff.errors import InputError
 from reludiff.network.layouts import check_ports
-from reludiff.region import Box, Region
 from reludiff.runtimes import PATIENCE, Builtin, Runtime, general, opened
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 from reludiff.testing.findings import Comparison, decided
 from reludiff.testing.model import Model, Source
 from reludiff.testing.plan import Plan, When

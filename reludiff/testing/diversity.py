@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
-from reludiff.errors import InputError
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

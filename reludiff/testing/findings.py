@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
-from reludiff.result import SCHEMA, Result, Units, plain
-from reludiff.text import counted, index_ranges
+from reludiff.claim.result import SCHEMA, Result, Units, plain
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
+from reludiff.support.text import counted, index_ranges
 
 if TYPE_CHECKING:
     import onnx

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from reludiff.arrays import Floats
+from reludiff.support.arrays import Floats
 from reludiff.testing.findings import LayerRow
 from reludiff.testing.layer_outputs import Match, NetworkSubject, Subject
 from reludiff.testing.metrics import change_rate, differences, magnitudes

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.formats.onnx.editor import Editor, Graph, reads
 from reludiff.formats.onnx.layers import outline_of, tensor_names, weighted_layers
 from reludiff.network import Arithmetic, Network, Relu, Stage, Term
@@ -19,6 +18,7 @@ from reludiff.network.layers import Layer
 from reludiff.runtimes import Runtime
 from reludiff.runtimes.builtin import evaluate
 from reludiff.runtimes.feeds import Tensors, feeds_for, flat
+from reludiff.support.arrays import Floats
 from reludiff.testing.model import Model
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
-from reludiff.errors import InputError
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError
 
 _RANKS_THAT_SCORE = 5
 _SMALLEST_SCALE = 1e-2  # near zero a runtime's tanh and sigmoid are accurate only in absolute terms

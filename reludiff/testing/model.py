@@ -12,9 +12,6 @@ from typing import TypeAlias
 
 import onnx
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
-from reludiff.files import PathLike, keeping_pipes
 from reludiff.formats.networks import holds_onnx, load
 from reludiff.formats.onnx import read_model, to_model
 from reludiff.formats.onnx.editor import Graph, TensorType
@@ -25,6 +22,9 @@ from reludiff.network.layouts import same_layout
 from reludiff.runtimes import Runtime, RuntimeFailure, open_runtime
 from reludiff.runtimes.base import one_line
 from reludiff.runtimes.feeds import Tensors, flat
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
+from reludiff.support.files import PathLike, keeping_pipes
 
 Source: TypeAlias = "PathLike | Network | onnx.ModelProto | Model"
 

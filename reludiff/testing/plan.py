@@ -8,15 +8,15 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
 from reludiff.claim.options import Options
-from reludiff.errors import InputError
-from reludiff.question import Within
-from reludiff.region import Box, Region, box_around, nearness
+from reludiff.claim.question import Within
+from reludiff.claim.region import Box, Region, box_around, nearness
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError
+from reludiff.support.text import counted, index_ranges
 from reludiff.testing.findings import Comparison
 from reludiff.testing.metrics import d_class, d_mad, differences
 from reludiff.testing.samples import most_revealing
-from reludiff.text import counted, index_ranges
 
 When = Literal["flagged", "always", "never"]
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 from functools import partial
 
 from reludiff.claim.options import Options
+from reludiff.claim.region import Region
+from reludiff.claim.result import Result
 from reludiff.engine.api import bound, verify
-from reludiff.errors import InputError
 from reludiff.network import Network, Stage, Term
-from reludiff.region import Region
-from reludiff.result import Result
+from reludiff.support.errors import InputError
 from reludiff.testing.findings import Comparison, LayerRow
 from reludiff.testing.layer_outputs import NetworkSubject
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
-from reludiff.errors import InputError
-from reludiff.region import Box, Region
+from reludiff.claim.region import Box, Region
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError
 from reludiff.testing.diversity import min_max_scaled, select_diverse
 from reludiff.testing.model import Model
 

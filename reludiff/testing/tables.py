@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from reludiff.result import Result
+from reludiff.claim.result import Result
+from reludiff.support.text import Table, counted, index_ranges, rounded_down, rounded_up
 from reludiff.testing.findings import Comparison, LayerRow
-from reludiff.text import Table, counted, index_ranges, rounded_down, rounded_up
 
 
 def overview(comparison: Comparison) -> list[tuple[str, str]]:

@@ -11,14 +11,14 @@ from functools import cached_property
 import numpy as np
 import onnx
 
-from reludiff.arrays import Floats, Indices
 from reludiff.engine.envelope import envelope
-from reludiff.errors import InputError, check_positive
 from reludiff.formats.onnx.editor import Graph
 from reludiff.runtimes import Builtin, Runtime, RuntimeFailure, installed
 from reludiff.runtimes.base import one_line
 from reludiff.runtimes.builtin import as_network
 from reludiff.runtimes.feeds import Tensors, flat
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError, check_positive
 from reludiff.testing.findings import Finding
 from reludiff.testing.metrics import relative_gaps
 

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
 from reludiff.runtimes import Builtin, Runtime, RuntimeFailure
 from reludiff.runtimes.feeds import feeds_for
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
+from reludiff.support.text import index_ranges
 from reludiff.testing.findings import Comparison, Finding
 from reludiff.testing.layer_errors import ALWAYS_ROUNDING, compare_layers
 from reludiff.testing.layer_outputs import GraphSubject, NetworkSubject, Subject, match_layers
@@ -20,7 +21,6 @@ from reludiff.testing.plan import Plan
 from reludiff.testing.proofs import with_proofs
 from reludiff.testing.samples import probes
 from reludiff.testing.trial import Trial, tolerance_for
-from reludiff.text import index_ranges
 
 
 def compare_models(models: Sequence[Model], runtimes: Sequence[Runtime], plan: Plan) -> Comparison:

@@ -8,10 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.formats.onnx.editor import Graph
 from reludiff.runtimes import Builtin, Runtime
 from reludiff.runtimes.feeds import feeds_for
+from reludiff.support.arrays import Floats
+from reludiff.support.text import index_ranges
 from reludiff.testing.findings import Comparison, Finding, RuntimeRow
 from reludiff.testing.layer_errors import ALWAYS_ROUNDING, ALWAYS_ROUNDING_IN_16_BITS
 from reludiff.testing.layer_outputs import GraphSubject
@@ -22,7 +23,6 @@ from reludiff.testing.plan import Plan
 from reludiff.testing.samples import probes
 from reludiff.testing.trial import Trial, tolerance_for
 from reludiff.testing.two_models import with_layers
-from reludiff.text import index_ranges
 
 _NOTICEABLE = 0.01  # of a layer's largest error
 _MOST_TIES = 0.05  # of its values

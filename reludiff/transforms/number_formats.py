@@ -12,8 +12,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 
 FORMAT_NAMES = "fp32, fp16, bf16, e4m3, e5m2, intN, intN-channel (N from 2 to 24), decN (0 to 12)"
 

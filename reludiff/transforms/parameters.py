@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
 from reludiff.network import Network, Stage, Term
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 
 # Takes a layer's number and one of its tensors, and returns the new tensor. Weights come as a
 # matrix with one row per output channel, and biases as a vector.

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
-from reludiff.errors import InputError
 from reludiff.network import Dense, Network, Stage, Term
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError
 from reludiff.transforms.parameters import change_parameters, chosen_layers
 
 

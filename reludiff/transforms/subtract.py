@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.claim.units import headers_differ
-from reludiff.errors import InputError
 from reludiff.network import Dense, Header, Network, Relu, Stage, Stencil, Term
 from reludiff.network.layouts import check_ports
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 
 if TYPE_CHECKING:
     from reludiff.formats.onnx.editor import Graph

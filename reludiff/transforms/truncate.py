@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
 from reludiff.network import Network
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 from reludiff.transforms.number_formats import NumberFormat, number_format
 from reludiff.transforms.parameters import change_parameters, chosen_layers
 

@@ -8,9 +8,9 @@ from itertools import product
 
 import numpy as np
 
+from reludiff.claim.region import Box
 from reludiff.network import Network, Softmax
 from reludiff.question import Question, SameClass, Within
-from reludiff.region import Box
 from tests.campaign.families import pick
 from tests.oracles import exact, float32_runs, generators
 

@@ -57,7 +57,7 @@ CHANGES = {
         "void rd_reset_floating_point(void) { return;",
     ),
     "callers-mode-kept": Change(
-        "caller-modes", "reludiff/floating.py", "with StandardMode():", "if True:"
+        "caller-modes", "reludiff/support/floating.py", "with StandardMode():", "if True:"
     ),
     # Relaxations
     "chord": Change(

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from reludiff.claim.result import Counterexample
 from reludiff.engine import api
-from reludiff.result import Counterexample
 from tests.campaign.__main__ import main
 from tests.campaign.changes import CHANGES, Change
 from tests.campaign.families import IN_MEMORY, seeds_of

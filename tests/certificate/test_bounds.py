@@ -14,8 +14,8 @@ from reludiff.certificate.trusted.cases import cases_of
 from reludiff.certificate.trusted.layers import pair_of
 from reludiff.certificate.trusted.lines import Choices
 from reludiff.certificate.trusted.ranges import Ranges
-from reludiff.engine.pairing import pair as paired
 from reludiff.lowering import lower, side_by_side
+from reludiff.lowering.pairing import pair as paired
 from reludiff.network import Stage, Stencil, Term
 from reludiff.question import SameClass, Within
 from tests.oracles import exact, generators

@@ -4,10 +4,10 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from reludiff.claim.region import Box, Region
 from reludiff.claim.units import headers_differ, in_raw_units, to_network_units, to_raw_units
 from reludiff.formats.networks import load
 from reludiff.network import Header, Network
-from reludiff.region import Box, Region
 from tests.shared_data import shared
 
 PLAIN = Network.dense([[[1, -2], [0.5, 4]], [[3, -1]]], [[0.25, -1], [2]])

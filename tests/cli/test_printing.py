@@ -6,10 +6,10 @@ import sys
 import numpy as np
 import pytest
 
+from reludiff.claim.result import Progress
 from reludiff.cli import printing
 from reludiff.cli.printing import ProgressBar, print_json, print_table
 from reludiff.cli.results import shown_on
-from reludiff.result import Progress
 from tests.limits import HANG
 
 

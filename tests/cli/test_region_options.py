@@ -4,16 +4,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from reludiff.cli.parsing import Parser
-from reludiff.cli.region_options import (
+from reludiff.cli import Parser
+from reludiff.cli.flags import (
     add_region_arguments,
     region_from,
     requests_from,
     source_from,
 )
-from reludiff.errors import InputError
 from reludiff.network import Network
-from reludiff.paper.acas_xu import STANDARD_HEADER
+from reludiff.paper.numbering import STANDARD_HEADER
+from reludiff.support.errors import InputError
 
 NETWORK = Network.dense([np.eye(2)], [np.zeros(2)])
 PAIR = """

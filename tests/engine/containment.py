@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.engine.search import bound_once
+from reludiff.engine.search.local import bound_once
 from tests.oracles import exact
 
 ON_INPUT, ON_A, ON_B = range(3)

@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 
 from reludiff.claim.query import make_query
+from reludiff.claim.region import Box
 from reludiff.engine import api
 from reludiff.engine.problem import make_problem
 from reludiff.network import Network, Softmax, Stage, Stencil, Term
 from reludiff.question import Within
-from reludiff.region import Box
 from tests.limits import HANG
 from tests.oracles import exact, generators
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from reludiff.claim.region import Box
 from reludiff.engine.envelope import envelope
 from reludiff.network import Network, Quantize, Round
-from reludiff.region import Box
 from tests.engine.problems import METHODS, bound, close_pair, cube, linear, verify
 from tests.oracles import generators
 from tests.oracles.float32_runs import RUNTIMES, Runtime, execute

@@ -16,8 +16,8 @@ import pytest
 
 import reludiff
 from reludiff.certificate import check
-from reludiff.engine import checkpoint
-from reludiff.engine.checkpoint_file import read_checkpoint, write_checkpoint
+from reludiff.engine.search import checkpoint
+from reludiff.engine.search.checkpoint_file import read_checkpoint, write_checkpoint
 from reludiff.question import Avoids, Case, Constraint
 from tests.engine.long_runs import (
     FALSE,
@@ -274,7 +274,8 @@ def command(path):
 # The command line, with a search that rests after 2,000 boxes and says so on standard error.
 RESTING = """
 import sys, reludiff.cli
-from reludiff.engine import checkpoint, history, solve
+from reludiff.engine import history, solve
+from reludiff.engine.search import checkpoint
 
 def tell(progress):
     if progress.nodes >= 2000:

@@ -9,7 +9,7 @@ import pytest
 
 import reludiff
 from reludiff.certificate import check
-from reludiff.engine.checkpoint_file import read_checkpoint
+from reludiff.engine.search.checkpoint_file import read_checkpoint
 from tests.engine.long_runs import (
     ENDLESS,
     FALSE,
@@ -33,10 +33,10 @@ pytest.importorskip("distributed")
 from distributed import Event
 
 from benchmarks.loopback import kill, loopback_cluster
-from reludiff.engine.cluster import driver
-from reludiff.engine.cluster.connection import roll_call
+from reludiff.engine.search import cluster as driver
+from reludiff.engine.search.dask_connection import roll_call
 
-TASK = "import reludiff.engine.cluster.task as task, reludiff.engine.search as search"
+TASK = "import reludiff.engine.search.task as task, reludiff.engine.search as search"
 
 
 @pytest.fixture(scope="module")
@@ -270,7 +270,7 @@ def test_a_batch_with_no_running_worker_stops_at_its_limit_and_resumes(cluster, 
 
 
 def test_a_proof_that_outgrows_its_limit_ends_the_search(cluster, monkeypatch, tmp_path):
-    monkeypatch.setattr("reludiff.engine.recording._COLLECT_SECONDS", 0)
+    monkeypatch.setattr("reludiff.engine.search.recording._COLLECT_SECONDS", 0)
     monkeypatch.setattr("reludiff.certificate.storage.MAX_BYTES", 80)
     result = verify(A, B, REGION, ENDLESS, scheduler=cluster.client, certificate=tmp_path / "proof")
     assert (result.verdict, result.reason) == ("unknown", "memory")
@@ -312,7 +312,7 @@ def test_with_no_workers_it_waits_and_with_no_scheduler_it_saves_and_says_so(tmp
 
 @pytest.mark.parametrize("scheduler", ["tcp://127.0.0.1:{}", "pigeon://127.0.0.1:{}", "", 8786])
 def test_what_is_no_scheduler_is_refused(scheduler, monkeypatch):
-    monkeypatch.setattr("reludiff.engine.cluster.connection.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("reludiff.engine.search.dask_connection.CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         if isinstance(scheduler, str):

@@ -7,9 +7,10 @@ import onnx
 import pytest
 
 import reludiff
-from reludiff import Box, clock
+from reludiff import Box
 from reludiff.engine import evidence, solve
-from reludiff.summaries.one_result import findings, headline
+from reludiff.report.one_result import findings, headline
+from reludiff.support import clock
 from tests.engine.problems import bound, close_pair, cube, linear, verify
 from tests.formats.onnx.graphs import Graph
 

@@ -6,12 +6,12 @@ from itertools import product
 import numpy as np
 import pytest
 
+from reludiff.claim.region import Box
 from reludiff.engine._native import kernels
 from reludiff.engine.problem import Settings
-from reludiff.engine.search import bound_once
+from reludiff.engine.search.local import bound_once
 from reludiff.network import Network, Relu, Stage, Term
 from reludiff.question import SameClass
-from reludiff.region import Box
 from tests.engine.containment import (
     ON_A,
     ON_INPUT,

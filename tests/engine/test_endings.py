@@ -5,10 +5,10 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from reludiff.claim.region import Box
 from reludiff.engine.api import bound, verify
-from reludiff.errors import InputError
 from reludiff.network import Network, Quantize, Stage, Stencil, Term
-from reludiff.region import Box
+from reludiff.support.errors import InputError
 from tests.engine.problems import classifier
 from tests.limits import HANG
 

@@ -6,9 +6,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from reludiff.errors import InputError
+from reludiff.claim.region import Box
 from reludiff.network import Network
-from reludiff.region import Box
+from reludiff.support.errors import InputError
 from tests.engine.problems import (
     STRATEGIES,
     assert_falsified,

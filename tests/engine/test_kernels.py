@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from reludiff.engine import blas
+from reludiff.claim.region import Box
 from reludiff.engine._native import kernels
 from reludiff.engine.problem import Settings
-from reludiff.engine.search import bound_once
+from reludiff.engine.search import local as blas
+from reludiff.engine.search.local import bound_once
 from reludiff.network import Network, Relu, Stage, Term
-from reludiff.region import Box
 from tests.engine.containment import assert_encloses, truth_at
 from tests.engine.problems import PASSES, close_pair, cube, problem_of
 from tests.oracles import generators

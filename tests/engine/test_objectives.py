@@ -5,7 +5,7 @@ from fractions import Fraction
 import pytest
 
 from reludiff.engine.problem import Settings
-from reludiff.engine.search import bound_once
+from reludiff.engine.search.local import bound_once
 from reludiff.network import Dense, Network, Relu, Stage, Term
 from reludiff.question import Avoids, Case, Constraint
 from tests.engine.problems import cube, problem_of

@@ -10,9 +10,9 @@ import pytest
 import reludiff
 from reludiff import Box, InputError, Network
 from reludiff.cli import main
-from reludiff.clock import OutOfTime, time_limit
 from reludiff.network import Header
 from reludiff.runtimes import Runtime, open_runtime
+from reludiff.support.clock import OutOfTime, time_limit
 from tests.oracles import rewritten
 from tests.oracles.rewritten import f32, graph, session
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from reludiff.claim.region import Box, Region
 from reludiff.engine.api import assert_equivalent
-from reludiff.errors import InputError
 from reludiff.network import Header, Network, Quantize, Softmax
 from reludiff.question import Avoids, Case, Constraint
-from reludiff.region import Box, Region
+from reludiff.support.errors import InputError
 from tests.engine.problems import METHODS, bound, close_pair, cube, linear, verify
 from tests.oracles import generators, milp
 from tests.toy_files import relu

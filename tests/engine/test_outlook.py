@@ -1,7 +1,7 @@
 import pytest
 
-from reludiff.engine.outlook import advice_if_hopeless, seconds_left
-from reludiff.result import Progress
+from reludiff.claim.result import Progress
+from reludiff.engine.history import advice_if_hopeless, seconds_left
 
 
 def history(proved=lambda t: 0.0, bound=lambda t: 100.0, found=1.0, rate=1000):

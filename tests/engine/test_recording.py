@@ -3,8 +3,9 @@
 import pytest
 
 from reludiff.certificate import check, storage
-from reludiff.engine import certify, recording
-from reludiff.engine.checkpoint_file import read_checkpoint
+from reludiff.engine import certify
+from reludiff.engine.search import recording
+from reludiff.engine.search.checkpoint_file import read_checkpoint
 from tests.engine.long_runs import ENDLESS, REGION, SLOW, TRUE, A, B, leaves, paths, tile
 from tests.engine.problems import cube, verify
 
@@ -18,7 +19,7 @@ def _count_at_every_look(monkeypatch):
     ("limit", "value", "words"),
     [
         ("reludiff.certificate.storage.MAX_BYTES", 80, "what a certificate can hold"),
-        ("reludiff.engine.recording._COPIES", 1 << 60, "share of the memory"),
+        ("reludiff.engine.search.recording._COPIES", 1 << 60, "share of the memory"),
     ],
 )
 @pytest.mark.parametrize("saved", [False, True])

@@ -6,11 +6,11 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from reludiff.claim.region import Box
 from reludiff.engine.evidence import witness_candidates
 from reludiff.exact import differences_reached, violating_outputs
 from reludiff.network import Network
 from reludiff.question import Avoids, Case, Constraint, HowFar, SameClass, Within
-from reludiff.region import Box
 from tests.oracles import exact, generators
 
 

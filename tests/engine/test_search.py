@@ -8,12 +8,13 @@ from functools import cache
 import numpy as np
 import pytest
 
+from reludiff.claim.region import Box
 from reludiff.engine.api import assert_equivalent
 from reludiff.engine.problem import Settings
-from reludiff.engine.search import Start, bound_once, local_search
+from reludiff.engine.search import Start
+from reludiff.engine.search.local import bound_once, local_search
 from reludiff.network import Network
 from reludiff.question import Within
-from reludiff.region import Box
 from tests.engine.modes import MODES, floating_point_mode
 from tests.engine.problems import (
     PASSES,

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from reludiff.engine.cluster.frontier import Frontier
 from reludiff.engine.problem import Settings
-from reludiff.engine.search import Start, local_search
-from reludiff.engine.states import added, empty_state, open_part, settled_part, unlisted
+from reludiff.engine.search import Start
+from reludiff.engine.search.frontier import Frontier
+from reludiff.engine.search.local import local_search
+from reludiff.engine.search.states import added, empty_state, open_part, settled_part, unlisted
 from reludiff.question import Within
 from tests.engine.long_runs import REGION, TRUE, A, B, leaves, paths, tile
 from tests.engine.problems import problem_of

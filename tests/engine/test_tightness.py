@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
+from reludiff.claim.region import Box
 from reludiff.engine.problem import Settings
-from reludiff.engine.search import bound_once
+from reludiff.engine.search.local import bound_once
 from reludiff.network import Network, Stage
-from reludiff.region import Box
 from tests.engine.containment import ON_A, ON_B, ON_INPUT, decision
 from tests.engine.problems import METHODS, PASSES, bound, close_pair, cube, problem_of, verify
 from tests.oracles import generators

@@ -7,9 +7,9 @@ from functools import cache
 import numpy as np
 import pytest
 
+from reludiff.claim.region import Box
 from reludiff.network import Network, Softmax
 from reludiff.question import Avoids, Case, Constraint
-from reludiff.region import Box
 from tests.engine.problems import (
     METHODS,
     STRATEGIES,

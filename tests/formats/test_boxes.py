@@ -3,8 +3,8 @@ from fractions import Fraction
 
 import pytest
 
-from reludiff.errors import InputError
 from reludiff.formats.boxes import read_box
+from reludiff.support.errors import InputError
 
 
 @pytest.mark.parametrize(

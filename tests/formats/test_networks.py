@@ -5,9 +5,9 @@ import numpy as np
 import onnx
 import pytest
 
-from reludiff.errors import InputError
 from reludiff.formats.networks import load, save
 from reludiff.network import Network
+from reludiff.support.errors import InputError
 
 NETWORK = Network.dense([[[1, -2], [0.5, 4]], [[3, -1]]], [[0.25, -1], [2]])
 X = np.array([[1.0, -1.0], [0.5, 2.0]])

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from reludiff.claim.units import headers_differ
-from reludiff.errors import InputError
 from reludiff.formats.networks import load, save
 from reludiff.network import Network, Relu, Tanh, Term
+from reludiff.support.errors import InputError
 from tests.formats.mutations import mutants
 from tests.shared_data import shared
 

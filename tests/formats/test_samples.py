@@ -6,8 +6,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from reludiff.errors import InputError
 from reludiff.formats.samples import read_inputs, read_labels, read_samples
+from reludiff.support.errors import InputError
 from tests.formats.mutations import mutants
 
 BARE = "1,0.5,-0.25,1200.5\n0,0.125,3,0.001\n"

@@ -7,9 +7,9 @@ from fractions import Fraction
 import pytest
 
 from reludiff import Network, load, save
-from reludiff.errors import InputError
 from reludiff.formats.vnnlib import formulas, read_vnnlib
 from reludiff.question import Case, Constraint
+from reludiff.support.errors import InputError
 from tests.formats.mutations import mutants
 from tests.shared_data import shared
 

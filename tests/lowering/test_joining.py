@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from reludiff.errors import InputError
 from reludiff.lowering import Link, join, lower, side_by_side
 from reludiff.lowering.joining import ABSENT
+from reludiff.support.errors import InputError
 from tests.lowering.joints import assert_joint_of
 from tests.oracles import generators
 

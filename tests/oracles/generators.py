@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from reludiff import network as nn
+from reludiff.claim.region import Box
 from reludiff.network import Dense, Network, Stage, Stencil, Term
-from reludiff.region import Box
 
 PIECEWISE = ("none", "relu", "leaky", "clip", "maxpool")
 SMOOTH = ("sigmoid", "tanh", "softplus", "softmax", "logsoftmax")

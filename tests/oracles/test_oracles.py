@@ -5,8 +5,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from reludiff.claim.region import Box
 from reludiff.network import Network
-from reludiff.region import Box
 from tests.oracles import exact, generators, milp
 from tests.oracles.float32_runs import Runtime, execute
 

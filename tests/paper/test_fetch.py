@@ -7,9 +7,8 @@ import threading
 
 import pytest
 
-from reludiff.errors import InputError
-from reludiff.paper.downloads import Download, has_digest, pinned_downloads
-from reludiff.paper.fetch import fetch
+from reludiff.paper.fetch import Download, fetch, has_digest, pinned_downloads
+from reludiff.support.errors import InputError
 from tests.shared_data import shared
 
 NET = b"hello\n"

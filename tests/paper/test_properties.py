@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from reludiff import verify
-from reludiff.errors import InputError
 from reludiff.formats.networks import load
 from reludiff.formats.vnnlib import read_vnnlib
 from reludiff.network import Header, Network
 from reludiff.paper import paper_property
+from reludiff.support.errors import InputError
 from tests.shared_data import shared
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import reludiff
-from reludiff.result import Progress
+from reludiff.claim.result import Progress
 from tests.report.browser import Page, in_browser
 from tests.shared_data import NNETS
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks.planted import parsed
-from reludiff.errors import InputError
 from reludiff.runtimes.feeds import feeds_for
+from reludiff.support.errors import InputError
 
 
 @pytest.mark.parametrize(

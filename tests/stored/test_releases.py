@@ -10,9 +10,10 @@ import pytest
 
 import reludiff
 from reludiff.certificate.contents import Split
-from reludiff.engine.checkpoint_file import read_checkpoint
+from reludiff.claim.question import serialised
+from reludiff.engine.search.checkpoint_file import read_checkpoint
 from reludiff.network import Dense, LogSoftmax, Network, Round, Softplus, Stage, Term
-from reludiff.question import Avoids, Case, Constraint, serialised
+from reludiff.question import Avoids, Case, Constraint
 from tests.engine.long_runs import paths
 from tests.limits import HANG
 from tests.stored.samples import KINDS, arguments, interface, neurons_searched, run

@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from reludiff.errors import InputError
+from reludiff.support.errors import InputError
 from reludiff.testing.diversity import (
     RIDGE,
     compression_distance,

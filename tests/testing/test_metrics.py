@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reludiff.errors import InputError
+from reludiff.support.errors import InputError
 from reludiff.testing.layer_errors import threshold
 from reludiff.testing.metrics import change_rate, d_class, d_mad, differences
 from reludiff.testing.samples import most_revealing, probes

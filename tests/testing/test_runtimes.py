@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks.planted import convolutional_model, lstm_model, parsed
-from reludiff.errors import InputError
 from reludiff.runtimes import NAMES, RuntimeFailure, open_runtime
+from reludiff.support.errors import InputError
 from tests.testing.faulty import FRAGILE
 
 

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from reludiff.errors import InputError
+from reludiff.support.errors import InputError
 from reludiff.transforms.number_formats import number_format
 
 TYPES = {

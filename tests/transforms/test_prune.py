@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from reludiff.errors import InputError
 from reludiff.formats.networks import load
 from reludiff.network import Network
+from reludiff.support.errors import InputError
 from reludiff.transforms.prune import prune
 from tests.oracles.generators import random_mlp
 from tests.transforms.test_truncate import conv_model, initializers

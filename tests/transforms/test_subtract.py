@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from reludiff.errors import InputError
 from reludiff.formats.networks import load, save
 from reludiff.network import Header, Network, Relu
+from reludiff.support.errors import InputError
 from reludiff.transforms.subtract import subtract
 from reludiff.transforms.truncate import truncate
 from tests.oracles.exact import evaluate

@@ -3,9 +3,9 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from reludiff.errors import InputError
 from reludiff.formats.networks import load, save
 from reludiff.network import Network
+from reludiff.support.errors import InputError
 from reludiff.transforms.truncate import truncate
 from tests.oracles.generators import in_float16, random_mlp, random_network
 from tests.shared_data import NNETS, shared

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Protocol
 
-from reludiff.arrays import Floats, Indices
 from reludiff.certificate.trusted.layers import Layer
 from reludiff.certificate.trusted.lines import Choices, Relaxation
 from reludiff.certificate.trusted.ranges import Ranges
+from reludiff.support.arrays import Floats, Indices
 
 # Chooses other lines for each row, given some neurons' numbers and their usual relaxation.
 Tuner = Callable[[Indices, Relaxation], Choices]

@@ -22,12 +22,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
 from reludiff.certificate.trusted.advice import Advice, Tuner
 from reludiff.certificate.trusted.layers import DELTA, A, B, Layer, Pair
 from reludiff.certificate.trusted.lines import Lines, Relaxation
 from reludiff.certificate.trusted.ranges import Outputs, Ranges, add_products
 from reludiff.lowering.noise import FLOOR
+from reludiff.support.arrays import Floats, Indices
 
 _LARGEST = 2.0**500
 

@@ -16,13 +16,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
 from reludiff.certificate.trusted.advice import Tuner
 from reludiff.certificate.trusted.bounds import Bounds
 from reludiff.certificate.trusted.layers import A, B
-from reludiff.errors import InputError
+from reludiff.claim.question import SameClass, Within
 from reludiff.exact.enclosure import LIBRARY_ERROR
-from reludiff.question import SameClass, Within
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError
 
 MAX_CLASSES = 128
 

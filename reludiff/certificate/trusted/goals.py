@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
 from reludiff.certificate.trusted.advice import Advice
 from reludiff.certificate.trusted.bounds import Bounds
 from reludiff.certificate.trusted.cases import Cases
 from reludiff.certificate.trusted.layers import Pair
 from reludiff.certificate.trusted.ranges import Ranges
+from reludiff.support.arrays import Floats, Indices
 
 
 class _Goal(NamedTuple):

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.lowering import Joint, Noise
 from reludiff.network import LinearMap
+from reludiff.support.arrays import Floats
 
 # The two sides of a layer. Ranges have a third, for B's sum less A's.
 A, B, DELTA = 0, 1, 2

@@ -20,9 +20,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.certificate.trusted.layers import DELTA, A, B
 from reludiff.lowering.noise import FLOOR
+from reludiff.support.arrays import Floats
 
 
 class Lines(NamedTuple):

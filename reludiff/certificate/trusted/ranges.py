@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats
 from reludiff.certificate.trusted.layers import DELTA, A, B, Layer, Pair
 from reludiff.lowering.noise import FLOOR, SLACK, padded
+from reludiff.support.arrays import Floats
 
 
 class Ranges(NamedTuple):

@@ -9,16 +9,21 @@ from __future__ import annotations
 
 import argparse
 
-from reludiff.batches.instances import Record
-from reludiff.batches.runs import Batch, batch, label_of
 from reludiff.cli import exits
-from reludiff.cli.flags import add_search_arguments, number, search_options
-from reludiff.cli.output_options import add_output_arguments, check_outputs
+from reludiff.cli.flags import (
+    add_output_arguments,
+    add_search_arguments,
+    check_outputs,
+    number,
+    search_options,
+)
 from reludiff.cli.printing import ProgressBar, print_json, print_table, say, warn
 from reludiff.cli.results import print_notes, shown_on
-from reludiff.errors import InputError
-from reludiff.summaries.many_results import caveats, tally, verdict_table
-from reludiff.text import counted, index_ranges
+from reludiff.report.many_results import caveats, tally, verdict_table
+from reludiff.support.errors import InputError
+from reludiff.support.text import counted, index_ranges
+from reludiff.workflows.batch import Batch, batch, label_of
+from reludiff.workflows.batch.instances import Record
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
         _print(outcome, args.json)
     finally:  # a closed pipe must not cost the report
         if args.report:
-            from reludiff.report import write_batch_report
+            from reludiff.report.batch_page import write_batch_report
 
             write_batch_report(args.report, outcome)
     if len(outcome.records) < outcome.total:

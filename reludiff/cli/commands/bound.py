@@ -8,9 +8,9 @@ from __future__ import annotations
 import argparse
 
 from reludiff.claim.options import ASKING
+from reludiff.claim.question import HowFar
 from reludiff.cli.comparison import add_network_arguments, add_run_arguments, compare
 from reludiff.cli.flags import add_flags
-from reludiff.question import HowFar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

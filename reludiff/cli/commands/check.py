@@ -12,15 +12,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from reludiff.certificate import CertificateError, Confirmation, check
+from reludiff.claim.question import serialised
+from reludiff.claim.region import Region
+from reludiff.claim.result import SCHEMA
 from reludiff.cli.exits import FALSIFIED, OK
-from reludiff.cli.output_options import add_json_argument
+from reludiff.cli.flags import add_json_argument
 from reludiff.cli.printing import ProgressBar, print_fields, print_json, say
-from reludiff.errors import InputError
 from reludiff.formats.networks import format_of, load
-from reludiff.question import serialised
-from reludiff.region import Region
-from reludiff.result import SCHEMA
-from reludiff.text import counted, index_ranges
+from reludiff.support.errors import InputError
+from reludiff.support.text import counted, index_ranges
 
 _MOST_BOXES, _MOST_INPUTS = 4, 12
 _NETWORK_FILES = (".nnet", ".onnx")

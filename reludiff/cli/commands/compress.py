@@ -9,25 +9,32 @@ from __future__ import annotations
 import argparse
 import tempfile
 
+from reludiff.claim.result import Units
 from reludiff.cli.copies import add_copy_arguments, load_original, save_copy
 from reludiff.cli.exits import INTERRUPTED, OK, UNKNOWN
-from reludiff.cli.flags import add_search_arguments, name_list, number, search_options, seconds
+from reludiff.cli.flags import (
+    add_region_arguments,
+    add_search_arguments,
+    name_list,
+    number,
+    region_from,
+    search_options,
+    seconds,
+)
 from reludiff.cli.printing import ProgressBar, print_json, print_table, say
-from reludiff.cli.region_options import add_region_arguments, region_from
 from reludiff.cli.results import print_notes, print_result
-from reludiff.compression.search import (
+from reludiff.formats.networks import format_of, save
+from reludiff.network import Network
+from reludiff.support.errors import InputError
+from reludiff.support.text import counted, rounded_up
+from reludiff.transforms.truncate import truncate
+from reludiff.workflows.compress import (
     DEFAULT_FORMATS,
     PROOF_TIMEOUT,
     Attempt,
     Compression,
     compress,
 )
-from reludiff.errors import InputError
-from reludiff.formats.networks import format_of, save
-from reludiff.network import Network
-from reludiff.result import Units
-from reludiff.text import counted, rounded_up
-from reludiff.transforms.truncate import truncate
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

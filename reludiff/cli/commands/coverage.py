@@ -17,10 +17,10 @@ from reludiff.cli.adequacy_io import add_saving_arguments, check_out, saving_tes
 from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK
 from reludiff.cli.flags import at_least, name_list, number
 from reludiff.cli.printing import print_fields, print_json, print_table, say
-from reludiff.errors import InputError
 from reludiff.formats.samples import read_samples
+from reludiff.support.errors import InputError
+from reludiff.support.text import counted
 from reludiff.testing.model import running
-from reludiff.text import counted
 
 _FINDINGS_SHOWN = 10
 _GENERATION_OPTIONS = ("radius", "tries", "clip", "other", "epsilon", "seed")

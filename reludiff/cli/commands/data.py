@@ -10,10 +10,10 @@ import argparse
 
 from reludiff.cli.exits import OK
 from reludiff.cli.printing import ProgressBar, say, warn
-from reludiff.errors import InputError
 from reludiff.paper import data_folder
 from reludiff.paper.fetch import UPSTREAM, fetch
-from reludiff.text import counted
+from reludiff.support.errors import InputError
+from reludiff.support.text import counted
 
 # One artifact's checkout lacks the other's pixel list, and a mirror may skip the largest networks.
 _OFTEN_LEFT_OUT = {

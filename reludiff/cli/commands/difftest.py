@@ -14,14 +14,20 @@ from typing import get_args
 
 from reludiff.claim.options import Options
 from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK, UNKNOWN
-from reludiff.cli.flags import add_search_arguments, at_least, number, search_options
-from reludiff.cli.output_options import add_output_arguments, check_outputs
+from reludiff.cli.flags import (
+    add_output_arguments,
+    add_search_arguments,
+    at_least,
+    check_outputs,
+    number,
+    search_options,
+)
 from reludiff.cli.printing import ProgressBar, print_fields, print_json, print_table, say
 from reludiff.cli.results import print_notes, shown_on
 from reludiff.cli.trials import add_trial_arguments, optional_region, print_finding, samples_from
-from reludiff.errors import InputError
+from reludiff.report.one_result import scope
 from reludiff.runtimes import PATIENCE
-from reludiff.summaries.one_result import scope
+from reludiff.support.errors import InputError
 from reludiff.testing import tables
 from reludiff.testing.compare import BUDGET, SAMPLES, difftest
 from reludiff.testing.findings import Comparison
@@ -87,7 +93,7 @@ def run(args: argparse.Namespace) -> int:
         print_json(comparison.to_json()) if args.json else _print(comparison)
     finally:  # a closed pipe must not cost the report
         if args.report:
-            from reludiff.report import write_difftest_report
+            from reludiff.report.difftest_page import write_difftest_report
 
             write_difftest_report(args.report, comparison, files=[f for f in files[2:] if f])
     return INTERRUPTED if comparison.interrupted else _EXIT_CODES[comparison.verdict]

@@ -16,12 +16,12 @@ from reludiff.cli.flags import at_least, name_list, seconds
 from reludiff.cli.printing import ProgressBar, print_json, say
 from reludiff.cli.results import print_notes
 from reludiff.cli.trials import add_trial_arguments, optional_region, print_finding, samples_from
-from reludiff.errors import InputError
+from reludiff.support.errors import InputError
+from reludiff.support.text import counted, duration
 from reludiff.testing.fuzz import PATIENCE, SAMPLES, SECONDS, Campaign, fuzz
 from reludiff.testing.model import Model
 from reludiff.testing.mutate import OPERATORS
 from reludiff.testing.samples import anywhere, drawn
-from reludiff.text import counted, duration
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

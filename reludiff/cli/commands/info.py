@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from reludiff.arrays import Floats
+from reludiff.claim.result import SCHEMA
 from reludiff.cli.exits import OK
-from reludiff.cli.output_options import add_json_argument
+from reludiff.cli.flags import add_json_argument
 from reludiff.cli.printing import print_fields, print_json, print_table, say
 from reludiff.formats.networks import load
 from reludiff.network import Dense, Header, Network, Port, Round, Stage
-from reludiff.result import SCHEMA
+from reludiff.support.arrays import Floats
 
 _HEADER_ROWS = 16
 

@@ -14,18 +14,25 @@ import numpy as np
 
 from reludiff.adequacy import MutationAnalysis, analyse_mutants
 from reludiff.adequacy.model_mutants import Outcome
-from reludiff.arguments.region_source import RegionSource
+from reludiff.claim.region import Region
 from reludiff.cli.adequacy_io import add_saving_arguments, check_out, saving_tests, task_progress
 from reludiff.cli.exits import INTERRUPTED, OK
-from reludiff.cli.flags import add_search_arguments, at_least, name_list, number, search_options
+from reludiff.cli.flags import (
+    add_region_arguments,
+    add_search_arguments,
+    at_least,
+    name_list,
+    number,
+    region_from,
+    search_options,
+)
 from reludiff.cli.printing import print_fields, print_json, print_table, say, warn
-from reludiff.cli.region_options import add_region_arguments, region_from
-from reludiff.errors import InputError
 from reludiff.formats.samples import read_samples
-from reludiff.region import Region
-from reludiff.summaries.one_result import scope
+from reludiff.report.one_result import scope
+from reludiff.support.errors import InputError
+from reludiff.support.text import counted, rounded_down, rounded_up
 from reludiff.testing.model import Model, running
-from reludiff.text import counted, rounded_down, rounded_up
+from reludiff.workflows.regions import RegionSource
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,12 +6,12 @@ import argparse
 
 import numpy as np
 
+from reludiff.claim.result import SCHEMA
 from reludiff.cli.copies import add_copy_arguments, load_original, save_copy
 from reludiff.cli.exits import OK
 from reludiff.cli.flags import number
 from reludiff.cli.printing import print_json, say
 from reludiff.formats.networks import load
-from reludiff.result import SCHEMA
 from reludiff.transforms.parameters import all_parameters
 from reludiff.transforms.prune import prune
 

@@ -11,15 +11,15 @@ import contextlib
 
 from reludiff.adequacy import Selection, select
 from reludiff.adequacy.selection import Faults
-from reludiff.arrays import Indices
 from reludiff.cli.adequacy_io import add_saving_arguments, check_out, saving_tests, task_progress
 from reludiff.cli.exits import OK
 from reludiff.cli.flags import at_least, number
 from reludiff.cli.printing import print_fields, print_json, print_table, say
-from reludiff.errors import InputError
 from reludiff.formats.samples import read_samples
+from reludiff.support.arrays import Indices
+from reludiff.support.errors import InputError
+from reludiff.support.text import counted
 from reludiff.testing.model import running
-from reludiff.text import counted
 
 _ROWS_SHOWN = 12
 

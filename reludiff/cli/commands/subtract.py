@@ -5,13 +5,13 @@ from __future__ import annotations
 import argparse
 from typing import get_args
 
+from reludiff.claim.result import SCHEMA, Units
 from reludiff.claim.units import headers_differ, in_raw_units
 from reludiff.cli.copies import add_target_arguments, load_original, save_copy
 from reludiff.cli.exits import OK
 from reludiff.cli.printing import print_json, say
 from reludiff.cli.results import print_notes
 from reludiff.formats.networks import format_of
-from reludiff.result import SCHEMA, Units
 from reludiff.transforms.subtract import subtract
 
 _AFFINE_NOTE = (

@@ -9,10 +9,10 @@ import argparse
 
 import numpy as np
 
+from reludiff.claim.result import SCHEMA
 from reludiff.cli.copies import add_copy_arguments, load_original, save_copy
 from reludiff.cli.exits import OK
 from reludiff.cli.printing import print_json, say
-from reludiff.result import SCHEMA
 from reludiff.transforms.number_formats import FORMAT_NAMES, number_format
 from reludiff.transforms.parameters import all_parameters, chosen_layers
 from reludiff.transforms.truncate import truncate

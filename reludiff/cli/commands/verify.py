@@ -11,7 +11,7 @@ import argparse
 from reludiff.claim.options import ASKING, question_of
 from reludiff.cli.comparison import add_network_arguments, add_run_arguments, compare
 from reludiff.cli.flags import add_flags, given, number
-from reludiff.errors import InputError
+from reludiff.support.errors import InputError
 
 _ROWS = {name: row for name, row in ASKING.items() if name != "gap"}
 

@@ -7,9 +7,9 @@ import re
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
 from reludiff.formats._decimals import read_rows
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 
 MAX_LINE_BYTES = 1 << 26
 

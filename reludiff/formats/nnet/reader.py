@@ -9,10 +9,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from reludiff.arrays import Floats, frozen
-from reludiff.files import PathLike, read_text
 from reludiff.formats.nnet.lines import Lines
 from reludiff.network import Header, Network
+from reludiff.support.arrays import Floats, frozen
+from reludiff.support.files import PathLike, read_text
 
 # The format has a ReLU after every layer but the last. ReluDiff's artifact leaves out one more in
 # its subtracted networks, and does not say so. These comments do.

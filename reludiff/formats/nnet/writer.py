@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
-from reludiff.files import PathLike, write_bytes
 from reludiff.formats.nnet.reader import AFFINE_MARK, RELU_MARK, looks_subtracted
 from reludiff.network import Header, Network, Relu, Stage
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
+from reludiff.support.files import PathLike, write_bytes
 
 # At up to 25 bytes a number, the file stays within what `read_bytes` accepts.
 MAX_WEIGHTS = 40_000_000

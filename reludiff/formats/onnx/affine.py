@@ -24,8 +24,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
 from reludiff.network import Activation, Dense, LinearMap, Stage, Stencil, Term
+from reludiff.support.arrays import Floats, Indices
 
 MAX_SPAN = 2.0**32
 _MAGNITUDE_FLOOR = 2.0**-900

@@ -15,8 +15,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from reludiff.arrays import Floats, Indices
-from reludiff.errors import InputError
 from reludiff.formats.onnx.affine import Affine, Factors, Use
 from reludiff.formats.onnx.tensors import (
     MAX_ENTRIES,
@@ -28,6 +26,8 @@ from reludiff.formats.onnx.tensors import (
     check_size,
 )
 from reludiff.network import Activation, Dense, LinearMap, Stencil, Term
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError
 
 _TERM_COST = 256  # what a term counts for in the limits, beyond its arrays
 _DENSE_SHARE = 16  # a matrix that reads less than one in this many of a value stays a stencil

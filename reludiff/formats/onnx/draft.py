@@ -9,11 +9,11 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from reludiff import files
-from reludiff.errors import InputError
 from reludiff.formats.onnx.editor import Editor
 from reludiff.formats.onnx.tensors import Array
 from reludiff.network import Port
+from reludiff.support import files
+from reludiff.support.errors import InputError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import onnx
 from onnx import helper, numpy_helper
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
 from reludiff.formats.onnx.graph import STANDARD_DOMAINS, live_nodes, names_read
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 
 _FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
 _FIRST_OPSET_THAT_THE_REFERENCE_DEQUANTISES = 19

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from reludiff.arrays import Indices, frozen
-from reludiff.errors import InputError
 from reludiff.formats.onnx.builder import Builder, Signal
 from reludiff.network import Activation, LogSoftmax, MaxPool, Softmax
+from reludiff.support.arrays import Indices, frozen
+from reludiff.support.errors import InputError
 
 
 def end_with(builder: Builder, outputs: Sequence[Signal]) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import onnx
 
-from reludiff.errors import InputError
 from reludiff.formats.onnx.tensors import DType, Shape, is_float, numpy_type
+from reludiff.support.errors import InputError
 
 OLDEST_OPSET = 6
 NEWEST_OPSET = 29

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import onnx
 
-from reludiff.arrays import Floats
 from reludiff.formats.onnx.builder import Signal
 from reludiff.formats.onnx.editor import Graph, label, reads
 from reludiff.formats.onnx.reader import Translation
 from reludiff.formats.onnx.tensors import is_float
 from reludiff.network.layers import End, Layer
+from reludiff.support.arrays import Floats
 
 RECURRENT = frozenset({"LSTM", "GRU", "RNN"})
 ACTIVATIONS = frozenset(

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 import onnx
 
-from reludiff import files
-from reludiff.errors import InputError
+from reludiff.support import files
+from reludiff.support.errors import InputError
 
 
 def read_model(path: files.PathLike) -> onnx.ModelProto:

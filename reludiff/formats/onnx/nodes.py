@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper
 
-from reludiff.errors import InputError
 from reludiff.formats.onnx.builder import Builder, Signal, Tensor
 from reludiff.formats.onnx.tensors import Array, is_float
+from reludiff.support.errors import InputError
 
 # Which of a node's operands may depend on the network's input.
 Varying = Literal["none", "first", "one of two", "one of the last two", "any"]

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
 from reludiff.formats.onnx.affine import Use
 from reludiff.formats.onnx.builder import Signal
 from reludiff.formats.onnx.editor import Editor
 from reludiff.formats.onnx.reader import Translation
 from reludiff.formats.onnx.tensors import Array
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 
 
 class Parameter(NamedTuple):

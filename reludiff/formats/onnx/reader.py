@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from reludiff.errors import InputError
 from reludiff.formats.onnx import graph as graphs
 from reludiff.formats.onnx import operators
 from reludiff.formats.onnx.affine import Affine
@@ -19,7 +18,8 @@ from reludiff.formats.onnx.hazards import find_hazards
 from reludiff.formats.onnx.nodes import OPERATORS, Node, Operator
 from reludiff.formats.onnx.tensors import MAX_NEURONS, check_size, is_float, to_array
 from reludiff.network import Network, Port
-from reludiff.text import harmless
+from reludiff.support.errors import InputError
+from reludiff.support.text import harmless
 
 _MOST_OPEN_TERMS = 64  # each fold copies them all
 _INTEGER_OPERATORS = ("QLinear", "Integer", "DynamicQuantize", "QGemm", "QAttention", "NBits")

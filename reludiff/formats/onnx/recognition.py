@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Indices
 from reludiff.formats.onnx.windows import Slide, convolution_taps
 from reludiff.network import Stencil
+from reludiff.support.arrays import Indices
 
 
 class Convolution(NamedTuple):

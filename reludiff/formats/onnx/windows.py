@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import Indices
-from reludiff.errors import InputError
 from reludiff.formats.onnx.nodes import Node
 from reludiff.formats.onnx.tensors import MAX_ENTRIES, Shape, check_size
+from reludiff.support.arrays import Indices
+from reludiff.support.errors import InputError
 
 
 class Slide(NamedTuple):

@@ -6,8 +6,6 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
 from reludiff.formats.onnx.draft import Draft
 from reludiff.formats.onnx.reader import from_model
 from reludiff.formats.onnx.recognition import Convolution, as_convolution
@@ -33,6 +31,8 @@ from reludiff.network import (
     Tanh,
     Term,
 )
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 
 
 def to_model(network: Network, round_weights: bool = False) -> onnx.ModelProto:

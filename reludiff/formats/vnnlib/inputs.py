@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.arrays import bracket
+from reludiff.claim.region import Box
 from reludiff.formats.vnnlib.declarations import Declarations
 from reludiff.formats.vnnlib.syntax import SpecError
 from reludiff.formats.vnnlib.terms import Inequality
-from reludiff.region import Box
+from reludiff.support.arrays import bracket
 
 
 class _Floor(NamedTuple):

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from reludiff.errors import InputError
-from reludiff.files import PathLike, read_text
-from reludiff.floating import in_standard_mode
+from reludiff.claim.question import Avoids, Case, Constraint
+from reludiff.claim.region import Box, Region
 from reludiff.formats.vnnlib.declarations import Declarations, DeclaredNetwork
 from reludiff.formats.vnnlib.formulas import Formula
 from reludiff.formats.vnnlib.inputs import InputLimits
@@ -15,8 +14,9 @@ from reludiff.formats.vnnlib.syntax import SpecError, commands
 from reludiff.formats.vnnlib.terms import Inequality
 from reludiff.network import Network
 from reludiff.network.layouts import check_ports
-from reludiff.question import Avoids, Case, Constraint
-from reludiff.region import Box, Region
+from reludiff.support.errors import InputError
+from reludiff.support.files import PathLike, read_text
+from reludiff.support.floating import in_standard_mode
 
 MAX_SPEC_BYTES = 1 << 26
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
-from reludiff.formats.rationals import exact
 from reludiff.formats.vnnlib.declarations import Declarations, Variable
 from reludiff.formats.vnnlib.syntax import Expression, Form
+from reludiff.support.arrays import exact
 
 # Products and sums of fractions can grow without end. Any float64 needs at most 1,075 bits.
 MAX_BITS = 8192

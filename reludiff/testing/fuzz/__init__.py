@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import onnx
 
-from reludiff.arrays import Floats, Indices
-from reludiff.errors import InputError
-from reludiff.files import PathLike
 from reludiff.runtimes import Builtin, Runtime, installed, opened
 from reludiff.runtimes.feeds import feeds_for
+from reludiff.support.arrays import Floats, Indices
+from reludiff.support.errors import InputError
+from reludiff.support.files import PathLike
 from reludiff.testing.findings import Finding
 from reludiff.testing.fuzz.bugs import Bug, Campaign, OperatorRecord, prepare, save
 from reludiff.testing.fuzz.search import Member, Search, collapsed, fitness

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reludiff.errors import InputError
-from reludiff.files import PathLike, check_writable, write_bytes
+from reludiff.claim.result import SCHEMA
 from reludiff.formats.onnx.editor import Graph
-from reludiff.result import SCHEMA
 from reludiff.runtimes.feeds import flat
+from reludiff.support.errors import InputError
+from reludiff.support.files import PathLike, check_writable, write_bytes
 from reludiff.testing.findings import Finding
 
 BUG_LIST = "bugs.json"

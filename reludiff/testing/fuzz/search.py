@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from reludiff.arrays import Floats, Indices
+from reludiff.support.arrays import Floats, Indices
 from reludiff.testing.metrics import d_mad, differences, magnitudes
 
 POOL_SIZE = 51

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from reludiff.errors import InputError
+from reludiff.support.errors import InputError
 from reludiff.testing.mutate import structure, weights
 from reludiff.testing.mutate.mutation import Mutation, NoPlace
 

@@ -9,9 +9,9 @@ from typing import TypeVar
 import numpy as np
 import onnx
 
-from reludiff.arrays import Indices
 from reludiff.formats.onnx.editor import Editor
 from reludiff.formats.onnx.layers import weighted_layers
+from reludiff.support.arrays import Indices
 
 T = TypeVar("T")
 

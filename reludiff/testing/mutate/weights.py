@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
-from reludiff.arrays import Floats
 from reludiff.formats.onnx.layers import RECURRENT, GraphLayer
+from reludiff.support.arrays import Floats
+from reludiff.support.text import counted
 from reludiff.testing.mutate.mutation import Mutation
-from reludiff.text import counted
 
 
 class Slot:

@@ -3,8 +3,8 @@
 import numpy as np
 from onnx import numpy_helper
 
+from reludiff.claim.region import Box
 from reludiff.formats.onnx import from_model
-from reludiff.region import Box
 from tests.campaign.case import Case, farthest
 from tests.campaign.families import pick
 from tests.formats.onnx.graphs import Graph, run

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from reludiff.claim.region import Box
 from reludiff.network import Dense, Network, Relu, Round, Stage, Term
-from reludiff.region import Box
 from tests.campaign.case import Case, farthest
 from tests.campaign.families import pick
 from tests.engine.modes import MODES

@@ -6,8 +6,8 @@ from fractions import Fraction
 import numpy as np
 
 from reludiff import question as ask
-from reludiff.arrays import round_down
 from reludiff.network import Network
+from reludiff.support.arrays import round_down
 from tests.campaign.case import Case, climb, confidences
 from tests.campaign.families import pick
 from tests.oracles import exact, generators

@@ -7,12 +7,13 @@ from fractions import Fraction
 
 import numpy as np
 
+from reludiff.claim.region import Box
 from reludiff.engine.problem import make_settings
-from reludiff.engine.search import Start, local_search
-from reludiff.errors import InputError
+from reludiff.engine.search import Start
+from reludiff.engine.search.local import local_search
 from reludiff.formats.onnx import from_model, to_model
 from reludiff.network import Dense, Network, Relu, Stage, Stencil, Term
-from reludiff.region import Box
+from reludiff.support.errors import InputError
 from tests.campaign.case import Case, farthest
 from tests.campaign.families import pick
 from tests.engine.problems import METHODS, problem_of

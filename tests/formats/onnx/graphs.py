@@ -5,8 +5,8 @@ import os
 import numpy as np
 import pytest
 
-from reludiff.errors import InputError
 from reludiff.formats.onnx import from_model
+from reludiff.support.errors import InputError
 from tests.oracles.onnx_graphs import Builder
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -4,9 +4,9 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from benchmarks.planted import convolutional_model, dense_model, lstm_model, parsed
-from reludiff.errors import InputError
 from reludiff.formats.onnx.editor import Graph
 from reludiff.formats.onnx.layers import weighted_layers
+from reludiff.support.errors import InputError
 
 CHAIN = "g (float[2] x) => (float[2] y) { a = Neg(x) b = Add(a, a) y = Mul(b, x) }"
 

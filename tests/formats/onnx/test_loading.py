@@ -5,9 +5,9 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from reludiff import files
-from reludiff.errors import InputError
 from reludiff.formats.onnx import from_model, read_model
+from reludiff.support import files
+from reludiff.support.errors import InputError
 from tests.formats.onnx.graphs import Graph
 
 WEIGHTS = np.float32([1, 2, 3])

@@ -6,8 +6,8 @@ import pytest
 from google.protobuf.message import DecodeError
 from onnx import TensorProto, helper
 
-from reludiff.errors import InputError
 from reludiff.formats.onnx import from_model
+from reludiff.support.errors import InputError
 from tests.formats.onnx.graphs import Graph
 from tests.formats.onnx.test_rounding import small_cnn
 

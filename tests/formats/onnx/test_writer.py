@@ -5,9 +5,9 @@ import onnx
 import pytest
 
 from reludiff import network as net
-from reludiff.errors import InputError
 from reludiff.formats.onnx import from_model, to_model
 from reludiff.network import Dense, Network, Stage, Stencil, Term
+from reludiff.support.errors import InputError
 from tests.formats.onnx.graphs import Graph, assert_close, inputs_for, run
 
 RNG = np.random.default_rng(0)

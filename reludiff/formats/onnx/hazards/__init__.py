@@ -14,7 +14,7 @@ from reludiff.formats.onnx.hazards import halves, layers, quantisers
 from reludiff.formats.onnx.hazards.wiring import DQ, HALVES, Finding, Q, Wiring, kind
 from reludiff.formats.onnx.nodes import Node
 from reludiff.network import Hazard
-from reludiff.text import harmless
+from reludiff.support.text import harmless
 
 _RULES: tuple[tuple[str, Callable[[Wiring, Node], Finding | None]], ...] = (
     (Q, quantisers.merged_quantisers),

@@ -7,8 +7,6 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from reludiff.arrays import Floats
-from reludiff.errors import InputError
 from reludiff.formats.onnx.builder import Signal, Tensor, spread
 from reludiff.formats.onnx.nodes import Node, along_axis, normal_axis, operator
 from reludiff.formats.onnx.operators.constants import evaluated
@@ -23,6 +21,8 @@ from reludiff.network import (
     Softplus,
     Tanh,
 )
+from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 
 _SMOOTH: dict[str, type[Activation]] = {"Sigmoid": Sigmoid, "Softplus": Softplus, "Tanh": Tanh}
 

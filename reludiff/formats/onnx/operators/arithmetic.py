@@ -7,13 +7,13 @@ from functools import partial, reduce
 
 import numpy as np
 
-from reludiff.errors import InputError
 from reludiff.formats.onnx.affine import Factors, Use
 from reludiff.formats.onnx.builder import Signal, Tensor
 from reludiff.formats.onnx.nodes import ANY_NUMBER, Node, along_axis, operator
 from reludiff.formats.onnx.operators.constants import evaluated
 from reludiff.formats.onnx.operators.layout import rearranged
 from reludiff.formats.onnx.tensors import Array
+from reludiff.support.errors import InputError
 
 # A runtime may distribute BatchNormalization's factor over x and the mean, so that its errors
 # scale with abs(x) + abs(mean). These roundings (the factor's sum, root, quotient and product, and

@@ -8,9 +8,9 @@ from collections.abc import Callable
 import numpy as np
 import onnx
 
-from reludiff.errors import InputError
 from reludiff.formats.onnx.nodes import Node, normal_axes, operator
 from reludiff.formats.onnx.tensors import Array, to_array
+from reludiff.support.errors import InputError
 
 _FUNCTIONS: dict[str, np.ufunc] = {
     "Abs": np.abs,

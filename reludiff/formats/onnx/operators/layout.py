@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from reludiff.errors import InputError
 from reludiff.formats.onnx.builder import Signal, Tensor
 from reludiff.formats.onnx.nodes import Node, normal_axes, normal_axis, operator
 from reludiff.formats.onnx.tensors import Array
+from reludiff.support.errors import InputError
 
 
 def rearranged(node: Node, x: Tensor, rearrange: Callable[[Array], Array]) -> Tensor:

@@ -7,8 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from reludiff.arrays import Indices
-from reludiff.errors import InputError
 from reludiff.formats.onnx.builder import Signal
 from reludiff.formats.onnx.nodes import Node, operator
 from reludiff.formats.onnx.operators.arithmetic import divide
@@ -16,6 +14,8 @@ from reludiff.formats.onnx.operators.constants import reduced_axes
 from reludiff.formats.onnx.tensors import Shape
 from reludiff.formats.onnx.windows import Slide, gather_windows, slides_of, window_table
 from reludiff.network import MaxPool
+from reludiff.support.arrays import Indices
+from reludiff.support.errors import InputError
 
 
 @operator(

@@ -7,8 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from reludiff.arrays import Indices
-from reludiff.errors import InputError
 from reludiff.formats.onnx.affine import MAX_SPAN, Use
 from reludiff.formats.onnx.builder import Signal, Tensor
 from reludiff.formats.onnx.nodes import Node, along_axis, operator
@@ -17,6 +15,8 @@ from reludiff.formats.onnx.operators.layout import rearranged
 from reludiff.formats.onnx.operators.rounding import Grid
 from reludiff.formats.onnx.tensors import Array, Shape
 from reludiff.formats.onnx.windows import convolution_taps, slides_of
+from reludiff.support.arrays import Indices
+from reludiff.support.errors import InputError
 
 # A runtime may run a layer between quantisers on integers, and scale the exact sum. That skips the
 # roundings of the dequantised input, weight and bias, and rounds twice in making its multiplier.

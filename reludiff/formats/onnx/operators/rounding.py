@@ -7,12 +7,12 @@ from typing import cast
 
 import numpy as np
 
-from reludiff.errors import InputError
 from reludiff.formats.onnx.builder import Builder, Signal, Tensor, spread
 from reludiff.formats.onnx.nodes import Node, along_axis, normal_axis, operator
 from reludiff.formats.onnx.tensors import Array, DType, is_float, numpy_type
 from reludiff.network import Quantize, Round
 from reludiff.network.activations import FloatFormat
+from reludiff.support.errors import InputError
 
 _HALF_TYPES = ("float16", "bfloat16")
 _INTEGER_RANGES = {

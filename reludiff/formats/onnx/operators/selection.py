@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from reludiff.arrays import Indices
-from reludiff.errors import InputError
 from reludiff.formats.onnx.builder import Signal, Tensor
 from reludiff.formats.onnx.nodes import ANY_NUMBER, Node, normal_axes, normal_axis, operator
 from reludiff.formats.onnx.operators.layout import rearranged
 from reludiff.formats.onnx.tensors import MAX_ENTRIES, MAX_NEURONS, Shape, check_size
+from reludiff.support.arrays import Indices
+from reludiff.support.errors import InputError
 
 
 @operator("Slice", 5, takes_integers=True, starts=list, ends=list, axes=list)

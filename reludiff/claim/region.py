@@ -1,0 +1,194 @@
+"""The inputs that a claim covers: a box, or a union of boxes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from reludiff.support.arrays import Floats, bracket, frozen
+from reludiff.support.errors import InputError
+from reludiff.support.floating import in_standard_mode
+
+if TYPE_CHECKING:
+    from fractions import Fraction
+
+    from numpy.typing import ArrayLike
+
+    from reludiff.network import Arithmetic
+
+
+class Box:
+    """Every real x with lower <= x <= upper. The ends are flattened, and `shape` is what they had.
+
+    Where the ends that the user means are not float64 values, `lower` and `upper` are rounded
+    outwards, so that a proof covers them, and `inner` holds them rounded inwards, so that a
+    counterexample stays inside.
+    """
+
+    def __init__(
+        self, lower: ArrayLike, upper: ArrayLike, inner: tuple[ArrayLike, ArrayLike] | None = None
+    ) -> None:
+        try:
+            self.lower: Floats = frozen(np.ravel(lower))
+            self.upper: Floats = frozen(np.ravel(upper))
+            self.shape: tuple[int, ...] = max(np.shape(lower), np.shape(upper), key=len)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"a box's ends must be lists of numbers: {error}") from error
+        self.inner = (frozen(inner[0]), frozen(inner[1])) if inner else (self.lower, self.upper)
+        self._check()
+
+    @classmethod
+    def exact(cls, lower: Sequence[Fraction], upper: Sequence[Fraction]) -> Box:
+        """Build the box with these rational ends."""
+        for i, (low, high) in enumerate(zip(lower, upper, strict=False)):
+            if low > high:
+                raise _empty(i, low, high)
+        try:
+            lows, highs = (np.reshape([*map(bracket, ends)], (-1, 2)).T for ends in (lower, upper))
+        except OverflowError as error:
+            raise InputError("an end of the box is too large for float64") from error
+        return cls(lows[0], highs[1], (lows[1], highs[0]))
+
+    @property
+    def size(self) -> int:
+        return len(self.lower)
+
+    def reshaped(self, shape: Sequence[int]) -> Box:
+        """Return the same box, known to be laid out in this shape."""
+        return Box(self.lower.reshape(shape), self.upper.reshape(shape), self.inner)
+
+    def __repr__(self) -> str:
+        return f"Box({self.lower!r}, {self.upper!r})"
+
+    def _check(self) -> None:
+        if len(self.lower) != len(self.upper) or not self.size:
+            raise InputError(
+                "a box needs a lower and an upper end for each input, "
+                f"but has {len(self.lower)} and {len(self.upper)}"
+            )
+        for i in np.flatnonzero(~(np.isfinite(self.lower) & np.isfinite(self.upper))):
+            raise InputError(
+                f"the box is unbounded: input {i} runs from {self.lower[i]} to {self.upper[i]}"
+            )
+        for i in np.flatnonzero(self.lower > self.upper):
+            raise _empty(int(i), self.lower[i], self.upper[i])
+
+
+class Region:
+    """A union of boxes, with what a report says of it.
+
+    Attributes:
+        outputs: The outputs that a question checks unless it names others; None means all.
+        arithmetic: What a claim must hold in unless it names another, as a spec's types demand.
+    """
+
+    def __init__(
+        self,
+        boxes: Sequence[Box],
+        description: str = "",
+        outputs: Sequence[int] | None = None,
+        arithmetic: Arithmetic | None = None,
+    ) -> None:
+        self.boxes = tuple(boxes)
+        if not self.boxes:
+            raise InputError("the region is empty: it has no box")
+        if len({box.size for box in self.boxes}) > 1:
+            raise InputError("the boxes of a region must have the same number of inputs")
+        count = "a box" if len(self.boxes) == 1 else f"a union of {len(self.boxes)} boxes"
+        self.description = description or f"{count} of {self.size} inputs"
+        self.outputs = None if outputs is None else tuple(outputs)
+        self.arithmetic = arithmetic
+
+    @classmethod
+    def of(cls, region: Box | Region | Sequence[Box]) -> Region:
+        """Accept any of the ways to give a region."""
+        if isinstance(region, Region):
+            return region
+        boxes = list(region) if isinstance(region, Sequence) else [region]
+        if not all(isinstance(box, Box) for box in boxes):
+            raise InputError("a region is a Box, a list of them, or a Region")
+        return cls(boxes)
+
+    @property
+    def size(self) -> int:
+        return self.boxes[0].size
+
+    @property
+    def lower(self) -> Floats:
+        """The lower corner of the smallest box around the region."""
+        return np.asarray(np.min([box.lower for box in self.boxes], axis=0))
+
+    @property
+    def upper(self) -> Floats:
+        """The upper corner of the smallest box around the region."""
+        return np.asarray(np.max([box.upper for box in self.boxes], axis=0))
+
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draw (count, inputs) points: a box at random, then a uniform point in it."""
+        chosen = rng.integers(len(self.boxes), size=count)
+        lower = np.array([box.lower for box in self.boxes])[chosen]
+        upper = np.array([box.upper for box in self.boxes])[chosen]
+        share = rng.random(lower.shape)
+        return np.asarray(np.clip(lower * (1 - share) + upper * share, lower, upper))
+
+    def __repr__(self) -> str:
+        return f"<Region: {self.description}>"
+
+
+@in_standard_mode
+def box_around(center: Box, radius: float, clip: tuple[float, float] | None = None) -> Box:
+    """Return the points within `radius` of `center` in every input, and between the `clip` ends.
+
+    The radius and the ends stand for their shortest decimals: 0.1 is one tenth. A point is the box
+    `Box(x, x)`.
+    """
+    low, high = clip or (-math.inf, math.inf)
+    if not 0 <= radius < math.inf:
+        raise InputError(f"the radius must be a finite number, zero or more, not {radius}")
+    if not low <= high:
+        raise InputError(f"clipping to [{low}, {high}] leaves no input")
+    radii, lows, highs = _bracket(radius), _bracket(low), _bracket(high)
+    lower = np.maximum(_add_down(center.lower, -radii[1]), lows[0])
+    upper = np.minimum(_add_up(center.upper, radii[1]), highs[1])
+    for i in np.flatnonzero(lower > upper):
+        raise InputError(
+            f"input {i} is {center.lower[i]:g}, more than the radius outside [{low:g}, {high:g}]"
+        )
+    inner_lower = np.maximum(_add_up(center.inner[0], -radii[0]), lows[1])
+    inner_upper = np.minimum(_add_down(center.inner[1], radii[0]), highs[0])
+    return Box(lower, upper, (inner_lower, inner_upper)).reshaped(center.shape)
+
+
+def nearness(samples: str, radius: float, clip: tuple[float, float] | None = None) -> str:
+    """Describe the boxes that `box_around` puts around some samples."""
+    clipped = f", clipped to [{clip[0]:g}, {clip[1]:g}]" if clip else ""
+    return f"within {radius:g} of {samples}{clipped}"
+
+
+def _bracket(value: float) -> tuple[float, float]:
+    """Return the float64 values on either side of the shortest decimal of `value`."""
+    from fractions import Fraction
+
+    if math.isinf(value):
+        return value, value
+    return bracket(Fraction(repr(float(value))))
+
+
+def _add_down(a: Floats, b: float) -> Floats:
+    """The largest float64 at most a + b. Knuth's two-sum gives the rounding error exactly."""
+    with np.errstate(all="ignore"):
+        total = a + b
+        b_part = total - a
+        error = (a - (total - b_part)) + (b - b_part)
+        return np.where(error >= 0, total, np.nextafter(total, -np.inf))
+
+
+def _add_up(a: Floats, b: float) -> Floats:
+    return 0.0 - _add_down(-a, -b)
+
+
+def _empty(index: int, lower: object, upper: object) -> InputError:
+    return InputError(f"the box is empty: input {index} has lower end {lower} above upper {upper}")

@@ -1,0 +1,174 @@
+"""What a run found, as plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from reludiff.network import Arithmetic
+from reludiff.support.arrays import Floats
+from reludiff.support.text import rounded_down
+
+SCHEMA = 1
+
+Verdict = Literal["verified", "falsified", "unknown", "bounded"]
+Reason = Literal["timeout", "precision", "memory", "depth", "interrupted", "runtime"]
+Units = Literal["network", "raw"]
+Method = Literal["auto", "reludiff", "reluval", "deeppoly"]
+
+
+class Counterexample(NamedTuple):
+    """An input inside the region, with the outputs that replaying it gave.
+
+    `input` is flat and in network units; `raw_input` is given where a `.nnet` header applies.
+    """
+
+    input: Floats
+    output_a: Floats
+    output_b: Floats
+    raw_input: Floats | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        fields = self._asdict().items()
+        return {name: plain(values.tolist()) for name, values in fields if values is not None}
+
+
+class Overflow(NamedTuple):
+    """An input, in the region's units, at which network "A" or "B" gives an infinity.
+
+    It first does so at `node`, which belongs to `layer` or follows it.
+    """
+
+    network: str
+    layer: int | None
+    node: str
+    input: Floats
+
+
+class RuntimeRuns(NamedTuple):
+    """What a runtime gave on so many inputs. The worst one is in the region's units."""
+
+    name: str
+    inputs: int
+    largest_difference: float
+    worst_input: Floats
+
+
+class OutputBound(NamedTuple):
+    """For one output: `least <= B - A <= most` is proved, and abs(B - A) = `found` was reached."""
+
+    output: int
+    least: float
+    most: float
+    found: float
+
+
+class DepthBound(NamedTuple):
+    """What splitting `depth` times proves of B - A, with one entry per chosen output."""
+
+    depth: int
+    least: tuple[float, ...]
+    most: tuple[float, ...]
+
+
+class Progress(NamedTuple):
+    """The state of a running search. `proved` is the share of the region that is closed."""
+
+    seconds: float
+    nodes: int
+    proved: float
+    lower_bound: float
+    upper_bound: float | None
+
+
+@dataclass(frozen=True)
+class Result:
+    """The answer of `verify` or `bound`.
+
+    Attributes:
+        reason: Why the verdict is `unknown`, or why `bound` stopped short of its gap. Ctrl-C
+            gives "interrupted" with any verdict, so that a caller can stop too.
+        upper_bound: Proved for max abs(B - A) over the region and the chosen outputs, whatever the
+            verdict; None if no finite bound was reached, or if it is `withdrawn`.
+        lower_bound: The largest difference seen at a real input, which is `worst_input`. If that
+            is None, nothing was measured.
+        nodes: How many boxes were bounded.
+        seconds: Solving time, with the attack and without reading files.
+        claim: The question, in words.
+        region: The region, in words.
+        error_floor: A bound that rounding alone forces at some input, so that no smaller epsilon
+            can be proved. Given when it is what stopped the search.
+        closed_at_depth: How many boxes closed after 0, 1, 2, ... splits.
+        depth_bounds: The bounds at each depth, when a depth was given.
+        history: The bounds over time, thinned to a few hundred points.
+        idle_share: The share of the threads' time spent waiting for work or for the lock.
+        notes: Hints and warnings for a person to read.
+        empty: Why a proof or a bound says nothing of how close the networks are, if it does not.
+        overflow: Where a network was seen to overflow.
+        runtime: What the runtime that was asked for gave.
+        withdrawn: The bounds are left out, since a runtime is known or seen to leave them.
+        failed_writes: For each file that was asked for and could not be written, its name and why.
+    """
+
+    verdict: Verdict
+    reason: Reason | None
+    upper_bound: float | None
+    lower_bound: float
+    counterexample: Counterexample | None
+    outputs: tuple[int, ...]
+    nodes: int
+    seconds: float
+    claim: str
+    region: str
+    epsilon: float | None = None
+    units: Units = "network"
+    arithmetic: Arithmetic = "real"
+    method: Method = "auto"
+    layer: int | None = None
+    logits: bool = False
+    proved: float = 0.0
+    error_floor: float | None = None
+    worst_input: Floats | None = None
+    per_output: tuple[OutputBound, ...] = ()
+    closed_at_depth: tuple[int, ...] = ()
+    depth_bounds: tuple[DepthBound, ...] = ()
+    history: tuple[Progress, ...] = ()
+    idle_share: float = 0.0
+    notes: tuple[str, ...] = ()
+    empty: str | None = None
+    overflow: Overflow | None = None
+    as_written: bool = False
+    runtime: RuntimeRuns | None = None
+    withdrawn: bool = False
+    failed_writes: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the object that `--json` prints. A number that is not finite becomes null."""
+        left_out = ("history", "failed_writes")
+        fields = {name: value for name, value in vars(self).items() if name not in left_out}
+        return {"schema": SCHEMA} | {name: plain(value) for name, value in fields.items()}
+
+
+def largest_found(run: Mapping[str, Any]) -> str:
+    """Return the largest difference in a result's JSON object. Where none is known, it is not 0."""
+    if run.get("overflow"):
+        return "overflow"
+    return "none" if run.get("worst_input", []) is None else rounded_down(run["lower_bound"])
+
+
+def plain(value: Any) -> Any:
+    """Return results, arrays and containers as data that JSON can hold."""
+    if isinstance(value, Counterexample):
+        return value.to_json()
+    if hasattr(value, "_asdict"):
+        return plain(value._asdict())
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    if isinstance(value, tuple | list):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and not abs(value) < float("inf"):
+        return None
+    return value

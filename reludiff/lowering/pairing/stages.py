@@ -1,0 +1,68 @@
+"""Match the stages of two networks, keeping their order, as one aligns two sequences."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from reludiff.lowering import Link, Matching, PlainNetwork
+from reludiff.lowering.joining import ABSENT
+from reludiff.lowering.pairing.neurons import likeness, match_neurons
+from reludiff.lowering.pairing.profiles import Profile, profiles, sample_points
+from reludiff.support.arrays import Floats
+
+_LEAST_LIKENESS = 0.5
+_LINEAR_WORTH = 0.1  # bounds pass exactly through linear stages, so pairing them only saves work
+_WIDEST_RATIO = 16
+_BAND = 12  # how far from its expected place a stage's counterpart is looked for
+
+
+def match_by_samples(a: PlainNetwork, b: PlainNetwork, lower: Floats, upper: Floats) -> Matching:
+    """Match by the sums on sample points. Stages with no counterpart stay alone."""
+    with np.errstate(all="ignore"):
+        points = sample_points(lower, upper)
+        stages_a, stages_b = profiles(a, points), profiles(b, points)
+        ending = []
+        if stages_a[-1].kind == stages_b[-1].kind:
+            del stages_a[-1], stages_b[-1]
+            ending.append(Link(len(stages_a), len(stages_b)))
+        links = [
+            Link(i, j) if ABSENT in (i, j) else Link(i, j, *match_neurons(stages_a[i], stages_b[j]))
+            for i, j in _alignment(_worths(stages_a, stages_b))
+        ]
+    return (*links, *ending)
+
+
+def _worths(a: list[Profile], b: list[Profile]) -> Floats:
+    """Return what pairing each two stages is worth; zero where they should not be paired."""
+    worths = np.zeros((len(a), len(b)))
+    extra = len(b) - len(a)
+    for i, stage in enumerate(a):
+        for j in range(max(0, i + min(extra, 0) - _BAND), min(len(b), i + max(extra, 0) + _BAND)):
+            narrow, wide = sorted((len(stage.sums), len(b[j].sums)))
+            if stage.kind == b[j].kind and wide <= _WIDEST_RATIO * narrow:
+                worth = likeness(stage, b[j]) - _LEAST_LIKENESS
+                weight = _LINEAR_WORTH if stage.kind == "linear" else 1.0
+                worths[i, j] = worth * weight * narrow / wide if worth > 0 else 0.0
+    return worths
+
+
+def _alignment(worths: Floats) -> list[tuple[int, int]]:
+    """Return the order-preserving pairs of greatest total worth, with the rest against ABSENT."""
+    i, j = worths.shape
+    best = np.zeros((i + 1, j + 1))
+    for row in range(i):
+        best[row + 1, 1:] = np.maximum.accumulate(
+            np.maximum(best[row, 1:], best[row, :-1] + worths[row])
+        )
+    pairs = []
+    while i or j:
+        if j and best[i, j] == best[i, j - 1]:
+            j -= 1
+            pairs.append((ABSENT, j))
+        elif best[i, j] == best[i - 1, j]:
+            i -= 1
+            pairs.append((i, ABSENT))
+        else:
+            i, j = i - 1, j - 1
+            pairs.append((i, j))
+    return pairs[::-1]
