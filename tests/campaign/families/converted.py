@@ -43,11 +43,16 @@ def quantiser(rng):
 
 
 def fp16(rng):
-    if rng.random() < 0.1:  # outputs about as large as float16 can hold
-        network = models.perceptron(rng, 1, last_scale=pick(rng, (1e4, 1e5)))
+    kind = rng.random()
+    if kind < 0.1:
+        network = models.cancelling(rng)
+    elif kind < 0.25:  # outputs about as large as float16 can hold
+        network = models.perceptron(rng, 1, last_scale=pick(rng, (1e4, 1e5, 1e6)))
     else:
         network = _network(rng, pick(rng, (0, 0, 1, 2)))
     box, data = _box_and_data(rng, network.size)
+    if kind < 0.1:
+        box = Box.around(np.ones(1), 0)
     a, b = Model(network.graph), Model(models.in_fp16(rng, network.graph))
     return _case(rng, a, b, box, play_of(a, b, data))
 

@@ -117,6 +117,15 @@ def convolutional(rng, hidden):
     return Layered(finished(g, x), layers, 9, has_shortcut)
 
 
+def cancelling(rng, channels=256):
+    """A Conv and a BatchNormalization whose sums nearly vanish at 1, so that every error shows."""
+    g = builder(rng, 1, 1, 1)
+    weights, bias, scale, variance = np.float32(rng.uniform(1, 1.2, (4, channels)))
+    x = g.Conv(g.x, weights.reshape(-1, 1, 1, 1), -bias)
+    x = g.BatchNormalization(x, scale, 0 * bias, 0 * bias, variance)
+    return Layered(finished(g, x), [x], 1)
+
+
 def retrained(rng, graph, share):
     """A copy whose stored tensors have each moved by up to this share."""
     copy = _copy(graph)

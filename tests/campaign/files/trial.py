@@ -81,6 +81,7 @@ def _check(case, answer, as_written):
             there = case.runs(points[-1:], as_written=True)
             reached = there.apart() + there.slack + case.play
             require((answer["lower_bound"] or 0) <= reached, "the lower bound is not reached")
+            require(answer["lower_bound"] != 0 or there.apart() < np.inf, "an overflow counts as 0")
 
 
 def _inside(case, x, what):
