@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from reludiff.certificate.trusted.layers import IS_RELU
 from reludiff.claim.question import Question, SameClass
 from reludiff.lowering import Joint, Matching, PlainNetwork
 from reludiff.support.errors import InputError
@@ -12,7 +13,7 @@ MAX_WEIGHTS = 1 << 25  # in each network, once every convolution is written out 
 def refuse_unsupported(joint: Joint, question: Question | None) -> None:
     """Raise InputError for networks that are smooth or too large."""
     for stage in joint.stages:
-        if stage.kind not in ("linear", "relu"):
+        if IS_RELU[stage.kind] is None:
             raise InputError(
                 "certificates cover piecewise-linear networks only, and not Sigmoid, Tanh, "
                 "Softplus or Softmax (--logits leaves off a final Softmax)"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -21,19 +20,16 @@ from reludiff.engine.evidence import Evidence
 from reludiff.engine.history import History
 from reludiff.engine.notes import costly_notes_on, notes_on
 from reludiff.engine.problem import Problem, make_problem, make_settings
-from reludiff.engine.search import Searcher, Start
+from reludiff.engine.run_files import RunFiles
+from reludiff.engine.search import Start
 from reludiff.engine.search.local import local_search
 from reludiff.engine.stopping import follow
 from reludiff.engine.verdict import Outcome, make_result
 from reludiff.engine.withdrawal import heeding_hazards
 from reludiff.support.clock import OutOfTime, check_time, seconds_left, time_limit
-from reludiff.support.files import locked
-from reludiff.support.floating import in_standard_mode
 
 if TYPE_CHECKING:
     from reludiff.engine.runtime_check import RuntimeCheck
-    from reludiff.engine.search.checkpoint import Checkpoint
-    from reludiff.engine.search.recording import Recording
 
 # How long the evidence may still be gathered after a time-out or Ctrl-C.
 _GRACE_SECONDS = 0.4
@@ -51,10 +47,8 @@ class Answer(NamedTuple):
 
 def solve(query: Query, options: Options) -> Answer:
     """Decide a query within its time limit."""
-    path, timeout = options.get("checkpoint"), options.get("timeout") or math.inf
-    run = _Run(query, options)
-    lock = contextlib.nullcontext() if path is None else locked(path)
-    with lock, run.held, time_limit(timeout + _GRACE_SECONDS):
+    timeout, run = options.get("timeout") or math.inf, _Run(query, options)
+    with run.held, time_limit(timeout + _GRACE_SECONDS):
         with time_limit(timeout):
             run.attempt(run.start_runtime)
             spare = run.runtime.seconds if run.runtime else 0.0
@@ -64,7 +58,7 @@ def solve(query: Query, options: Options) -> Answer:
             run.attempt(run.gather_evidence)
             run.attempt(run.see_if_empty)
         result = run.result()
-    return Answer(result, partial(run.certify, result))
+    return Answer(result, partial(run.files.certify, run.outcome, result))
 
 
 class _Run:
@@ -75,8 +69,7 @@ class _Run:
         self.method, self.settings = options.get("method", "auto"), make_settings(options)
         self.history = History(options.get("progress"))
         self.evidence = Evidence(query, self.settings.attack)
-        self.checkpoint: Checkpoint | None = None
-        self.recording: Recording | None = None
+        self.files = RunFiles(query, options, self.evidence)
         self.runtime: RuntimeCheck | None = None
         self.held = contextlib.ExitStack()
         self.outcome: Outcome | None = None  # of the search that decides the question
@@ -106,19 +99,14 @@ class _Run:
             self.runtime.run_samples()
 
     def search(self) -> None:
-        if (path := self.options.get("checkpoint")) is not None:
-            from reludiff.engine.search.checkpoint import Checkpoint
-
-            self.checkpoint = Checkpoint(path, self.query, self.options)
-        matching = self.checkpoint.matching if self.checkpoint else None
-        problem = make_problem(self.query, self.method, matching)
-        if (path := self.options.get("certificate")) is not None:
-            from reludiff.engine.certify import refuse_uncertifiable
-
-            refuse_uncertifiable(path, self.query, problem, self.settings)
-        searcher = self._searcher(problem)
+        self.files.open(self.held)
+        checkpoint = self.files.checkpoint
+        problem = make_problem(self.query, self.method, checkpoint.matching if checkpoint else None)
+        searcher = self.files.searcher(problem, self.settings)
         if not problem.table.is_about_distance:
             self._bound_distance_once(problem)
+        if not checkpoint:  # which may hold the answer already
+            check_time()
         bounds = first_bounds(self.query.claim.question, problem.table, len(problem.lower))
         with searcher(problem, self.settings, Start.at_roots(bounds)) as search:
             self.stopped = self.stopped or follow(search, problem, self.evidence, self.history)
@@ -126,7 +114,7 @@ class _Run:
             state = search.state(take_boxes=self.settings.record_proof)
             self.outcome = Outcome(problem, state, search.threads)
             self.distance = self.distance or self.outcome
-            if self.checkpoint and not self.outcome.proves:  # so that it saves a counterexample
+            if checkpoint and not self.outcome.proves:  # so that it saves a counterexample
                 self.evidence.look_for_counterexample(problem, state)
 
     def gather_evidence(self) -> None:
@@ -166,38 +154,8 @@ class _Run:
             *notes_on(query, result, outcome, evidence.estimate, self.may_be_empty),
         ]
         self.attempt(lambda: notes.extend(costly_notes_on(query, result)))
-        failure = self.checkpoint and self.checkpoint.failure
-        notes += self._file_notes(result)
-        return replace(result, notes=tuple(notes), failed_writes=(failure,) if failure else ())
-
-    @in_standard_mode
-    def certify(self, result: Result) -> None:
-        path = self.options.get("certificate")
-        if path is not None and self._has_evidence(result):
-            from reludiff.engine.certify import write_evidence
-
-            write_evidence(path, self.query, self.outcome, result)
-
-    def _has_evidence(self, result: Result) -> bool:
-        """What only a runtime shows is nothing that the checker could replay."""
-        is_replayable = result.verdict != "falsified" or self.evidence.counterexample is not None
-        return result.verdict != "unknown" and is_replayable
-
-    def _searcher(self, problem: Problem) -> Searcher:
-        searcher: Searcher = local_search
-        if (scheduler := self.options.get("scheduler")) is not None:
-            from reludiff.engine.search.cluster import cluster_search
-
-            searcher = partial(cluster_search, scheduler)
-        earlier = self.checkpoint.proof if self.checkpoint else None
-        if earlier is not None or self.settings.record_proof:
-            from reludiff.engine.search.recording import Recording
-
-            self.recording = Recording(problem, self.settings, earlier)
-            searcher = partial(self.recording.search, searcher)
-        if self.checkpoint:
-            searcher = partial(self.checkpoint.search, searcher, self.evidence)
-        return searcher
+        notes += self.files.notes(result)
+        return replace(result, notes=tuple(notes), failed_writes=self.files.failed_writes)
 
     def _bound_distance_once(self, problem: Problem) -> None:
         """Every result bounds abs(B - A), whatever its question."""
@@ -230,14 +188,3 @@ class _Run:
         with local_search(problem, settings, start) as search:
             stopped = follow(search, problem, evidence, history)
             return Outcome(problem, search.state(), search.threads), stopped
-
-    def _file_notes(self, result: Result) -> list[str]:
-        notes = list(self.checkpoint.notes if self.checkpoint else ())
-        if self.recording and self.recording.excess and result.reason == "memory":
-            notes.append(self.recording.excess)
-        path = self.options.get("certificate")
-        if path is not None and not self._has_evidence(result):
-            cause = "nothing was decided" if result.verdict == "unknown" else "it takes a runtime"
-            earlier = f" {path} is from an earlier run." if os.path.exists(path) else ""
-            notes.append(f"No certificate was written, since {cause}.{earlier}")
-        return notes

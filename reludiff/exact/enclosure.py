@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from reludiff.network import (
     Network,
     Quantize,
     Relu,
+    RisingCurve,
     Round,
     Softmax,
     Stage,
@@ -57,17 +58,20 @@ def enclose(network: Network, x: Floats, doubt: Floats | float = 0.0) -> Enclosu
 
 def activate(activation: Activation, sums: Enclosure) -> Enclosure:
     """Enclose an activation's results, in floats."""
-    lower, upper = sums
-    if isinstance(activation, Softmax | LogSoftmax):
-        return _normalised(activation, sums)
-    if isinstance(activation, Quantize):
-        lower, upper = _widened(lower, upper, SLACK)  # by more than the division can err
-    low, high = activation(np.stack([lower, upper]))
-    if isinstance(activation, Relu | Clip | MaxPool | Round):  # monotone, and exact in float64
-        return Enclosure(low, high)
-    if isinstance(activation, LeakyRelu):
-        low, high = with_kink(sums, low, high)
-    return _widened(low, high, LIBRARY_ERROR)
+    match activation:
+        case Relu() | Clip() | MaxPool() | Round():  # these never fall, and are exact in float64
+            return Enclosure(*activation(np.stack(sums)))
+        case RisingCurve():
+            ends = activation(np.stack(sums))
+        case Quantize():  # widened by more than the division can err
+            ends = activation(np.stack(_widened(*sums, SLACK)))
+        case LeakyRelu():
+            ends = np.stack(with_kink(sums, *activation(np.stack(sums))))
+        case Softmax() | LogSoftmax():
+            return _normalised(activation, sums)
+        case _:
+            assert_never(activation)
+    return _widened(ends[0], ends[1], LIBRARY_ERROR)
 
 
 def with_kink(sums: Enclosure, at_lower: Floats, at_upper: Floats) -> Enclosure:

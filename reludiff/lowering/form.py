@@ -1,13 +1,14 @@
-"""The plain form that bounds are computed on: five activations, and rounding as bounded noise."""
+"""The plain form that bounds are computed on: sums, curves, and rounding as bounded noise."""
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from reludiff.network import Term
 from reludiff.support.arrays import Floats
 
-Kind = Literal["linear", "relu", "sigmoid", "tanh", "softplus"]
+Kind: TypeAlias = str
+"""Either "linear", or the `kind` of a curve."""
 
 
 class Noise(NamedTuple):

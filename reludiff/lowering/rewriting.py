@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from typing import assert_never
 
 import numpy as np
 
 from reludiff.lowering import float32, piecewise, trees
 from reludiff.lowering.builder import Builder
 from reludiff.lowering.forks import fork_noises
-from reludiff.lowering.form import Kind, Noise, PlainNetwork, PlainStage
+from reludiff.lowering.form import Noise, PlainNetwork, PlainStage
 from reludiff.lowering.fusion import fusion_noises
 from reludiff.lowering.noise import (
     bias_magnitude,
@@ -31,38 +32,28 @@ from reludiff.network import (
     Network,
     Quantize,
     Relu,
+    RisingCurve,
     Round,
-    Sigmoid,
     Softmax,
-    Softplus,
     Stage,
-    Tanh,
     Term,
 )
 from reludiff.support.arrays import Floats
 
-_KINDS: dict[type, Kind] = {
-    type(None): "linear",
-    Relu: "relu",
-    Sigmoid: "sigmoid",
-    Tanh: "tanh",
-    Softplus: "softplus",
-}
-
 
 def lower(network: Network, arithmetic: Arithmetic = "real") -> PlainNetwork:
     """Return a plain network that can give whatever `network` gives in this arithmetic."""
-    if arithmetic == "real" and all(map(_is_plain, network.stages)):
-        stages = [
-            PlainStage(s.terms, s.bias, _KINDS[type(s.activation)], None) for s in network.stages
-        ]
-        return PlainNetwork(network.input_size, tuple(stages))
+    if arithmetic == "real" and all(stages := list(map(_as_it_is, network.stages))):
+        return PlainNetwork(network.input_size, tuple(filter(None, stages)))
     with np.errstate(all="ignore"):
         return _Rewriter(network, arithmetic == "float32").run()
 
 
-def _is_plain(stage: Stage) -> bool:
-    return type(stage.activation) in _KINDS and not stage.tolerance
+def _as_it_is(stage: Stage) -> PlainStage | None:
+    curve = stage.activation
+    if stage.tolerance or not isinstance(curve, RisingCurve | None):
+        return None
+    return PlainStage(stage.terms, stage.bias, curve.kind if curve else "linear", None)
 
 
 class _Rewriter:
@@ -161,6 +152,10 @@ class _Rewriter:
     def _exact_activation(self, sums: PlainStage, activation: Activation | None) -> int:
         builder = self.builder
         match activation:
+            case None | Round():  # a rounding has become noise by now
+                return builder.add(sums)
+            case RisingCurve():
+                return builder.add(sums._replace(kind=activation.kind))
             case LeakyRelu():
                 return piecewise.leaky_relu(builder, sums, activation.slopes)
             case Clip():
@@ -173,7 +168,7 @@ class _Rewriter:
                 return trees.softmax(builder, sums, activation.groups)
             case LogSoftmax():
                 return trees.log_softmax(builder, sums, activation.groups)
-        return builder.add(sums._replace(kind=_KINDS[type(activation)]))
+        assert_never(activation)
 
 
 def _only_copies(stage: Stage) -> bool:
@@ -198,10 +193,14 @@ def _execution_noise(activation: Activation | None, zeros: Floats) -> Noise | No
     One that only selects (Relu, MaxPool) adds nothing: `sum_noise` covers a flushed operand.
     """
     match activation:
-        case Sigmoid() | Tanh():
-            return error(zeros, absolute=float32.ALLOWANCE)
-        case Softplus():
-            return float32.result_noise(zeros, 4, float32.ALLOWANCE)
+        case None | MaxPool() | Round():
+            return None
+        case RisingCurve(runtime_roundings=None):
+            return None
+        case RisingCurve(runtime_roundings=roundings):
+            if not roundings:
+                return error(zeros, absolute=float32.ALLOWANCE)
+            return float32.result_noise(zeros, roundings, float32.ALLOWANCE)
         case Softmax() | LogSoftmax():
             summing = 2 * activation.groups.shape[1] * float32.UNIT
             return float32.result_noise(zeros, 4, float32.ALLOWANCE + summing)
@@ -213,7 +212,8 @@ def _execution_noise(activation: Activation | None, zeros: Floats) -> Noise | No
             ends = np.concatenate([activation.lower, activation.upper], axis=None)
             if not float32.is_float32(ends) or float32.is_subnormal(ends).any():
                 return float32.result_noise(zeros, 2)
-    return None
+            return None
+    assert_never(activation)
 
 
 def _product_noise(factors: Floats, zeros: Floats) -> Noise:

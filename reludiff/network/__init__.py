@@ -1,6 +1,7 @@
 """The one form that every network takes: stages of an affine map and an activation."""
 
 from reludiff.network.activations import (
+    CURVES,
     Activation,
     Clip,
     LeakyRelu,
@@ -8,6 +9,7 @@ from reludiff.network.activations import (
     MaxPool,
     Quantize,
     Relu,
+    RisingCurve,
     Round,
     Sigmoid,
     Softmax,
@@ -19,6 +21,7 @@ from reludiff.network.linear import Dense, LinearMap, Stencil
 from reludiff.network.stages import Arithmetic, Hazard, Header, Network, Stage, Term
 
 __all__ = [
+    "CURVES",
     "Activation",
     "Arithmetic",
     "Clip",
@@ -33,6 +36,7 @@ __all__ = [
     "Port",
     "Quantize",
     "Relu",
+    "RisingCurve",
     "Round",
     "Sigmoid",
     "Softmax",

@@ -1,9 +1,15 @@
-"""What a stage does to its affine sums. Each maps an (n, width) array, keeping its precision."""
+"""What a stage does to its affine sums.
+
+Each maps an (n, width) array, keeping its precision. A `RisingCurve` is described here and nowhere
+else in Python. The others are written in terms of curves before they are bounded, so each `match`
+on an `Activation` has a case for them. None has a default, and the type checker finds any that is
+left out.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -16,9 +22,7 @@ FloatFormat = Literal["float16", "bfloat16", "float32"]
 Definition: TypeAlias = "tuple[str | ArrayLike, ...]"
 
 
-class Activation(ABC):
-    """The base of all activations."""
-
+class _Activation(ABC):
     @abstractmethod
     def __call__(self, z: Floats) -> Floats: ...
 
@@ -31,17 +35,63 @@ class Activation(ABC):
         return width
 
 
-class Relu(Activation):
+class RisingCurve(_Activation):
+    """A function of one sum that never falls, has no parameter, and that the core knows.
+
+    Its formula must be good to `exact.enclosure.LIBRARY_ERROR` in float64. A subclass states:
+
+    Attributes:
+        name: In digests and in ONNX. In lower case it is the `kind` that the core and the checker
+            know it by.
+        runtime_roundings: How many relative roundings a float32 runtime's result may be off by,
+            beside `lowering.float32.ALLOWANCE`. None if it only selects, and so is exact.
+    """
+
+    name: ClassVar[str]
+    kind: ClassVar[str]
+    runtime_roundings: ClassVar[int | None]
+
+    def __init_subclass__(cls, *, name: str, runtime_roundings: int | None) -> None:
+        cls.name, cls.kind, cls.runtime_roundings = name, name.lower(), runtime_roundings
+        CURVES[cls.kind] = cls
+
+    def definition(self) -> Definition:
+        return (self.name,)
+
+
+CURVES: dict[str, type[RisingCurve]] = {}
+
+
+class Relu(RisingCurve, name="Relu", runtime_roundings=None):
     """max(z, 0)."""
 
     def __call__(self, z: Floats) -> Floats:
         return np.maximum(z, 0)
 
-    def definition(self) -> Definition:
-        return ("Relu",)
+
+class Sigmoid(RisingCurve, name="Sigmoid", runtime_roundings=0):
+    """1 / (1 + exp(-z))."""
+
+    def __call__(self, z: Floats) -> Floats:
+        small = np.exp(-np.abs(z))
+        return np.where(z >= 0, 1, small) / (1 + small)
 
 
-class LeakyRelu(Activation):
+class Tanh(RisingCurve, name="Tanh", runtime_roundings=0):
+    """The hyperbolic tangent."""
+
+    def __call__(self, z: Floats) -> Floats:
+        return np.tanh(z)
+
+
+class Softplus(RisingCurve, name="Softplus", runtime_roundings=4):
+    """log(1 + exp(z)): the piece from which bounds on Softmax and LogSoftmax are built."""
+
+    def __call__(self, z: Floats) -> Floats:
+        return np.logaddexp(z, 0)
+
+
+class LeakyRelu(_Activation):
     """z where it is positive, else slope * z, with one slope or one per neuron (PRelu)."""
 
     def __init__(self, slopes: ArrayLike) -> None:
@@ -54,7 +104,7 @@ class LeakyRelu(Activation):
         return "LeakyRelu", self.slopes
 
 
-class Clip(Activation):
+class Clip(_Activation):
     """min(max(z, lower), upper), with lower <= upper. An end may be infinite, or per neuron."""
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
@@ -68,38 +118,7 @@ class Clip(Activation):
         return "Clip", self.lower, self.upper
 
 
-class Sigmoid(Activation):
-    """1 / (1 + exp(-z))."""
-
-    def __call__(self, z: Floats) -> Floats:
-        small = np.exp(-np.abs(z))
-        return np.where(z >= 0, 1, small) / (1 + small)
-
-    def definition(self) -> Definition:
-        return ("Sigmoid",)
-
-
-class Tanh(Activation):
-    """The hyperbolic tangent."""
-
-    def __call__(self, z: Floats) -> Floats:
-        return np.tanh(z)
-
-    def definition(self) -> Definition:
-        return ("Tanh",)
-
-
-class Softplus(Activation):
-    """log(1 + exp(z)): the piece from which bounds on Softmax and LogSoftmax are built."""
-
-    def __call__(self, z: Floats) -> Floats:
-        return np.logaddexp(z, 0)
-
-    def definition(self) -> Definition:
-        return ("Softplus",)
-
-
-class _OverGroups(Activation):
+class _OverGroups(_Activation):
     """An activation that normalises each row of `groups`, a partition of the neurons."""
 
     def __init__(self, groups: ArrayLike) -> None:
@@ -132,7 +151,7 @@ class LogSoftmax(_OverGroups):
         return "LogSoftmax", self.groups
 
 
-class MaxPool(Activation):
+class MaxPool(_Activation):
     """Output i is the largest sum in `windows[i]`. A short window repeats one of its members."""
 
     def __init__(self, windows: ArrayLike) -> None:
@@ -148,7 +167,7 @@ class MaxPool(Activation):
         return "MaxPool", self.windows
 
 
-class Round(Activation):
+class Round(_Activation):
     """Rounding to the nearest value of a floating-point format, ties to even."""
 
     # Significant bits, and the exponents of the smallest normal and of the largest value.
@@ -172,7 +191,7 @@ class Round(Activation):
         return "Round", self.largest, self.smallest_normal, self.to, self.unit_roundoff
 
 
-class Quantize(Activation):
+class Quantize(_Activation):
     """QuantizeLinear, then DequantizeLinear: scale * clip(rint(z / scale), lowest, highest).
 
     `lowest` and `highest` are the integer type's ends less the zero point. The scale is positive.
@@ -191,3 +210,8 @@ class Quantize(Activation):
 
     def definition(self) -> Definition:
         return "Quantize", self.highest, self.lowest, self.scale
+
+
+Activation: TypeAlias = (
+    RisingCurve | LeakyRelu | Clip | Softmax | LogSoftmax | MaxPool | Round | Quantize
+)

@@ -8,6 +8,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from reludiff.claim.options import OPTIONS as ALL_OPTIONS
 from reludiff.claim.options import Options
 from reludiff.claim.question import Within
 from reludiff.claim.region import Box, Region, box_around, nearness
@@ -20,17 +21,18 @@ from reludiff.testing.samples import most_revealing
 
 When = Literal["flagged", "always", "never"]
 
-OPTIONS = (
-    "outputs",
-    "units",
-    "arithmetic",
-    "as_written",
-    "timeout",
-    "threads",
-    "method",
-    "branching",
-    "progress",
+# The verifier's options, but for those that `difftest` sets itself or that belong to one search.
+_LEFT_OUT = (
+    "layer",
+    "logits",
+    "runtime",
+    "depth",
+    "attack",
+    "certificate",
+    "checkpoint",
+    "scheduler",
 )
+OPTIONS = ALL_OPTIONS.keys() - _LEFT_OUT
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from reludiff.support.arrays import Floats
 # The two sides of a layer. Ranges have a third, for B's sum less A's.
 A, B, DELTA = 0, 1, 2
 
-_IS_RELU = {"linear": False, "relu": True}  # no other kind of stage has rules here
+# Whether each kind of stage is a ReLU, or None if the checker has no rules for it.
+IS_RELU = {"linear": False, "relu": True, "sigmoid": None, "tanh": None, "softplus": None}
 
 
 class Weights(NamedTuple):
@@ -72,7 +73,9 @@ def pair_of(joint: Joint) -> Pair:
         terms = tuple(_weights(s, (a, b), (width, widths[s])) for s, a, b in stage.terms)
         bias, noise = np.stack([stage.bias_a, stage.bias_b]), (stage.noise_a, stage.noise_b)
         neurons = slice(start, start + width)
-        layers.append(Layer(neurons, terms, bias, noise, _IS_RELU[stage.kind], stage.shared))
+        is_relu = IS_RELU[stage.kind]
+        assert is_relu is not None
+        layers.append(Layer(neurons, terms, bias, noise, is_relu, stage.shared))
         steps += 16 + sum(m.fan_in + 4 for _, *maps in stage.terms for m in maps if m)
     return Pair(tuple(layers), math.ldexp(steps, -51))
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import assert_never
+
 import numpy as np
 import onnx
 from onnx import TensorProto
@@ -21,14 +23,11 @@ from reludiff.network import (
     Network,
     Port,
     Quantize,
-    Relu,
+    RisingCurve,
     Round,
-    Sigmoid,
     Softmax,
-    Softplus,
     Stage,
     Stencil,
-    Tanh,
     Term,
 )
 from reludiff.support.arrays import Floats
@@ -191,8 +190,8 @@ def _write_shift(draft: Draft, x: str, bias: Floats) -> str:
 def _write_activation(draft: Draft, activation: Activation, x: str, width: int) -> str:
     """Return the name of activation(x)."""
     match activation:
-        case Relu() | Sigmoid() | Tanh() | Softplus():
-            return draft.node(type(activation).__name__, x)
+        case RisingCurve():
+            return draft.node(activation.name, x)
         case LeakyRelu():
             return draft.node("PRelu", x, draft.reals(activation.slopes.ravel(), "slope"))
         case Clip():
@@ -210,7 +209,7 @@ def _write_activation(draft: Draft, activation: Activation, x: str, width: int) 
             return draft.node("Cast", rounded, to=draft.type_code)
         case Quantize():
             return _write_quantiser(draft, activation, x, width)
-    raise InputError(f"ONNX has no operator for {type(activation).__name__}")
+    assert_never(activation)
 
 
 def _write_clip(draft: Draft, clip: Clip, x: str) -> str:

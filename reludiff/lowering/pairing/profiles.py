@@ -2,27 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from reludiff.lowering import Kind, PlainNetwork, PlainStage
-from reludiff.network import Relu, Sigmoid, Softplus, Stencil, Tanh
+from reludiff.network import CURVES, Stencil
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.clock import check_time
 
 _POINTS = 32
 _AROUND = 8  # how many of the points may lie outside the box
 _LEAST_REACH = 0.02  # of those points, as a share of the centre's size
-
-_ACTIVATIONS: dict[Kind, Callable[[Floats], Floats]] = {
-    "linear": np.asarray,
-    "relu": Relu(),
-    "sigmoid": Sigmoid(),
-    "tanh": Tanh(),
-    "softplus": Softplus(),
-}
 
 
 class Profile(NamedTuple):
@@ -57,7 +48,7 @@ def profiles(network: PlainNetwork, points: Floats) -> list[Profile]:
         sums = np.tile(stage.bias, (len(points), 1))
         for source, linear in stage.terms:
             sums += linear(values[source])
-        values.append(_ACTIVATIONS[stage.kind](sums))
+        values.append(sums if stage.kind == "linear" else CURVES[stage.kind]()(sums))
         labels.append(_channel_labels(stage, labels))
         channels = np.argsort(labels[-1], kind="stable").reshape(labels[-1].max() + 1, -1)
         result.append(Profile(stage.kind, np.nan_to_num(sums.T, posinf=0, neginf=0), channels))
