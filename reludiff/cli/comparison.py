@@ -12,16 +12,8 @@ from reludiff.claim.options import Options
 from reludiff.claim.query import make_query
 from reludiff.claim.question import HowFar, Question
 from reludiff.claim.result import Result
+from reludiff.cli import flags
 from reludiff.cli.exits import exit_code, worst
-from reludiff.cli.flags import (
-    add_output_arguments,
-    add_region_arguments,
-    add_search_arguments,
-    check_outputs,
-    region_from,
-    requests_from,
-    search_options,
-)
 from reludiff.cli.printing import ProgressBar, print_json
 from reludiff.cli.results import print_result, print_samples, shown_on
 from reludiff.engine.solve import Answer, solve
@@ -39,9 +31,9 @@ def add_network_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
-    add_region_arguments(parser)
-    add_search_arguments(parser)
-    add_output_arguments(parser)
+    flags.add_region_arguments(parser)
+    flags.add_search_arguments(parser)
+    flags.add_output_arguments(parser)
 
 
 def compare(args: argparse.Namespace, question: Question | None) -> int:
@@ -50,12 +42,12 @@ def compare(args: argparse.Namespace, question: Question | None) -> int:
     With no question, a two-network spec brings its own.
     """
     inputs = [path for path in (args.a, args.b, args.box, args.vnnlib, args.center) if path]
-    check_outputs(args, ("report", "certificate", "checkpoint"), inputs)
+    flags.check_outputs(args, ("report", "certificate", "checkpoint"), inputs)
     a, b = load(args.a), load(args.b)
-    requests = requests_from(args, a, other=b)
+    requests = flags.requests_from(args, a, other=b)
     if len(requests) > 1 and (args.certificate or args.checkpoint):  # one file, so one search
-        requests = [Request(region_from(args, a, other=b))]
-    answers = _ask_each(partial(_ask, a, b, question), requests, search_options(args))
+        requests = [Request(flags.region_from(args, a, other=b))]
+    answers = _ask_each(partial(_ask, a, b, question), requests, flags.search_options(args))
     results = [answer.result for answer in answers]
     whole = results[0] if len(requests) == 1 else combined(results, len(requests))
     with contextlib.ExitStack() as files:  # neither a closed pipe nor one file may cost another

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, cast
 
 from reludiff.claim import values
-from reludiff.claim.options import OPTIONS, Option, Options, Role
+from reludiff.claim.options import ASKING, OPTIONS, Option, Options, Role
 from reludiff.claim.region import Region
 from reludiff.claim.result import Units
 from reludiff.network import Network
@@ -37,6 +37,12 @@ def add_flags(group: argparse._ActionsContainer, rows: Mapping[str, Option]) -> 
             details["nargs"] = len(option.metavar)
         flags = filter(None, [option.short, flag])
         group.add_argument(*flags, dest=name, default=None, help=option.help, **details)
+
+
+def add_epsilon(group: argparse._ActionsContainer, help: str = "", required: bool = False) -> None:
+    """Declare --epsilon, for a command that means something of its own by it."""
+    help = help or ASKING["epsilon"].help
+    group.add_argument("--epsilon", type=number, required=required, metavar="E", help=help)
 
 
 def given(args: argparse.Namespace, rows: Collection[str]) -> dict[str, Any]:

@@ -14,8 +14,8 @@ import numpy as np
 
 from reludiff.lowering.form import Noise
 from reludiff.lowering.noise import absolute_map, error, in_turn
-from reludiff.lowering.selections import only_selects
 from reludiff.network import Network, Round, Stage
+from reludiff.network.stages import only_selects
 
 
 def fork_noises(network: Network) -> dict[Stage, Noise]:

@@ -17,8 +17,8 @@ import numpy as np
 from reludiff.lowering.float32 import UNIT
 from reludiff.lowering.form import Noise
 from reludiff.lowering.noise import absolute_map, bias_magnitude, error, padded
-from reludiff.lowering.selections import only_selects
 from reludiff.network import Network, Quantize, Softmax, Stage
+from reludiff.network.stages import only_selects
 
 _SHARE_OF_GRIDS = 8 * UNIT
 

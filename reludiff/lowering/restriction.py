@@ -7,8 +7,8 @@ import numpy as np
 from reludiff.lowering import float32
 from reludiff.lowering.form import Noise, PlainNetwork, PlainStage
 from reludiff.lowering.noise import FLOOR, absolute_map, dot_error, error, in_turn, padded
-from reludiff.lowering.selections import is_copy
 from reludiff.network import Dense, LinearMap, Stencil, Term
+from reludiff.network.stages import is_copy
 from reludiff.support.arrays import Floats, Indices
 
 _FIXED_WIDTH = 2.0**-50  # an input narrower than this share of its size is a few ulps wide

@@ -21,7 +21,6 @@ from reludiff.lowering.noise import (
     shifted,
     without_terms,
 )
-from reludiff.lowering.selections import is_copy
 from reludiff.network import (
     Activation,
     Arithmetic,
@@ -38,6 +37,7 @@ from reludiff.network import (
     Stage,
     Term,
 )
+from reludiff.network.stages import is_copy
 from reludiff.support.arrays import Floats
 
 

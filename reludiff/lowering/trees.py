@@ -11,7 +11,7 @@ import numpy as np
 from reludiff.lowering.builder import NOTHING, Builder
 from reludiff.lowering.form import Kind, PlainStage
 from reludiff.lowering.noise import error
-from reludiff.lowering.selections import selection
+from reludiff.network.stages import selection
 from reludiff.support.arrays import Indices
 
 

@@ -9,11 +9,20 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from reludiff.network.activations import Activation, LogSoftmax, Quantize, Relu, Round, Softmax
+from reludiff.network.activations import (
+    Activation,
+    Clip,
+    LogSoftmax,
+    MaxPool,
+    Quantize,
+    Relu,
+    Round,
+    Softmax,
+)
 from reludiff.network.layers import Layer, find_layers
 from reludiff.network.layouts import Port
-from reludiff.network.linear import Dense, LinearMap
-from reludiff.support.arrays import Floats, frozen
+from reludiff.network.linear import Dense, LinearMap, Stencil
+from reludiff.support.arrays import Floats, Indices, frozen
 from reludiff.support.clock import check_time
 from reludiff.support.errors import InputError
 from reludiff.support.text import counted
@@ -227,7 +236,8 @@ class Network:
             if isinstance(stage.activation, Softmax | LogSoftmax):
                 stages = (*self.stages[:k], replace(stage, activation=None))
                 return replace(self, stages=stages, model=None)
-            if not _only_passes_on(stage, k):
+            only_rounds = isinstance(stage.activation, Round | Quantize | None)
+            if not (only_rounds and is_copy(stage.terms, k) and not stage.bias.any()):
                 break
         return self
 
@@ -236,6 +246,32 @@ class Network:
         from reludiff.network.serialisation import digest
 
         return digest(self)
+
+
+def selection(terms: tuple[Term, ...]) -> Indices | None:
+    """Return which of its source's entries each sum is (-1: zero), if the terms only select."""
+    if len(terms) != 1 or not isinstance(linear := terms[0].map, Stencil):
+        return None
+    if linear.fan_in != 1 or (linear.weights != 1).any():
+        return None
+    return linear.taps[linear.taps_of, 0]
+
+
+def is_copy(terms: tuple[Term, ...], value: int) -> bool:
+    """Whether the terms add up to just this value."""
+    chosen = selection(terms)
+    return (
+        chosen is not None
+        and terms[0].source == value
+        and np.array_equal(chosen, np.arange(terms[0].map.input_size))
+    )
+
+
+def only_selects(stage: Stage) -> bool:
+    """Whether a stage may just pass entries on. Pad and Concat put constants in its bias."""
+    return isinstance(stage.activation, Relu | Clip | MaxPool | None) and all(
+        selection((term,)) is not None for term in stage.terms
+    )
 
 
 def _check_stage(stage: Stage, sizes: list[int], place: str) -> None:
@@ -253,18 +289,6 @@ def _check_stage(stage: Stage, sizes: list[int], place: str) -> None:
             )
         if not np.isfinite(linear.weights).all():
             raise InputError(f"{place}: a weight is NaN or infinite")
-
-
-def _only_passes_on(stage: Stage, value: int) -> bool:
-    """Whether a stage hands on the given value unchanged, but for rounding."""
-    if not (stage.activation is None or isinstance(stage.activation, Round | Quantize)):
-        return False
-    if len(stage.terms) != 1 or stage.terms[0].source != value or stage.bias.any():
-        return False
-    linear = stage.terms[0].map
-    probe = np.arange(1.0, linear.input_size + 1)[None]
-    only_selects = linear.fan_in == 1 and bool((linear.weights == 1).all())
-    return only_selects and np.array_equal(linear(probe), probe)
 
 
 _OTHERS = "other node"

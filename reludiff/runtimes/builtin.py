@@ -9,7 +9,7 @@ from onnx import helper
 
 from reludiff.formats.onnx import from_model
 from reludiff.formats.onnx.editor import Graph
-from reludiff.network import Arithmetic, Network
+from reludiff.network import Network
 from reludiff.runtimes.base import Runtime, RuntimeFailure, one_line
 from reludiff.runtimes.feeds import Tensors, flat
 from reludiff.support.arrays import Floats
@@ -17,8 +17,6 @@ from reludiff.support.errors import InputError
 
 if TYPE_CHECKING:
     import onnx
-
-_ROWS_AT_ONCE = 256
 
 
 class Builtin(Runtime):
@@ -33,7 +31,8 @@ class Builtin(Runtime):
         results = []
         for name in graph.outputs:
             try:
-                values = evaluate(*as_network(graph.extract([name]), feeds))
+                network, x = as_network(graph.extract([name]), feeds)
+                values = network(x)
             except InputError as error:
                 raise RuntimeFailure(
                     self.name, "error", f"refused the model: {one_line(error)}"
@@ -55,9 +54,3 @@ def as_network(model: onnx.ModelProto, feeds: Tensors) -> tuple[Network, Floats]
     shaped = graph.extract(graph.outputs, given)
     network = from_model(shaped, "the graph")
     return network, flat(feeds[value.name] for value in shaped.graph.input)
-
-
-def evaluate(network: Network, x: Floats, arithmetic: Arithmetic = "real") -> Floats:
-    """Return (n, outputs) in float64, without holding every layer's values for every sample."""
-    batches = np.split(x, range(_ROWS_AT_ONCE, len(x), _ROWS_AT_ONCE))
-    return np.concatenate([network(batch, arithmetic) for batch in batches], dtype=np.float64)

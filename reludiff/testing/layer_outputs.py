@@ -16,7 +16,6 @@ from reludiff.network import Arithmetic, Network, Relu, Stage, Term
 from reludiff.network.counterparts import counterparts
 from reludiff.network.layers import Layer
 from reludiff.runtimes import Runtime
-from reludiff.runtimes.builtin import evaluate
 from reludiff.runtimes.feeds import Tensors, feeds_for, flat
 from reludiff.support.arrays import Floats
 from reludiff.testing.model import Model
@@ -73,7 +72,7 @@ class NetworkSubject(Subject):
         return self.network.outline
 
     def outputs(self, x: Floats) -> Floats:
-        return evaluate(self.network, x, self._arithmetic)
+        return self.network(x, self._arithmetic).astype(np.float64)
 
     def values(
         self, x: Floats, chosen: Sequence[int], forced: Sequence[Floats] = ()

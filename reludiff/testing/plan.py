@@ -8,8 +8,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from reludiff.claim.options import OPTIONS as ALL_OPTIONS
-from reludiff.claim.options import Options
+from reludiff.claim.options import OPTIONS, Options
 from reludiff.claim.question import Within
 from reludiff.claim.region import Box, Region, box_around, nearness
 from reludiff.support.arrays import Floats, Indices
@@ -21,8 +20,8 @@ from reludiff.testing.samples import most_revealing
 
 When = Literal["flagged", "always", "never"]
 
-# The verifier's options, but for those that `difftest` sets itself or that belong to one search.
-_LEFT_OUT = (
+# The verifier's options that `difftest` sets itself or that belong to one search.
+LEFT_OUT = (
     "layer",
     "logits",
     "runtime",
@@ -32,7 +31,6 @@ _LEFT_OUT = (
     "checkpoint",
     "scheduler",
 )
-OPTIONS = ALL_OPTIONS.keys() - _LEFT_OUT
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class Plan:
     status: Callable[[str], None]
 
     def __post_init__(self) -> None:
-        for name in self.options.keys() - OPTIONS:
+        for name in self.options.keys() - (OPTIONS.keys() - LEFT_OUT):
             raise InputError(f"difftest has no option {name!r}")
         if self.epsilon is not None:
             Within(self.epsilon)

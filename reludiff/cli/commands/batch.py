@@ -9,14 +9,7 @@ from __future__ import annotations
 
 import argparse
 
-from reludiff.cli import exits
-from reludiff.cli.flags import (
-    add_output_arguments,
-    add_search_arguments,
-    check_outputs,
-    number,
-    search_options,
-)
+from reludiff.cli import exits, flags
 from reludiff.cli.printing import ProgressBar, print_json, print_table, say, warn
 from reludiff.cli.results import print_notes, shown_on
 from reludiff.report.many_results import caveats, tally, verdict_table
@@ -32,15 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", required=True, metavar="RESULTS.jsonl", help="appended to, and resumed from"
     )
-    parser.add_argument(
-        "--epsilon", type=number, metavar="E", help="for rows with no question in their columns"
-    )
-    add_search_arguments(parser, without=("certificate", "checkpoint"))
-    add_output_arguments(parser)
+    flags.add_epsilon(parser, "for rows with no question in their columns")
+    flags.add_search_arguments(parser, without=("certificate", "checkpoint"))
+    flags.add_output_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    check_outputs(args, ("out", "report"), [args.list])
+    flags.check_outputs(args, ("out", "report"), [args.list])
     done: list[Record] = []
     rows = 0
     with ProgressBar("instances", unit="row") as bar:
@@ -54,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
                 warn(f"{label_of(record)}: {record['error']}")
             bar(len(done), total)
 
-        options = search_options(args) | {"progress": shown_on(bar, done)}
+        options = flags.search_options(args) | {"progress": shown_on(bar, done)}
         try:
             outcome = batch(args.list, args.out, args.epsilon, on_record=on_record, **options)
         except InputError:  # a full disk or a lost cluster must not hide the answers so far

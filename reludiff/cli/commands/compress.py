@@ -10,17 +10,10 @@ import argparse
 import tempfile
 
 from reludiff.claim.result import Units
+from reludiff.cli import flags
 from reludiff.cli.copies import add_copy_arguments, load_original, save_copy
 from reludiff.cli.exits import INTERRUPTED, OK, UNKNOWN
-from reludiff.cli.flags import (
-    add_region_arguments,
-    add_search_arguments,
-    name_list,
-    number,
-    region_from,
-    search_options,
-    seconds,
-)
+from reludiff.cli.flags import name_list, seconds
 from reludiff.cli.printing import ProgressBar, print_json, print_table, say
 from reludiff.cli.results import print_notes, print_result
 from reludiff.formats.networks import format_of, save
@@ -39,9 +32,7 @@ from reludiff.workflows.compress import (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_copy_arguments(parser)
-    parser.add_argument(
-        "--epsilon", type=number, required=True, metavar="E", help="the difference to stay below"
-    )
+    flags.add_epsilon(parser, required=True)
     parser.add_argument(
         "--formats",
         type=name_list,
@@ -56,8 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="the time that each mix gets (default: %(default)g)",
     )
-    add_region_arguments(parser)
-    add_search_arguments(parser, without=("layer", "depth", "certificate", "checkpoint"))
+    flags.add_region_arguments(parser)
+    flags.add_search_arguments(parser, without=("layer", "depth", "certificate", "checkpoint"))
 
 
 def run(args: argparse.Namespace) -> int:
@@ -72,13 +63,13 @@ def run(args: argparse.Namespace) -> int:
 
         found = compress(
             network,
-            region_from(args, network),
+            flags.region_from(args, network),
             args.epsilon,
             formats=args.formats,
             layers=args.layers,
             proof_timeout=args.proof_timeout,
             on_attempt=show,
-            **search_options(args),
+            **flags.search_options(args),
         )
     try:
         if args.json:

@@ -7,12 +7,12 @@ tests, and exits with 1 if one changes the prediction or splits the model from -
 from __future__ import annotations
 
 import argparse
-import dataclasses
 from collections.abc import Callable
 
 import numpy as np
 
 from reludiff.adequacy import Coverage, CoverageSettings, Generation, Profile, generate
+from reludiff.cli import flags
 from reludiff.cli.adequacy_io import add_saving_arguments, check_out, saving_tests, task_progress
 from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK
 from reludiff.cli.flags import at_least, name_list, number
@@ -68,20 +68,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     new.add_argument("--clip", type=number, nargs=2, metavar=("LO", "HI"), help="the values' range")
     new.add_argument("--tries", type=at_least(1), metavar="N", help="default: 10,000")
     new.add_argument("--other", metavar="NET", help="a second model, to be split from the first")
-    new.add_argument("--epsilon", type=number, metavar="E", help="split means this far apart")
+    flags.add_epsilon(new, "split means this far apart")
     new.add_argument("--seed", type=at_least(0), metavar="S", help="default: 0")
     add_saving_arguments(parser, "the new inputs")
 
 
 def run(args: argparse.Namespace) -> int:
-    given = {n: getattr(args, n) for n in _GENERATION_OPTIONS if getattr(args, n) is not None}
+    given = flags.given(args, _GENERATION_OPTIONS)
     if args.generate is None and (given or args.out):
         raise InputError(f"--{next(iter(given), 'out')} needs --generate")
     if args.generate is not None and args.radius is None:
         raise InputError("--generate needs --radius")
     check_out(args.out, args.tests, args.training)
-    names = [field.name for field in dataclasses.fields(CoverageSettings)]
-    settings = CoverageSettings(**{name: getattr(args, name) for name in names})
+    settings = CoverageSettings(**flags.given(args, _SETTINGS))
     with running(args.model) as model, task_progress("coverage") as progress:
         tests = read_samples(args.tests, model.input_size).inputs
         training = args.training and read_samples(args.training, model.input_size).inputs

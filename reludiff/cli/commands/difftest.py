@@ -12,16 +12,9 @@ from __future__ import annotations
 import argparse
 from typing import get_args
 
-from reludiff.claim.options import Options
+from reludiff.cli import flags
 from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK, UNKNOWN
-from reludiff.cli.flags import (
-    add_output_arguments,
-    add_search_arguments,
-    at_least,
-    check_outputs,
-    number,
-    search_options,
-)
+from reludiff.cli.flags import at_least, number
 from reludiff.cli.printing import ProgressBar, print_fields, print_json, print_table, say
 from reludiff.cli.results import print_notes, shown_on
 from reludiff.cli.trials import add_trial_arguments, optional_region, print_finding, samples_from
@@ -32,7 +25,7 @@ from reludiff.testing import tables
 from reludiff.testing.compare import BUDGET, SAMPLES, difftest
 from reludiff.testing.findings import Comparison
 from reludiff.testing.model import Model
-from reludiff.testing.plan import OPTIONS, When
+from reludiff.testing.plan import LEFT_OUT, When
 
 _EXIT_CODES = {"same": OK, "different": FALSIFIED, "undecided": UNKNOWN}
 
@@ -56,13 +49,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="when to run the verifier (default: flagged)",
     )
     add_trial_arguments(parser, SAMPLES, PATIENCE)
-    add_search_arguments(parser, without=Options.__annotations__.keys() - OPTIONS)
-    add_output_arguments(parser)
+    flags.add_search_arguments(parser, without=LEFT_OUT)
+    flags.add_output_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     files = (args.a, args.b, args.inputs, args.labels, args.box, args.vnnlib, args.center)
-    check_outputs(args, ("report",), files)
+    flags.check_outputs(args, ("report",), files)
     if args.b is not None and args.epsilon is None:
         raise InputError("comparing two models needs --epsilon")
     a, b = Model.of(args.a), None if args.b is None else Model.of(args.b)
@@ -87,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
             patience=args.patience,
             tolerance=args.tolerance,
             status=lambda step: bar(0, note=step),
-            **(search_options(args) | {"progress": shown_on(bar)}),
+            **(flags.search_options(args) | {"progress": shown_on(bar)}),
         )
     try:
         print_json(comparison.to_json()) if args.json else _print(comparison)

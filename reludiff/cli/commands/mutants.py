@@ -8,31 +8,23 @@ input that kills it. --timeout is per survivor, and 10 s by default.
 from __future__ import annotations
 
 import argparse
-import dataclasses
 
 import numpy as np
 
 from reludiff.adequacy import MutationAnalysis, analyse_mutants
 from reludiff.adequacy.model_mutants import Outcome
 from reludiff.claim.region import Region
+from reludiff.cli import flags
 from reludiff.cli.adequacy_io import add_saving_arguments, check_out, saving_tests, task_progress
 from reludiff.cli.exits import INTERRUPTED, OK
-from reludiff.cli.flags import (
-    add_region_arguments,
-    add_search_arguments,
-    at_least,
-    name_list,
-    number,
-    region_from,
-    search_options,
-)
+from reludiff.cli.flags import at_least, name_list, number
 from reludiff.cli.printing import print_fields, print_json, print_table, say, warn
 from reludiff.formats.samples import read_samples
 from reludiff.report.one_result import scope
 from reludiff.support.errors import InputError
 from reludiff.support.text import counted, rounded_down, rounded_up
 from reludiff.testing.model import Model, running
-from reludiff.workflows.regions import RegionSource
+from reludiff.workflows.regions import REGION_OPTIONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,9 +48,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what counts as equivalent").add_argument
     add("--epsilon", type=number, metavar="E", help="outputs closer than this")
     add("--top1", action="store_true", help="the same class")
-    add_region_arguments(parser)
+    flags.add_region_arguments(parser)
     without = ("units", "layer", "depth", "certificate", "checkpoint", "scheduler")
-    add_search_arguments(parser, without)
+    flags.add_search_arguments(parser, without)
     add_saving_arguments(parser, "the verifier's witnesses as new tests")
 
 
@@ -78,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
             fraction=args.fraction,
             noise=args.noise,
             seed=args.seed,
-            options=search_options(args),
+            options=flags.search_options(args),
             progress=progress,
         )
     arrays = {}
@@ -98,16 +90,15 @@ def run(args: argparse.Namespace) -> int:
 def _region(args: argparse.Namespace, model: Model) -> Region | None:
     if args.top1 and args.epsilon is not None:
         raise InputError("give --epsilon or --top1, not both")
-    options = [getattr(args, field.name) for field in dataclasses.fields(RegionSource)]
-    if all(option is None or option is False for option in options):
-        if args.out or search_options(args):
+    if not flags.given(args, REGION_OPTIONS):
+        if args.out or flags.search_options(args):
             raise InputError("--out and the verifier's options need a region")
         return None
     if not args.top1 and args.epsilon is None:
         raise InputError("with a region, give --epsilon or --top1: what the verifier should decide")
     if model.network is None:
         raise InputError(f"the verifier cannot take this model: {model.obstacle}")
-    return region_from(args, model.network)
+    return flags.region_from(args, model.network)
 
 
 def _print(analysis: MutationAnalysis, tests: int) -> None:

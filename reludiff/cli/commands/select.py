@@ -11,9 +11,10 @@ import contextlib
 
 from reludiff.adequacy import Selection, select
 from reludiff.adequacy.selection import Faults
+from reludiff.cli import flags
 from reludiff.cli.adequacy_io import add_saving_arguments, check_out, saving_tests, task_progress
 from reludiff.cli.exits import OK
-from reludiff.cli.flags import at_least, number
+from reludiff.cli.flags import at_least
 from reludiff.cli.printing import print_fields, print_json, print_table, say
 from reludiff.formats.samples import read_samples
 from reludiff.support.arrays import Indices
@@ -42,9 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     faults.add_argument("--model", metavar="NET", help="the model under test")
     faults.add_argument("--labels", metavar="FILE", help="the true classes, if POOL has none")
     faults.add_argument("--other", metavar="NET", help="a second model, to find disagreements")
-    faults.add_argument(
-        "--epsilon", type=number, metavar="E", help="they disagree by outputs this far apart"
-    )
+    flags.add_epsilon(faults, "they disagree by outputs this far apart")
     add_saving_arguments(parser, "the set, with its labels and row numbers")
 
 
