@@ -1,14 +1,17 @@
-"""Rows on the outputs whose coefficients float32 cannot hold."""
+"""Rows on the outputs: those that float32 cannot hold, and those that read few of many."""
 
 from fractions import Fraction
 
+import numpy as np
 import pytest
 
+from reludiff.engine.cases import distance_table
 from reludiff.engine.problem import Settings
 from reludiff.engine.search.local import bound_once
 from reludiff.network import Dense, Network, Relu, Stage, Term
 from reludiff.question import Avoids, Case, Constraint
-from tests.engine.problems import cube, problem_of
+from tests.engine.containment import assert_encloses, truth_at
+from tests.engine.problems import PASSES, cube, problem_of
 
 
 def last_relu(weight, bias):
@@ -24,3 +27,28 @@ def test_coefficients_that_cancel_at_a_last_relu_keep_their_remainder(power, pre
     problem = problem_of(a, b, cube(1), Avoids((Case((row,)),)))
     _, (bound,) = bound_once(problem, Settings("backward", precise=precise))
     assert 0.5 <= bound / problem.table.on_delta[0] < 3
+
+
+@pytest.mark.parametrize("passes", PASSES)
+def test_a_case_has_the_same_bound_among_many_outputs_as_alone(passes):
+    """The outputs are ReLUs that are off, on and unstable, and their cases fill several blocks."""
+    rng = np.random.default_rng(0)
+    first, last, bias = rng.normal(size=(6, 3)), rng.normal(size=(80, 6)), rng.normal(0, 8, 80)
+    a, b = (
+        Network(
+            3,
+            (
+                Stage((Term(0, Dense(first * scale)),), np.zeros(6), Relu()),
+                Stage((Term(1, Dense(last * scale)),), bias, Relu()),
+            ),
+        )
+        for scale in (1.0, 1.01)
+    )
+    problem, settings = problem_of(a, b, cube(3)), Settings(passes)
+    truths = [truth_at(problem, x) for x in rng.uniform(-1, 1, (8, 3))]
+    ranges, together = assert_encloses(problem, settings, truths)
+    assert len({tuple(np.sign(ends)) for ends in ranges[-80:, 0]}) == 3
+    alone = [
+        bound_once(problem._replace(table=distance_table([j])), settings)[1] for j in range(80)
+    ]
+    assert together == pytest.approx(np.concatenate(alone), rel=1e-4, abs=1e-9)

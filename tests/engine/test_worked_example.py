@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from reludiff.engine.problem import Settings
-from reludiff.engine.search import bound_once
+from reludiff.engine.search.local import bound_once
 from reludiff.network import Network
 from tests.engine.containment import ON_INPUT, decision
 from tests.engine.problems import cube, problem_of, verify
