@@ -8,7 +8,9 @@ import numpy as np
 
 from reludiff.claim.question import Scores
 from reludiff.claim.region import Region
-from reludiff.network import Arithmetic, LogSoftmax, Network, Sigmoid, Softmax, Stage
+from reludiff.network import Arithmetic, Clip, LogSoftmax, Network, Sigmoid, Softmax, Stage, Tanh
+from reludiff.network.activations import Activation
+from reludiff.network.linear import LinearMap
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
 
@@ -76,19 +78,46 @@ def scores_of(
         return known
     if stated:
         return stated
-    head = [stage.activation for stage in network.stages[max(network.layers, default=0) :]]
+    head = _head(network, classes)
     squashes = any(isinstance(step, Sigmoid | Softmax | LogSoftmax) for step in head)
     y = network(region.sample(network.affordable_rows(256), np.random.default_rng(0)))
     adds_up = _is_distribution(y) or _is_distribution(y[:, classes])
-    if isinstance(head[-1], Sigmoid) or (squashes and adds_up):
+    if isinstance(head[0], Sigmoid) or (squashes and adds_up):
         return "probabilities"
-    if not squashes and not adds_up:
+    if squashes:
+        doubt = "are made from a Sigmoid or a Softmax"
+    elif adds_up:
+        doubt = "add up to 1 with no Softmax"
+    elif any(isinstance(step, Clip | Tanh) for step in head) and _are_shares(y[:, classes]):
+        doubt = "are made from a Clip or a Tanh, and lie between 0 and 1"
+    else:
         return "logits"
-    doubt = "add up to 1 with no Softmax" if adds_up else "are made from a Sigmoid or a Softmax"
     raise InputError(
         f"{network.name}: a confidence needs to know what its outputs are, and they {doubt}: "
         "give --scores probabilities, log-probabilities or logits"
     )
+
+
+def _head(network: Network, classes: Sequence[int]) -> list[Activation | None]:
+    """Return the activations from these outputs back to the last layer of each branch."""
+    last = network.stages[-1]
+    terms = () if last.is_layer else last.terms
+    if last.activation is None:  # it may join the outputs of several heads
+        terms = tuple(term for term in terms if _reaches(term.map, classes))
+    head, sources = [last.activation], {term.source for term in terms}
+    for value, stage in reversed(list(enumerate(network.stages, 1))):
+        if value in sources:
+            head.append(stage.activation)
+            sources.update(term.source for term in stage.terms if not stage.is_layer)
+    return head
+
+
+def _reaches(linear: LinearMap, outputs: Sequence[int]) -> bool:
+    return linear.fan_in > 1 or bool(linear(np.ones((1, linear.input_size)))[:, outputs].any())
+
+
+def _are_shares(y: Floats) -> bool:
+    return bool(y.min() > -_NEARLY and y.max() < 1 + _NEARLY)
 
 
 def _is_distribution(y: Floats) -> bool:

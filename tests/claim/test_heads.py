@@ -43,6 +43,11 @@ HEADS = {
     "fp16": lambda g, z: half(g, g.Softmax(z)),
     "fp16 log": lambda g, z: half(g, g.LogSoftmax(z)),
     "percent": lambda g, z: g.Mul(g.Softmax(z), 100.0),
+    "hard sigmoid": lambda g, z: g.Clip(g.Add(g.Mul(z, 0.2), 0.5), 0.0, 1.0),
+    "sigmoid by tanh": lambda g, z: g.Add(g.Mul(g.Tanh(g.Mul(z, 0.5)), 0.5), 0.5),
+    "sigmoid, then a box": lambda g, z: g.Concat(
+        g.Sigmoid(z), g.Gemm(g.x, np.float32([[1, 1]]), np.float32([5, 0])), axis=1
+    ),
 }
 
 
@@ -160,6 +165,21 @@ def test_scores_that_cannot_be_told_are_asked_for():
     options = {"top1": True, "confidence": Fraction(9, 10)}
     assert verify(a, b, UNIT, scores="probabilities", **options).verdict == "falsified"
     assert verify(a, b, UNIT, scores="logits", **options).empty
+
+
+@pytest.mark.parametrize("head", ["hard sigmoid", "sigmoid by tanh", "sigmoid, then a box"])
+def test_probabilities_that_do_not_add_up_never_pass_for_logits(head):
+    a, b = classifier(head, [2, 3]), classifier(head, [3, 2])
+    options = {"top1": True, "confidence": 0.9, "outputs": [0, 1]}
+    with pytest.raises(InputError, match="give --scores"):
+        verify(a, b, UNIT, **options)
+    assert verify(a, b, UNIT, scores="probabilities", **options).verdict == "falsified"
+
+
+def test_logits_beside_another_heads_sigmoid_are_logits():
+    a = classifier("sigmoid, then a box", [2, 3])
+    result = verify(a, a, UNIT, top1=True, confidence=0.9, outputs=[2, 3])
+    assert (result.verdict, result.empty) == ("verified", None)
 
 
 def test_scores_that_the_model_belies_are_refused():
