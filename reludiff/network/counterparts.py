@@ -74,9 +74,11 @@ class _Matching:
         theirs = self._b[found[0]]
         if len(found) > 1 or self._nearest(theirs, self._b, self._a) != [layer]:
             raise _NoCounterpart("the weights do not tell which of several layers it is")
-        end = max(theirs.ends, key=lambda end: _agreement(mine.ends[0], end))
+        ends = _candidates(theirs, mine.ends[0])
+        end = max(ends, key=lambda end: _agreement(mine.ends[0], end))
         agreed = _agreement(mine.ends[0], end)
-        if any(_agreement(other, own) > agreed for other in mine.ends for own in theirs.ends):
+        rivals = (_agreement(own, other) for other in ends for own in _candidates(mine, other))
+        if max(rivals) > agreed:
             raise _NoCounterpart(
                 "a quantiser hides where the layer's activation is; make the float network A"
             )
@@ -94,8 +96,9 @@ class _Matching:
             found = [k for k in found if others[k].depth == layer.depth]
             if len(found) == 1:
                 return found
-        elif _is_deepest(layer, own) and others and _is_deepest(others[-1], others):
-            return [len(others) - 1]
+        elif others and _is_deepest(layer, own) and _is_deepest(others[-1], others):
+            if others[-1].ends[0].size == layer.ends[0].size:  # else one may be the other's trunk
+                return [len(others) - 1]
         distances = {k: _distance(layer, others[k], whole=not by_place) for k in found}
         least = min(distances.values(), default=math.inf)
         if least >= (math.inf if by_place else _ALIKE):
@@ -138,6 +141,12 @@ def _apart(a: Floats, b: Floats) -> float:
 def _unit_rows(weights: Floats) -> Floats:
     lengths = np.linalg.norm(weights, axis=1, keepdims=True)
     return np.asarray(weights / np.where(lengths > 0, lengths, 1))
+
+
+def _candidates(layer: Layer, other: End) -> list[End]:
+    """Never stop short of an activation that the other side lacks: it may be the fault."""
+    own, *rest = layer.ends
+    return [own, *(end for end in rest if other.is_activated_later or not end.is_activated_later)]
 
 
 def _agreement(a: End, b: End) -> tuple[bool, bool]:

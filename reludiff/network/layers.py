@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from reludiff.network.activations import Activation, MaxPool, Quantize, Relu, Round
+from reludiff.network.activations import Activation, Clip, MaxPool, Quantize, Relu, Round
 from reludiff.network.linear import Dense
 from reludiff.support.arrays import Floats
 
@@ -27,19 +27,22 @@ class End(NamedTuple):
 
     Attributes:
         goes_on: Whether a fixed step, such as a BatchNormalization, changes it before a layer does.
+        is_activated_later: Whether one of those steps is an activation.
     """
 
     value: int
     size: int
     activation: Activation | None = None
     goes_on: bool = False
+    is_activated_later: bool = False
 
 
 class Layer(NamedTuple):
     """What tells a layer from the others, in this network and in a copy.
 
     Attributes:
-        ends: Its output, and then the other values that a quantiser leaves room to take for it.
+        ends: Its output, and then the other values that a quantiser or a clip leaves room to take
+            for it.
         depth: The most layers on a path from the input to it, not counting summands.
         weights: A matrix, with a row per neuron or kernel, for it and for each of its summands.
         is_summand: Whether it is only added into a later layer, as a residual block's shortcut is.
@@ -121,6 +124,8 @@ class _Flow:
             if value == path[-1] or isinstance(self.stage[value].activation, Quantize)
             if value != end and not self._awaits_bias(value, path)
         ]
+        if isinstance(self.stage[end].activation, Clip):  # it may only guard the activation's input
+            others += self._later_activations(end, first)[:1]
         return tuple(self._end(value, first) for value in (end, *others))
 
     def owner_of_reader(self, value: int) -> int | None:
@@ -134,7 +139,14 @@ class _Flow:
         stage = self.stage[value]
         steps = (later for later in self._after(value, first) if self._changes(later))
         goes_on = any(_is_entrywise(self.stage[later]) for later in islice(steps, 1))
-        return End(self._as_stored(value), stage.output_size, stage.activation, goes_on)
+        is_activated = bool(self._later_activations(value, first))
+        return End(
+            self._as_stored(value), stage.output_size, stage.activation, goes_on, is_activated
+        )
+
+    def _later_activations(self, value: int, first: int) -> list[int]:
+        steps = takewhile(lambda later: _is_entrywise(self.stage[later]), self._after(value, first))
+        return [later for later in steps if _activates(self.stage[later]) and self._changes(later)]
 
     def _as_stored(self, value: int) -> int:
         """Return an activation's result after its rounding: a float16 graph has no other."""

@@ -141,6 +141,38 @@ def test_a_fault_in_the_bias_behind_a_quantiser_is_falsified():
     assert verify(a, good, box, 0.05, layer=0).verdict == "verified"
 
 
+@pytest.mark.parametrize("relu", [False, True])
+@pytest.mark.parametrize("activation", ["Sigmoid", "Tanh"])
+def test_another_activation_behind_a_quantiser_is_falsified(activation, relu):
+    def original(m):
+        sums = m.product(m.x, 1, low=0)
+        return m.relu(sums) if relu else sums
+
+    def changed(m):
+        return getattr(m.g, activation)(m.stored(m.product(m.x, 1, low=0), positive=True))
+
+    a, b = network(original, "float32"), built(changed, "quantised")
+    assert verify(a, b.g.network(), Box(np.zeros(4), np.ones(4)), 0.05, layer=0).counterexample
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1.0, "verified"), (2.0, "falsified")])
+def test_a_clip_before_the_activation_does_not_end_the_layer(factor, verdict):
+    def clipped(m):
+        sums = m.g.Clip(m.g.Add(m.product(m.x, 1, low=0), [0.5] * 4), -9.0, 9.0)
+        return m.relu(m.g.Mul(sums, factor))
+
+    a, b = (network(each, "float32") for each in (bias_after_a_positive_product, clipped))
+    assert verify(a, b, Box(np.zeros(4), np.ones(4)), 0.05, layer=0).verdict == verdict
+
+
+def test_a_relu_and_the_softmax_after_it_are_told_apart_behind_a_quantiser():
+    def head(m):
+        return m.g.Softmax(m.relu(m.product(m.x, 1)))
+
+    a, b = cut_at_layer(network(head, "float32"), network(head, "quantised"), 0)
+    assert_close(b(X), a(X), 5e-3)
+
+
 def test_every_command_numbers_a_float16_copy_with_a_shortcut_as_a_does():
     a, b = network(shortcut, "float32"), network(shortcut, "float16")
     assert (len(a.layers), len(b.layers)) == (4, 5)
@@ -183,6 +215,14 @@ def test_a_shallower_copy_is_matched_by_its_weights():
     assert {k: c.layer for k, c in counterparts(a.outline, b.outline).items()} == {0: 0, 2: 1, 3: 2}
     with pytest.raises(InputError, match="none has its weights"):
         verify(a, b, Box(np.zeros(6), np.zeros(6)), 1, layer=1)
+
+
+def test_a_trunk_is_matched_with_its_own_layers_under_a_head():
+    trunk = chain(0, 1)
+    weights = [stage.terms[0].map.weights for stage in trunk.stages]
+    whole = Network.dense([*weights, np.ones((2, 6))], [np.zeros(6), np.zeros(6), np.zeros(2)])
+    for a, b in (trunk, whole), (whole, trunk):
+        assert [len(cut.stages) for cut in cut_at_layer(a, b, 1)] == [2, 2]
 
 
 def test_a_narrower_layer_is_refused_and_the_next_one_is_not():
