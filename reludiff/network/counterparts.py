@@ -96,9 +96,8 @@ class _Matching:
             found = [k for k in found if others[k].depth == layer.depth]
             if len(found) == 1:
                 return found
-        elif others and _is_deepest(layer, own) and _is_deepest(others[-1], others):
-            if others[-1].ends[0].size == layer.ends[0].size:  # else one may be the other's trunk
-                return [len(others) - 1]
+        elif _is_deepest(layer, own) and _ends_as_wide(others, layer):
+            return [len(others) - 1]
         distances = {k: _distance(layer, others[k], whole=not by_place) for k in found}
         least = min(distances.values(), default=math.inf)
         if least >= (math.inf if by_place else _ALIKE):
@@ -117,6 +116,12 @@ def _narrowed(layers: list[int], fits: Callable[[int], bool]) -> list[int]:
 def _is_deepest(layer: Layer, layers: Sequence[Layer]) -> bool:
     rivals = (other for other in layers if other is not layer and not other.is_summand)
     return not layer.is_summand and all(other.depth < layer.depth for other in rivals)
+
+
+def _ends_as_wide(layers: Sequence[Layer], layer: Layer) -> bool:
+    """Last layers of different widths do not match: one network may be the other's trunk."""
+    last = layers[-1:]
+    return any(_is_deepest(one, layers) and one.ends[0].size == layer.ends[0].size for one in last)
 
 
 def _distance(a: Layer, b: Layer, whole: bool) -> float:
