@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 import os
-import re
 from fractions import Fraction
 
 from reludiff.claim.region import Box
@@ -16,7 +15,6 @@ from reludiff.support.floating import in_standard_mode
 
 MAX_BOX_BYTES = 1 << 26
 _ENDS = ("lower", "upper")
-_INPUT_NUMBER = re.compile(r"(?:(x|in|input)[ _\[]?)?(\d{1,12})]?", re.ASCII | re.I)
 
 
 @in_standard_mode
@@ -85,7 +83,7 @@ def _shape(nested: object, size: int) -> list[int]:
 
 
 def _table_ends(text: str, name: str) -> list[object]:
-    from reludiff.formats.tables import INDEX_NAMES, Table
+    from reludiff.formats.tables import INDEX_NAMES, Table, first_out_of_order
 
     table = Table(text.split("\n"), name)
     columns = [column for end in _ENDS if (column := table.find(end)) is not None]
@@ -95,7 +93,7 @@ def _table_ends(text: str, name: str) -> list[object]:
     for column, title in enumerate(table.columns or ()):
         is_index = title in (*INDEX_NAMES, "i", "input", "dim", "dimension", "feature")
         cells = [row.cells[column] for row in rows]
-        if column not in columns and (k := _first_out_of_order(cells, is_index)):
+        if column not in columns and (k := first_out_of_order(cells, is_index)):
             raise table.error(
                 rows[k].line,
                 f"input {cells[k]} comes after {cells[k - 1]}: put the rows in the network's "
@@ -103,13 +101,3 @@ def _table_ends(text: str, name: str) -> list[object]:
             )
     ends = [row.cells for row in table.decimals(rows, columns)]
     return [[pair[side] for pair in ends] for side in (0, 1)]
-
-
-def _first_out_of_order(cells: list[str], is_index: bool) -> int | None:
-    """Check a column whose name, or cells such as `x3`, or counting show that it numbers inputs."""
-    matches = [match for cell in cells if (match := _INPUT_NUMBER.fullmatch(cell))]
-    numbers = [int(match[2]) for match in matches]
-    counts = len(cells) > 2 and any(sorted(numbers) == [*range(k, k + len(cells))] for k in (0, 1))
-    if len(matches) == len(cells) and (is_index or counts or all(match[1] for match in matches)):
-        return next((k for k in range(1, len(cells)) if numbers[k] <= numbers[k - 1]), None)
-    return None

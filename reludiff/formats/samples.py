@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from reludiff.formats.numpy_files import holds_arrays, read_arrays
-from reludiff.formats.tables import INDEX_NAMES, Row, Table
+from reludiff.formats.tables import INDEX_NAMES, Row, Table, first_out_of_order
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
 from reludiff.support.files import MAX_FILE_BYTES, PathLike, read_within, reading, text_lines
@@ -131,6 +132,12 @@ def _from_table(table: Table, size: int | None) -> tuple[Floats, _Labels]:
     columns = [column for column in range(table.width) if column not in (index, label)]
     if not columns:
         raise InputError(f"{table.name}: it has labels, but no column of inputs")
+    names = [table.columns[column] for column in columns] if table.columns else []
+    if k := first_out_of_order(names):
+        raise InputError(
+            f"{table.name}: column {names[k]} comes after {names[k - 1]}: put the columns in the "
+            "network's order, and remove the header if they already are"
+        )
     labels: list[Row] = []
 
     def rows() -> Iterator[Row]:
@@ -165,7 +172,8 @@ def _set_aside(table: Table, size: int | None) -> tuple[int | None, int | None]:
         return (0 if index == 0 and names[0] in _NEVER_INPUTS else None), label
     if label is None:
         label = table.find(*_LABEL_NAMES[1:])
-    if label is None and "x" not in names and spare > len(named):
+    is_at_an_end = "y" in (*names[: len(named) + 1], *names[-1:])  # else it is a coordinate
+    if label is None and "x" not in names and is_at_an_end and spare > len(named):
         label = table.find("y")
     if spare == 1 and index is not None and label is not None:
         raise InputError(
@@ -188,6 +196,11 @@ def _unnamed_label_column(values: Floats, table: Table) -> int:
         raise InputError(
             f"{spare}, and {cause} hold the labels: add a header row that names one column 'label'"
         )
+    warnings.warn(
+        f"{spare}, so the {'last' if ends[0] else 'first'} is set aside as no input: "
+        "a header row that names one column 'label' settles which",
+        stacklevel=1,
+    )
     return ends[0]
 
 

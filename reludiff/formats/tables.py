@@ -24,6 +24,7 @@ _NUMBER = re.compile(
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?]|#*[\t;,|]\s*[-+.\d])")
 _INDEX_HEADER = re.compile(rf'"?(?:id|index)?"?([{DELIMITERS}])"?[a-z]', re.I)
+_INPUT_NUMBER = re.compile(r"([a-z][a-z_ .\[]*)?(\d{1,12})]?", re.ASCII | re.I)
 _ANY_DELIMITER = re.compile(rf"\s*[{DELIMITERS}]\s*|\s+")
 
 
@@ -198,6 +199,24 @@ class Table:
             return False
         numbers = sum(bool(_NUMBER.fullmatch(cells[i])) for i in numeric if 0 < i < len(cells))
         return numbers >= max(1, len(numeric) - 1)
+
+
+def first_out_of_order(cells: list[str], is_index: bool = False) -> int | None:
+    """Check cells that number inputs: an index, names such as `x3`, or a count from 0 or 1.
+
+    Other names may be meant to fall, as `lag2, lag1` do, and count only if they are sorted as text.
+    """
+    matches = [match for cell in cells if (match := _INPUT_NUMBER.fullmatch(cell))]
+    numbers = [int(match[2]) for match in matches]
+    stems = {(match[1] or "").lower().rstrip(" _.[") for match in matches}
+    counts = len(cells) > 2 and any(sorted(numbers) == [*range(k, k + len(cells))] for k in (0, 1))
+    if stems == {""}:
+        are_numbered = is_index or counts
+    else:
+        are_numbered = stems <= {"x", "in", "input"} or (len(stems) == 1 and cells == sorted(cells))
+    if len(matches) == len(cells) and are_numbered:
+        return next((k for k in range(1, len(cells)) if numbers[k] <= numbers[k - 1]), None)
+    return None
 
 
 def _delimiter(lines: list[Line]) -> str | None:

@@ -51,3 +51,9 @@ def test_decimal_ends_are_rounded_outwards(write, text):
 def test_faults(write, text, message):
     with pytest.raises(InputError, match=f"box.*{message}"):
         read_box(write("box", text))
+
+
+def test_names_with_any_stem_show_that_rows_were_sorted_as_text(tmp_path):
+    (tmp_path / "box.csv").write_text("name,lower,upper\npixel_1,0,1\npixel_10,0,2\npixel_2,0,3\n")
+    with pytest.raises(InputError, match="line 4: input pixel_2 comes after pixel_10"):
+        read_box(tmp_path / "box.csv")

@@ -10,6 +10,8 @@ from reludiff.formats.samples import read_inputs, read_labels, read_samples
 from reludiff.support.errors import InputError
 from tests.formats.mutations import mutants
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*is set aside as no input")
+
 BARE = "1,0.5,-0.25,1200.5\n0,0.125,3,0.001\n"
 TABLE = "label,a,b,c\n" + BARE
 INPUTS = [[0.5, -0.25, 1200.5], [0.125, 3, 0.001]]
@@ -234,3 +236,27 @@ def test_a_table_takes_little_more_memory_than_its_values(write):
     finally:
         tracemalloc.stop()
     assert peak < 2 * inputs.nbytes
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        ("f1,f10,f2,label", "column f2 comes after f10"),
+        ("px,y,speed,reward", "name the column that is no input"),
+    ],
+)
+def test_columns_are_not_taken_for_other_inputs(header, message, tmp_path):
+    (tmp_path / "x.csv").write_text(f"{header}\n0.5,0.25,0.125,1\n")
+    with pytest.raises(InputError, match=message):
+        read_samples(tmp_path / "x.csv", 3)
+
+
+def test_a_column_with_no_name_is_not_set_aside_in_silence(tmp_path):
+    (tmp_path / "x.csv").write_text("3,0.5,0.25,12.5\n7,0.5,0.25,3.25\n")
+    with pytest.warns(UserWarning, match="the first is set aside"):
+        assert read_samples(tmp_path / "x.csv", 3).labels.tolist() == [3, 7]
+
+
+def test_lags_may_count_down(tmp_path):
+    (tmp_path / "x.csv").write_text("lag3,lag2,lag1\n0.5,0.25,0.125\n")
+    assert read_samples(tmp_path / "x.csv", 3).inputs.tolist() == [[0.5, 0.25, 0.125]]
