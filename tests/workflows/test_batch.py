@@ -230,6 +230,13 @@ def test_results_of_format_1_still_resume(solved):
     assert (run(), solved) == (VERDICTS, [])
 
 
+def test_an_old_result_that_measured_nothing_is_not_taken_for_a_difference_of_0(solved):
+    first, *rest = Path(__file__).with_name("results_v1.jsonl").read_text().splitlines()
+    nothing = {"verdict": "unknown", "reason": "precision", "upper_bound": None, "lower_bound": 0}
+    OUT.write_text("\n".join([json.dumps(json.loads(first) | nothing), *rest, ""]))
+    assert (run(), solved) == (VERDICTS, ["loose"])
+
+
 def test_a_note_on_a_proof_is_printed_with_its_lines(cli):
     Path("list.csv").write_text("a,b,box\n" + "a.nnet,a.nnet,box.json\n" * 3)
     done = cli("batch", "list.csv", "--out", OUT, "--epsilon", 1)

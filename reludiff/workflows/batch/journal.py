@@ -43,7 +43,7 @@ class Journal:
         limit = instance.options.get("timeout") or float("inf")
         for record in reversed(records):
             has_more_time = record["reason"] == "timeout" and limit > (record["timeout"] or 0)
-            if not has_more_time and record["reason"] != "memory":
+            if not (has_more_time or record["reason"] == "memory" or _has_false_zero(record)):
                 records.remove(record)
                 return record | {"line": instance.line, "a": instance.a, "b": instance.b}
         return None
@@ -90,6 +90,11 @@ def open_journal(path: PathLike) -> Iterator[Journal]:
         finally:
             with writing(path):  # closing tries again what a full disk refused
                 file.close()
+
+
+def _has_false_zero(record: Record) -> bool:
+    """Records with no field `overflow` give 0 as found, even where no input could be measured."""
+    return "overflow" not in record and record["upper_bound"] is None and not record["lower_bound"]
 
 
 def _is_cut(line: bytes) -> bool:
