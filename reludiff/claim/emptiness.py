@@ -34,10 +34,8 @@ def why_empty(query: Query, is_never_met: Callable[[Query], bool]) -> str | None
     question, boxes = query.claim.question, query.claim.region.boxes
     if isinstance(question, Avoids) and not any(_can_hold(c.constraints) for c in question.cases):
         return "no outputs at all could meet the spec's violation"
-    if query.claim.units == "raw":
-        for network in query.given:
-            if outside := {k: i for k, box in enumerate(boxes) if (i := _outside(network, box))}:
-                return f"{_in_boxes(outside, boxes)}{next(iter(outside.values()))}"
+    if query.claim.units == "raw" and (clipped := why_clipped(query.given, boxes)):
+        return clipped
     if isinstance(question, SameClass) and question.confidence is not None:
         unsure = [
             k
@@ -47,6 +45,14 @@ def why_empty(query: Query, is_never_met: Callable[[Query], bool]) -> str | None
         ]
         if unsure:
             return f"{_in_boxes(unsure, boxes)}A's confidence never reaches {question.confidence}"
+    return None
+
+
+def why_clipped(networks: Iterable[Network], boxes: Sequence[Box]) -> str | None:
+    """Return how some boxes in raw units miss the limits that the networks' headers state."""
+    for network in networks:
+        if outside := {k: i for k, box in enumerate(boxes) if (i := _outside(network, box))}:
+            return f"{_in_boxes(outside, boxes)}{next(iter(outside.values()))}"
     return None
 
 

@@ -101,6 +101,7 @@ def difftest(
         tolerance,
         options,
         status or _quiet,
+        tuple(model.network for model in given if model.network and models is not given),
     )
     if b is None:
         with opened(rivals(runtimes, models[0].network is not None), patience) as started:

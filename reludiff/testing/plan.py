@@ -11,6 +11,7 @@ import numpy as np
 from reludiff.claim.options import OPTIONS, Options
 from reludiff.claim.question import Within
 from reludiff.claim.region import Box, Region, box_around, nearness
+from reludiff.network import Network
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
 from reludiff.support.text import counted, index_ranges
@@ -35,7 +36,11 @@ LEFT_OUT = (
 
 @dataclass(frozen=True)
 class Plan:
-    """The arguments of `difftest`, which says what they mean."""
+    """The arguments of `difftest`, which says what they mean.
+
+    Attributes:
+        raw: The networks as they were given, if their headers have been applied.
+    """
 
     x: Floats
     labels: Indices | None
@@ -48,6 +53,7 @@ class Plan:
     tolerance: float | None
     options: Options
     status: Callable[[str], None]
+    raw: tuple[Network, ...] = ()
 
     def __post_init__(self) -> None:
         for name in self.options.keys() - (OPTIONS.keys() - LEFT_OUT):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from reludiff.claim.result import Result
-from reludiff.support.text import Table, counted, index_ranges, rounded_down, rounded_up
+from reludiff.claim.result import Result, largest_found
+from reludiff.support.text import Table, counted, index_ranges, rounded_up
 from reludiff.testing.findings import Comparison, LayerRow
 
 
@@ -79,6 +79,8 @@ def _layer_question(row: LayerRow) -> str:
 
 def _answer(result: Result, at_points: bool) -> tuple[str, str, str]:
     verdict = f"unknown ({result.reason})" if result.verdict == "unknown" else result.verdict
-    if at_points and verdict == "verified":
+    if result.empty:
+        verdict += " (empty)"
+    elif at_points and verdict == "verified":
         verdict = "holds at the points"
-    return verdict, rounded_down(result.lower_bound), rounded_up(result.upper_bound)
+    return verdict, largest_found(result.to_json()), rounded_up(result.upper_bound)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from reludiff.claim.emptiness import why_clipped
 from reludiff.runtimes import Builtin, Runtime, RuntimeFailure
 from reludiff.runtimes.feeds import feeds_for
 from reludiff.support.arrays import Floats
@@ -52,6 +53,8 @@ def compare_models(models: Sequence[Model], runtimes: Sequence[Runtime], plan: P
     chosen = probes(gaps, plan.x)
     plan.status("comparing layers")
     found, errors = with_layers(found, a, b, plan.x[chosen])
+    if plan.region and (clipped := why_clipped(plan.raw, plan.region.boxes)):
+        found = replace(found, doubt=f"the region is as good as empty: {clipped}")
     if plan.when == "never" or (plan.when == "flagged" and found.layers and not found.blamed):
         return found
     network_a, network_b = (model.network for model in models)
@@ -70,7 +73,12 @@ def compare_models(models: Sequence[Model], runtimes: Sequence[Runtime], plan: P
     else:
         match_layers(own_a, own_b, plan.x)
     found = replace(found, at_points=all((box.lower == box.upper).all() for box in region.boxes))
-    return with_proofs(found, own_a, own_b, region, plan.options)
+    found = with_proofs(found, own_a, own_b, region, plan.options)
+    proof, clipped = found.verification, why_clipped(plan.raw, region.boxes)
+    if proof and proof.verdict == "verified" and clipped:
+        proof = replace(proof, empty=clipped)
+        return replace(found, verification=proof, doubt=f"the proof is empty: {clipped}")
+    return found
 
 
 def with_layers(

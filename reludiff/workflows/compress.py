@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 
+from reludiff.claim.emptiness import why_clipped
 from reludiff.claim.options import Options
 from reludiff.claim.question import Within
 from reludiff.claim.region import Box, Region
@@ -151,6 +152,8 @@ def _check(network: Network, region: Region, proof_timeout: float, options: Opti
         raise InputError(
             f"{network.name} takes {network.input_size} inputs, but the region has {region.size}"
         )
+    if options.get("units") == "raw" and (clipped := why_clipped([network], region.boxes)):
+        raise InputError(f"a proof on {region.description} would be empty: {clipped}")
     for seconds in proof_timeout, options.get("timeout"):
         if seconds is not None and not seconds > 0:
             raise InputError(f"a time limit must be a positive number of seconds, not {seconds}")

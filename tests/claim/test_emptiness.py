@@ -95,9 +95,32 @@ def test_a_batch_names_its_empty_proofs_first(cli, classifier):
     assert run.stdout.startswith("Empty, and so saying nothing: 1 proof (3).")
 
 
-def test_a_raw_box_outside_the_limits_of_the_header():
+def clipping_pair():
     header = Header(np.array([100.0]), np.array([200.0]), np.array([100.0]), np.ones(1), 0.0, 1.0)
-    a, b = (replace(linear([[slope]], [0.0]), header=header) for slope in (1.0, 2.0))
+    return [replace(linear([[slope]], [0.0]), header=header) for slope in (1.0, 2.0)]
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        {"region": Box([0], [1]), "verify": "always"},
+        {"region": Box([0], [1]), "verify": "never"},
+        {"inputs": [[0.5]], "radius": 0.1, "verify": "always"},
+    ],
+)
+def test_difftest_does_not_pass_on_an_empty_proof(where):
+    found = reludiff.difftest(*clipping_pair(), epsilon=0.1, units="raw", **where)
+    assert (found.verdict, "wholly outside" in found.summary) == ("undecided", True)
+    assert where["verify"] == "never" or found.verification.empty
+
+
+def test_compress_refuses_a_region_on_which_any_copy_would_pass():
+    with pytest.raises(reludiff.InputError, match=r"would be empty: input 0 .* wholly outside"):
+        reludiff.compress(clipping_pair()[0], Box([0], [1]), 0.1, units="raw")
+
+
+def test_a_raw_box_outside_the_limits_of_the_header():
+    a, b = clipping_pair()
     for ask in (reludiff.bound, lambda *given, **options: verify(*given, 0.1, **options)):
         assert (
             "input 0 runs from 0 to 1, wholly outside"
