@@ -85,6 +85,8 @@ def _run(*arguments):
         contextlib.redirect_stderr(io.StringIO()) as errors,
     ):
         code = main([*map(str, arguments), "--threads", "1"])
+    if code == 130:  # the command has caught a Ctrl-C that was meant for the campaign
+        raise KeyboardInterrupt
     if code not in _EXIT_CODES.values():
         raise RuntimeError(f"exit code {code}: {errors.getvalue()}{out.getvalue()}")
     if out.getvalue():
