@@ -18,7 +18,6 @@ from tests.campaign.files.case import (
     Model,
     as_they_come,
     play_of,
-    softmax,
     with_epsilon,
     with_some_outputs,
     with_strategy,
@@ -174,7 +173,7 @@ def _pair(rng, gaps, overtaking):
     first = pick(rng, (last, last, _SOFTMAX, _LOGITS, pick(rng, choices)))
     if first.has_logits and last.has_logits and rng.random() < 0.3:
         a, b = (_classifier(rng, *each, True) for each in zip(weights, (first, last), strict=True))
-        return Case(a, b, [box], {"top1": True, "logits": True}, probabilities=softmax)
+        return Case(a, b, [box], {"top1": True, "logits": True})
     a, b = (_classifier(rng, *each, False) for each in zip(weights, (first, last), strict=True))
     return Case(a, b, [box], {"top1": True}, first.step + last.step, first.probabilities)
 
