@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,9 +21,12 @@ from reludiff.engine.solve import Answer, solve
 from reludiff.formats.networks import load
 from reludiff.network import Network
 from reludiff.report.many_results import combined, tally, worst_first
+from reludiff.support.clock import time_limit
 from reludiff.support.errors import InputError
 from reludiff.support.floating import in_standard_mode
 from reludiff.workflows.regions import Request
+
+_LEAST_SECONDS_FOR_FIGURES = 2.0
 
 
 def add_network_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,6 +60,7 @@ def compare(args: argparse.Namespace, question: Question | None) -> int:
 
             region = requests[worst_first(results)[0]].region
             samples = results if len(requests) > 1 else ()
+            files.enter_context(time_limit(_seconds_for_figures(args.timeout, results)))
             files.callback(
                 write_report, args.report, whole, a, b, region, files=inputs[2:], samples=samples
             )
@@ -64,6 +69,13 @@ def compare(args: argparse.Namespace, question: Question | None) -> int:
     if whole.failed_writes:
         raise InputError("\n  ".join(whole.failed_writes))
     return worst(map(exit_code, [whole, results[-1]]))
+
+
+def _seconds_for_figures(timeout: float | None, results: Sequence[Result]) -> float:
+    """A report runs the networks too, and gets what the time limit has left."""
+    is_cut = results[-1].reason == "interrupted"
+    left = 0.0 if is_cut else (timeout or math.inf) - results[-1].seconds
+    return max(left, _LEAST_SECONDS_FOR_FIGURES)
 
 
 @in_standard_mode

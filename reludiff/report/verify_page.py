@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from reludiff.report.measures import Pair, as_image, nearest_box
 from reludiff.report.one_result import depth_table, findings, headline, output_table, scope
 from reludiff.report.page import Section, check_report, files_section, write_page
 from reludiff.support.arrays import Floats
+from reludiff.support.clock import OutOfTime
 from reludiff.support.files import PathLike
 from reludiff.support.text import Table
 
@@ -49,7 +50,7 @@ def write_report(
         Section("What was checked", fields=scope(result)),
         Section("What was found", result.notes, findings(result), table=_outputs(result)),
         _samples(samples),
-        *_at_points(pair, Region.of(region), _point(shown), shown),
+        *_while_there_is_time(_at_points(pair, Region.of(region), _point(shown), shown)),
         _history(shown),
         Section("Bounds at each depth", table=depth_table(shown)) if shown.depth_bounds else None,
         files_section([("A", a.name), ("B", b.name), *(("region", file) for file in files)]),
@@ -90,22 +91,28 @@ def _history(result: Result) -> Section | None:
     return Section("The bounds over time", [text], figure=figure)
 
 
+def _while_there_is_time(sections: Iterator[Section | None]) -> Iterator[Section | None]:
+    try:
+        yield from sections
+    except OutOfTime:
+        yield Section("Left out", ["There was no time to run the networks for more figures."])
+
+
 def _at_points(
     pair: Pair, region: Region, point: Floats | None, result: Result
-) -> list[Section | None]:
+) -> Iterator[Section | None]:
     points = region.sample(pair.affordable(_RANDOM_POINTS), np.random.default_rng(0))
     if point is None:
         point = points[pair.difference(points).argmax()]
     if np.abs([region.lower, region.upper]).max() >= figures.LARGEST:
         exact = "The worst input found", ", ".join(map(repr, point.tolist()))
-        return [Section("The region", ["It is too wide to draw."], folded=exact)]
+        yield Section("The region", ["It is too wide to draw."], folded=exact)
+        return
     box = nearest_box(region, point)
-    return [
-        _input(point, box, pair.a.input_shape or pair.b.input_shape, result),
-        _outputs_at(result.counterexample) if result.counterexample else None,
-        _slice(pair, point, box, result.epsilon),
-        _layers(pair, np.vstack([point, points])),
-    ]
+    yield _input(point, box, pair.a.input_shape or pair.b.input_shape, result)
+    yield _outputs_at(result.counterexample) if result.counterexample else None
+    yield _slice(pair, point, box, result.epsilon)
+    yield _layers(pair, np.vstack([point, points]))
 
 
 def _input(point: Floats, box: Box, shape: Sequence[int] | None, result: Result) -> Section:

@@ -39,7 +39,7 @@ def with_proofs(
             found, verification=verify(a.network, b.network, region, found.epsilon, **limit)
         )
         for k, row in enumerate(found.layers):
-            if row.flagged and not found.interrupted:
+            if row.flagged and not found.interrupted and time.monotonic() < deadline:
                 result = _bound_layer(
                     a, b, row, region, options | {"timeout": total / (4 * len(blamed))}
                 )

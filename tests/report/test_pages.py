@@ -105,3 +105,11 @@ def test_a_region_too_wide_to_draw_still_gets_a_page():
     box = reludiff.Box([-1e308] * 2, [1e308] * 2)
     reludiff.write_report(REPORT, reludiff.bound(a, a, box, depth=0), a, a, box)
     assert "too wide to draw" in REPORT.read_text()
+
+
+def test_a_report_that_runs_out_of_time_is_written_without_its_measurements(cli, toys, monkeypatch):
+    monkeypatch.setattr("reludiff.cli.comparison._seconds_for_figures", lambda *_: -1.0)
+    run = cli("verify", "--box", "box.json", "a.nnet", "b.nnet", 1, "--report", "late.html")
+    page = Path("late.html").read_text()
+    assert run.stdout.startswith("Verified")
+    assert ("There was no time" in page, "Error by layer" in page) == (True, False)

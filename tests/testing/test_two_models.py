@@ -90,6 +90,13 @@ def test_a_fault_at_a_neuron_that_no_sample_activates_is_blamed_and_exposed(laye
     assert (found.blamed, found.verdict) == ([layer], "different")
 
 
+def test_layers_are_not_bounded_once_the_time_is_up():
+    a = chain(3, 6, 6, 2)
+    found = difftest(a, planted(a, 1), inputs(3), epsilon=1, **(QUICK | {"timeout": 1e-9}))
+    assert found.blamed == [1]
+    assert all(row.verification is None for row in found.layers)
+
+
 def test_the_errors_of_a_case_worked_by_hand():
     a = Network.dense([[[1]], [[2]], [[1]]], [[0], [0], [0]])
     b = Network.dense([[[1.5]], [[2]], [[1]]], [[0], [0], [0.25]])
