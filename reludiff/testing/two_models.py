@@ -53,8 +53,7 @@ def compare_models(models: Sequence[Model], runtimes: Sequence[Runtime], plan: P
     chosen = probes(gaps, plan.x)
     plan.status("comparing layers")
     found, errors = with_layers(found, a, b, plan.x[chosen])
-    if plan.region and (clipped := why_clipped(plan.raw, plan.region.boxes)):
-        found = replace(found, doubt=f"the region is as good as empty: {clipped}")
+    found = replace(found, doubt=_beyond_the_tests(sides, plan))
     if plan.when == "never" or (plan.when == "flagged" and found.layers and not found.blamed):
         return found
     network_a, network_b = (model.network for model in models)
@@ -79,6 +78,22 @@ def compare_models(models: Sequence[Model], runtimes: Sequence[Runtime], plan: P
         proof = replace(proof, empty=clipped)
         return replace(found, verification=proof, doubt=f"the proof is empty: {clipped}")
     return found
+
+
+def _beyond_the_tests(sides: Sequence[tuple[Model, Runtime]], plan: Plan) -> str:
+    """Return what keeps tests that find nothing from being a pass, if anything does."""
+    region, options = plan.region, plan.options
+    if region and (clipped := why_clipped(plan.raw, region.boxes)):
+        return f"the region is as good as empty: {clipped}"
+    arithmetic = options.get("arithmetic") or (region and region.arithmetic)
+    if arithmetic == "float32" and not options.get("as_written"):
+        for model, runtime in sides:
+            if isinstance(runtime, Builtin) and model.network and model.network.hazards:
+                return (
+                    f"onnxruntime rewrites {model.network.hazards[0].node} of {model.name}, "
+                    "which was tested as written: give --runtime onnxruntime, or --as-written"
+                )
+    return ""
 
 
 def with_layers(

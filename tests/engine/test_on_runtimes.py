@@ -111,6 +111,14 @@ def test_the_command_exits_3_and_a_certificate_needs_the_promise(tmp_path, monke
     assert json.loads(capsys.readouterr().out)["runtime"]["largest_difference"] > epsilon
 
 
+def test_difftest_does_not_pass_a_known_rewrite_that_it_has_not_run():
+    a, b, box, epsilon = loaded(rewritten.int32_wraps)
+    ask = {"region": box, "epsilon": epsilon, **FLOAT32}
+    found = reludiff.difftest(a, b, **ask)
+    assert (found.verdict, "onnxruntime rewrites Gemm" in found.summary) == ("undecided", True)
+    assert reludiff.difftest(a, b, as_written=True, **ask).verdict == "same"
+
+
 def test_difftest_proves_nothing_about_a_known_rewrite():
     a, b, box, epsilon = loaded(rewritten.int16_activations)
     ask = {"region": box, "epsilon": epsilon, "verify": "always", **FLOAT32}
