@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
 
 from reludiff.certificate.contents import TUNING_FIELDS, Hint
+from reludiff.certificate.schedule import BY_ROWS, Passes
 from reludiff.certificate.trusted.advice import Tuner
 from reludiff.certificate.trusted.cases import Cases
 from reludiff.certificate.trusted.layers import DELTA, A, B, Layer, Pair
@@ -37,9 +39,15 @@ class Heuristics:
     """
 
     def __init__(
-        self, pair: Pair, cases: Cases, styles: Floats, hints: list[dict[int, Hint]]
+        self,
+        pair: Pair,
+        cases: Cases,
+        styles: Floats,
+        hints: list[dict[int, Hint]],
+        passes: Passes = BY_ROWS,
     ) -> None:
-        self._pair, self._cases, self._hints = pair, cases, hints
+        self._pair, self._cases, self._hints, self._passes = pair, cases, hints, passes
+        self.has_forms = passes.births is not None
         self._lean, self._preference = styles.T[..., None]
         self._is_noisy = is_noisy(pair)
         self.votes = np.zeros((len(hints), pair.inputs))
@@ -47,10 +55,17 @@ class Heuristics:
         for box, by_case in enumerate(hints):
             self.has_hint[box, list(by_case)] = True
 
+    def births(
+        self, k: int, sums: Ranges, errors: Floats, swings: Floats
+    ) -> Iterable[tuple[Indices, Indices]]:
+        return self._passes.births(k, sums, errors, swings) if self._passes.births else ()
+
     def wanted(self, layer: Layer, sums: Ranges, quantity: int) -> Indices:
         """The ReLUs that bend. Noise grows with any range that is loose, so then all that live."""
+        if not self._passes.has_rows:
+            return np.zeros(sums.low.shape[1:], bool)
         matters = layer.is_relu & (sums.low[:DELTA] < 0) & (sums.high[:DELTA] > 0)
-        if self._is_noisy:
+        if self._is_noisy and not self.has_forms:
             matters = ~(layer.is_relu & (sums.high[:DELTA] < 0))
         if quantity != B:
             return np.asarray(matters.any(axis=0))

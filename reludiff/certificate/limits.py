@@ -7,7 +7,7 @@ from reludiff.claim.question import Question, SameClass
 from reludiff.lowering import Joint, Matching, PlainNetwork
 from reludiff.support.errors import InputError
 
-MAX_WEIGHTS = 1 << 25  # in each network, once every convolution is written out as a matrix
+MAX_NEURONS = 1 << 21  # in the pair, counting the inputs and the steps of each MaxPool
 
 
 def refuse_unsupported(joint: Joint, question: Question | None) -> None:
@@ -20,12 +20,10 @@ def refuse_unsupported(joint: Joint, question: Question | None) -> None:
             )
     if isinstance(question, SameClass) and question.scores not in ("logits", None):
         raise InputError(f"certificates cover a confidence from logits, and not {question.scores}")
-    widths = joint.widths
-    weights = sum(len(s.bias_a) * widths[term.source] for s in joint.stages for term in s.terms)
-    if weights > MAX_WEIGHTS:
+    if (neurons := sum(joint.widths)) > MAX_NEURONS:
         raise InputError(
-            f"the networks are too large for a certificate: as matrices they have {weights:,} "
-            f"weights each, and the limit is {MAX_WEIGHTS:,}"
+            f"the networks are too large for a certificate: they have {neurons:,} neurons, "
+            f"and the limit is {MAX_NEURONS:,}"
         )
 
 

@@ -15,6 +15,7 @@ from reludiff.certificate.contents import (
     Split,
 )
 from reludiff.certificate.heuristics import STYLES, Heuristics
+from reludiff.certificate.schedule import Schedule
 from reludiff.certificate.trusted.cases import Cases
 from reludiff.certificate.trusted.goals import Goals
 from reludiff.certificate.trusted.layers import A, B, Pair
@@ -36,6 +37,7 @@ class _Task(NamedTuple):
     own_steps: int
     share: float  # of the region, for the display of progress
     hints: dict[int, Hint]  # by case
+    is_new: bool = True  # a root, or half of a box in an input
 
 
 class Effort(NamedTuple):
@@ -49,16 +51,23 @@ class Effort(NamedTuple):
 def walk(goals: Goals, proof: Proof, progress: Callable[[float], None] | None = None) -> Effort:
     """Close every goal, or raise CertificateError."""
     pair, cases, roots = goals.pair, goals.cases, len(goals)
-    tree = Tree(proof, roots, pair, cases)
+    tree, schedule = Tree(proof, roots, pair, cases), Schedule(pair)
     size = min(
         _BATCH_BOXES, 1 + _BATCH_NEURONS // pair.neurons, 1 + _BATCH_MEMBERS // cases.members.size
     )
+    if schedule.has_windows:
+        size = 1
     stack = [_Task(root, root, 0, 1 / roots, {}) for root in reversed(range(roots))]
     boxes, own_boxes, done = 0, 0, 0.0
     while batch := [stack.pop() for _ in stack[-size:]]:
         batch = [task._replace(hints=task.hints | tree.hints_at(task.node)) for task in batch]
+        first, step = batch[0], tree.split_at(batch[0].node)
+        if schedule.has_windows and step and step[0] == Split.INPUT:
+            stack.extend(_next_tasks(goals, tree, first, 0))
+            continue
+        passes = schedule.passes(first.is_new, step is None, first.own_steps)
         styles = STYLES[[task.own_steps % len(STYLES) for task in batch]]
-        advice = Heuristics(pair, cases, styles, [task.hints for task in batch])
+        advice = Heuristics(pair, cases, styles, [task.hints for task in batch], passes)
         goals.bound([task.goal for task in batch], advice)
         for task, votes in zip(batch, advice.votes, strict=True):
             if task.goal in goals:
@@ -82,14 +91,15 @@ def _next_tasks(goals: Goals, tree: Tree, task: _Task, best_input: int) -> list[
             rest = goals.set_apart(task.goal, index)
         else:
             rest = goals.cut(task.goal, B if split == Split.NEURON_B else A, index)
+        half = half._replace(is_new=split == Split.INPUT)
         return [half._replace(node=first), half._replace(goal=rest, node=first + 1)]
     steps = task.own_steps + 1
     if steps > MAX_OWN_STEPS:
         raise _stays_open(task)
     if steps < len(STYLES):
-        return [task._replace(own_steps=steps)]
+        return [task._replace(own_steps=steps, is_new=False)]
     parts = task.goal, goals.cut(task.goal, A, best_input)
-    return [half._replace(goal=goal, own_steps=steps) for goal in parts]
+    return [half._replace(goal=goal, own_steps=steps, is_new=True) for goal in parts]
 
 
 def _stays_open(task: _Task) -> CertificateError:

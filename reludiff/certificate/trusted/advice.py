@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 from reludiff.certificate.trusted.layers import Layer
@@ -18,6 +18,15 @@ class Advice(Protocol):
     """For one batch of boxes. It must not write to the arrays that it is shown."""
 
     has_hint: Indices  # (boxes, cases): worth a second try, with `hints`
+    has_forms: bool  # whether a forward pass narrows the ranges before any row does
+
+    def births(
+        self, k: int, sums: Ranges, errors: Floats, swings: Floats
+    ) -> Iterable[tuple[Indices, Indices]]:
+        """Choose which of layer k's (2, neurons) errors become generators, on one box.
+
+        Each bundle is given as its generators' sides and neurons.
+        """
 
     def wanted(self, layer: Layer, sums: Ranges, quantity: int) -> Indices:
         """Return a (boxes, neurons) mask of the ranges to narrow by substitution."""

@@ -10,7 +10,7 @@ a ReLU that is off in both networks on every box of the batch.
 Rounding. With the coefficient c on a sum, the step through its weights, bias and noise errs by less
 than abs(c) * gamma * (mass + abs(bias) + noise), which joins the constant. A product that
 underflows, or is flushed to zero, errs by under 2**-1022 times the value that it goes on to
-multiply. No value may pass `_LARGEST`, so `FLOOR` covers all of these. An overflow leaves the
+multiply. No value may pass `LARGEST`, so `FLOOR` covers all of these. An overflow leaves the
 constant infinite or NaN for good, and such a row bounds nothing.
 """
 
@@ -23,15 +23,15 @@ from typing import NamedTuple
 import numpy as np
 
 from reludiff.certificate.trusted.advice import Advice, Tuner
-from reludiff.certificate.trusted.layers import DELTA, A, B, Layer, Pair
+from reludiff.certificate.trusted.forms import Forms
+from reludiff.certificate.trusted.layers import DELTA, LARGEST, A, B, Layer, Pair, Term
 from reludiff.certificate.trusted.lines import Lines, Relaxation
 from reludiff.certificate.trusted.ranges import Outputs, Ranges, add_products
 from reludiff.lowering.noise import FLOOR
 from reludiff.support.arrays import Floats, Indices
 
-_LARGEST = 2.0**500
-
-_BLOCK_ENTRIES, _LEAST_BLOCK_ROWS = 1 << 15, 256  # of the rows that are substituted together
+# Rows are substituted in blocks: of a size that suits the cache, or else the products, or memory.
+_BLOCK_ENTRIES, _BLOCK_ROWS, _MOST_BLOCK_ENTRIES = 1 << 15, 256, 1 << 19
 
 # The coefficients of a layer's neurons, by side. A side that is missing has zeros.
 Rows = dict[int, Floats]
@@ -41,7 +41,7 @@ class _Step(NamedTuple):
     """The way back through a layer's weights, for its `live` neurons and those of its sources."""
 
     live: Indices
-    terms: tuple[tuple[int, Floats], ...]
+    terms: tuple[Term, ...]
     bias: Floats
     error: Floats  # (2, boxes, live), for each unit of a coefficient
 
@@ -61,6 +61,7 @@ class Bounds:
         self._steps: dict[int, _Step] = {}
         self._relaxations: dict[int, Relaxation] = {}
         self._outputs: list[Outputs] = []
+        self._forms = [Forms(pair, advice) for _ in range(boxes) if advice.has_forms]
         self.is_empty = np.zeros(boxes, bool)
         for k, layer in enumerate(pair.layers):
             self._bound_layer(k, layer, ranges.at(layer.neurons))
@@ -83,7 +84,8 @@ class Bounds:
         boxes = len(wanted)
         order = np.argsort(~wanted, axis=1, kind="stable").T[: wanted.sum(axis=1).max()]
         widest = max(len(step.live) for step in self._steps.values())
-        block = -(-max(_BLOCK_ENTRIES // widest, _LEAST_BLOCK_ROWS) // boxes)
+        entries = min(max(_BLOCK_ENTRIES, _BLOCK_ROWS * widest), _MOST_BLOCK_ENTRIES)
+        block = -(-entries // (widest * boxes))
         bounds = np.full(wanted.shape, np.inf)
         for first in range(0, len(order), block):
             items = order[first : first + block]
@@ -93,17 +95,22 @@ class Bounds:
     def _bound_layer(self, k: int, layer: Layer, sums: Ranges) -> None:
         """Narrow a layer's ranges, then prepare the way back through it for later rows."""
         gamma = self.gamma
-        terms = [(t.source, t.matrices.take(self._steps[t.source].live, -1)) for t in layer.terms]
+        terms = [Term(s, maps.reading(self._steps[s].live)) for s, maps in layer.terms]
         mass = np.zeros_like(sums.noise)
         if k > 0:
             mass = self._by_intervals(layer, sums, terms)
-        sums.reconcile(layer)
+            for box, forms in enumerate(self._forms):
+                forms.narrow(k, sums.of(box), mass[:, box])
+        else:
+            sums.reconcile(layer)
         error = gamma * (mass + np.abs(layer.bias[:, None]))
         if any(source > 0 for source, _ in terms):  # on the input alone, intervals are exact
             self._steps[k] = _step(layer, sums, terms, error)
             self._by_rows(k, sums, mass)
+        for box, forms in enumerate(self._forms):
+            forms.relax(k, sums.of(box))
 
-        is_tame = (mass + sums.noise + sums.magnitudes[:DELTA] < _LARGEST).all(axis=(0, 2))
+        is_tame = (mass + sums.noise + sums.magnitudes[:DELTA] < LARGEST).all(axis=(0, 2))
         self._floor[~is_tame] = np.inf
         self.is_empty |= (sums.low > sums.high).any(axis=(0, 2)) & (self._floor < np.inf)
 
@@ -117,26 +124,23 @@ class Bounds:
             relaxation = Relaxation.of(live.low, live.high, gamma)
             self._relaxations[k] = relaxation.with_choices(self._advice.choices(relaxation, live))
 
-    def _by_intervals(self, layer: Layer, sums: Ranges, terms: list[tuple[int, Floats]]) -> Floats:
+    def _by_intervals(self, layer: Layer, sums: Ranges, terms: list[Term]) -> Floats:
         """Narrow every range of a layer, and return bounds on its two sides' masses."""
         gamma, bias = self.gamma, layer.bias[:, None]
         totals = np.zeros((3, *sums.low.shape))
-        for (source, matrices), term in zip(terms, layer.terms, strict=True):
-            sizes = term.sizes.take(self._steps[source].live, -1)
-            add_products(totals, matrices, sizes, self._outputs[source])
+        for source, maps in terms:
+            add_products(totals, maps, self._outputs[source])
         centre, radius, mass = totals[0], totals[1], totals[2, :DELTA] * (1 + gamma) + FLOOR
         error = gamma * (mass + np.abs(bias))
         centre += [bias[A], bias[B], bias[B] - bias[A]]
         radius += np.stack([*error, error[A] + error[B]]) + self._floor[:, None]
-        for quantity in sorted(_quantities(layer)):  # delta needs both sides' noise
-            middle, reach = centre[quantity], radius[quantity]
-            sums.learn(layer, quantity, middle - reach, middle + reach, mass)
+        sums.learn_all(layer, centre, radius, mass)
         return np.asarray(mass)
 
     def _by_rows(self, k: int, sums: Ranges, mass: Floats) -> None:
         """Narrow the ranges that are wanted, with one row for each end."""
         layer, live = self._pair.layers[k], self._steps[k].live
-        for quantity in _quantities(layer):
+        for quantity in layer.quantities:
             wanted = self._advice.wanted(layer, sums, quantity)[:, live]
             if wanted.any():
                 bounds = self.each(np.tile(wanted, 2), partial(self._bound_sums, k, quantity))
@@ -187,8 +191,9 @@ class Bounds:
             flat = coefficients.reshape(-1, width)
             cost = np.vecdot(np.abs(coefficients), step.error[side])
             constant = constant + cost + (flat @ step.bias[side]).reshape(shape)
-            for source, matrices in step.terms:
-                self._add(pending, source, side, (flat @ matrices[side]).reshape(*shape, -1))
+            for source, maps in step.terms:
+                on_source = maps.backward(maps.weights[side], flat)
+                self._add(pending, source, side, on_source.reshape(*shape, -1))
         return constant
 
     def _add(self, pending: dict[int, Rows], k: int, side: int, coefficients: Floats) -> None:
@@ -197,14 +202,9 @@ class Bounds:
         rows[side] = rows[side] + coefficients if side in rows else coefficients
 
 
-def _step(layer: Layer, sums: Ranges, terms: list[tuple[int, Floats]], error: Floats) -> _Step:
+def _step(layer: Layer, sums: Ranges, terms: list[Term], error: Floats) -> _Step:
     """Keep the live neurons, or one dead one so that no array is empty."""
-    is_off = layer.is_relu & (sums.high[:DELTA] < 0) & (sums.noise < np.inf)
-    live = np.zeros(1, int) if is_off.all() else np.flatnonzero(~is_off.all(axis=(0, 1)))
-    cut = tuple((source, matrices.take(live, 1)) for source, matrices in terms)
+    is_off = sums.is_off(layer).all(axis=0)
+    live = np.zeros(1, int) if is_off.all() else np.flatnonzero(~is_off)
+    cut = tuple(Term(source, maps.writing(live)) for source, maps in terms)
     return _Step(live, cut, layer.bias.take(live, -1), error.take(live, -1))
-
-
-def _quantities(layer: Layer) -> tuple[int, ...]:
-    """B comes last, since the other two often leave it no need of rows."""
-    return (A,) if layer.is_shared else (A, DELTA, B)

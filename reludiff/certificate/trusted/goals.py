@@ -65,7 +65,7 @@ class Goals:
         is_open = _still_open(self.cases, bounds, is_open, advice)
         for box, number in enumerate(numbers):
             if is_open[box].any():
-                self._left[number] = _Goal(Ranges(*(each[:, box] for each in ranges)), is_open[box])
+                self._left[number] = _Goal(ranges.of(box), is_open[box])
             else:
                 del self._left[number]
 

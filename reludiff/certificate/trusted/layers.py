@@ -1,4 +1,4 @@
-"""The pair of networks as the checker sees it: layers of matrices, neuron against neuron."""
+"""The pair of networks as the checker sees it: layers of weights, neuron against neuron."""
 
 from __future__ import annotations
 
@@ -7,26 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reludiff.certificate.trusted.maps import Maps, maps_of
 from reludiff.lowering import Joint, Noise
-from reludiff.network import LinearMap
 from reludiff.support.arrays import Floats
 
 # The two sides of a layer. Ranges have a third, for B's sum less A's.
 A, B, DELTA = 0, 1, 2
 
+LARGEST = 2.0**500  # nothing is proved from a larger value, so that underflow stays harmless
+
 # Whether each kind of stage is a ReLU, or None if the checker has no rules for it.
 IS_RELU = {"linear": False, "relu": True, "sigmoid": None, "tanh": None, "softplus": None}
 
 
-class Weights(NamedTuple):
-    """The (2, width, source's width) matrices with which A and B read an earlier layer.
-
-    Where a stencil reads one neuron twice its weights add up, and `sizes` sums their magnitudes.
-    """
-
-    source: int
-    matrices: Floats
-    sizes: Floats
+class Term(NamedTuple):
+    source: int  # an earlier layer
+    maps: Maps
 
 
 class Layer(NamedTuple):
@@ -36,18 +32,23 @@ class Layer(NamedTuple):
     """
 
     neurons: slice
-    terms: tuple[Weights, ...]
+    terms: tuple[Term, ...]
     bias: Floats
     noise: tuple[Noise | None, Noise | None]
     is_relu: bool
     is_shared: bool
 
+    @property
+    def quantities(self) -> tuple[int, ...]:
+        """Those to bound. B comes last, since the other two often leave it no need of rows."""
+        return (A,) if self.is_shared else (A, DELTA, B)
+
 
 class Pair(NamedTuple):
     """`gamma` bounds the relative error of any chain of roundings in the checker, with room over.
 
-    The longest chain is a sum with one product per neuron and side, or per tap of a stencil, and a
-    few more additions for each layer and term. With n such steps the error is below
+    The longest chain is a sum with one product per neuron and side, or per weight that meets at a
+    neuron, and a few more additions for each layer and term. With n such steps the error is below
     n * 2**-53 / (1 - n * 2**-53), and no bound here is charged for more than three such chains.
     """
 
@@ -70,20 +71,11 @@ def pair_of(joint: Joint) -> Pair:
     steps = 2 * sum(widths) + 32
     for stage in joint.stages:
         start, width = layers[-1].neurons.stop, len(stage.bias_a)
-        terms = tuple(_weights(s, (a, b), (width, widths[s])) for s, a, b in stage.terms)
+        terms = tuple(Term(source, maps_of(a, b)) for source, a, b in stage.terms)
         bias, noise = np.stack([stage.bias_a, stage.bias_b]), (stage.noise_a, stage.noise_b)
         neurons = slice(start, start + width)
         is_relu = IS_RELU[stage.kind]
         assert is_relu is not None
         layers.append(Layer(neurons, terms, bias, noise, is_relu, stage.shared))
-        steps += 16 + sum(m.fan_in + 4 for _, *maps in stage.terms for m in maps if m)
+        steps += 16 + sum(2 * max(maps.fan_in, maps.fan_out) + 8 for _, maps in terms)
     return Pair(tuple(layers), math.ldexp(steps, -51))
-
-
-def _weights(source: int, maps: tuple[LinearMap | None, ...], shape: tuple[int, int]) -> Weights:
-    matrices, sizes = np.zeros((2, *shape)), np.zeros((2, *shape))
-    for side, linear in enumerate(maps):
-        if linear is not None:
-            matrices[side] = linear.matrix()
-            sizes[side] = linear.with_weights(np.abs(linear.weights)).matrix()
-    return Weights(source, matrices, sizes)

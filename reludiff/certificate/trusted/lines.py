@@ -77,10 +77,10 @@ class Relaxation(NamedTuple):
         """Relax (3, boxes, neurons) ranges of z, y and delta, with zero for every choice."""
         margin = gamma * np.maximum(-low, high) + FLOOR
         margin[DELTA] += margin[A] + margin[B]
-        slope, offset = _chord(low, high)
+        slope, offset = chord(low, high)
         offset += margin
         a, b = (Lines(slope[side], offset[side], np.zeros(()), -margin[side]) for side in (A, B))
-        mirror_slope, mirror_offset = _chord(-high[DELTA], -low[DELTA])
+        mirror_slope, mirror_offset = chord(-high[DELTA], -low[DELTA])
         d = Lines(slope[DELTA], offset[DELTA], mirror_slope, -(mirror_offset + margin[DELTA]))
         signs = (low[:DELTA] >= 0).astype(np.float64) - (high[:DELTA] <= 0)
         return cls((a, b, d), signs, margin[:DELTA])
@@ -113,7 +113,7 @@ class Relaxation(NamedTuple):
         return on_sums, constant
 
 
-def _chord(low: Floats, high: Floats) -> tuple[Floats, Floats]:
+def chord(low: Floats, high: Floats) -> tuple[Floats, Floats]:
     """A line above relu. That is convex, so any line will do that is above it at both ends."""
     top, bottom = np.maximum(high, 0.0), np.maximum(low, 0.0)
     slope = top / (top + np.maximum(-low, 0.0) + FLOOR)

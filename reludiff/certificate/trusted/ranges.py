@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from reludiff.certificate.trusted.layers import DELTA, A, B, Layer, Pair
+from reludiff.certificate.trusted.maps import Maps
 from reludiff.lowering.noise import FLOOR, SLACK, padded
-from reludiff.support.arrays import Floats
+from reludiff.support.arrays import Floats, Indices
 
 
 class Ranges(NamedTuple):
@@ -44,9 +45,17 @@ class Ranges(NamedTuple):
         """Return a view, so that narrowing it narrows the whole."""
         return Ranges(*(array[..., neurons] for array in self))
 
+    def of(self, box: int) -> Ranges:
+        """Return a view of one box of a batch."""
+        return Ranges(*(array[:, box] for array in self))
+
     @property
     def magnitudes(self) -> Floats:
         return np.asarray(np.maximum(-self.low, self.high))
+
+    def is_off(self, layer: Layer) -> Indices:
+        """Mark the neurons of a layer whose outputs are zero in both networks."""
+        return np.asarray(layer.is_relu & ((self.high[:DELTA] < 0) & (self.noise < np.inf)).all(0))
 
     def learn(self, layer: Layer, quantity: int, low: Floats, high: Floats, mass: Floats) -> None:
         """Narrow one of a layer's three ranges, given the ends of that sum before its noise."""
@@ -62,6 +71,13 @@ class Ranges(NamedTuple):
             spread = padded(self.noise.sum(axis=0)) if quantity == DELTA else self.noise[quantity]
             low, high = _below(low) - spread, _above(high) + spread
         self._narrow(quantity, low, high)
+
+    def learn_all(self, layer: Layer, centre: Floats, radius: Floats, mass: Floats) -> None:
+        """Narrow all three, given an enclosure of each before its noise."""
+        for quantity in sorted(layer.quantities):  # delta needs both sides' noise
+            middle, reach = centre[quantity], radius[quantity]
+            self.learn(layer, quantity, middle - reach, middle + reach, mass)
+        self.reconcile(layer)
 
     def reconcile(self, layer: Layer) -> None:
         """Narrow each of a layer's three ranges by the other two."""
@@ -113,19 +129,20 @@ class Outputs(NamedTuple):
         return np.asarray(sum(costs))
 
 
-def add_products(totals: Floats, matrices: Floats, sizes: Floats, source: Outputs) -> None:
+def add_products(totals: Floats, maps: Maps, source: Outputs) -> None:
     """Add one term to a layer's centres, radii and masses, the sums of abs(weight * source).
 
     The difference is W_B b - W_A a = (W_B - W_A) a + W_B (b - a).
     """
     centre, radius, mass = totals
-    change = (matrices[B] - matrices[A]).T
-    matrices, sizes = matrices.mT, sizes.mT
-    centre[:DELTA] += source.centre[:DELTA] @ matrices
-    radius[:DELTA] += source.radius[:DELTA] @ sizes
-    mass[:DELTA] += source.magnitude[:DELTA] @ sizes
-    centre[DELTA] += source.centre[A] @ change + source.centre[DELTA] @ matrices[B]
-    radius[DELTA] += source.radius[A] @ np.abs(change) + source.radius[DELTA] @ sizes[B]
+    weights, sizes, times = maps.weights, np.abs(maps.weights), maps.forward
+    for side in A, B:
+        centre[side] += times(weights[side], source.centre[side])
+        radius[side] += times(sizes[side], source.radius[side])
+        mass[side] += times(sizes[side], source.magnitude[side])
+    change = weights[B] - weights[A]
+    centre[DELTA] += times(change, source.centre[A]) + times(weights[B], source.centre[DELTA])
+    radius[DELTA] += times(np.abs(change), source.radius[A]) + times(sizes[B], source.radius[DELTA])
 
 
 def _above(x: Floats) -> Floats:
