@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reludiff.certificate.trusted.layers import DELTA, Pair
+from reludiff.certificate.trusted.layers import DELTA, Layer, Pair
 from reludiff.certificate.trusted.maps import Stencils
 from reludiff.certificate.trusted.ranges import Ranges
 from reludiff.support.arrays import Floats, Indices
@@ -16,7 +16,8 @@ _MOST_BIRTHS = 1 << 16  # in one layer
 
 # An error that a neuron merely passes on waits until it is this share of the generators beside it,
 # and this share of the sum. One that a ReLU adds would soon get there in a whole window.
-_RIPE, _LEAST_PASSED_ON, _LEAST_NEW = 1 / 64, 2.0**-24, 2.0**-40
+_RIPE, _LEAST_PASSED_ON, _LEAST_NEW = 1 / 64, 2.0**-20, 2.0**-40
+_LEAST_BEND = 2.0**-30
 
 
 class Births:
@@ -26,16 +27,27 @@ class Births:
     def __call__(
         self, k: int, sums: Ranges, errors: Floats, swings: Floats
     ) -> Iterator[tuple[Indices, Indices]]:
-        sizes = sums.magnitudes[:DELTA].max(axis=0)
-        bends = self._layers[k].is_relu & (sums.low[:DELTA] < 0) & (sums.high[:DELTA] > 0)
-        least = np.maximum(_RIPE * swings, _LEAST_PASSED_ON * sizes)
-        least = np.where(bends.any(axis=0) | (k == 0), _LEAST_NEW * sizes, least)
-        sides, neurons = np.nonzero((errors > least) & (errors > 2.0**-300))
+        sizes, is_new = _sizes(sums), bends(self._layers[k], sums).any(axis=0) | (k == 0)
+        ripe = np.maximum(_RIPE * swings, _LEAST_PASSED_ON * sizes)
+        least = np.where(is_new, _LEAST_NEW * sizes, ripe)
+        sides, neurons = np.nonzero(errors > least)
         largest = np.argsort(-errors[sides, neurons])[:_MOST_BIRTHS]
         order = largest[np.argsort(self._places[k][neurons[largest]])]
         for first in range(0, len(order), _BUNDLE):
             chosen = order[first : first + _BUNDLE]
             yield sides[chosen], neurons[chosen]
+
+
+def bends(layer: Layer, sums: Ranges) -> Indices:
+    """Mark on each side the ReLUs that reach across zero by more than rounding does."""
+    least = _LEAST_BEND * _sizes(sums)
+    return np.asarray(layer.is_relu & (sums.low[:DELTA] < -least) & (sums.high[:DELTA] > least))
+
+
+def _sizes(sums: Ranges) -> Floats:
+    """A sum that is all but zero is measured against the rest of its layer."""
+    sizes = sums.magnitudes[:DELTA].max(axis=0)
+    return np.asarray(np.maximum(sizes, sizes.mean(axis=-1, keepdims=True)) + 2.0**-300)
 
 
 def _places(pair: Pair) -> list[Indices]:

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from reludiff.certificate.births import bends
 from reludiff.certificate.contents import TUNING_FIELDS, Hint
 from reludiff.certificate.schedule import BY_ROWS, Passes
 from reludiff.certificate.trusted.advice import Tuner
@@ -65,7 +66,9 @@ class Heuristics:
         if not self._passes.has_rows:
             return np.zeros(sums.low.shape[1:], bool)
         matters = layer.is_relu & (sums.low[:DELTA] < 0) & (sums.high[:DELTA] > 0)
-        if self._is_noisy and not self.has_forms:
+        if self.has_forms:  # they have made all other ranges tight
+            matters = bends(layer, sums)
+        elif self._is_noisy:
             matters = ~(layer.is_relu & (sums.high[:DELTA] < 0))
         if quantity != B:
             return np.asarray(matters.any(axis=0))

@@ -8,7 +8,10 @@ import numpy as np
 import pytest
 
 from reludiff import Box, Network
+from reludiff.certificate.births import Births
 from reludiff.certificate.heuristics import STYLES, Heuristics, tuned
+from reludiff.certificate.schedule import BY_ROWS, Passes
+from reludiff.certificate.trusted import forms, maps
 from reludiff.certificate.trusted.bounds import Bounds
 from reludiff.certificate.trusted.cases import cases_of
 from reludiff.certificate.trusted.layers import pair_of
@@ -46,16 +49,21 @@ def unknown_ranges(pair, boxes):
     return Ranges.stacked([Ranges.of_box(pair, box.lower, box.upper) for box in boxes])
 
 
-def usual_advice(pair, boxes, styles=STYLES[:1]):
+def usual_advice(pair, boxes, styles=STYLES[:1], passes=BY_ROWS):
     styles = np.broadcast_to(styles, (boxes, 2))
-    return Heuristics(pair, cases_of(Within(1.0), (0,), 1), styles, [{}] * boxes)
+    return Heuristics(pair, cases_of(Within(1.0), (0,), 1), styles, [{}] * boxes, passes)
 
 
 class RecklessAdvice:
     """Answers at random, and mostly outside the ranges that are sound."""
 
-    def __init__(self, rng):
-        self.rng = rng
+    def __init__(self, rng, has_forms):
+        self.rng, self.has_forms = rng, has_forms
+
+    def births(self, k, sums, errors, swings):
+        """Some errors are left out, and some are named twice."""
+        sides, neurons = self.rng.integers(errors.shape, size=(3, errors.size // 2, 2)).T
+        return zip(sides.T, neurons.T, strict=True)
 
     def wanted(self, layer, sums, quantity):
         return self.rng.random(sums.low.shape[1:]) < 0.5
@@ -84,11 +92,16 @@ def random_tuning(rng, shape):
     return np.where(rng.random(shape) < 0.8, tuning, np.nan)
 
 
+@pytest.mark.parametrize("has_forms", [False, True])
 @pytest.mark.parametrize("seed", range(150))
-def test_ranges_and_rows_hold_at_points_that_meet_the_splits(seed):
+def test_ranges_and_rows_hold_at_points_that_meet_the_splits(seed, has_forms, monkeypatch):
     """Boxes of no width leave nothing but rounding between the bound and the value."""
     rng = np.random.default_rng(seed)
     joint = random_joint(rng)
+    if seed % 5 < 3:
+        monkeypatch.setattr(maps, "SMALL", 0)
+    if seed % 7 == 0:
+        monkeypatch.setattr(forms, "MOST_ENTRIES", 30)
     pair = pair_of(joint)
     boxes = [generators.random_box(rng, joint.input_size, r) for r in (1.0, 1.0, 0.1, 1e-3, 0.0)]
     runs = [run_exactly(rng, joint, generators.points_in(rng, box, 2)[seed % 2]) for box in boxes]
@@ -99,10 +112,11 @@ def test_ranges_and_rows_hold_at_points_that_meet_the_splits(seed):
         ranges.low[:2, box][is_split & (sums >= 0)] = 0
         ranges.high[:2, box][is_split & (sums < 0)] = 0
     if seed % 3:
-        advice = usual_advice(pair, len(boxes), rng.choice(STYLES, len(boxes)))
+        passes = Passes(Births(pair), seed % 4 == 0) if has_forms else BY_ROWS
+        advice = usual_advice(pair, len(boxes), rng.choice(STYLES, len(boxes)), passes)
         tuner = partial(tuned, random_tuning(rng, (4, *ranges.low.shape[1:])))
     else:
-        advice = RecklessAdvice(rng)
+        advice = RecklessAdvice(rng, has_forms)
         tuner = advice.tuner
     bounds = Bounds(pair, ranges, advice)
 
@@ -121,41 +135,46 @@ def test_ranges_and_rows_hold_at_points_that_meet_the_splits(seed):
             assert np.dot(exact.fractions(rows[:, row, box]), outputs) <= bound
 
 
-def bound_distance(a, b, box, arithmetic="real"):
-    plain = lower(a, arithmetic), lower(b, arithmetic)
-    pair = pair_of(paired(*plain, box.lower, box.upper))
-    bounds = Bounds(pair, unknown_ranges(pair, [box]), usual_advice(pair, 1))
-    signs = np.array([1.0, -1.0]).reshape(2, 1, 1)
-    return bounds.upper({0: -signs, 1: signs}, np.zeros(())).max()
+@pytest.fixture(params=["rows", "forms"])
+def bound_distance(request):
+    def bound(a, b, box, arithmetic="real"):
+        plain = lower(a, arithmetic), lower(b, arithmetic)
+        pair = pair_of(paired(*plain, box.lower, box.upper))
+        passes = BY_ROWS if request.param == "rows" else Passes(Births(pair), False)
+        bounds = Bounds(pair, unknown_ranges(pair, [box]), usual_advice(pair, 1, passes=passes))
+        signs = np.array([1.0, -1.0]).reshape(2, 1, 1)
+        return bounds.upper({0: -signs, 1: signs}, np.zeros(())).max()
+
+    return bound
 
 
 ZERO = Network.dense([[[0.0]]], [[0.0]])
 
 
-def test_a_small_term_between_large_ones_is_not_lost():
+def test_a_small_term_between_large_ones_is_not_lost(bound_distance):
     big = 2.0**60
     b = Network.dense([[[1.0]] * 3, [[big, 1.0, -big]]], [[0.0] * 3, [0.0]])
     assert bound_distance(ZERO, b, Box([1.0], [1.0])) >= 1
 
 
-def test_a_small_weight_between_repeated_taps_is_not_lost():
+def test_a_small_weight_between_repeated_taps_is_not_lost(bound_distance):
     stencil = Stencil([[2.0**60, 1.0, -(2.0**60)]], [[0, 0, 0]], [0], [0], 1)
     assert not stencil.matrix().any()
     b = Network(1, (Stage((Term(0, stencil),), np.zeros(1)),))
     assert bound_distance(ZERO, b, Box([1.0], [1.0])) >= 1
 
 
-def test_a_coefficient_that_underflows_is_not_lost():
+def test_a_coefficient_that_underflows_is_not_lost(bound_distance):
     b = Network.dense([[[1e300]], [[1e-170]], [[1e-170]]], [[0.0]] * 3)
     assert bound_distance(ZERO, b, Box([1.0], [1.0])) >= 0.99e-40
 
 
-def test_an_overflow_bounds_nothing():
+def test_an_overflow_bounds_nothing(bound_distance):
     b = Network.dense([[[1e200]], [[-1e200]]], [[0.0]] * 2)
     assert bound_distance(ZERO, b, Box([1.0], [2.0])) == math.inf
 
 
-def test_a_float32_overflow_bounds_nothing_even_in_a_neuron_that_is_off():
+def test_a_float32_overflow_bounds_nothing_even_in_a_neuron_that_is_off(bound_distance):
     b = Network.dense([[[-1e37], [1.0]], [[0.0, 1.0]]], [[0.0] * 2, [0.0]])
     assert bound_distance(b, b, Box([1.0], [2.0]), "float32") < 1e-5
     assert bound_distance(b, b, Box([100.0], [200.0]), "float32") == math.inf
