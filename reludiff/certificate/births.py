@@ -1,4 +1,4 @@
-"""Advice for the forward pass: which errors become generators, and which of those travel together."""
+"""Advice for the forward pass: which errors become generators, and which travel together."""
 
 from __future__ import annotations
 

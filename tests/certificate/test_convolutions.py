@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from reludiff import Box, CertificateError, InputError, Network, bound, check, verify
-from reludiff.certificate import limits
+from reludiff import Box, CertificateError, Network, bound, check, verify
 from reludiff.certificate.births import Births
 from reludiff.certificate.contents import Proof
 from reludiff.certificate.schedule import Passes, Schedule
@@ -88,7 +87,7 @@ def test_forms_hold_and_are_far_tighter_than_intervals(seed, monkeypatch):
 
 @pytest.mark.parametrize("has_one_input", [True, False])
 def test_a_proof_is_confirmed_and_the_same_tree_proves_nothing_false(has_one_input, tmp_path):
-    a, b, box = random_pair(0, 12, 4, has_one_input)
+    a, b, box = random_pair(0, 16, 3, has_one_input)
     assert Schedule(pair_of(paired_on(a, b, box))).has_windows
     ends = bound(a, b, box, gap=0.05 if has_one_input else 0.5, timeout=HANG, threads=1)
     path = tmp_path / "proof"
@@ -114,10 +113,3 @@ def test_memory_follows_the_real_weights():
         assert tracemalloc.get_traced_memory()[1] < 150e6
     finally:
         tracemalloc.stop()
-
-
-def test_too_many_neurons_are_refused_before_the_search(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_NEURONS", 100)
-    a, b, box = random_pair(0, 7, 2, has_one_input=False)
-    with pytest.raises(InputError, match=r"too large for a certificate: they have \d+ neurons"):
-        verify(a, b, box, 1.0, certificate=tmp_path / "proof")

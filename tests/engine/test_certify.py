@@ -5,6 +5,7 @@ import pytest
 
 from reludiff import Box, InputError, Network, bound, check, read_vnnlib, verify
 from reludiff.certificate.contents import Split
+from reludiff.certificate.limits import MAX_NEURONS
 from reludiff.claim.query import make_query
 from reludiff.engine.certify import proof_of
 from reludiff.engine.problem import make_problem
@@ -87,8 +88,9 @@ def test_questions_and_methods_outside_the_checker(refuses, tmp_path):
 def test_networks_outside_the_checker(refuses):
     smooth = replace(A, stages=(replace(A.stages[0], activation=Tanh()), A.stages[1]))
     refuses("piecewise-linear", verify, smooth, smooth, BOX, 1.0)
-    wide = Network(6000, (Stage((Term(0, Stencil.identity(6000, 2.0)),), np.zeros(6000)),))
-    refuses("too large", verify, wide, wide, Box(np.zeros(6000), np.ones(6000)), 1.0)
+    copies = Stencil.selection(np.zeros(MAX_NEURONS, int), 1, 2.0)
+    wide = Network(1, (Stage((Term(0, copies),), np.zeros(MAX_NEURONS)),))
+    refuses("too large .* 2,097,153 neurons", verify, wide, wide, BOX, 1.0, outputs=[0])
 
 
 def test_an_unknown_result_writes_nothing_and_says_so(tmp_path):

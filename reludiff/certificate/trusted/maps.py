@@ -78,7 +78,7 @@ class Stencils(NamedTuple):
     def reached_from(self, inputs: Indices) -> Indices:
         is_given = np.zeros(self.inputs + 1, bool)
         is_given[inputs] = True
-        return np.asarray(is_given.take(self.taps).any(axis=1)[self.list_of])
+        return np.asarray(is_given.take(self.taps).any(axis=1)).take(self.list_of)
 
     def reading(self, inputs: Indices) -> Stencils:
         places = np.full(self.inputs + 1, len(inputs))
@@ -128,12 +128,12 @@ def maps_of(a: LinearMap | None, b: LinearMap | None) -> Maps:
     given = a or b
     assert given is not None
     if isinstance(given, Stencil) and not _is_small(given):
-        return _stencils(given, _stacked(*(m and m.weights for m in (a, b))))
-    return Matrices(_stacked(*(m and m.matrix() for m in (a, b))))
+        return _stencils(given, _stacked(a.weights if a else 0.0, b.weights if b else 0.0))
+    return Matrices(_stacked(a.matrix() if a else 0.0, b.matrix() if b else 0.0))
 
 
-def _stacked(a: Floats | None, b: Floats | None) -> Floats:
-    return np.stack(np.broadcast_arrays(*(0.0 if side is None else side for side in (a, b))))
+def _stacked(a: Floats | float, b: Floats | float) -> Floats:
+    return np.stack(np.broadcast_arrays(a, b))
 
 
 def _is_small(stencil: Stencil) -> bool:
