@@ -14,6 +14,7 @@ from reludiff.engine.cases import CaseTable, case_table
 from reludiff.lowering import Joint, Matching, join, side_by_side
 from reludiff.lowering.claims import lower_query
 from reludiff.lowering.pairing import match
+from reludiff.lowering.sparsity import sparsified
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.machine import memory_allowance, usable_cores
 
@@ -79,7 +80,7 @@ def make_problem(query: Query, method: Method, matching: Matching | None = None)
     lowers = np.array([box.lower[free] for box in region.boxes])
     uppers = np.array([box.upper[free] for box in region.boxes])
     table = case_table(question, query.claim.outputs)
-    return Problem(joint, matching, free, lowers, uppers, table, question)
+    return Problem(sparsified(joint), matching, free, lowers, uppers, table, question)
 
 
 def make_settings(options: Options) -> Settings:
