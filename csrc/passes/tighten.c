@@ -11,11 +11,6 @@ static const double OWN_PASS_SHARE = 0.1;
  * allowance for rounding with them. A fresh pass gives them rows at one stage in this many. */
 enum { STABLE_PERIOD = 4 };
 
-static bool is_unstable(rd_kind kind, const rd_neuron *n) {
-    bool in_a = rd_bends(kind, n->sum[RD_A]), in_b = rd_bends(kind, n->sum[RD_B]);
-    return in_a | in_b;
-}
-
 static bool deserves_own_pass(const rd_neuron *n) {
     return !(rd_width(n->sum[RD_DELTA]) < OWN_PASS_SHARE * rd_width(n->sum[RD_A]));
 }
@@ -36,7 +31,7 @@ static int choose(rd_bounder *b, int k, candidates from, int quantity) {
         const rd_neuron *n = &neurons[from.neurons[p]];
         bool wanted = from.all           ? !rd_is_dead(kind, n)
                       : quantity == RD_B ? rd_bends(kind, n->sum[RD_B])
-                                         : is_unstable(kind, n);
+                                         : rd_is_unstable(kind, n);
         b->chosen[count] = from.neurons[p];
         count += wanted & (quantity != RD_B || deserves_own_pass(n));
     }
@@ -45,7 +40,7 @@ static int choose(rd_bounder *b, int k, candidates from, int quantity) {
 
 /* An unstable neuron votes for each input by that input's share of its width. */
 static double vote_weight(rd_bounder *b, int k, const rd_neuron *n, double gamma) {
-    if (!is_unstable(b->model->stages[k].kind, n))
+    if (!rd_is_unstable(b->model->stages[k].kind, n))
         return 0;
     double width = rd_width(n->sum[RD_A]);
     double weight = width > 0x1p-100 ? 1 / width : 0;

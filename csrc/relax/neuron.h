@@ -36,6 +36,11 @@ static inline bool rd_bends(rd_kind kind, rd_range sum) {
     return kind == RD_RELU ? rd_straddles(sum) : kind != RD_LINEAR;
 }
 
+static inline bool rd_is_unstable(rd_kind kind, const rd_neuron *n) {
+    bool in_a = rd_bends(kind, n->sum[RD_A]), in_b = rd_bends(kind, n->sum[RD_B]);
+    return in_a | in_b;
+}
+
 /* By the mean value theorem, d = s * delta for some s in this range. */
 static inline rd_range rd_mean_slopes(rd_kind kind, const rd_neuron *n) {
     rd_range z = n->sum[RD_A], y = n->sum[RD_B];

@@ -6,6 +6,7 @@
 #include "passes/backward.h"
 #include "passes/forward.h"
 #include "search/proof.h"
+#include "tune/inner.h"
 
 /* Masses are renewed at one depth in this many. Older ones are larger, and so still valid. */
 enum { MASS_PERIOD = 8, NOISY_MASS_PERIOD = 2 };
@@ -18,6 +19,13 @@ static const double MOST_RANGE_ROUNDING = 1.0 / 16, MOST_BOUND_ROUNDING = 1.0 / 
 
 /* Depths, per input, from which a box with few kinks is tuned, and from which it is in float64. */
 enum { TUNED_HALVINGS = 4, FEW_KINKS = 8, DEEP_HALVINGS = 12 };
+
+/* With this many unstable neurons, a pass costs more than the tuning that follows it. Neuron
+ * splits then get a pass at one depth in a period, which has a step for this many such neurons. */
+enum { MANY_KINKS = 256, KINKS_PER_STEP = 16 };
+
+/* How many cases are tuned on a root whose inner ranges were. */
+enum { MOST_ROOT_CASES = 64 };
 
 bool rd_prover_init(rd_prover *p, const rd_model *model, rd_memory *memory, rd_list *proof) {
     *p = (rd_prover){.proof = proof};
@@ -72,6 +80,31 @@ static bool tuning_pays(const rd_bounder *b, const rd_node *node) {
     return model->always_tunes ||
            (model->options.method == RD_COMBINED && model->options.depth < 0 &&
             node->depth >= TUNED_HALVINGS * model->inputs && bent <= FEW_KINKS);
+}
+
+/* A split of a neuron or of the cases hardly narrows the other neurons, so a costly pass can
+ * wait. A checker makes that pass, and the hints in a proof must fit its ranges. */
+static bool keeps_ranges(const rd_bounder *b, const rd_node *node, rd_effort effort) {
+    const rd_model *model = b->model;
+    if (effort == RD_AFRESH || !model->always_tunes || model->options.depth >= 0 ||
+        model->options.record_proof || node->depth == 0 ||
+        rd_decision_split(node->path[node->depth - 1]) == RD_ON_INPUT)
+        return false;
+    int kinks = 0;
+    for (int k = 1; k <= model->last; k++) {
+        for (int i = 0; i < model->stages[k].width && !rd_stopped_at(model, i); i++)
+            kinks += rd_is_unstable(model->stages[k].kind, &rd_neurons(b, k)[i]);
+    }
+    return kinks >= MANY_KINKS && node->depth % (kinks / KINKS_PER_STEP) != 0;
+}
+
+/* Every box inherits its root's ranges. A checker could not repeat them, and with few inputs
+ * halving narrows them sooner. */
+static bool tunes_inner_ranges(const rd_bounder *b, const rd_node *node) {
+    const rd_model *model = b->model;
+    return node->depth == 0 && model->options.method == RD_COMBINED &&
+           !model->options.record_proof && model->inputs > RD_FEW_INPUTS && worst_is_open(b) &&
+           rd_inner_tuning_pays(b);
 }
 
 /* ---- Tuning ---- */
@@ -130,16 +163,27 @@ static bool tune_case(rd_prover *p, rd_node *node, int c) {
 
 /* Once one case stays open the box will be split, so the others can wait for its children. */
 static void tune_cases(rd_prover *p, rd_node *node) {
-    if (!worst_is_open(&p->bounder) || !make_room_to_tune(p, node))
+    const rd_bounder *b = &p->bounder;
+    if (rd_node_open_cases(b->model, node, b->thresholds) == 0 || !make_room_to_tune(p, node))
         return;
     int count = rank_open_cases(p);
-    for (int at = 0; at < count && !rd_must_stop(&p->bounder); at++) {
+    for (int at = 0; at < count && !rd_must_stop(b); at++) {
         if (!tune_case(p, node, p->ranking[at].c))
             return;
     }
 }
 
 /* ---- The policy ---- */
+
+/* In place of a pass. What holds on the parent holds here, so only the lists are made anew. */
+static bool keep_ranges(rd_bounder *b) {
+    memset(b->scores, 0, (size_t)b->model->inputs * sizeof(double));
+    for (int k = 0; k <= b->model->last; k++) {
+        if (!rd_accept_stage(b, k))
+            return false;
+    }
+    return true;
+}
 
 /* Returns whether the passes reached the last stage, so that their ranges are worth inheriting. */
 static bool run_passes(rd_prover *p, rd_node *node, const double *reached, rd_effort effort) {
@@ -160,10 +204,34 @@ static bool run_passes(rd_prover *p, rd_node *node, const double *reached, rd_ef
         node->precise = true;
         complete = rd_backward_pass(b, effort, node->precise);
     }
-    p->tuned = complete && tuning_pays(b, node);
+    return complete;
+}
+
+/* Rows for a few more cases cost little beside those of the inner ranges. The worst goes last. */
+static bool tune_everything(rd_prover *p, rd_node *node, const double *reached) {
+    rd_bounder *b = &p->bounder;
+    node->tuned_case = -1;
+    p->tuned = rd_tune_inner_ranges(b, &p->tuner, node->tuning) &&
+               run_passes(p, node, reached, RD_UNSTABLE);
+    if (!p->tuned)
+        return false;
+    for (int at = rd_at_most(rank_open_cases(p), MOST_ROOT_CASES) - 1; at > 0; at--)
+        tune_case(p, node, p->ranking[at].c);
+    tune_cases(p, node);
+    return true;
+}
+
+/* Returns whether the ranges in the node's cache are complete. */
+static bool narrow_and_tune(rd_prover *p, rd_node *node, const double *reached, rd_effort effort) {
+    rd_bounder *b = &p->bounder;
+    if (!(keeps_ranges(b, node, effort) ? keep_ranges(b) : run_passes(p, node, reached, effort)))
+        return false;
+    p->tuned = tuning_pays(b, node);
     if (p->tuned)
         tune_cases(p, node);
-    return complete;
+    if (tunes_inner_ranges(b, node) && make_room_to_tune(p, node))
+        return tune_everything(p, node, reached);
+    return true;
 }
 
 /* ---- Boxes and points ---- */
@@ -209,7 +277,7 @@ static bool bound_box(rd_prover *p, rd_node *node, const double *reached) {
     if (rd_must_stop(b))
         return false;
     rd_impose_box(b);
-    return run_passes(p, node, reached, effort);
+    return narrow_and_tune(p, node, reached, effort);
 }
 
 bool rd_bound_node(rd_prover *p, rd_node *node, const double *thresholds, const double *reached) {

@@ -47,14 +47,14 @@ static rd_piece relax(rd_kind kind, const rd_neuron *n, const rd_shape *shape,
     return piece;
 }
 
-static void step_through_neuron(rd_row *r, int k, int i, totals *t) {
+static void step_through_neuron(rd_row *r, int k, rd_kind kind, int i, totals *t) {
     const rd_bounder *b = r->bounder;
     const rd_stage *stage = &b->model->stages[k];
     int index = b->model->layout[k].first + i;
     const rd_neuron *n = &b->neurons[index];
     const rd_tuning *tuning = &r->tuning[index];
     rd_vectors *row = &r->coefficients;
-    rd_piece p = relax(stage->kind, n, &r->shapes[index], tuning, row->a[index],
+    rd_piece p = relax(kind, n, &r->shapes[index], tuning, row->a[index],
                        stage->shared ? 0 : row->d[index]);
     r->pieces[index] = p;
 
@@ -92,22 +92,18 @@ static void step_through_input(rd_row *r, totals *t) {
     }
 }
 
-double rd_single_row(rd_row *r, rd_objective objective) {
+/* Finish a row from its coefficients at the top stage, whose activation is taken to be `kind`. */
+static double substitute(rd_row *r, rd_kind kind, double constant) {
     const rd_model *model = r->bounder->model;
     rd_vectors *row = &r->coefficients;
-    int top = model->layout[model->last].first;
-    rd_clear(model, row->a, (size_t)top * sizeof(double));
-    rd_clear(model, row->d, (size_t)top * sizeof(double));
-    rd_objective_coefficients(model, objective, r->outputs.neurons, r->outputs.count, row->a + top,
-                              row->d + top);
-    double constant = rd_objective_constant(r->bounder, objective);
     double operations = 8.0 * model->neurons + 32;
     totals t = {constant, fabs(constant), 1};
-
-    for (int k = model->last, count; k > 0; k--) {
+    rd_clear(model, row->a, (size_t)model->layout[r->top].first * sizeof(double));
+    rd_clear(model, row->d, (size_t)model->layout[r->top].first * sizeof(double));
+    for (int k = r->top, count; k > 0; kind = model->stages[--k].kind) {
         const int *neurons = rd_row_neurons(r, k, &count);
         for (int p = 0; p < count && !rd_stopped_at(model, p); p++)
-            step_through_neuron(r, k, neurons[p], &t);
+            step_through_neuron(r, k, kind, neurons[p], &t);
         rd_apply_stage_transposed(model, row, k, neurons, count);
         operations += 2.0 * model->layout[k].sum_length;
     }
@@ -115,6 +111,23 @@ double rd_single_row(rd_row *r, rd_objective objective) {
     if (rd_stopped(model))
         return NAN;
     return t.constant + (2 * rd_gamma(operations, RD_ROUNDOFF64) * t.size + RD_TINY * t.reach);
+}
+
+double rd_single_row(rd_row *r, rd_objective objective) {
+    const rd_model *model = r->bounder->model;
+    int first = model->layout[model->last].first;
+    rd_objective_coefficients(model, objective, r->outputs.neurons, r->outputs.count,
+                              r->coefficients.a + first, r->coefficients.d + first);
+    return substitute(r, model->stages[model->last].kind,
+                      rd_objective_constant(r->bounder, objective));
+}
+
+/* A sum is the output of a neuron with no activation, and y = z + delta. */
+double rd_single_sum(rd_row *r, rd_signed_sum sum) {
+    int index = r->bounder->model->layout[sum.stage].first + sum.neuron;
+    r->coefficients.a[index] = sum.sign;
+    r->coefficients.d[index] = sum.side == RD_B ? sum.sign : 0;
+    return substitute(r, RD_LINEAR, 0);
 }
 
 static void run_neuron(rd_row *r, const rd_stage *stage, int index) {
@@ -151,7 +164,7 @@ void rd_run_relaxed(rd_row *r, rd_objective objective, const double *point) {
     const rd_model *model = r->bounder->model;
     clear_values(r, objective);
     memcpy(r->values.a, point, (size_t)model->inputs * sizeof(double));
-    for (int k = 1, count; k <= model->last; k++) {
+    for (int k = 1, count; k <= r->top; k++) {
         const int *neurons = rd_row_neurons(r, k, &count);
         rd_apply_stage(model, &r->values, k, neurons, count);
         for (int p = 0; p < count && !rd_stopped_at(model, p); p++)

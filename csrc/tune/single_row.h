@@ -22,7 +22,8 @@ typedef struct {
 typedef struct {
     /* The caller sets these, once a backward pass has been over the box. */
     const rd_bounder *bounder;
-    rd_output_list outputs; /* those that the objective reads */
+    int top;                /* the stage where the row starts */
+    rd_output_list outputs; /* and the neurons that it reads there */
     rd_shape *shapes;       /* for every neuron on the row's way that is not an identity */
     rd_tuning *tuning;      /* per neuron */
 
@@ -40,16 +41,24 @@ rd_row rd_row_new(const rd_bounder *, rd_arena *);
 /* The neurons of stage k that the row passes through. */
 static inline const int *rd_row_neurons(const rd_row *row, int k, int *count) {
     const rd_layer *layer = &row->bounder->layers[k];
-    bool is_last = k == row->bounder->model->last;
-    *count = is_last ? row->outputs.count : layer->count;
-    return is_last ? row->outputs.neurons : layer->live;
+    *count = k == row->top ? row->outputs.count : layer->count;
+    return k == row->top ? row->outputs.neurons : layer->live;
 }
 
 /* A sound bound on an objective, or NaN after a stop. */
 double rd_single_row(rd_row *, rd_objective);
 
+/* A neuron's sum in one network, or with a sign of -1 its negation. */
+typedef struct {
+    int stage, neuron, side, sign;
+} rd_signed_sum;
+
+/* The same for such a sum. Its stage must be `top`, and its neuron the only one of `outputs`. */
+double rd_single_sum(rd_row *, rd_signed_sum);
+
 /* Run the relaxed networks that the last row stood for at a point, into `values`. The bound is the
- * objective's value at `corner`, so the values there give its derivative in each parameter. */
+ * objective's value at `corner`, so the values there give its derivative in each parameter.
+ * After a sum's row, the objective has no members. */
 void rd_run_relaxed(rd_row *, rd_objective, const double *point);
 
 #endif

@@ -5,9 +5,16 @@
 
 #include "tune/multipliers.h"
 
-/* Steps from the parent's parameters, and from the default ones. */
-enum { WARM_STEPS = 15, COLD_STEPS = 20 };
+/* Steps from the parent's parameters, from the default ones, and for an inner sum. */
+enum { WARM_STEPS = 15, COLD_STEPS = 20, SUM_STEPS = 12 };
 static const double FIRST_RATE = 0.1, RATE_DECAY = 0.93;
+static const double FIRST_SUM_RATE = 0.25, SUM_RATE_DECAY = 0.87;
+
+_Static_assert(WARM_STEPS <= COLD_STEPS, "a descent's record has room for the cold steps");
+
+/* Among this many neurons with parameters, one split moves the best ones little. A warm descent
+ * then starts near its end, and is judged by its pace over a few steps. */
+enum { MANY_TUNABLES = 64, PACE_STEPS = 3 };
 
 /* In units of the rate: a multiplier's step, and the least that it steps from. */
 static const double WEIGHT_RATE = 2, LEAST_WEIGHT = 0.02;
@@ -47,22 +54,29 @@ static void enlist(rd_tuner *t, int k, int index, rd_start start) {
     t->tunables[t->count++] = (rd_tunable){.stage = k, .index = index, .best = *tuning};
 }
 
-static void prepare(rd_tuner *t, rd_objective guess, rd_start start) {
+/* The row's `top` and `outputs` have been set. */
+static void enlist_all(rd_tuner *t, rd_start start) {
     const rd_model *model = t->row.bounder->model;
-    for (; t->count > 0; t->count--) /* of the last case that was tuned */
+    for (; t->count > 0; t->count--) /* of the last row that was tuned */
         memset(t->slack + 2 * t->tunables[t->count - 1].index, 0, 2 * sizeof(double));
     t->row.tuning = start.tuning;
+    for (int k = 1, count; k <= t->row.top; k++) {
+        const int *neurons = rd_row_neurons(&t->row, k, &count);
+        for (int p = 0; p < count && !rd_stopped_at(model, p); p++)
+            enlist(t, k, model->layout[k].first + neurons[p], start);
+    }
+}
+
+static void prepare(rd_tuner *t, rd_objective guess, rd_start start) {
+    const rd_model *model = t->row.bounder->model;
+    t->row.top = model->last;
     rd_list_outputs(t->row.bounder, &guess, 1, &t->row.outputs);
     for (int m = 0; m < guess.count; m++) {
         t->weights[m] =
             start.warm ? *rd_member_multiplier(model, start.tuning, m) : guess.weights[m];
         t->weight_moments[m] = (rd_moments){0, 0};
     }
-    for (int k = 1, count; k <= model->last; k++) {
-        const int *neurons = rd_row_neurons(&t->row, k, &count);
-        for (int p = 0; p < count && !rd_stopped_at(model, p); p++)
-            enlist(t, k, model->layout[k].first + neurons[p], start);
-    }
+    enlist_all(t, start);
 }
 
 /* Adam's direction: about 1 in size while the gradient keeps its sign. */
@@ -113,6 +127,12 @@ static void step_neuron(rd_tuner *t, rd_tunable *tunable, double scale) {
         descend(t, &tuning->from_delta[piece->end], m + 2 + piece->end,
                 on_d * (rd_line_at(piece->d, delta) - apart), fabs(on_d) * tilt, 1);
     }
+}
+
+static void step_neurons(rd_tuner *t, rd_objective objective, double scale) {
+    rd_run_relaxed(&t->row, objective, t->row.corner);
+    for (int p = 0; p < t->count && !rd_stopped_at(t->row.bounder->model, p); p++)
+        step_neuron(t, &t->tunables[p], scale);
 }
 
 /* The multipliers stay on the simplex, by exponentiated steps. They are kept as float32 values,
@@ -220,22 +240,32 @@ static double choose_multipliers(rd_tuner *t, rd_objective objective, double thr
     return best;
 }
 
-static double optimise(rd_tuner *t, rd_objective objective, double threshold, int steps) {
+/* Whether the steps that are left would close the case, at the pace of the last few. If not, they
+ * are better spent on the box's children, which go on from the same parameters. */
+static bool may_close(const rd_tuner *t, const double *excesses, int step) {
+    bool has_goal = isfinite(excesses[step]); /* a fixed depth has none */
+    if (t->count < MANY_TUNABLES || step < PACE_STEPS || !has_goal)
+        return step < WARM_STEPS;
+    double pace = (excesses[step - PACE_STEPS] - excesses[step]) / PACE_STEPS;
+    return step < WARM_STEPS && pace * (WARM_STEPS - step) > excesses[step];
+}
+
+static double optimise(rd_tuner *t, rd_objective objective, double threshold, bool warm) {
     const rd_model *model = t->row.bounder->model;
     objective.weights = t->weights;
     t->rate = FIRST_RATE;
-    double best = INFINITY, scale = 0;
+    double best = INFINITY, scale = 0, excesses[COLD_STEPS + 1];
     for (int step = 0;; step++) {
         double bound = rd_single_row(&t->row, objective);
         if (bound < best || step == 0)
             keep_best(t, objective.count, t->row.corner);
         rd_improve(&best, bound);
-        if (best < threshold || step == steps || rd_stopped(model))
+        excesses[step] = best - threshold;
+        bool goes_on = warm ? may_close(t, excesses, step) : step < COLD_STEPS;
+        if (best < threshold || !goes_on || rd_stopped(model))
             return best;
         scale = step == 0 ? scale_of(&t->row, bound - threshold) : scale;
-        rd_run_relaxed(&t->row, objective, t->row.corner);
-        for (int p = 0; p < t->count && !rd_stopped_at(model, p); p++)
-            step_neuron(t, &t->tunables[p], scale);
+        step_neurons(t, objective, scale);
         if (objective.count > 1)
             step_weights(t, objective);
         t->rate *= RATE_DECAY;
@@ -246,13 +276,30 @@ double rd_tune(rd_tuner *t, int c, rd_start start) {
     const rd_bounder *b = t->row.bounder;
     rd_objective objective = rd_objective_of_case(b->model->question, c);
     prepare(t, objective, start);
-    double bound =
-        b->has_phases && solves_programs(b->model)
-            ? choose_multipliers(t, objective, b->thresholds[c])
-            : optimise(t, objective, b->thresholds[c], start.warm ? WARM_STEPS : COLD_STEPS);
+    double bound = b->has_phases && solves_programs(b->model)
+                       ? choose_multipliers(t, objective, b->thresholds[c])
+                       : optimise(t, objective, b->thresholds[c], start.warm);
     for (int m = 0; m < objective.count; m++)
         *rd_member_multiplier(b->model, start.tuning, m) = (float)t->best_weights[m];
     for (int p = 0; p < t->count; p++)
         start.tuning[t->tunables[p].index] = t->tunables[p].best;
     return bound;
+}
+
+double rd_tune_sum(rd_tuner *t, rd_signed_sum sum, rd_tuning *scratch) {
+    t->row.top = sum.stage;
+    t->row.outputs.neurons[0] = sum.neuron;
+    t->row.outputs.count = 1;
+    enlist_all(t, (rd_start){scratch, false, -1});
+    t->rate = FIRST_SUM_RATE;
+    double best = INFINITY, scale = 0;
+    for (int step = 0;; step++) {
+        double bound = rd_single_sum(&t->row, sum);
+        rd_improve(&best, bound);
+        if (best < 0 || step == SUM_STEPS || rd_stopped(t->row.bounder->model))
+            return best;
+        scale = step == 0 ? scale_of(&t->row, bound) : scale;
+        step_neurons(t, (rd_objective){.count = 0}, scale);
+        t->rate *= SUM_RATE_DECAY;
+    }
 }

@@ -56,4 +56,7 @@ typedef struct {
  * Infinite if none was found. */
 double rd_tune(rd_tuner *, int c, rd_start);
 
+/* The same for a sum, with a threshold of 0. It starts afresh, and overwrites `scratch`. */
+double rd_tune_sum(rd_tuner *, rd_signed_sum, rd_tuning *scratch);
+
 #endif

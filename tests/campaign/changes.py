@@ -75,6 +75,9 @@ CHANGES = {
         "double push_z = b->phase",
         "double push_z = -b->phase",
     ),
+    "inner-sum": Change(
+        "neuron-splits", "csrc/tune/single_row.c", "sum.side == RD_B ? sum.sign : 0", "0"
+    ),
     "confidence": Change(
         "top-1",
         "csrc/passes/objective.c",
