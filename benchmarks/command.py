@@ -19,6 +19,7 @@ EXPERIMENTS = {
     "startup": "a small verify as a whole process, and reading HAR.nnet",
     "timeouts": "how soon a run ends after --timeout, on large networks",
     "kernels": "the arithmetic rate of a pass with each kernel",
+    "search": "neuron splits, an unrelated pair, a lattice and ACAS Xu, on one thread",
     "deployed": "bounds on fp16 and int8 models against onnxruntime's runs",
     "isomorphic": "VNN-COMP's isomorphic ACAS Xu pairs, through its scripts",
     "certificates": "the size of certificates, and the time to check them",
