@@ -20,6 +20,7 @@ _EXPORTS = {
         "select",
     ),
     "certificate": ("CertificateError", "Confirmation", "check"),
+    "claim.perturbation": ("around",),
     "claim.question": ("Avoids", "Case", "Constraint", "HowFar", "SameClass", "Within"),
     "claim.region": ("Box", "Region"),
     "claim.result": ("Counterexample", "Result"),
@@ -55,6 +56,7 @@ if TYPE_CHECKING:
     from reludiff.certificate import CertificateError as CertificateError
     from reludiff.certificate import Confirmation as Confirmation
     from reludiff.certificate import check as check
+    from reludiff.claim.perturbation import around as around
     from reludiff.claim.question import Avoids as Avoids
     from reludiff.claim.question import Case as Case
     from reludiff.claim.question import Constraint as Constraint

@@ -26,7 +26,6 @@ from reludiff.claim.query import Query, digest_of, make_query
 from reludiff.claim.question import SameClass, Within
 from reludiff.claim.result import Counterexample
 from reludiff.exact import violating_outputs
-from reludiff.lowering import join, side_by_side
 from reludiff.lowering.claims import lower_query
 from reludiff.network import Network
 from reludiff.support.arrays import Floats
@@ -93,16 +92,14 @@ def _query_of(claim: Claim, a: Network, b: Network) -> Query:
 def _check_proof(
     query: Query, proof: Proof, progress: Callable[[float], None] | None = None
 ) -> Effort:
-    a, b, free, question = lower_query(query)
-    if proof.matching is None:
-        joint = side_by_side(a, b)
-    else:
-        refuse_padding(proof.matching, a, b)
-        joint = join(a, b, proof.matching)
+    lowered = lower_query(query)
+    if proof.matching is not None:
+        refuse_padding(proof.matching, lowered.a, lowered.b)
+    joint, free, question = lowered.joint(proof.matching), lowered.free, lowered.question
     refuse_unsupported(joint, question)
     assert isinstance(question, Within | SameClass)
     cases = cases_of(question, query.claim.outputs, query.a.output_size)
-    boxes = [(box.lower[free], box.upper[free]) for box in query.claim.region.boxes]
+    boxes = [(box.lower[free], box.upper[free]) for box in query.claim.region.roots]
     goals = Goals(pair_of(joint), cases, boxes)
     effort = walk(goals, proof, progress)
     if len(goals):
@@ -119,13 +116,18 @@ def _holds_at_sight(query: Query) -> bool:
     return True
 
 
-def _replayed(query: Query, x: Floats) -> Counterexample:
-    claim, _, a, b = query
-    if x.shape != (a.input_size,) or not any(
-        ((box.lower <= x) & (x <= box.upper)).all() for box in claim.region.boxes
-    ):
+def _replayed(query: Query, point: Floats) -> Counterexample:
+    (_, _, a, b), claim, region = query, query.claim, query.claim.region
+    homes = [
+        root
+        for root, (lower, upper) in enumerate(box.inner for box in region.roots)
+        if point.shape == lower.shape and ((lower <= point) & (point <= upper)).all()
+    ]
+    if not homes:
         raise CertificateError("the witness lies outside the region")
-    outputs = violating_outputs(a, b, x, claim.question, claim.outputs, claim.arithmetic)
-    if outputs is None:
+    root = homes[0]
+    x, doubt = region.input_at(point, root)
+    asked = claim.question, claim.outputs, claim.arithmetic
+    if (outputs := violating_outputs(a, b, x, *asked, root, doubt)) is None:
         raise CertificateError("the witness does not violate the claim when it is replayed")
-    return Counterexample(x, *outputs)
+    return Counterexample(x, *outputs).with_parameters(region.parameters_at(point, root, x))

@@ -51,7 +51,7 @@ class Hint(NamedTuple):
 
 
 class Proof(NamedTuple):
-    """A split tree for each box of the region.
+    """A split tree for each root of the region.
 
     Attributes:
         matching: Which neurons are paired; None if the networks stand side by side.
@@ -65,7 +65,7 @@ class Proof(NamedTuple):
 
 
 class Certificate(NamedTuple):
-    """`evidence` is a proof, or an input in the claim's units at which the claim is false.
+    """`evidence` is a proof, or a point of the region at which the claim is false.
 
     `empty` is the verifier's reason why the proof says nothing. A warning needs no proof.
     """

@@ -2,6 +2,9 @@
 
 A file is the line `reludiff certificate VERSION`, then one zlib stream. That holds one line of
 JSON, then the arrays whose shapes the JSON gives, little-endian and in the order of `_ARRAYS`.
+
+In version 1 the region is a union of boxes. In version 2 it is samples and their perturbation, and
+a witness holds parameters. A file has the lowest version that can state its claim.
 """
 
 from __future__ import annotations
@@ -22,16 +25,19 @@ from reludiff.certificate.contents import (
     Proof,
 )
 from reludiff.claim.claim import Claim
+from reludiff.claim.perturbation import Perturbation
 from reludiff.claim.question import SameClass, Within
 from reludiff.claim.region import Box, Region
 from reludiff.claim.result import Units, plain
+from reludiff.claim.sweep import Sweep
+from reludiff.claim.values import fraction
 from reludiff.lowering import Link, Matching
 from reludiff.network import Arithmetic
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
 from reludiff.support.files import MAX_FILE_BYTES, PathLike, read_bytes, write_bytes
 
-VERSION = 1
+VERSIONS = _BOXES, _SWEEP = 1, 2
 MAX_BYTES = MAX_FILE_BYTES  # once unpacked
 MAX_JSON_BYTES = 1 << 24
 MAX_ROWS = 1 << 22  # boxes in the region, and hints
@@ -43,6 +49,9 @@ _MAGIC = b"reludiff certificate "
 _ARRAYS = {
     "lower": ("<f8", 2),
     "upper": ("<f8", 2),
+    "samples": ("<f8", 2),
+    "radii": ("<f8", 1),
+    "directions": ("<f8", 2),
     "witness": ("<f8", 1),
     "tree": ("<u4", 1),
     "hints": ("<u4", 2),
@@ -57,10 +66,9 @@ T = TypeVar("T")
 def write_certificate(path: PathLike, certificate: Certificate) -> None:
     """Write a certificate atomically."""
     claim, evidence, empty = certificate
-    boxes = claim.region.boxes
-    arrays: dict[str, Any] = {"lower": [b.lower for b in boxes], "upper": [b.upper for b in boxes]}
+    version, own, arrays = _region_parts(claim.region)
     fields = claim.terms() | {"digests": claim.digests, "region": claim.region.description}
-    fields |= {"question": fields["question"][1]} | ({"empty": empty} if empty else {})
+    fields |= own | {"question": fields["question"][1]} | ({"empty": empty} if empty else {})
     if isinstance(evidence, Proof):
         fields["matching"] = evidence.matching and [list(link) for link in evidence.matching]
         arrays |= {"tree": evidence.tree} | _hint_arrays(evidence.hints)
@@ -74,7 +82,7 @@ def write_certificate(path: PathLike, certificate: Certificate) -> None:
     content = b"".join([head, b"\n", *(array.tobytes() for array in arrays.values())])
     if len(content) > MAX_BYTES or len(head) > MAX_JSON_BYTES or _has_too_many_rows(arrays):
         raise InputError(f"{path}: the evidence is too large for a certificate")
-    write_bytes(path, b"%s%d\n%s" % (_MAGIC, VERSION, zlib.compress(content)))
+    write_bytes(path, b"%s%d\n%s" % (_MAGIC, version, zlib.compress(content)))
 
 
 def read_certificate(path: PathLike) -> Certificate:
@@ -84,12 +92,13 @@ def read_certificate(path: PathLike) -> Certificate:
         InputError: The file is missing, is no certificate, or has a version that we do not know.
         CertificateError: It is cut short or damaged.
     """
-    content = _unpacked(_after_first_line(read_bytes(path), path))
+    version, stream = _first_line(read_bytes(path), path)
+    content = _unpacked(stream)
     try:
         end = content.index(b"\n", 0, MAX_JSON_BYTES + 1)
         fields = json.loads(content[:end])
         arrays = _arrays(fields["shapes"], memoryview(content)[end + 1 :])
-        claim = _claim(fields, arrays)
+        claim = _claim(fields, _region(version, fields, arrays))
         if "witness" in arrays:
             return Certificate(claim, arrays["witness"])
         hints = _hints(arrays) if "hints" in arrays else ()
@@ -102,17 +111,40 @@ def read_certificate(path: PathLike) -> Certificate:
         raise CertificateError(f"the file is malformed: {cause}") from error
 
 
-def _after_first_line(content: bytes, path: PathLike) -> bytes:
+def _region_parts(region: Region) -> tuple[int, dict[str, Any], dict[str, Any]]:
+    """Return the version that a region needs, its fields and its arrays."""
+    if not isinstance(region, Sweep):
+        lower, upper = zip(*((box.lower, box.upper) for box in region.boxes), strict=True)
+        return _BOXES, {}, {"lower": lower, "upper": upper}
+    return _SWEEP, {"perturbation": region.perturbation.terms()}, region.arrays()
+
+
+def _region(version: int, fields: dict[str, Any], arrays: dict[str, Floats]) -> Region:
+    label = _typed(fields["region"], str)
+    if version == _BOXES:
+        ends = zip(arrays["lower"], arrays["upper"], strict=True)
+        return Region([Box(*each) for each in ends], label)
+    terms = fields["perturbation"]
+    radius = arrays["radii"] if terms["radius"] is None else fraction(_typed(terms["radius"], str))
+    amounts = terms["brightness"], terms["contrast"], *terms["clip"]
+    brightness, contrast, low, high = (fraction(_typed(each, str)) for each in amounts)
+    perturbation = Perturbation(radius, brightness, contrast, arrays.get("directions"), (low, high))
+    return Sweep(arrays["samples"], perturbation, label)
+
+
+def _first_line(content: bytes, path: PathLike) -> tuple[int, bytes]:
+    """Return the version, and what follows."""
     if not content or not _MAGIC.startswith(content[: len(_MAGIC)]):
         raise InputError(f"{path}: this is not a certificate")
     line = re.match(_MAGIC + rb"(\d{1,9})\n", content)
     if not line:
         raise CertificateError("the file is cut short or damaged in its first line")
-    if int(line[1]) != VERSION:
+    if int(line[1]) not in VERSIONS:
         raise InputError(
-            f"{path}: it has format version {int(line[1])}, and this reludiff reads {VERSION}"
+            f"{path}: it has format version {int(line[1])}, "
+            f"and this reludiff reads 1 to {VERSIONS[-1]}"
         )
-    return content[line.end() :]
+    return int(line[1]), content[line.end() :]
 
 
 def _unpacked(stream: bytes) -> bytes:
@@ -150,14 +182,13 @@ def _has_too_many_rows(arrays: dict[str, Floats]) -> bool:
     return any(len(arrays.get(name, ())) > MAX_ROWS for name in ("lower", "hints"))
 
 
-def _claim(fields: dict[str, Any], arrays: dict[str, Floats]) -> Claim:
+def _claim(fields: dict[str, Any], region: Region) -> Claim:
     digest_a, digest_b = (_typed(digest, str) for digest in fields["digests"])
-    boxes = [Box(*ends) for ends in zip(arrays["lower"], arrays["upper"], strict=True)]
     if fields["units"] not in get_args(Units) or fields["arithmetic"] not in get_args(Arithmetic):
         raise ValueError("its units or its arithmetic are unknown")
     return Claim(
         digests=(digest_a, digest_b),
-        region=Region(boxes, _typed(fields["region"], str)),
+        region=region,
         question=_question(fields["question"]),
         outputs=tuple(_typed(output, int) for output in fields["outputs"]),
         layer=None if fields["layer"] is None else _typed(fields["layer"], int),

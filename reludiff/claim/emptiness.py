@@ -31,7 +31,7 @@ def why_empty(query: Query, is_never_met: Callable[[Query], bool]) -> str | None
     Args:
         is_never_met: Tries to prove a claim from `never_confident`.
     """
-    question, boxes = query.claim.question, query.claim.region.boxes
+    question, boxes = query.claim.question, query.claim.region.hulls
     if isinstance(question, Avoids) and not any(_can_hold(c.constraints) for c in question.cases):
         return "no outputs at all could meet the spec's violation"
     if query.claim.units == "raw" and (clipped := why_clipped(query.given, boxes)):
@@ -39,9 +39,9 @@ def why_empty(query: Query, is_never_met: Callable[[Query], bool]) -> str | None
     if isinstance(question, SameClass) and question.confidence is not None:
         unsure = [
             k
-            for k, box in enumerate(boxes)
-            if not highest_confidence(query, box) >= question.confidence
-            and is_never_met(never_confident(query, box))
+            for k, part in enumerate(query.claim.region.parts())
+            if not highest_confidence(query, part) >= question.confidence
+            and is_never_met(never_confident(query, part))
         ]
         if unsure:
             return f"{_in_boxes(unsure, boxes)}A's confidence never reaches {question.confidence}"
@@ -56,23 +56,23 @@ def why_clipped(networks: Iterable[Network], boxes: Sequence[Box]) -> str | None
     return None
 
 
-def highest_confidence(query: Query, box: Box) -> float:
-    """Return the largest confidence that A shows at some random inputs of a box."""
+def highest_confidence(query: Query, part: Region) -> float:
+    """Return the largest confidence that A shows at some random inputs of a part of the region."""
     claim, question = query.claim, query.claim.question
     assert isinstance(question, SameClass)
-    points = Region([box]).sample(query.a.affordable_rows(256), np.random.default_rng(0))
+    points = part.sample(query.a.affordable_rows(256), np.random.default_rng(0))
     scores: Floats = query.a(points, claim.arithmetic)[:, claim.outputs].astype(np.float64)
     if question.scores == "logits":
         scores = Softmax([range(len(claim.outputs))])(-scores if question.argmin else scores)
     return math.exp(scores.max()) if question.scores == "log-probabilities" else scores.max()
 
 
-def never_confident(query: Query, box: Box) -> Query:
+def never_confident(query: Query, part: Region) -> Query:
     """Put a B in place whose scores all tie. It breaks the claim wherever A is confident at all."""
     a = query.a
     nothing = Term(0, Stencil.selection(np.full(a.output_size, -1), a.input_size))
     ties = Network(a.input_size, (Stage((nothing,), np.zeros(a.output_size)),))
-    return query._replace(b=ties).with_claim(region=Region([box]))
+    return query._replace(b=ties).with_claim(region=part)
 
 
 def _in_boxes(found: Iterable[int], boxes: Sequence[Box]) -> str:

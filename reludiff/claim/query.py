@@ -196,7 +196,7 @@ def _check_sizes(a: Network, b: Network, region: Region, layer: int | None) -> N
 def _check_layouts(a: Network, b: Network, region: Region) -> None:
     check_ports("inputs", (a.name, b.name), a.inputs, b.inputs)
     check_ports("outputs", (a.name, b.name), a.outputs, b.outputs)
-    for network, shape in itertools.product((a, b), {box.shape for box in region.boxes}):
+    for network, shape in itertools.product((a, b), region.shapes):
         if network.input_shape and not same_layout(shape, network.input_shape):
             raise InputError(
                 f"the region ({region.description}) has the shape {list(shape)}, but "

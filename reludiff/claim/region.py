@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -13,11 +15,12 @@ from reludiff.support.errors import InputError
 from reludiff.support.floating import in_standard_mode
 
 if TYPE_CHECKING:
-    from fractions import Fraction
-
     from numpy.typing import ArrayLike
 
+    from reludiff.claim.result import Parameters
     from reludiff.network import Arithmetic
+
+Amount: TypeAlias = Fraction | float
 
 
 class Box:
@@ -80,6 +83,9 @@ class Box:
 class Region:
     """A union of boxes, with what a report says of it.
 
+    The search splits `roots`, and a *point* is a place in one of them. Here the roots are the boxes
+    and a point is an input. In a `Sweep` a point holds parameters, and there are no `boxes`.
+
     Attributes:
         outputs: The outputs that a question checks unless it names others; None means all.
         arithmetic: What a claim must hold in unless it names another, as a spec's types demand.
@@ -92,7 +98,7 @@ class Region:
         outputs: Sequence[int] | None = None,
         arithmetic: Arithmetic | None = None,
     ) -> None:
-        self.boxes = tuple(boxes)
+        self.boxes = self.roots = tuple(boxes)
         if not self.boxes:
             raise InputError("the region is empty: it has no box")
         if len({box.size for box in self.boxes}) > 1:
@@ -113,71 +119,133 @@ class Region:
         return cls(boxes)
 
     @property
+    def hulls(self) -> tuple[Box, ...]:
+        """For each root, a box that holds all of its inputs."""
+        return self.boxes
+
+    @property
     def size(self) -> int:
-        return self.boxes[0].size
+        return self.hulls[0].size
+
+    @property
+    def shapes(self) -> set[tuple[int, ...]]:
+        """The layouts in which its inputs were given."""
+        return {box.shape for box in self.boxes}
 
     @property
     def lower(self) -> Floats:
         """The lower corner of the smallest box around the region."""
-        return np.asarray(np.min([box.lower for box in self.boxes], axis=0))
+        return np.asarray(np.min([box.lower for box in self.hulls], axis=0))
 
     @property
     def upper(self) -> Floats:
         """The upper corner of the smallest box around the region."""
-        return np.asarray(np.max([box.upper for box in self.boxes], axis=0))
+        return np.asarray(np.max([box.upper for box in self.hulls], axis=0))
+
+    def parts(self) -> Iterator[Region]:
+        """Yield the region of each root."""
+        return (Region([box]) for box in self.boxes)
+
+    def definition(self) -> list[Any]:
+        """Return arrays that tell it from any other region. Files store their hash."""
+        return [(box.lower, box.upper, *box.inner) for box in self.boxes]
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        """Draw (count, inputs) points: a box at random, then a uniform point in it."""
-        chosen = rng.integers(len(self.boxes), size=count)
-        lower = np.array([box.lower for box in self.boxes])[chosen]
-        upper = np.array([box.upper for box in self.boxes])[chosen]
+        """Draw (count, inputs) inputs: a root at random, then a uniform point in it."""
+        return self.inputs_at(self.sample_points(count, rng))
+
+    def sample_points(self, count: int, rng: np.random.Generator) -> Floats:
+        chosen = rng.integers(len(self.roots), size=count)
+        lower, upper = (corners[chosen] for corners in self._corners)
         share = rng.random(lower.shape)
         return np.asarray(np.clip(lower * (1 - share) + upper * share, lower, upper))
+
+    def root_of(self, point: Floats) -> int:
+        """Return the root that holds a point, which a change of units may have moved a little."""
+        lower, upper = self._corners
+        with np.errstate(over="ignore"):
+            return int(np.maximum(lower - point, point - upper).max(axis=1).argmin())
+
+    def inputs_at(self, points: Floats) -> Floats:
+        """Return the input at each row of points, but for rounding."""
+        return points
+
+    def input_at(self, point: Floats, root: int) -> tuple[Floats, Floats]:
+        """Return an input, and its doubt: how far from it the region's own input may lie.
+
+        In a box there is doubt only about inputs that hold no float64.
+        """
+        box = self.boxes[root]
+        lower, upper = np.where(np.greater(*box.inner), (box.lower, box.upper), 0.0)
+        return point, np.asarray(2 * (upper - lower))  # twice, in case the subtraction rounds
+
+    def parameters_at(self, point: Floats, root: int, x: Floats) -> Parameters | None:
+        """Return what a result says of a point beside its input x, if the two differ."""
+        return None
+
+    def point_of(self, x: Floats, parameters: Parameters | None) -> tuple[Floats, int]:
+        """Return the point and the root that a result's input came of."""
+        return x, self.root_of(x)
+
+    def name_of(self, index: int) -> str:
+        """Return what an entry of a point is called."""
+        return f"input {index}"
+
+    @cached_property
+    def _corners(self) -> tuple[Floats, Floats]:
+        return np.array([b.lower for b in self.roots]), np.array([b.upper for b in self.roots])
 
     def __repr__(self) -> str:
         return f"<Region: {self.description}>"
 
 
 @in_standard_mode
-def box_around(center: Box, radius: float, clip: tuple[float, float] | None = None) -> Box:
+def box_around(
+    center: Box, radius: Amount | Floats, clip: tuple[Amount, Amount] | None = None
+) -> Box:
     """Return the points within `radius` of `center` in every input, and between the `clip` ends.
 
     The radius and the ends stand for their shortest decimals: 0.1 is one tenth. A point is the box
     `Box(x, x)`.
     """
     low, high = clip or (-math.inf, math.inf)
-    if not 0 <= radius < math.inf:
+    if not np.all((radius >= 0) & (radius < math.inf)):
         raise InputError(f"the radius must be a finite number, zero or more, not {radius}")
     if not low <= high:
         raise InputError(f"clipping to [{low}, {high}] leaves no input")
-    radii, lows, highs = _bracket(radius), _bracket(low), _bracket(high)
-    lower = np.maximum(_add_down(center.lower, -radii[1]), lows[0])
-    upper = np.minimum(_add_up(center.upper, radii[1]), highs[1])
+    radii, lows, highs = brackets(radius), brackets(low), brackets(high)
+    lower = np.maximum(add_down(center.lower, -radii[1]), lows[0])
+    upper = np.minimum(add_up(center.upper, radii[1]), highs[1])
     for i in np.flatnonzero(lower > upper):
         raise InputError(
-            f"input {i} is {center.lower[i]:g}, more than the radius outside [{low:g}, {high:g}]"
+            f"input {i} is {center.lower[i]:g}, more than the radius outside "
+            f"[{lows[0]:g}, {highs[1]:g}]"
         )
-    inner_lower = np.maximum(_add_up(center.inner[0], -radii[0]), lows[1])
-    inner_upper = np.minimum(_add_down(center.inner[1], radii[0]), highs[0])
+    inner_lower = np.maximum(add_up(center.inner[0], -radii[0]), lows[1])
+    inner_upper = np.minimum(add_down(center.inner[1], radii[0]), highs[0])
     return Box(lower, upper, (inner_lower, inner_upper)).reshaped(center.shape)
 
 
-def nearness(samples: str, radius: float, clip: tuple[float, float] | None = None) -> str:
-    """Describe the boxes that `box_around` puts around some samples."""
-    clipped = f", clipped to [{clip[0]:g}, {clip[1]:g}]" if clip else ""
-    return f"within {radius:g} of {samples}{clipped}"
+def exactly(amount: Any) -> Amount:
+    """Return what an amount stands for: a float's shortest decimal, if it is finite."""
+    if isinstance(amount, Fraction):
+        float(amount)  # raises OverflowError for one that is too large
+        return amount
+    value = float(amount)
+    return Fraction(repr(value)) if math.isfinite(value) else value
 
 
-def _bracket(value: float) -> tuple[float, float]:
-    """Return the float64 values on either side of the shortest decimal of `value`."""
-    from fractions import Fraction
+def brackets(amounts: Amount | Floats) -> tuple[Any, Any]:
+    """Return the float64 values on either side of an amount, or of each entry of an array."""
+    if isinstance(amounts, np.ndarray):
+        values, places = np.unique(amounts.ravel(), return_inverse=True)
+        below, above = np.array([*map(brackets, values.tolist())]).T
+        return below[places], above[places]
+    amount = exactly(amounts)
+    return bracket(amount) if isinstance(amount, Fraction) else (amount, amount)
 
-    if math.isinf(value):
-        return value, value
-    return bracket(Fraction(repr(float(value))))
 
-
-def _add_down(a: Floats, b: float) -> Floats:
+def add_down(a: Floats, b: Floats | float) -> Floats:
     """The largest float64 at most a + b. Knuth's two-sum gives the rounding error exactly."""
     with np.errstate(all="ignore"):
         total = a + b
@@ -186,8 +254,8 @@ def _add_down(a: Floats, b: float) -> Floats:
         return np.where(error >= 0, total, np.nextafter(total, -np.inf))
 
 
-def _add_up(a: Floats, b: float) -> Floats:
-    return 0.0 - _add_down(-a, -b)
+def add_up(a: Floats, b: Floats | float) -> Floats:
+    return 0.0 - add_down(-a, -b)
 
 
 def _empty(index: int, lower: object, upper: object) -> InputError:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from reludiff.network import Arithmetic
 from reludiff.support.arrays import Floats
@@ -18,20 +18,35 @@ Units = Literal["network", "raw"]
 Method = Literal["auto", "reludiff", "reluval", "deeppoly"]
 
 
-class Counterexample(NamedTuple):
-    """An input inside the region, with the outputs that replaying it gave.
+Parameters: TypeAlias = dict[str, Any]
+"""What makes an input of a sample: `brightness`, `contrast`, `directions` and `offsets`, as far as
+they are in use, and in a union the `sample`. The input is within `rounding` of what these give."""
 
-    `input` is flat and in network units; `raw_input` is given where a `.nnet` header applies.
-    """
 
+class _Replayed(NamedTuple):
     input: Floats
     output_a: Floats
     output_b: Floats
     raw_input: Floats | None = None
 
+
+class Counterexample(_Replayed):
+    """An input inside the region, with the outputs that replaying it gave.
+
+    `input` is flat and in network units; `raw_input` is given where a `.nnet` header applies.
+    A region with parameters gives `parameters`, in its own units, which are not part of the tuple.
+    """
+
+    parameters: Parameters | None = None
+
+    def with_parameters(self, parameters: Parameters | None) -> Counterexample:
+        copy = Counterexample(*self)
+        copy.parameters = parameters
+        return copy
+
     def to_json(self) -> dict[str, Any]:
-        fields = self._asdict().items()
-        return {name: plain(values.tolist()) for name, values in fields if values is not None}
+        fields = self._asdict() | {"parameters": self.parameters}
+        return {name: plain(values) for name, values in fields.items() if values is not None}
 
 
 class Overflow(NamedTuple):
@@ -93,6 +108,7 @@ class Result:
             verdict; None if no finite bound was reached, or if it is `withdrawn`.
         lower_bound: The largest difference seen at a real input, which is `worst_input`. If that
             is None, nothing was measured.
+        worst_parameters: Those of `worst_input`, in a region that has any.
         nodes: How many boxes were bounded.
         seconds: Solving time, with the attack and without reading files.
         claim: The question, in words.
@@ -142,6 +158,7 @@ class Result:
     runtime: RuntimeRuns | None = None
     withdrawn: bool = False
     failed_writes: tuple[str, ...] = ()
+    worst_parameters: Parameters | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Return the object that `--json` prints. A number that is not finite becomes null."""

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Literal
 
+from reludiff.support.arrays import exact
 from reludiff.support.errors import InputError
 
 _MOST_OUTPUTS = 1 << 24
@@ -33,6 +36,23 @@ def number(text: str) -> float:
     except ValueError:
         hint = next((f"; {hint}" for mark, hint in _HINTS.items() if mark in text), "")
         raise InputError(f"'{text}' is not a number{hint}") from None
+
+
+def fraction(text: str) -> Fraction | float:
+    """Read a number, or a fraction such as 1/255."""
+    above, stroke, below = text.partition("/")
+    if not stroke:
+        return number(text)
+    try:
+        return exact(above.strip()) / exact(below.strip())
+    except (ValueError, ZeroDivisionError):
+        raise InputError(f"'{text[:40]}' is neither a number nor a fraction like 1/255") from None
+
+
+def fraction_or_file(text: str) -> Fraction | float | str:
+    """Read a number or a fraction. What looks like neither names a file."""
+    is_number = re.fullmatch(r"\s*[+-]?(nan|inf|infinity|[.,]?\d[\de.,/%+\- ]*)?", text, re.I)
+    return fraction(text) if is_number else text
 
 
 def seconds(text: str) -> float:

@@ -24,7 +24,7 @@ from reludiff.report.many_results import combined, tally, worst_first
 from reludiff.support.clock import time_limit
 from reludiff.support.errors import InputError
 from reludiff.support.floating import in_standard_mode
-from reludiff.workflows.regions import Request
+from reludiff.workflows.regions import Request, region_files
 
 _LEAST_SECONDS_FOR_FIGURES = 2.0
 
@@ -41,11 +41,11 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def compare(args: argparse.Namespace, question: Question | None) -> int:
-    """Ask about the region, or about each sample's box in turn, and return the exit code.
+    """Ask about the region, or about each sample's in turn, and return the exit code.
 
     With no question, a two-network spec brings its own.
     """
-    inputs = [path for path in (args.a, args.b, args.box, args.vnnlib, args.center) if path]
+    inputs = [args.a, args.b, *region_files(vars(args))]
     flags.check_outputs(args, ("report", "certificate", "checkpoint"), inputs)
     a, b = load(args.a), load(args.b)
     requests = flags.requests_from(args, a, other=b)

@@ -8,7 +8,14 @@ from reludiff.claim.result import Counterexample, Progress, Result
 from reludiff.cli.printing import ProgressBar, print_fields, print_table, say
 from reludiff.engine.history import advice_if_hopeless
 from reludiff.report.many_results import verdict_table, worst_first
-from reludiff.report.one_result import depth_table, findings, headline, output_table, scope
+from reludiff.report.one_result import (
+    depth_table,
+    findings,
+    headline,
+    output_table,
+    parameters_in_words,
+    scope,
+)
 from reludiff.support.text import counted, rounded_down, rounded_up, vector
 
 _MOST_VALUES = 12
@@ -85,4 +92,7 @@ def _print_counterexample(witness: Counterexample) -> None:
     }
     say()
     say("Counterexample, replayed through both networks:")
-    print_fields((label, vector(v)) for label, v in vectors.items() if v is not None)
+    fields = [(label, vector(v)) for label, v in vectors.items() if v is not None]
+    if witness.parameters:
+        fields.insert(0, ("Parameters", parameters_in_words(witness.parameters)))
+    print_fields(fields)

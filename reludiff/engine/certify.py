@@ -36,12 +36,13 @@ def refuse_uncertifiable(
     check_writable(path)
 
 
-def write_evidence(path: PathLike, query: Query, outcome: Outcome | None, result: Result) -> None:
+def write_evidence(
+    path: PathLike, query: Query, outcome: Outcome | None, result: Result, witness: Floats | None
+) -> None:
     """Write the certificate of a result that is verified or falsified."""
     evidence: Proof | Floats
-    if result.counterexample:
-        witness, _, _, raw = result.counterexample
-        evidence = raw if query.claim.units == "raw" and raw is not None else witness
+    if witness is not None:
+        evidence = witness
     else:
         assert outcome is not None
         evidence = proof_of(outcome.problem, outcome.state.proof)

@@ -7,7 +7,8 @@ import numpy as np
 from reludiff.claim.query import Query
 from reludiff.claim.question import HowFar
 from reludiff.claim.region import Box
-from reludiff.claim.result import Counterexample, Overflow
+from reludiff.claim.result import Counterexample, Overflow, Parameters
+from reludiff.claim.sweep import Sweep
 from reludiff.engine.problem import Problem
 from reludiff.engine.search import State
 from reludiff.exact import differences_reached, first_overflow, violating_outputs
@@ -32,11 +33,12 @@ class Evidence:
 
     Attributes:
         worst_input: Where the largest was found; None until a difference is known at some input.
+        witness: The point of the region that the counterexample came of.
         estimate: The largest difference that plain evaluation gave where none could be certified.
     """
 
     def __init__(self, query: Query, attack: bool) -> None:
-        self._query, self._claim = query, query.claim
+        self._query, self._claim, self._region = query, query.claim, query.claim.region
         stages = (*query.a.stages, *query.b.stages)
         rounds = any(isinstance(stage.activation, Round | Quantize) for stage in stages)
         self._samples = attack and (rounds or query.claim.arithmetic == "float32")
@@ -45,12 +47,20 @@ class Evidence:
         self._measured: set[bytes] = set()
         self._exact_runs = _EXACT_NEURONS // sum(stage.width for stage in stages) + 1
         self._exact_runs_left = self._exact_runs
+        self._worst: Floats | None = None  # the point of `worst_input`
         self._worst_root = 0
         self.found: Floats = np.zeros(len(query.claim.outputs))
         self.worst_input: Floats | None = None
         self.estimate = 0.0
         self.counterexample: Counterexample | None = None
+        self.witness: Floats | None = None
         self.overflow: Overflow | None = None
+
+    @property
+    def worst_parameters(self) -> Parameters | None:
+        if self._worst is None or self.worst_input is None:
+            return None
+        return self._region.parameters_at(self._worst, self._worst_root, self.worst_input)
 
     def look_for_counterexample(self, problem: Problem, state: State) -> bool:
         """Replay the points that may violate the question, the likeliest first."""
@@ -77,84 +87,108 @@ class Evidence:
             if state.witness_roots[slot] >= 0:
                 self._measure_slot(problem, state, slot)
 
-    def inputs_measured(self) -> list[Floats]:
-        """Return the inputs that were run, the worst first."""
-        first = [] if self.worst_input is None else [self.worst_input.tobytes()]
+    def points_measured(self) -> list[Floats]:
+        """Return the points that were run, the worst first."""
+        first = [] if self._worst is None else [self._worst.tobytes()]
         return [np.frombuffer(key) for key in dict.fromkeys([*first, *sorted(self._measured)])]
 
     def try_the_centre(self) -> None:
-        """Run the centre of the first box, unless some input has been run already."""
+        """Run the centre of the first root, unless some input has been run already."""
         if not self._measured:
-            box = self._claim.region.boxes[0]
-            x = witness_candidates(box.lower / 2 + box.upper / 2, box)[0]
-            self._measure(x, 0)
-            self.try_point(x, 0)
+            box = self._region.roots[0]
+            point = witness_candidates(box.lower / 2 + box.upper / 2, box)[0]
+            self._measure(point, 0)
+            self.try_point(point, 0)
 
     def sample_rounding(self) -> None:
         """Climb by random steps on the networks as they execute, if they round at all."""
         (_, _, a, b), claim = self._query, self._claim
-        if not self._samples or self.worst_input is None or self.worst_input is self._sampled_from:
+        if not self._samples or self._worst is None or self._worst is self._sampled_from:
             return
         count = min(256, _ROUND_WORK // (a.multiplications + b.multiplications) + 1)
         root, rng = self._worst_root, np.random.default_rng(0)
-        box = claim.region.boxes[root]
+        box = self._region.roots[root]
         for step in range(_ROUNDS):
             reach = (box.upper - box.lower) / 4**step
-            points = self.worst_input + reach * rng.uniform(-1, 1, (count, box.size))
+            points = self._worst + reach * rng.uniform(-1, 1, (count, box.size))
             points = np.clip(points, box.lower, box.upper)
+            x = self._region.inputs_at(points)
             with np.errstate(all="ignore"):
-                gaps = np.abs(b(points, claim.arithmetic) - a(points, claim.arithmetic))
+                gaps = np.abs(b(x, claim.arithmetic) - a(x, claim.arithmetic))
             best = points[gaps[:, claim.outputs].max(axis=1).argmax()]  # a NaN counts as largest
             self._measure(witness_candidates(best, box)[0], root)
-        self._sampled_from = self.worst_input
-        self.try_point(self.worst_input, root)
+        self._sampled_from = self._worst
+        self.try_point(self._worst, root)
 
-    def try_point(self, x: Floats, root: int) -> None:
-        """Replay a point in or next to one of the region's boxes."""
-        (_, _, a, b), claim = self._query, self._claim
-        box = claim.region.boxes[root]
-        for candidate in [] if isinstance(claim.question, HowFar) else witness_candidates(x, box):
+    def try_point(self, point: Floats, root: int) -> None:
+        """Replay a point in or next to one of the region's roots."""
+        if isinstance(self._claim.question, HowFar):
+            return
+        box = self._region.roots[root]
+        candidates = witness_candidates(point, box)
+        if isinstance(self._region, Sweep):
+            candidates.insert(0, _coarse(candidates[0], box))
+        for candidate in candidates:
             key = candidate.tobytes() + root.to_bytes(4)
             if self.counterexample is None and key not in self._tried:
-                asked = claim.question, claim.outputs, claim.arithmetic, root, doubt_in(box)
-                outputs = violating_outputs(a, b, candidate, *asked)
+                self.counterexample = self._replayed(candidate, root)
                 self._tried.add(key)
-                if outputs is not None:
-                    self.counterexample = Counterexample(candidate, *outputs)
+                if self.counterexample:
+                    self.witness = candidate
                     self._measure(candidate, root, may_be_exact=True)
+
+    def _replayed(self, point: Floats, root: int) -> Counterexample | None:
+        """The region's own input must violate the claim, and so must the one that is given.
+
+        Parameters seldom give a float32 input, so there the nearest one stands in if it serves.
+        """
+        (_, _, a, b), claim = self._query, self._claim
+        asked = claim.question, claim.outputs, claim.arithmetic, root
+        x, doubt = self._region.input_at(point, root)
+        if (outputs := violating_outputs(a, b, x, *asked, doubt)) is None:
+            return None
+        if isinstance(self._region, Sweep):
+            with np.errstate(over="ignore"):
+                single = x.astype(np.float32).astype(np.float64)
+            if (single != x).any() and (there := violating_outputs(a, b, single, *asked)):
+                x, outputs = single, there
+        parameters = self._region.parameters_at(point, root, x)
+        return Counterexample(x, *outputs).with_parameters(parameters)
 
     def _point(self, problem: Problem, state: State, slot: int) -> tuple[Floats, int]:
         root = int(state.witness_roots[slot])
-        x = self._claim.region.boxes[root].lower.copy()
-        x[problem.free] = state.witnesses[slot]
-        return x, root
+        point = self._region.roots[root].lower.copy()
+        point[problem.free] = state.witnesses[slot]
+        return point, root
 
     def _measure_slot(self, problem: Problem, state: State, slot: int) -> None:
-        x, root = self._point(problem, state, slot)
-        self._measure(witness_candidates(x, self._claim.region.boxes[root])[-1], root)
+        point, root = self._point(problem, state, slot)
+        self._measure(witness_candidates(point, self._region.roots[root])[-1], root)
 
-    def _measure(self, x: Floats, root: int, may_be_exact: bool = False) -> None:
+    def _measure(self, point: Floats, root: int, may_be_exact: bool = False) -> None:
         (_, _, a, b), claim = self._query, self._claim
-        if x.tobytes() in self._measured and not may_be_exact:
+        if point.tobytes() in self._measured and not may_be_exact:
             return
         check_time()
-        doubt, reached = doubt_in(claim.region.boxes[root]), None
+        (x, doubt), reached = self._region.input_at(point, root), None
         for reached in differences_reached(a, b, x, claim.outputs, claim.arithmetic, doubt):
-            self._note(x, root, *reached)
+            if self._note(*reached):
+                self.worst_input, self._worst, self._worst_root = x, point, root
             if not (reached.is_vague and (may_be_exact or self._exact_runs_left > 0)):
                 break
             self._exact_runs_left -= 1
         if reached is None or reached.is_vague:
             self.overflow = self.overflow or first_overflow(a, b, x, claim.arithmetic)
-        self._measured.add(x.tobytes())
+        self._measured.add(point.tobytes())
 
-    def _note(self, x: Floats, root: int, gaps: Floats, estimate: float, is_vague: bool) -> None:
+    def _note(self, gaps: Floats, estimate: float, is_vague: bool) -> bool:
+        """Take in what was reached at one input, and return whether it is the worst yet."""
         if is_vague and not gaps.any():  # nothing is known, which is not a difference of 0
             self.estimate = max(self.estimate, estimate)
-            return
-        if self.worst_input is None or gaps.max() > self.found.max():
-            self.worst_input, self._worst_root = x, root
+            return False
+        is_worst = self._worst is None or gaps.max() > self.found.max()
         self.found = np.maximum(self.found, gaps)
+        return bool(is_worst)
 
 
 def _best_slots(state: State, cases: Floats) -> list[int]:
@@ -163,10 +197,10 @@ def _best_slots(state: State, cases: Floats) -> list[int]:
     return list(dict.fromkeys(slots.tolist()))
 
 
-def doubt_in(box: Box) -> Floats:
-    """Bound how far a witness lies from the box, in the inputs that hold no float64."""
-    lower, upper = np.where(np.greater(*box.inner), (box.lower, box.upper), 0.0)
-    return np.asarray(2 * (upper - lower))  # twice, in case the subtraction rounds
+def _coarse(parameters: Floats, box: Box) -> Floats:
+    """Cut parameters to ten bits of their range, which keeps whole grey levels exact in float32."""
+    exponents = np.frexp(box.upper)[1] - 10
+    return np.asarray(np.ldexp(np.trunc(np.ldexp(parameters, -exponents)), exponents) + 0.0)
 
 
 def witness_candidates(x: Floats, box: Box) -> list[Floats]:

@@ -11,7 +11,7 @@ from reludiff.claim.query import Query
 from reludiff.claim.question import Question
 from reludiff.claim.result import Method
 from reludiff.engine.cases import CaseTable, case_table
-from reludiff.lowering import Joint, Matching, join, side_by_side
+from reludiff.lowering import Joint, Matching
 from reludiff.lowering.claims import lower_query
 from reludiff.lowering.pairing import match
 from reludiff.lowering.sparsity import sparsified
@@ -34,7 +34,7 @@ class Problem(NamedTuple):
 
     Attributes:
         matching: How the joint form pairs the neurons; None if it does not.
-        free: Which of the query's inputs the joint form takes. The others are folded into it.
+        free: Which entries of the region's points the joint form takes; it has the others built in.
         lower: The root boxes' lower corners, one row each, in the free inputs. Likewise `upper`.
         question: What the table asks of the joint form, if it comes of a claim.
     """
@@ -70,15 +70,15 @@ class Settings(NamedTuple):
 
 def make_problem(query: Query, method: Method, matching: Matching | None = None) -> Problem:
     """Lower and pair the networks. A stored `matching` gives the same neurons as in its own run."""
-    a, b, free, question = lower_query(query)
-    region = query.claim.region
-    if _METHODS[method][1]:
-        matching = matching or match(a, b, region.lower[free], region.upper[free])
-        joint = join(a, b, matching)
-    else:
-        joint, matching = side_by_side(a, b), None
-    lowers = np.array([box.lower[free] for box in region.boxes])
-    uppers = np.array([box.upper[free] for box in region.boxes])
+    lowered, region = lower_query(query), query.claim.region
+    a, b, moving, _, free, question = lowered
+    if not _METHODS[method][1]:
+        matching = None
+    elif matching is None:
+        matching = match(a, b, region.lower[moving], region.upper[moving])
+    joint = lowered.joint(matching)
+    lowers = np.array([box.lower[free] for box in region.roots])
+    uppers = np.array([box.upper[free] for box in region.roots])
     table = case_table(question, query.claim.outputs)
     return Problem(sparsified(joint), matching, free, lowers, uppers, table, question)
 

@@ -83,7 +83,7 @@ class RunFiles:
         if self._certificate is not None and self._has_evidence(result):
             from reludiff.engine.certify import write_evidence
 
-            write_evidence(self._certificate, self._query, outcome, result)
+            write_evidence(self._certificate, self._query, outcome, result, self._evidence.witness)
 
     def _has_evidence(self, result: Result) -> bool:
         """What only a runtime shows is nothing that the checker could replay."""

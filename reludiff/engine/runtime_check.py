@@ -27,9 +27,10 @@ _LEEWAY = 0.1  # seconds
 
 
 class _Run(NamedTuple):
-    """An input of the region's box `box`, and what the runtime makes of it."""
+    """The input at a point of the region's root `box`, and what the runtime makes of it."""
 
     x: Floats
+    point: Floats
     box: int
     a: Floats
     b: Floats
@@ -51,18 +52,18 @@ class RuntimeCheck:
 
     def run_samples(self) -> None:
         region = self._query.claim.region
-        box = region.boxes[0]
+        box = region.roots[0]
         try:
             self._run([box.lower / 2 + box.upper / 2])
             started = time.perf_counter()
-            self._run(list(region.sample(self._count, np.random.default_rng(0))))
+            self._run(list(region.sample_points(self._count, np.random.default_rng(0))))
         except RuntimeFailure as failure:
             raise InputError(f"cannot compare the networks on a runtime: {failure}") from failure
         self.seconds = min(2 * (time.perf_counter() - started) + _LEEWAY, seconds_left() / 2)
 
-    def judged(self, result: Result, worst_inputs: list[Floats]) -> Result:
+    def judged(self, result: Result, worst_points: list[Floats]) -> Result:
         """Run the worst inputs too, and let no pass stand that a run breaks or that lacks one."""
-        name, missing = self._runtime.name, self._run_worst(result, worst_inputs)
+        name, missing = self._runtime.name, self._run_worst(result, worst_points)
         if self._runs:
             gaps = [self._gap(run) for run in self._runs]
             worst = self._runs[int(np.argmax(gaps))]
@@ -79,14 +80,14 @@ class RuntimeCheck:
             return replace(result, verdict="unknown", reason=reason, empty=None, notes=(note,))
         return result
 
-    def _run_worst(self, result: Result, inputs: list[Floats]) -> tuple[Reason, str] | None:
+    def _run_worst(self, result: Result, points: list[Floats]) -> tuple[Reason, str] | None:
         """Returns why they were not run, if they were not."""
         try:
             if result.reason == "interrupted":
                 raise KeyboardInterrupt
             if not self._runs:
                 raise OutOfTime
-            self._run(inputs[: self._count])
+            self._run(points[: self._count])
         except KeyboardInterrupt:
             return "interrupted", "it was interrupted"
         except OutOfTime:
@@ -98,16 +99,16 @@ class RuntimeCheck:
     def _run(self, points: list[Floats]) -> None:
         if not points:
             return
-        boxes = self._query.claim.region.boxes
-        lower, upper = np.array([(box.lower, box.upper) for box in boxes]).swapaxes(0, 1)
-        homes = [int(np.maximum(lower - x, x - upper).max(axis=1).argmin()) for x in points]
-        x = np.array(
-            [witness_candidates(p, boxes[k])[0] for p, k in zip(points, homes, strict=True)]
-        )
+        region = self._query.claim.region
+        homes = [region.root_of(point) for point in points]
+        points = [
+            witness_candidates(p, region.roots[k])[0] for p, k in zip(points, homes, strict=True)
+        ]
+        x = np.array([region.input_at(p, k)[0] for p, k in zip(points, homes, strict=True)])
         a, b = (self._runtime.outputs(model, x) for model in self._models)
         if not a.shape == b.shape == (len(x), self._query.a.output_size):
             raise RuntimeFailure(self._runtime.name, "error", "gave the wrong number of outputs")
-        self._runs += map(_Run, x, homes, a, b)
+        self._runs += map(_Run, x, points, homes, a, b)
 
     def _difference(self, run: _Run) -> Floats:
         with np.errstate(invalid="ignore"):
@@ -136,9 +137,13 @@ class RuntimeCheck:
             f"{rounded_down(self._gap(run))}. Another runtime may give others."
         )
         result = withdrawn(result, note + self._explanation(result))
+        parameters = self._query.claim.region.parameters_at(run.point, run.box, run.x)
         if result.worst_input is None or self._gap(run) > result.lower_bound:
-            result = replace(result, lower_bound=self._gap(run), worst_input=run.x)
-        found = in_network_units(self._query, Counterexample(run.x, run.a, run.b))
+            result = replace(
+                result, lower_bound=self._gap(run), worst_input=run.x, worst_parameters=parameters
+            )
+        seen = Counterexample(run.x, run.a, run.b).with_parameters(parameters)
+        found = in_network_units(self._query, seen)
         reason = result.reason if result.reason == "interrupted" else None
         return replace(result, verdict="falsified", reason=reason, counterexample=found)
 

@@ -147,7 +147,7 @@ class _Run:
         empty = self.empty if result.verdict in ("verified", "bounded") else None
         result = replace(result, method=self.method, empty=empty)
         if self.runtime:
-            result = self.runtime.judged(result, evidence.inputs_measured())
+            result = self.runtime.judged(result, evidence.points_measured())
         result = heeding_hazards(query, result)
         notes = [
             *result.notes,

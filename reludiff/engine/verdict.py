@@ -80,6 +80,7 @@ def make_result(
         logits=claim.logits,
         error_floor=min(floor, upper) if 0 < floor < math.inf else None,
         worst_input=evidence.worst_input,
+        worst_parameters=evidence.worst_parameters,
         overflow=evidence.overflow,
         per_output=tuple(map(OutputBound, claim.outputs, *_ends(bounds), evidence.found.tolist())),
         depth_bounds=_depth_bounds(outcome.state) if outcome and is_distance else (),
@@ -144,7 +145,7 @@ def in_network_units(query: Query, found: Counterexample | None) -> Counterexamp
     if found is None or with_header is None:
         return found
     if query.claim.units == "raw":
-        return found._replace(
-            input=to_network_units(with_header, found.input), raw_input=found.input
-        )
-    return found._replace(raw_input=to_raw_units(with_header, found.input))
+        x, raw = to_network_units(with_header, found.input), found.input
+    else:
+        x, raw = found.input, to_raw_units(with_header, found.input)
+    return found._replace(input=x, raw_input=raw).with_parameters(found.parameters)

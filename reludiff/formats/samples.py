@@ -64,6 +64,18 @@ def read_inputs(path: PathLike, size: int) -> Samples:
     return Samples(_read(path, size)[0])
 
 
+def read_values(path: PathLike) -> Floats:
+    """Read a table or an array as it stands. Several arrays of an `.npz` file are stacked."""
+    with _opened(path) as content:
+        if isinstance(content, Table):
+            return _from_table(content, None)[0]
+    arrays = list(content.values())
+    if len({array.shape for array in arrays}) > 1:
+        shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in content.items())
+        raise InputError(f"{os.fspath(path)}: its arrays differ in shape: {shapes}")
+    return np.stack(arrays) if len(arrays) > 1 else arrays[0]
+
+
 def read_labels(path: PathLike, count: int | None = None) -> Indices:
     """Read class numbers, or one-hot rows. If `count` is given, there must be that many."""
     name = os.fspath(path)

@@ -4,25 +4,45 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from reludiff.claim.claim import Claim
 from reludiff.claim.query import Query
 from reludiff.claim.question import Question, SameClass
-from reludiff.lowering.form import PlainNetwork
+from reludiff.claim.region import Region
+from reludiff.claim.sweep import Sweep
+from reludiff.lowering.form import PlainNetwork, PlainStage
+from reludiff.lowering.joining import Matching, join, preceded, side_by_side
+from reludiff.lowering.joint import Joint
 from reludiff.lowering.noise import disturbed, error
 from reludiff.lowering.restriction import restrict
 from reludiff.lowering.rewriting import lower
 from reludiff.lowering.ties import ranked_by_logits
-from reludiff.network import Network
+from reludiff.network import Network, Stencil, Term
 from reludiff.support.arrays import Indices
 
 
 class Lowered(NamedTuple):
-    """If `question` holds of `a` and `b`, whose inputs are the `free` ones, so does the claim."""
+    """If `question` holds of the `joint` form on the region's roots, so does the claim.
+
+    Attributes:
+        a, b: The networks on the `moving` inputs. The others are folded into them.
+        first: The stages that make those inputs of a point, if a point is not an input.
+        free: Which entries of a point the joint form takes.
+    """
 
     a: PlainNetwork
     b: PlainNetwork
+    moving: Indices
+    first: PlainNetwork | None
     free: Indices
     question: Question
+
+    def joint(self, matching: Matching | None) -> Joint:
+        """Pair the networks so, or with None put them side by side."""
+        a, b = self.a, self.b
+        joint = side_by_side(a, b) if matching is None else join(a, b, matching)
+        return preceded(joint, self.first) if self.first else joint
 
 
 def lower_query(query: Query) -> Lowered:
@@ -31,8 +51,24 @@ def lower_query(query: Query) -> Lowered:
     if isinstance(question, SameClass):
         b, slack_b, _ = ranked_by_logits(b, claim, SameClass(argmin=question.argmin))
         a, slack_a, question = ranked_by_logits(a, claim, question)
-    (plain_a, free), (plain_b, _) = _lowered(a, claim, slack_a), _lowered(b, claim, slack_b)
-    return Lowered(plain_a, plain_b, free, question)
+    (plain_a, moving), (plain_b, _) = _lowered(a, claim, slack_a), _lowered(b, claim, slack_b)
+    first = _first_stages(claim.region, moving)
+    free = np.arange(first.input_size) if first else moving
+    return Lowered(plain_a, plain_b, moving, first, free, question)
+
+
+def _first_stages(region: Region, moving: Indices) -> PlainNetwork | None:
+    """The region is a set of reals in any arithmetic: it is the networks that round their input."""
+    if not isinstance(region, Sweep):
+        return None
+    stage, off_by = region.first_stage(moving)
+    size, stages = lower(Network(region.roots[0].size, (stage,), "the region"))
+    if off_by.any():
+        if stages[-1].kind != "linear":
+            copy = Term(len(stages), Stencil.identity(len(moving)))
+            stages = (*stages, PlainStage((copy,), np.zeros(len(moving)), "linear", None))
+        stages = (*stages[:-1], disturbed(stages[-1], error(stages[-1].bias, absolute=off_by)))
+    return PlainNetwork(size, stages)
 
 
 def _lowered(network: Network, claim: Claim, slack: float) -> tuple[PlainNetwork, Indices]:

@@ -66,6 +66,16 @@ def side_by_side(a: PlainNetwork, b: PlainNetwork) -> Joint:
     return join(a, b, (*links, Link(last_a, last_b)))
 
 
+def preceded(joint: Joint, first: PlainNetwork) -> Joint:
+    """Return the joint form whose input is what `first` gives, the very same for both sides."""
+    shift, shared = len(first.stages), set(range(len(first.stages)))
+    stages = [_joined(stage, None, shared) for stage in first.stages]
+    for stage in joint.stages:
+        terms = tuple(term._replace(source=term.source + shift) for term in stage.terms)
+        stages.append(stage._replace(terms=terms))
+    return Joint(first.input_size, tuple(stages))
+
+
 def same_structure(a: LinearMap, b: LinearMap) -> bool:
     """Whether two maps differ in their weights alone."""
     if a.weights.shape != b.weights.shape:

@@ -53,11 +53,11 @@ def errors_by_layer(layers: Sequence[int], series: Mapping[str, Sequence[float |
     return _svg(figure, legend=True)
 
 
-def heat_map(cut: Slice, epsilon: float | None) -> bytes:
+def heat_map(cut: Slice, names: Sequence[str], epsilon: float | None) -> bytes:
     """Draw the difference over two inputs, or as a curve where only one is free."""
     figure, (axes,) = _new(4.6 if len(cut.inputs) == 2 else 3.0)
     values, ticks = _drawable(cut.differences), [_drawable(axis) for axis in cut.axes]
-    axes.set_xlabel(f"input {cut.inputs[0]}")
+    axes.set_xlabel(names[0])
     axes.locator_params(axis="x", nbins=5)
     if len(cut.inputs) == 1:
         axes.plot(ticks[0], values, color=_BLUE)
@@ -70,12 +70,12 @@ def heat_map(cut: Slice, epsilon: float | None) -> bytes:
     if cut.crosses(epsilon):
         axes.contour(*ticks, values.T, [epsilon], colors=_RED, linestyles="--")
     axes.plot(*cut.point, "X", color="white", markeredgecolor="black", markersize=11, clip_on=False)
-    axes.set_ylabel(f"input {cut.inputs[1]}")
+    axes.set_ylabel(names[1])
     return _svg(figure)
 
 
 def pictures(centre: Floats, witness: Floats) -> bytes:
-    """Draw an image input beside its box's centre, and the change. Both are (H, W, channels)."""
+    """Draw an image input beside its region's centre, and the change. Both are (H, W, channels)."""
     figure, panels = _new(2.8, columns=3)
     low, high = min(centre.min(), witness.min()), max(centre.max(), witness.max())
     for axes, image in zip(panels, (centre, witness), strict=False):
@@ -86,7 +86,7 @@ def pictures(centre: Floats, witness: Floats) -> bytes:
     reach = np.abs(change).max() or 1.0
     drawn = panels[2].imshow(change, "RdBu_r", vmin=-reach, vmax=reach, interpolation="nearest")
     figure.colorbar(drawn, shrink=0.8)
-    for axes, title in zip(panels, ("centre of the box", "this input", "change"), strict=True):
+    for axes, title in zip(panels, ("centre of the region", "this input", "change"), strict=True):
         axes.set(title=title, xticks=[], yticks=[])
     return _svg(figure)
 

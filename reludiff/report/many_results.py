@@ -50,6 +50,7 @@ def combined(results: Sequence[Result], total: int) -> Result:
         upper_bound=max(uppers) if len(uppers) == total else None,
         lower_bound=largest.lower_bound,
         worst_input=largest.worst_input,
+        worst_parameters=largest.worst_parameters,
         nodes=sum(result.nodes for result in results),
         seconds=sum(result.seconds for result in results),
         proved=sum(result.proved for result in results) / total,

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.claim.region import Box, Region
+from reludiff.claim.region import Box
 from reludiff.network import Arithmetic, Network
 from reludiff.network.counterparts import counterparts
 from reludiff.support.arrays import Floats
@@ -41,6 +41,7 @@ class Pair(NamedTuple):
     b: Network
     outputs: Sequence[int]
     arithmetic: Arithmetic
+    inputs_at: Callable[[Floats], Floats] = np.asarray  # of the region's points
 
     def affordable(self, points: int) -> int:
         """Return how many of the points that a figure wants it can have."""
@@ -49,8 +50,9 @@ class Pair(NamedTuple):
 
     def difference(self, points: Floats) -> Floats:
         """Return the largest abs(B - A) over the chosen outputs, at each point."""
+        x = self.inputs_at(points)
         with np.errstate(all="ignore"):
-            gaps = self.b(points, self.arithmetic) - self.a(points, self.arithmetic)
+            gaps = self.b(x, self.arithmetic) - self.a(x, self.arithmetic)
         return np.abs(gaps[:, list(self.outputs)]).max(axis=1)
 
     def layer_errors(self, points: Floats) -> list[float | None]:
@@ -61,7 +63,7 @@ class Pair(NamedTuple):
         a, b = self.a, self.b
         found = counterparts(a.outline, b.outline)
         errors: list[float | None] = [None] * len(a.layers)
-        for x in _rows(points, min(a.rows_at_once, b.rows_at_once)):
+        for x in _rows(self.inputs_at(points), min(a.rows_at_once, b.rows_at_once)):
             values_a, values_b = a.trace(x, self.arithmetic), b.trace(x, self.arithmetic)
             for k, counterpart in found.items():
                 with np.errstate(all="ignore"):
@@ -98,11 +100,6 @@ class Pair(NamedTuple):
             with np.errstate(all="ignore"):
                 changes.append(np.abs(self.difference(points) - before))
         return sorted(free[np.argsort(-np.concatenate(changes), kind="stable")[:2]].tolist())
-
-
-def nearest_box(region: Region, point: Floats) -> Box:
-    """Return the box that holds a point, which a change of units may have moved a little."""
-    return min(region.boxes, key=lambda box: np.abs(point.clip(box.lower, box.upper) - point).max())
 
 
 def as_image(values: Floats, shape: Sequence[int] | None) -> Floats | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from reludiff.claim.result import Overflow, Result
+from reludiff.claim.result import Overflow, Parameters, Result
 from reludiff.support.text import (
     Table,
     counted,
@@ -76,6 +76,8 @@ def findings(result: Result) -> list[tuple[str, str]]:
     if result.overflow:
         found = f"{_overflow(result.overflow)}, for the input {vector(result.overflow.input)}"
     fields = [("Proved bound", proved), ("Largest found", found)]
+    if result.worst_parameters and not (result.counterexample or result.overflow):
+        fields.append(("Found at", parameters_in_words(result.worst_parameters)))
     if runs := result.runtime:
         largest = f"|B - A| = {rounded_down(runs.largest_difference)}"
         fields.append(
@@ -89,6 +91,19 @@ def findings(result: Result) -> list[tuple[str, str]]:
         )
     boxes = counted(result.nodes, "box", "boxes")
     return [*fields, ("Time", f"{duration(result.seconds)}, {boxes} bounded")]
+
+
+def parameters_in_words(parameters: Parameters) -> str:
+    """Return what makes an input of its sample, and whether rounding has moved it."""
+    shown = [
+        f"{name} {vector(value) if hasattr(value, '__len__') else format(value, '.9g')}"
+        for name, value in parameters.items()
+        if name != "rounding"
+    ]
+    rounding = parameters["rounding"]
+    return ", ".join(shown) + f" (the input is rounded by up to {rounded_up(rounding)})" * bool(
+        rounding
+    )
 
 
 def output_table(result: Result, most_rows: int) -> Table:

@@ -8,12 +8,19 @@ import numpy as np
 
 from reludiff.claim.query import claimed_pair
 from reludiff.claim.region import Box, Region
-from reludiff.claim.result import Counterexample, Result
+from reludiff.claim.result import Counterexample, Parameters, Result
 from reludiff.network import Network
 from reludiff.report import figures
 from reludiff.report.many_results import tally, verdict_table, worst_first
-from reludiff.report.measures import Pair, as_image, nearest_box
-from reludiff.report.one_result import depth_table, findings, headline, output_table, scope
+from reludiff.report.measures import Pair, as_image
+from reludiff.report.one_result import (
+    depth_table,
+    findings,
+    headline,
+    output_table,
+    parameters_in_words,
+    scope,
+)
 from reludiff.report.page import Section, check_report, files_section, write_page
 from reludiff.support.arrays import Floats
 from reludiff.support.clock import OutOfTime
@@ -44,13 +51,14 @@ def write_report(
     """
     check_report(path)
     shown = samples[worst_first(samples)[0]] if samples else result
-    cut_a, cut_b = claimed_pair(a, b, shown.layer, shown.logits, shown.units, Region.of(region))
-    pair = Pair(cut_a, cut_b, shown.outputs, shown.arithmetic)
+    region = Region.of(region)
+    cut_a, cut_b = claimed_pair(a, b, shown.layer, shown.logits, shown.units, region)
+    pair = Pair(cut_a, cut_b, shown.outputs, shown.arithmetic, region.inputs_at)
     sections = [
         Section("What was checked", fields=scope(result)),
         Section("What was found", result.notes, findings(result), table=_outputs(result)),
         _samples(samples),
-        *_while_there_is_time(_at_points(pair, Region.of(region), _point(shown), shown)),
+        *_while_there_is_time(_at_points(pair, region, shown)),
         _history(shown),
         Section("Bounds at each depth", table=depth_table(shown)) if shown.depth_bounds else None,
         files_section([("A", a.name), ("B", b.name), *(("region", file) for file in files)]),
@@ -58,13 +66,13 @@ def write_report(
     write_page(path, f"{b.name} against {a.name}", result.verdict, headline(result), sections)
 
 
-def _point(result: Result) -> Floats | None:
+def _worst(result: Result) -> tuple[Floats | None, Parameters | None]:
     """Return the counterexample, or else the worst input found, in the region's units."""
     witness = result.counterexample
     if witness is None:
-        return result.worst_input
+        return result.worst_input, result.worst_parameters
     is_raw = result.units == "raw" and witness.raw_input is not None
-    return witness.raw_input if is_raw else witness.input
+    return witness.raw_input if is_raw else witness.input, witness.parameters
 
 
 def _outputs(result: Result) -> Table | None:
@@ -98,28 +106,34 @@ def _while_there_is_time(sections: Iterator[Section | None]) -> Iterator[Section
         yield Section("Left out", ["There was no time to run the networks for more figures."])
 
 
-def _at_points(
-    pair: Pair, region: Region, point: Floats | None, result: Result
-) -> Iterator[Section | None]:
-    points = region.sample(pair.affordable(_RANDOM_POINTS), np.random.default_rng(0))
-    if point is None:
+def _at_points(pair: Pair, region: Region, result: Result) -> Iterator[Section | None]:
+    points = region.sample_points(pair.affordable(_RANDOM_POINTS), np.random.default_rng(0))
+    x, parameters = _worst(result)
+    if x is None:
         point = points[pair.difference(points).argmax()]
+        root = region.root_of(point)
+        x, _ = region.input_at(point, root)
+        parameters = region.parameters_at(point, root, x)
+    point, root = region.point_of(x, parameters)
     if np.abs([region.lower, region.upper]).max() >= figures.LARGEST:
-        exact = "The worst input found", ", ".join(map(repr, point.tolist()))
+        exact = "The worst input found", ", ".join(map(repr, x.tolist()))
         yield Section("The region", ["It is too wide to draw."], folded=exact)
         return
-    box = nearest_box(region, point)
-    yield _input(point, box, pair.a.input_shape or pair.b.input_shape, result)
+    box, shape = region.roots[root], pair.a.input_shape or pair.b.input_shape
+    centre, _ = region.input_at(box.lower / 2 + box.upper / 2, root)
+    fields = [("Parameters", parameters_in_words(parameters))] if parameters else []
+    yield _input(x, centre, region.hulls[root], shape, result)._replace(fields=fields)
     yield _outputs_at(result.counterexample) if result.counterexample else None
-    yield _slice(pair, point, box, result.epsilon)
+    yield _slice(pair, point, box, region, result.epsilon)
     yield _layers(pair, np.vstack([point, points]))
 
 
-def _input(point: Floats, box: Box, shape: Sequence[int] | None, result: Result) -> Section:
+def _input(
+    point: Floats, middle: Floats, box: Box, shape: Sequence[int] | None, result: Result
+) -> Section:
     title = "The counterexample" if result.counterexample else "The worst input found"
     section = Section(title, folded=("Exact values", ", ".join(map(repr, point.tolist()))))
-    image = as_image(point, shape)
-    centre = as_image(box.lower / 2 + box.upper / 2, shape)
+    image, centre = as_image(point, shape), as_image(middle, shape)
     if image is not None and centre is not None:
         return section._replace(figure=figures.pictures(centre, image))
     rows: list[tuple[object, ...]] = [
@@ -139,17 +153,20 @@ def _outputs_at(witness: Counterexample) -> Section:
     return Section("The outputs there", text, table=Table(("output", "A", "B", "B - A"), rows))
 
 
-def _slice(pair: Pair, point: Floats, box: Box, epsilon: float | None) -> Section | None:
+def _slice(
+    pair: Pair, point: Floats, box: Box, region: Region, epsilon: float | None
+) -> Section | None:
     cut = pair.slice_through(point, box)
     if cut is None:
         return None
     text = (
         "The largest difference over the checked outputs, measured on a grid through the input "
-        "above. The inputs shown are those that move it most."
+        "above. The axes are what moves it most."
     )
     if cut.crosses(epsilon):
         text += " A dashed line marks where it crosses epsilon."
-    return Section("A slice of the region", [text], figure=figures.heat_map(cut, epsilon))
+    figure = figures.heat_map(cut, [*map(region.name_of, cut.inputs)], epsilon)
+    return Section("A slice of the region", [text], figure=figure)
 
 
 def _layers(pair: Pair, points: Floats) -> Section:

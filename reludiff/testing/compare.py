@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 
 from reludiff.claim.options import Options
-from reludiff.claim.region import Box, Region
+from reludiff.claim.perturbation import Perturbation
+from reludiff.claim.region import Amount, Box, Region
 from reludiff.claim.units import headers_differ, in_raw_units
 from reludiff.network.layouts import check_ports
 from reludiff.runtimes import PATIENCE, Builtin, Runtime, general, opened
@@ -39,8 +40,11 @@ def difftest(
     region: Region | Box | Sequence[Box] | None = None,
     samples: int = SAMPLES,
     seed: int = 0,
-    radius: float = 0.0,
-    clip: tuple[float, float] | None = None,
+    radius: ArrayLike | Amount = 0.0,
+    brightness: Amount = 0.0,
+    contrast: Amount = 0.0,
+    directions: ArrayLike | None = None,
+    clip: tuple[Amount, Amount] | None = None,
     budget: int = BUDGET,
     verify: When = "flagged",
     runtimes: Sequence[str | Runtime] = (),
@@ -56,8 +60,8 @@ def difftest(
         inputs: (n, ...) samples. Without them, `samples` points are drawn from `region`.
         epsilon: The difference at the outputs that counts. Two models need it.
         labels: A class for each input, for D_MAD and D_CLASS.
-        region: Where to verify. By default, boxes of `radius`, kept within `clip`, around
-            `budget` revealing and diverse inputs.
+        region: Where to verify. By default, around `budget` revealing and diverse inputs.
+        radius, brightness, contrast, directions, clip: How those may change, as for `around`.
         verify: "flagged" verifies if a layer stands out, or if none could be compared.
         runtimes: For two models, one for both or one for each; by default the built-in one. For
             one model, those to compare; by default all that are installed.
@@ -94,8 +98,7 @@ def difftest(
         classes,
         where,
         epsilon,
-        radius,
-        clip,
+        Perturbation(radius, brightness, contrast, directions, clip),
         budget,
         verify,
         tolerance,

@@ -9,8 +9,9 @@ from typing import Literal, get_args
 import numpy as np
 
 from reludiff.claim.options import OPTIONS, Options
+from reludiff.claim.perturbation import Perturbation
 from reludiff.claim.question import Within
-from reludiff.claim.region import Box, Region, box_around, nearness
+from reludiff.claim.region import Region
 from reludiff.network import Network
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
@@ -46,8 +47,7 @@ class Plan:
     labels: Indices | None
     region: Region | None
     epsilon: float | None
-    radius: float
-    clip: tuple[float, float] | None
+    perturbation: Perturbation
     budget: int
     when: When
     tolerance: float | None
@@ -65,8 +65,9 @@ class Plan:
         if self.when not in get_args(When):
             raise InputError(f"verify must be one of {get_args(When)}, not {self.when!r}")
         if self.region is None:  # refuse a bad radius or clip now, and not after the tests
-            for end in (self.x.min(), self.x.max()):
-                box_around(Box(end, end), self.radius, self.clip)
+            flat = self.x.reshape(len(self.x), -1)
+            for end in {flat.min(axis=1).argmin(), flat.max(axis=1).argmax()}:
+                self.perturbation.region(self.x[end : end + 1], "an input")
 
     @property
     def chosen_outputs(self) -> list[int] | None:
@@ -106,10 +107,9 @@ class Plan:
         return Comparison("undecided", "", *names, len(self.x), self.epsilon)
 
     def region_around(self, samples: Indices, scores: Floats) -> Region:
-        """Return the given region, or else boxes around the most revealing of these samples."""
+        """Return the given region, or else one around the most revealing of these samples."""
         if self.region is not None:
             return self.region
         picks = sorted(samples[most_revealing(self.x[samples], scores, self.budget)].tolist())
-        boxes = [box_around(Box(x, x), self.radius, self.clip) for x in self.x[picks]]
         which = f"{counted(len(picks), 'sample')} ({index_ranges(picks)})"
-        return Region(boxes, nearness(which, self.radius, self.clip))
+        return self.perturbation.region(self.x[picks], which)

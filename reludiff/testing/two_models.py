@@ -71,9 +71,9 @@ def compare_models(models: Sequence[Model], runtimes: Sequence[Runtime], plan: P
             found = replace(found, doubt=doubt)
     else:
         match_layers(own_a, own_b, plan.x)
-    found = replace(found, at_points=all((box.lower == box.upper).all() for box in region.boxes))
+    found = replace(found, at_points=all((box.lower == box.upper).all() for box in region.hulls))
     found = with_proofs(found, own_a, own_b, region, plan.options)
-    proof, clipped = found.verification, why_clipped(plan.raw, region.boxes)
+    proof, clipped = found.verification, why_clipped(plan.raw, region.hulls)
     if proof and proof.verdict == "verified" and clipped:
         proof = replace(proof, empty=clipped)
         return replace(found, verification=proof, doubt=f"the proof is empty: {clipped}")
@@ -83,7 +83,7 @@ def compare_models(models: Sequence[Model], runtimes: Sequence[Runtime], plan: P
 def _beyond_the_tests(sides: Sequence[tuple[Model, Runtime]], plan: Plan) -> str:
     """Return what keeps tests that find nothing from being a pass, if anything does."""
     region, options = plan.region, plan.options
-    if region and (clipped := why_clipped(plan.raw, region.boxes)):
+    if region and (clipped := why_clipped(plan.raw, region.hulls)):
         return f"the region is as good as empty: {clipped}"
     arithmetic = options.get("arithmetic") or (region and region.arithmetic)
     if arithmetic == "float32" and not options.get("as_written"):

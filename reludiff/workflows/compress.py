@@ -152,7 +152,7 @@ def _check(network: Network, region: Region, proof_timeout: float, options: Opti
         raise InputError(
             f"{network.name} takes {network.input_size} inputs, but the region has {region.size}"
         )
-    if options.get("units") == "raw" and (clipped := why_clipped([network], region.boxes)):
+    if options.get("units") == "raw" and (clipped := why_clipped([network], region.hulls)):
         raise InputError(f"a proof on {region.description} would be empty: {clipped}")
     for seconds in proof_timeout, options.get("timeout"):
         if seconds is not None and not seconds > 0:

@@ -1,26 +1,29 @@
 """From the ways to name a region (a property, a box file, a spec, samples) to regions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, NamedTuple, overload
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, overload
 
 from reludiff.claim.options import Option, rows_of, whole
+from reludiff.claim.perturbation import Perturbation
 from reludiff.claim.question import Avoids
-from reludiff.claim.region import Box, Region, box_around, nearness
+from reludiff.claim.region import Amount, Region
 from reludiff.claim.result import Units
-from reludiff.claim.values import number
+from reludiff.claim.values import fraction, fraction_or_file, number
 from reludiff.network import Network
 from reludiff.support.errors import InputError
 
 if TYPE_CHECKING:
     from reludiff.formats.samples import Samples
 
+PERTURBATION = ("radius", "brightness", "contrast", "directions", "clip")
+
 # Each form of region, and the options that go with it alone.
 _FORMS = {
     "prop": ("perturb", "three_pixels", "pixels", "pixel_seed"),
     "box": (),
     "vnnlib": (),
-    "center": ("radius", "clip"),
+    "center": PERTURBATION,
 }
 
 
@@ -49,15 +52,33 @@ class RegionSource:
     vnnlib: Annotated[str | None, _file("the inputs of a VNN-LIB spec, or a two-network spec")] = (
         None
     )
-    center: Annotated[str | None, _file("a box around each sample of a .npy, .npz or CSV file")] = (
-        None
-    )
+    center: Annotated[
+        str | None, _file("a region around each sample of a .npy, .npz or CSV file")
+    ] = None
     radius: Annotated[
-        float | None, Option("claim", "how far each input may move from --center", "R", number)
+        Amount | str | None,
+        Option(
+            "claim",
+            "how far each input may move: a number, a fraction like 1/255, or a file with a radius "
+            "for each input",
+            "R",
+            fraction_or_file,
+            is_path=True,
+        ),
+    ] = None
+    brightness: Annotated[
+        Amount | None, Option("claim", "add one value in [-B, B] to every input", "B", fraction)
+    ] = None
+    contrast: Annotated[
+        Amount | None,
+        Option("claim", "scale the distances from the sample's mean by 1-C to 1+C", "C", fraction),
+    ] = None
+    directions: Annotated[
+        str | None, _file("add each of the file's arrays, times a factor in [-1, 1]")
     ] = None
     clip: Annotated[
-        tuple[float, float] | None,
-        Option("claim", "keep those boxes in this range", ("LO", "HI"), number),
+        tuple[Amount, Amount] | None,
+        Option("claim", "then keep every input in this range", ("LO", "HI"), fraction),
     ] = None
     prop: Annotated[
         int | None,
@@ -86,8 +107,8 @@ class RegionSource:
         for form, options in _FORMS.items():
             if form not in given and (strays := given.intersection(options)):
                 raise InputError(f"--{min(strays).replace('_', '-')} applies only with --{form}")
-        if self.center is not None and self.radius is None:
-            raise InputError("--center needs --radius")
+        if self.center is not None and not given.intersection(PERTURBATION) - {"clip"}:
+            raise InputError("--center needs --radius, --brightness, --contrast or --directions")
 
     def read(
         self, network: Network, units: Units = "network", other: Network | None = None
@@ -109,19 +130,14 @@ class RegionSource:
         from reludiff.formats.samples import read_inputs
 
         samples = read_inputs(self.center, network.input_size)
-        return _SampleRequests(samples, self)
+        return _SampleRequests(samples, Perturbation(**perturbation_from(vars(self))), self.center)
 
     def read_whole(
         self, network: Network, units: Units = "network", other: Network | None = None
     ) -> Request:
-        """Return the one request, or the boxes around all the samples as one union."""
+        """Return the one request, or the regions around all the samples as one union."""
         requests = self.read(network, units, other)
-        if len(requests) == 1:
-            return requests[0]
-        samples = f"any of the {len(requests):,} samples of {self.center}"
-        boxes = [request.region.boxes[0] for request in requests]
-        assert self.radius is not None
-        return Request(Region(boxes, nearness(samples, self.radius, self.clip)))
+        return requests.whole() if isinstance(requests, _SampleRequests) else requests[0]
 
     def _property(self, number: int, network: Network, units: Units) -> Region:
         from reludiff.paper import paper_property
@@ -133,14 +149,34 @@ class RegionSource:
 REGION_OPTIONS = rows_of(RegionSource)
 
 
-class _SampleRequests(Sequence[Request]):
-    """Builds each box when it is asked for, since it takes four times the sample's memory."""
+def perturbation_from(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments of `around` that these options give, with their files read."""
+    from reludiff.formats.samples import read_values
 
-    def __init__(self, samples: "Samples", source: RegionSource) -> None:
-        self._samples, self._source = samples, source
-        # If any box is empty, one of these is: refuse it now, and not hours into a run.
-        for index in (samples.flat.min(axis=1).argmin(), samples.flat.max(axis=1).argmax()):
+    given = {name: options[name] for name in PERTURBATION if options[name] is not None}
+    return {name: read_values(x) if isinstance(x, str) else x for name, x in given.items()}
+
+
+def region_files(options: Mapping[str, Any]) -> list[str]:
+    """Return the files that these options of a region name."""
+    paths = (options[name] for name, option in REGION_OPTIONS.items() if option.is_path)
+    return [path for path in paths if isinstance(path, str)]
+
+
+class _SampleRequests(Sequence[Request]):
+    """Builds each region when it is asked for, since it takes four times the sample's memory."""
+
+    def __init__(self, samples: "Samples", perturbation: Perturbation, path: str) -> None:
+        self._samples, self._perturbation, self._path = samples, perturbation, path
+        # If a clip leaves a region empty, it is likely one of these: refuse it before the run.
+        for index in {samples.flat.min(axis=1).argmin(), samples.flat.max(axis=1).argmax()}:
             self[int(index)]
+
+    def whole(self) -> Request:
+        if len(self) == 1:
+            return self[0]
+        name = f"any of the {len(self):,} samples of {self._path}"
+        return Request(self._perturbation.region(self._samples.inputs, name))
 
     def __len__(self) -> int:
         return len(self._samples.inputs)
@@ -153,14 +189,11 @@ class _SampleRequests(Sequence[Request]):
         if isinstance(index, slice):
             return [self[i] for i in range(len(self))[index]]
         inputs, index = self._samples.inputs, range(len(self))[index]
-        source = self._source
-        place = f"{source.center}" if len(self) == 1 else f"sample {index} of {source.center}"
-        assert source.radius is not None
+        place = self._path if len(self) == 1 else f"sample {index} of {self._path}"
         try:
-            box = box_around(Box(inputs[index], inputs[index]), source.radius, source.clip)
+            return Request(self._perturbation.region(inputs[index : index + 1], place))
         except InputError as error:
             raise InputError(f"{place}: {error}") from error
-        return Request(Region([box], nearness(place, source.radius, source.clip)))
 
 
 def _box_request(path: str, network: Network) -> Request:

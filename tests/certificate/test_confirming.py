@@ -175,3 +175,17 @@ def test_files_of_format_version_1(name, verdict, question):
     assert path.read_bytes().startswith(b"reludiff certificate 1\n")
     assert (confirmed.verdict, confirmed.claim.question) == (verdict, question)
     assert verdict == "falsified" or read_certificate(path).evidence.hints
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"), [("sweep", "verified"), ("sweep_witness", "falsified")]
+)
+def test_files_of_format_version_2(name, verdict):
+    path = SAMPLES / f"{name}.proof"
+    confirmed = check(path, load(SAMPLES / "a.nnet"), load(SAMPLES / "b.nnet"))
+    assert path.read_bytes().startswith(b"reludiff certificate 2\n")
+    assert confirmed.verdict == verdict
+    assert confirmed.claim.region.perturbation.in_words("x", 3) == (
+        "x with brightness +-20/255, contrast +-0.3, 1 direction, "
+        "a radius of up to 0.05 on 1 input, clipped to [0.1, 0.9]"
+    )

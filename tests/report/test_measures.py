@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from reludiff import Box, Network, Region
-from reludiff.report.measures import Pair, as_image, nearest_box
+from reludiff.report.measures import Pair, as_image
 
 
 def linear_pair(slopes):
@@ -41,7 +41,7 @@ def test_layers_of_different_widths_are_not_compared():
 
 def test_a_point_finds_its_box_in_a_union():
     region = Region([Box([0], [1]), Box([2], [3])])
-    assert nearest_box(region, np.array([1.9999999])) is region.boxes[1]
+    assert region.root_of(np.array([1.9999999])) == 1
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,12 @@ from reludiff.certificate import CertificateError, Confirmation, check
 from reludiff.claim.question import serialised
 from reludiff.claim.region import Region
 from reludiff.claim.result import SCHEMA
+from reludiff.claim.sweep import Sweep
 from reludiff.cli.exits import FALSIFIED, OK
 from reludiff.cli.flags import add_json_argument
 from reludiff.cli.printing import ProgressBar, print_fields, print_json, say
 from reludiff.formats.networks import format_of, load
+from reludiff.report.one_result import parameters_in_words
 from reludiff.support.errors import InputError
 from reludiff.support.text import counted, index_ranges
 
@@ -55,9 +57,15 @@ def run(args: argparse.Namespace) -> int:
 
 def _as_json(confirmed: Confirmation) -> dict[str, Any]:
     claim = confirmed.claim
-    boxes = [{"lower": box.lower, "upper": box.upper} for box in claim.region.boxes]
-    stated = claim._asdict() | {"region": boxes, "question": serialised(claim.question)[1]}
+    question = serialised(claim.question)[1]
+    stated = claim._asdict() | {"region": _region_json(claim.region), "question": question}
     return {"schema": SCHEMA, "confirmed": True} | confirmed._asdict() | {"claim": stated}
+
+
+def _region_json(region: Region) -> object:
+    if isinstance(region, Sweep):
+        return region.perturbation.terms() | region.arrays()
+    return [{"lower": box.lower, "upper": box.upper} for box in region.boxes]
 
 
 def _print(confirmed: Confirmation, paths: tuple[str, str]) -> None:
@@ -71,6 +79,8 @@ def _print(confirmed: Confirmation, paths: tuple[str, str]) -> None:
         say("Confirmed: the claim is FALSE at an input in the region.")
         vectors = zip(("Input", "A gives", "B gives"), witness[:3], strict=True)
         evidence = [(label, _listed(list(map(repr, x.tolist())))) for label, x in vectors]
+        if witness.parameters:
+            evidence.insert(0, ("Parameters", parameters_in_words(witness.parameters)))
     say()
     networks = zip("AB", paths, claim.digests, strict=True)
     layer = "" if claim.layer is None else f" of layer {claim.layer}"
@@ -91,6 +101,12 @@ def _print(confirmed: Confirmation, paths: tuple[str, str]) -> None:
 def _region_fields(region: Region) -> Iterator[tuple[str, str]]:
     """The label is whatever the file says, so the boxes themselves are shown, with every digit."""
     yield "Region", f"labelled '{region.description}'; what was checked is"
+    if isinstance(region, Sweep):
+        yield "", region.perturbation.in_words(counted(len(region.roots), "sample"), region.size)
+        for name, rows in region.arrays().items():
+            for k, row in enumerate(rows.reshape(-1, region.size)[:_MOST_BOXES]):
+                yield "", f"{name}[{k}] = {_listed(list(map(repr, row.tolist())))}"
+        return
     for box in region.boxes[:_MOST_BOXES]:
         ends = zip(box.lower.tolist(), box.upper.tolist(), strict=True)
         yield "", _listed([f"[{low!r}, {high!r}]" for low, high in ends], " x ")

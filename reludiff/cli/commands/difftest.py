@@ -26,6 +26,7 @@ from reludiff.testing.compare import BUDGET, SAMPLES, difftest
 from reludiff.testing.findings import Comparison
 from reludiff.testing.model import Model
 from reludiff.testing.plan import LEFT_OUT, When
+from reludiff.workflows.regions import perturbation_from, region_files
 
 _EXIT_CODES = {"same": OK, "different": FALSIFIED, "undecided": UNKNOWN}
 
@@ -54,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    files = (args.a, args.b, args.inputs, args.labels, args.box, args.vnnlib, args.center)
+    files = (args.a, args.b, args.inputs, args.labels, *region_files(vars(args)))
     flags.check_outputs(args, ("report",), files)
     if args.b is not None and args.epsilon is None:
         raise InputError("comparing two models needs --epsilon")
@@ -72,8 +73,7 @@ def run(args: argparse.Namespace) -> int:
             region=region,
             samples=args.samples or SAMPLES,
             seed=args.seed,
-            radius=args.radius or 0.0,
-            clip=args.clip and tuple(args.clip),
+            **({} if region else perturbation_from(vars(args))),
             budget=args.budget,
             verify=args.verify,
             runtimes=args.runtime,

@@ -12,7 +12,7 @@ import os
 import shlex
 
 from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK, UNKNOWN
-from reludiff.cli.flags import at_least, name_list, seconds
+from reludiff.cli.flags import at_least, given, name_list, seconds
 from reludiff.cli.printing import ProgressBar, print_json, say
 from reludiff.cli.results import print_notes
 from reludiff.cli.trials import add_trial_arguments, optional_region, print_finding, samples_from
@@ -22,6 +22,7 @@ from reludiff.testing.fuzz import PATIENCE, SAMPLES, SECONDS, Campaign, fuzz
 from reludiff.testing.model import Model
 from reludiff.testing.mutate import OPERATORS
 from reludiff.testing.samples import anywhere, drawn
+from reludiff.workflows.regions import PERTURBATION
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,8 +48,8 @@ def run(args: argparse.Namespace) -> int:
     samples, region = samples_from(args, model), optional_region(args, model, None)
     if samples is not None and region is not None:
         raise InputError("give --inputs or a region, and not both")
-    if region is None and (args.radius is not None or args.clip):
-        raise InputError("--radius and --clip apply only with --center")
+    if region is None and (strays := given(args, PERTURBATION)):
+        raise InputError(f"--{min(strays)} applies only with --center")
     if samples is not None:
         inputs, labels = samples
     else:

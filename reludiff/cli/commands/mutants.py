@@ -24,7 +24,7 @@ from reludiff.report.one_result import scope
 from reludiff.support.errors import InputError
 from reludiff.support.text import counted, rounded_down, rounded_up
 from reludiff.testing.model import Model, running
-from reludiff.workflows.regions import REGION_OPTIONS
+from reludiff.workflows.regions import REGION_OPTIONS, region_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    check_out(args.out, args.tests, args.labels, args.center, *args.shifted)
+    check_out(args.out, args.tests, args.labels, *region_files(vars(args)), *args.shifted)
     with running(args.model) as model, task_progress("mutants") as progress:
         region = _region(args, model)
         tests = read_samples(args.tests, model.input_size, args.labels)

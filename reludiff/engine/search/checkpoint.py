@@ -101,7 +101,7 @@ class Checkpoint:
             searcher = local_search  # no cluster is needed to read a result again
 
         def write(state: State) -> None:
-            point = evidence.counterexample.input if evidence.counterexample else None
+            point = evidence.witness
             parts = (self._asked, layout, problem.matching, settings.record_proof, point)
             write_checkpoint(self._path, Saved(*parts, state))
 
@@ -181,7 +181,7 @@ def _asked(query: Query, options: Options) -> dict[str, Any]:
     asked = terms | {
         "a": query.a.digest(),
         "b": query.b.digest(),
-        "region": _digest([(box.lower, box.upper, *box.inner) for box in claim.region.boxes]),
+        "region": _digest(claim.region.definition()),
         "outputs": outputs,
         "method": options.get("method", "auto"),
         "depth": None if depth is None else int(depth),

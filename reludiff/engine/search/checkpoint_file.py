@@ -51,7 +51,7 @@ class Saved(NamedTuple):
         asked: What the search is about, as JSON.
         layout: What the numbers in its paths refer to, as JSON.
         has_proof: Whether `state.proof` goes back to the search's start.
-        counterexample: An input that has been replayed, in the units of the claim.
+        counterexample: A point of the region that has been replayed.
     """
 
     asked: dict[str, Any]

@@ -64,7 +64,7 @@ def _values(cells: dict[str, str], folder: str) -> dict[str, Any]:
             values[column] = _value(COLUMNS[column], cell)
         except InputError as error:
             raise InputError(f"{column}: {error}") from error
-        if COLUMNS[column].is_path:
+        if COLUMNS[column].is_path and isinstance(values[column], str):
             values[column] = os.path.abspath(os.path.join(folder, cell))
     return values
 

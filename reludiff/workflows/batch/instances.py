@@ -20,6 +20,7 @@ from reludiff.claim.query import Query, make_query
 from reludiff.claim.question import HowFar, Question, Within
 from reludiff.claim.region import Region
 from reludiff.claim.result import SCHEMA, Progress, plain
+from reludiff.claim.sweep import Sweep
 from reludiff.engine.solve import solve as solve_query
 from reludiff.formats.networks import load
 from reludiff.support.errors import OUT_OF_MEMORY, InputError
@@ -123,7 +124,7 @@ def _first_release_key(instance: Instance, query: Query) -> Iterator[str]:
     """A distance between the outputs, over the reals and in network units, is as in 0.1.0."""
     claim, region = query.claim, query.claim.region
     is_plain = (claim.layer, claim.units, claim.arithmetic) == (None, "network", "real")
-    if is_plain and isinstance(claim.question, Within | HowFar):
+    if is_plain and isinstance(claim.question, Within | HowFar) and not isinstance(region, Sweep):
         kind, fields = claim.terms()["question"]
         options = sorted(x for x in instance.options.items() if OPTIONS[x[0]].role != "effort")
         shapes = [box.shape for box in region.boxes]
@@ -138,6 +139,6 @@ def _networks(query: Query) -> list[object]:
 
 def _hashed(asked: str, region: Region) -> str:
     digest = hashlib.sha256(asked.encode())
-    for box in region.boxes:
-        digest.update(np.array([box.lower, box.upper, *box.inner], "<f8").tobytes())
+    for numbers in region.definition():
+        digest.update(np.array(numbers, "<f8").tobytes())
     return digest.hexdigest()
