@@ -1,4 +1,4 @@
-"""Check the certificates of ACAS Xu at 0.05 (without properties 7 and 8) and the isomorphic pairs.
+"""Check the certificates of ACAS Xu, the isomorphic pairs, ResNet-8 and a small MNIST CNN.
 
 Times are this process's CPU time on one thread, without reading the networks. Solving is timed
 without a certificate. The exit code is 1 if an instance is undecided or a certificate is rejected.
@@ -15,12 +15,14 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.command import launch
 from benchmarks.networks import acas_name, paper_network, reference_file
 from benchmarks.paper_suites import ACAS_NETWORKS
 from benchmarks.vnncomp.instance import listed_in, read_instance
+from reludiff import around
 from reludiff.certificate import CertificateError, check
 from reludiff.claim.region import Region
 from reludiff.cli.flags import at_least
@@ -29,7 +31,7 @@ from reludiff.engine.api import verify
 from reludiff.formats.networks import load
 from reludiff.network import Network
 from reludiff.paper import paper_property
-from reludiff.question import Question, Within
+from reludiff.question import Question, SameClass, Within
 from reludiff.transforms.truncate import truncate
 
 COLUMNS = ("suite", "confirmed", "nodes", "checked", "own", "kB", "solve s", "check s", "ratio")
@@ -53,6 +55,7 @@ class Figures(NamedTuple):
 
 
 def acas() -> Iterator[Instance]:
+    """Epsilon 0.05, without properties 7 and 8."""
     for number, names in ACAS_NETWORKS.items():
         for name in names if number not in (7, 8) else ():
             a = load(paper_network(acas_name(name)))
@@ -67,7 +70,25 @@ def isomorphic() -> Iterator[Instance]:
         yield Instance(f"pair {number}", a, b, spec.region, spec.question)
 
 
-SUITES: dict[str, Callable[[], Iterator[Instance]]] = {"acas": acas, "isomorphic": isomorphic}
+def resnet8() -> Iterator[Instance]:
+    """Top-1 against int8 weights, while a photo's brightness moves by 20 grey levels either way."""
+    folder = reference_file("deployed/tiny/onnx")
+    a, b = load(folder / "resnet8.onnx"), load(folder / "resnet8_w8.onnx")
+    region = around(np.load(folder / "resnet8_cat.npy"), brightness=20, clip=(0, 255))
+    yield Instance("the cat", a, b, region, SameClass())
+
+
+def cnn() -> Iterator[Instance]:
+    """Epsilon 0.02 against fp16 weights, with every pixel of ten digits free by one grey level."""
+    folder = reference_file("deployed/trained")
+    a, b = load(folder / "cnn.onnx"), load(folder / "cnn_w16.onnx")
+    for number, digit in enumerate(np.load(folder / "cnn_digits.npy")[:10]):
+        yield Instance(f"digit {number}", a, b, around(digit, 1 / 255, clip=(0, 1)), Within(0.02))
+
+
+SUITES: dict[str, Callable[[], Iterator[Instance]]] = {
+    suite.__name__: suite for suite in (acas, isomorphic, resnet8, cnn)
+}
 
 
 def measure(instance: Instance, path: Path) -> Figures:
@@ -98,7 +119,7 @@ def run_suite(instances: list[Instance], path: Path) -> list[Figures]:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--suite", choices=SUITES, help="default: both")
+    parser.add_argument("--suite", choices=SUITES, help="default: all")
     parser.add_argument("--every", type=at_least(1), default=1, metavar="N", help="skip the rest")
 
 

@@ -55,7 +55,7 @@ def _places(pair: Pair) -> list[Indices]:
 
     Neurons with close numbers then lie close in the image, whatever its layout.
     """
-    places = [np.full(len(layer.bias.T), pair.neurons) for layer in pair.layers]
+    places = [np.full(layer.width, pair.neurons) for layer in pair.layers]
     for own, layer in zip(reversed(places), reversed(pair.layers), strict=True):
         if (own == pair.neurons).all():  # no stencil reads it
             own[:] = np.arange(len(own))

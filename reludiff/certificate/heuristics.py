@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.certificate.births import bends
+from reludiff.certificate.births import Births, bends
 from reludiff.certificate.contents import TUNING_FIELDS, Hint
-from reludiff.certificate.schedule import BY_ROWS, Passes
 from reludiff.certificate.trusted.advice import Tuner
 from reludiff.certificate.trusted.cases import Cases
 from reludiff.certificate.trusted.layers import DELTA, A, B, Layer, Pair
@@ -25,6 +25,16 @@ STYLES = np.array([(2, 0), (64, 0), (2, np.inf), (1, 0), (4, 0), (1 / 64, 0), (2
 
 _OWN_ROWS_SHARE = 0.1  # B's sum gets rows of its own where delta is this share as wide as A's
 _QUIET = 1e-10  # noise below this comes of float64's own rounding
+
+
+class Passes(NamedTuple):
+    """What narrows the ranges after intervals: forms with these `births`, and then rows."""
+
+    births: Births | None
+    has_rows: bool
+
+
+BY_ROWS, BY_INTERVALS = Passes(None, True), Passes(None, False)
 
 
 def is_noisy(pair: Pair) -> bool:

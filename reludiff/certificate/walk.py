@@ -15,18 +15,17 @@ from reludiff.certificate.contents import (
     Split,
 )
 from reludiff.certificate.heuristics import STYLES, Heuristics
-from reludiff.certificate.schedule import Schedule
+from reludiff.certificate.schedule import Schedule, schedule_for
 from reludiff.certificate.trusted.cases import Cases
 from reludiff.certificate.trusted.goals import Goals
 from reludiff.certificate.trusted.layers import A, B, Pair
 from reludiff.claim.options import MAX_DEPTH
 
-# Lines are chosen by rules that jump, so a leaf that closed in the search may miss here. It is then
-# tried in each of the other styles, and after that it is halved, with the styles in turn. That goes
-# on for this many steps from a leaf, and for this many boxes per node of the tree in all.
+# The checker's own tries go on for this many steps from a leaf, and for this many boxes per node of
+# the tree in all.
 MAX_OWN_STEPS, MAX_OWN_BOXES = 32, 64
 
-_BATCH_BOXES, _BATCH_NEURONS, _BATCH_MEMBERS = 32, 1 << 14, 1 << 22
+_BATCH_MEMBERS = 1 << 22
 
 
 class _Task(NamedTuple):
@@ -37,7 +36,7 @@ class _Task(NamedTuple):
     own_steps: int
     share: float  # of the region, for the display of progress
     hints: dict[int, Hint]  # by case
-    is_new: bool = True  # a root, or half of a box in an input
+    is_new: bool = True  # a root of the tree, or a node whose parent halves an input
 
 
 class Effort(NamedTuple):
@@ -51,27 +50,24 @@ class Effort(NamedTuple):
 def walk(goals: Goals, proof: Proof, progress: Callable[[float], None] | None = None) -> Effort:
     """Close every goal, or raise CertificateError."""
     pair, cases, roots = goals.pair, goals.cases, len(goals)
-    tree, schedule = Tree(proof, roots, pair, cases), Schedule(pair)
-    size = min(
-        _BATCH_BOXES, 1 + _BATCH_NEURONS // pair.neurons, 1 + _BATCH_MEMBERS // cases.members.size
-    )
-    if schedule.has_windows:
-        size = 1
+    tree, schedule = Tree(proof, roots, pair, cases), schedule_for(pair)
+    size = min(schedule.batch_size, 1 + _BATCH_MEMBERS // cases.members.size)
     stack = [_Task(root, root, 0, 1 / roots, {}) for root in reversed(range(roots))]
     boxes, own_boxes, done = 0, 0, 0.0
     while batch := [stack.pop() for _ in stack[-size:]]:
         batch = [task._replace(hints=task.hints | tree.hints_at(task.node)) for task in batch]
-        first, step = batch[0], tree.split_at(batch[0].node)
-        if schedule.has_windows and step and step[0] == Split.INPUT:
-            stack.extend(_next_tasks(goals, tree, first, 0))
+        first = batch[0]  # a schedule that tells boxes apart takes them one at a time
+        split = step[0] if (step := tree.split_at(first.node)) else None
+        if schedule.skips(split):
+            stack.extend(_next_tasks(goals, tree, schedule, first, 0))
             continue
-        passes = schedule.passes(first.is_new, step is None, first.own_steps)
+        passes = schedule.passes(first.own_steps, first.is_new, split is None)
         styles = STYLES[[task.own_steps % len(STYLES) for task in batch]]
         advice = Heuristics(pair, cases, styles, [task.hints for task in batch], passes)
         goals.bound([task.goal for task in batch], advice)
         for task, votes in zip(batch, advice.votes, strict=True):
             if task.goal in goals:
-                stack.extend(_next_tasks(goals, tree, task, int(votes.argmax())))
+                stack.extend(_next_tasks(goals, tree, schedule, task, int(votes.argmax())))
             else:
                 done += task.share
         boxes += len(batch)
@@ -83,7 +79,9 @@ def walk(goals: Goals, proof: Proof, progress: Callable[[float], None] | None = 
     return Effort(tree.leaves, boxes, own_boxes)
 
 
-def _next_tasks(goals: Goals, tree: Tree, task: _Task, best_input: int) -> list[_Task]:
+def _next_tasks(
+    goals: Goals, tree: Tree, schedule: Schedule, task: _Task, best_input: int
+) -> list[_Task]:
     half = task._replace(share=task.share / 2)
     if step := tree.split_at(task.node):
         split, index, first = step
@@ -96,10 +94,10 @@ def _next_tasks(goals: Goals, tree: Tree, task: _Task, best_input: int) -> list[
     steps = task.own_steps + 1
     if steps > MAX_OWN_STEPS:
         raise _stays_open(task)
-    if steps < len(STYLES):
-        return [task._replace(own_steps=steps, is_new=False)]
+    if not schedule.halves(steps):
+        return [task._replace(own_steps=steps)]
     parts = task.goal, goals.cut(task.goal, A, best_input)
-    return [half._replace(goal=goal, own_steps=steps, is_new=True) for goal in parts]
+    return [half._replace(goal=goal, own_steps=steps) for goal in parts]
 
 
 def _stays_open(task: _Task) -> CertificateError:

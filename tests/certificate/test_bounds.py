@@ -9,8 +9,7 @@ import pytest
 
 from reludiff import Box, Network
 from reludiff.certificate.births import Births
-from reludiff.certificate.heuristics import STYLES, Heuristics, tuned
-from reludiff.certificate.schedule import BY_ROWS, Passes
+from reludiff.certificate.heuristics import BY_ROWS, STYLES, Heuristics, Passes, tuned
 from reludiff.certificate.trusted import forms, maps
 from reludiff.certificate.trusted.bounds import Bounds
 from reludiff.certificate.trusted.cases import cases_of

@@ -9,7 +9,8 @@ import pytest
 from reludiff import Box, CertificateError, Network, bound, check, verify
 from reludiff.certificate.births import Births
 from reludiff.certificate.contents import Proof
-from reludiff.certificate.schedule import Passes, Schedule
+from reludiff.certificate.heuristics import Passes
+from reludiff.certificate.schedule import OnWindows, schedule_for
 from reludiff.certificate.storage import read_certificate
 from reludiff.certificate.trusted import maps
 from reludiff.certificate.trusted.bounds import Bounds
@@ -22,6 +23,11 @@ from tests.certificate.test_bounds import run_exactly, unknown_ranges, usual_adv
 from tests.certificate.test_rejecting import bare
 from tests.limits import HANG
 from tests.oracles import generators
+
+
+@pytest.fixture(autouse=True)
+def _no_stencil_is_small(monkeypatch):
+    monkeypatch.setattr(maps, "SMALL", 0)
 
 
 def random_cnn(rng, side, channels):
@@ -68,8 +74,7 @@ def paired_on(a, b, box):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_forms_hold_and_are_far_tighter_than_intervals(seed, monkeypatch):
-    monkeypatch.setattr(maps, "SMALL", 0)
+def test_forms_hold_and_are_far_tighter_than_intervals(seed):
     a, b, box = random_pair(seed, 7, 2, has_one_input=seed % 2)
     joint, rng = paired_on(a, b, box), np.random.default_rng(seed)
     pair, widths = pair_of(joint), []
@@ -87,8 +92,8 @@ def test_forms_hold_and_are_far_tighter_than_intervals(seed, monkeypatch):
 
 @pytest.mark.parametrize("has_one_input", [True, False])
 def test_a_proof_is_confirmed_and_the_same_tree_proves_nothing_false(has_one_input, tmp_path):
-    a, b, box = random_pair(0, 16, 3, has_one_input)
-    assert Schedule(pair_of(paired_on(a, b, box))).has_windows
+    a, b, box = random_pair(0, 8, 3, has_one_input)
+    assert isinstance(schedule_for(pair_of(paired_on(a, b, box))), OnWindows)
     ends = bound(a, b, box, gap=0.05 if has_one_input else 0.5, timeout=HANG, threads=1)
     path = tmp_path / "proof"
     verify(a, b, box, 1.001 * ends.upper_bound, certificate=path, timeout=HANG, threads=1)

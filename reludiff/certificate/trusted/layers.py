@@ -39,6 +39,10 @@ class Layer(NamedTuple):
     is_shared: bool
 
     @property
+    def width(self) -> int:
+        return int(self.bias.shape[1])
+
+    @property
     def quantities(self) -> tuple[int, ...]:
         """Those to bound. B comes last, since the other two often leave it no need of rows."""
         return (A,) if self.is_shared else (A, DELTA, B)

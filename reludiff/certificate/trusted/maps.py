@@ -14,7 +14,7 @@ import numpy as np
 from reludiff.network import LinearMap, Stencil
 from reludiff.support.arrays import Floats, Indices
 
-SMALL = 1 << 16  # a stencil is quicker as a matrix, if that has no more entries than this
+SMALL = 1 << 18  # a stencil is quicker as a matrix, if that has no more entries than this
 _PATCH_ENTRIES = 1 << 16  # that are gathered at a time, so that they stay in the cache
 
 
