@@ -13,6 +13,7 @@ from reludiff.network.activations import Activation
 from reludiff.network.linear import LinearMap
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
+from reludiff.support.remembering import once
 
 # Outputs look like one distribution if they are this close to one, at every sample.
 _NEARLY = 0.02
@@ -80,7 +81,8 @@ def scores_of(
         return stated
     head = _head(network, classes)
     squashes = any(isinstance(step, Sigmoid | Softmax | LogSoftmax) for step in head)
-    y = network(region.sample(network.affordable_rows(256), np.random.default_rng(0)))
+    rows, rng = network.affordable_rows(256), np.random.default_rng(0)
+    y = once((scores_of, network), lambda: network(region.sample(rows, rng)))
     adds_up = _is_distribution(y) or _is_distribution(y[:, classes])
     if isinstance(head[0], Sigmoid) or (squashes and adds_up):
         return "probabilities"

@@ -24,6 +24,7 @@ from reludiff.report.many_results import combined, tally, worst_first
 from reludiff.support.clock import time_limit
 from reludiff.support.errors import InputError
 from reludiff.support.floating import in_standard_mode
+from reludiff.support.remembering import remembering
 from reludiff.workflows.regions import Request, region_files
 
 _LEAST_SECONDS_FOR_FIGURES = 2.0
@@ -102,7 +103,7 @@ def _ask_each(
         with ProgressBar("proved") as bar:
             return [ask(requests[0], options | {"progress": shown_on(bar)})]
     answers: list[Answer] = []
-    with ProgressBar("samples", len(requests), "sample") as bar:
+    with ProgressBar("samples", len(requests), "sample") as bar, remembering():
         options = options | {"progress": shown_on(bar, done=answers)}
         with contextlib.suppress(KeyboardInterrupt):
             for request in requests:

@@ -17,6 +17,7 @@ from reludiff.lowering.pairing import match
 from reludiff.lowering.sparsity import sparsified
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.machine import memory_allowance, usable_cores
+from reludiff.support.remembering import once
 
 Passes = Literal["combined", "forward", "backward"]
 
@@ -75,7 +76,10 @@ def make_problem(query: Query, method: Method, matching: Matching | None = None)
     if not _METHODS[method][1]:
         matching = None
     elif matching is None:
-        matching = match(a, b, region.lower[moving], region.upper[moving])
+        # A matching affects speed alone, and fits any networks that have these stages.
+        layout = [tuple((s.kind, len(s.bias)) for s in each.stages) for each in (a, b)]
+        lower, upper = region.lower[moving], region.upper[moving]
+        matching = once((match, *query.given, *layout), lambda: match(a, b, lower, upper))
     joint = lowered.joint(matching)
     lowers = np.array([box.lower[free] for box in region.roots])
     uppers = np.array([box.upper[free] for box in region.roots])

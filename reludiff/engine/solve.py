@@ -34,6 +34,9 @@ if TYPE_CHECKING:
 # How long the evidence may still be gathered after a time-out or Ctrl-C.
 _GRACE_SECONDS = 0.4
 
+# A bound on abs(B - A) that was not asked for gets this share of the time so far, or these seconds.
+_DISTANCE_SHARE, _DISTANCE_SECONDS = 1 / 3, 0.25
+
 # How long at least a proof is searched for that a confidence is never reached.
 _EMPTINESS_SECONDS = 5.0
 
@@ -55,7 +58,9 @@ def solve(query: Query, options: Options) -> Answer:
             with time_limit(seconds_left() - spare):
                 run.attempt(run.search)
         with time_limit(seconds_left() - spare):
-            run.attempt(run.gather_evidence)
+            run.attempt(run.look_for_counterexample)
+            run.attempt(run.bound_distance_once)
+            run.attempt(run.measure)
             run.attempt(run.see_if_empty)
         result = run.result()
     return Answer(result, partial(run.files.certify, run.outcome, result))
@@ -103,8 +108,6 @@ class _Run:
         checkpoint = self.files.checkpoint
         problem = make_problem(self.query, self.method, checkpoint.matching if checkpoint else None)
         searcher = self.files.searcher(problem, self.settings)
-        if not problem.table.is_about_distance:
-            self._bound_distance_once(problem)
         if not checkpoint:  # which may hold the answer already
             check_time()
         bounds = first_bounds(self.query.claim.question, problem.table, len(problem.lower))
@@ -113,20 +116,38 @@ class _Run:
             search.stop()
             state = search.state(take_boxes=self.settings.record_proof)
             self.outcome = Outcome(problem, state, search.threads)
-            self.distance = self.distance or self.outcome
+            self.distance = self.outcome if problem.table.is_about_distance else None
             if checkpoint and not self.outcome.proves:  # so that it saves a counterexample
                 self.evidence.look_for_counterexample(problem, state)
 
-    def gather_evidence(self) -> None:
-        evidence, outcome = self.evidence, self.outcome
-        is_proved = outcome is not None and outcome.proves
-        if outcome and not is_proved:
-            evidence.look_for_counterexample(outcome.problem, outcome.state)
+    def look_for_counterexample(self) -> None:
+        if self.outcome and not self.outcome.proves:
+            self.evidence.look_for_counterexample(self.outcome.problem, self.outcome.state)
+
+    def bound_distance_once(self) -> None:
+        """Every result bounds abs(B - A). Where that was not asked, it gets a share of the time."""
+        if self.distance or not self.outcome:
+            return
+        query, problem = self.query, self.outcome.problem
+        share = max(_DISTANCE_SECONDS, _DISTANCE_SHARE * self.history.seconds)
+        with contextlib.suppress(OutOfTime), time_limit(min(share, seconds_left() * 2 / 3)):
+            if isinstance(query.claim.question, SameClass) and any(
+                final_softmax(network)[0] for network in (query.a, query.b)
+            ):  # the problem may be about the logits alone
+                problem = make_problem(query.with_claim(question=HowFar()), self.method)
+            table = distance_table(query.claim.outputs)._replace(narrowing=True)
+            self.distance, stopped = self._search_aside(
+                problem._replace(table=table), Evidence(query, attack=False), History(), depth=0
+            )
+            if stopped == "interrupted":
+                raise KeyboardInterrupt
+
+    def measure(self) -> None:
         if self.distance:
-            evidence.measure(self.distance.problem, self.distance.state)
-        if not is_proved:
-            evidence.try_the_centre()
-            evidence.sample_rounding()
+            self.evidence.measure(self.distance.problem, self.distance.state)
+        self.evidence.try_the_centre()
+        if not (self.outcome and self.outcome.proves):
+            self.evidence.sample_rounding()
 
     def see_if_empty(self) -> None:
         if self.outcome and (self.outcome.proves or self.outcome.problem.table.narrowing):
@@ -156,19 +177,6 @@ class _Run:
         self.attempt(lambda: notes.extend(costly_notes_on(query, result)))
         notes += self.files.notes(result)
         return replace(result, notes=tuple(notes), failed_writes=self.files.failed_writes)
-
-    def _bound_distance_once(self, problem: Problem) -> None:
-        """Every result bounds abs(B - A), whatever its question."""
-        query = self.query
-        if isinstance(query.claim.question, SameClass) and any(
-            final_softmax(network)[0] for network in (query.a, query.b)
-        ):  # the problem may be about the logits alone
-            problem = make_problem(query.with_claim(question=HowFar()), self.method)
-        table = distance_table(query.claim.outputs)._replace(narrowing=True)
-        self.distance, self.stopped = self._search_aside(
-            problem._replace(table=table), self.evidence, self.history, depth=0
-        )
-        self.history.points.clear()
 
     def _search_for_emptiness(self, query: Query) -> tuple[Evidence, Outcome]:
         check_time()

@@ -18,8 +18,9 @@ from reludiff.lowering.noise import disturbed, error
 from reludiff.lowering.restriction import restrict
 from reludiff.lowering.rewriting import lower
 from reludiff.lowering.ties import ranked_by_logits
-from reludiff.network import Network, Stencil, Term
+from reludiff.network import Arithmetic, Network, Stencil, Term
 from reludiff.support.arrays import Indices
+from reludiff.support.remembering import remembered
 
 
 class Lowered(NamedTuple):
@@ -72,10 +73,16 @@ def _first_stages(region: Region, moving: Indices) -> PlainNetwork | None:
 
 
 def _lowered(network: Network, claim: Claim, slack: float) -> tuple[PlainNetwork, Indices]:
-    plain = lower(network, claim.arithmetic)
+    plain = _plain(network, claim.arithmetic, slack)
+    return restrict(plain, claim.region.lower, claim.region.upper)
+
+
+@remembered
+def _plain(network: Network, arithmetic: Arithmetic, slack: float) -> PlainNetwork:
+    plain = lower(network, arithmetic)
     if slack:
         *stages, logits = plain.stages
         assert logits.kind == "linear"
         logits = disturbed(logits, error(logits.bias, absolute=slack))
         plain = plain._replace(stages=(*stages, logits))
-    return restrict(plain, claim.region.lower, claim.region.upper)
+    return plain

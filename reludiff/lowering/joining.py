@@ -16,6 +16,7 @@ from reludiff.network import Dense, LinearMap, Stencil, Term
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.clock import check_time
 from reludiff.support.errors import InputError
+from reludiff.support.remembering import remembered
 
 ABSENT = -1
 
@@ -36,6 +37,7 @@ class Link(NamedTuple):
 Matching: TypeAlias = tuple[Link, ...]
 
 
+@remembered
 def join(a: PlainNetwork, b: PlainNetwork, matching: Matching) -> Joint:
     """Return the joint form. The matching must list each stage, in order, and each neuron once."""
     if a.input_size != b.input_size or len(a.stages[-1].bias) != len(b.stages[-1].bias):
@@ -58,6 +60,7 @@ def join(a: PlainNetwork, b: PlainNetwork, matching: Matching) -> Joint:
     return Joint(a.input_size, tuple(stages))
 
 
+@remembered
 def side_by_side(a: PlainNetwork, b: PlainNetwork) -> Joint:
     """Return the joint form that pairs nothing: shared stages, then both networks' outputs."""
     a, b = _ending_linear(a), _ending_linear(b)

@@ -10,6 +10,7 @@ from reludiff.lowering.noise import FLOOR, absolute_map, dot_error, error, in_tu
 from reludiff.network import Dense, LinearMap, Stencil, Term
 from reludiff.network.stages import is_copy
 from reludiff.support.arrays import Floats, Indices
+from reludiff.support.remembering import remembered
 
 _FIXED_WIDTH = 2.0**-50  # an input narrower than this share of its size is a few ulps wide
 
@@ -85,7 +86,14 @@ def _without_input_rounding(plain: PlainNetwork, sizes: Floats) -> PlainNetwork:
         and padded(sizes + noise.bias_magnitude).max() < min(noise.sum_limit, noise.terms_limit)
     ):
         return plain
-    return PlainNetwork(plain.input_size, tuple(_reading_input(stage, noise) for stage in rest))
+    return _without_first_stage(plain)
+
+
+@remembered
+def _without_first_stage(plain: PlainNetwork) -> PlainNetwork:
+    first, *rest = plain.stages
+    assert first.noise
+    return plain._replace(stages=tuple(_reading_input(stage, first.noise) for stage in rest))
 
 
 def _reading_input(stage: PlainStage, rounding: Noise) -> PlainStage:

@@ -17,6 +17,7 @@ from reludiff.network.layers import End, Layer, cuts_at_zero
 from reludiff.network.stages import Network
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
+from reludiff.support.remembering import remembered
 
 _ALIKE = 0.45  # a relative distance: pruning half of a layer gives 0.27, and unrelated weights 1.4
 _CLEARLY_NEARER = 2.0
@@ -30,6 +31,7 @@ class Counterpart(NamedTuple):
     value: int
 
 
+@remembered
 def cut_at_layer(a: Network, b: Network, layer: int) -> tuple[Network, Network]:
     """Return A up to its layer, and B up to that layer's counterpart, or refuse if it has none."""
     cut_a = a.up_to_layer(layer)

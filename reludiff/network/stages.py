@@ -25,6 +25,7 @@ from reludiff.network.linear import Dense, LinearMap, Stencil
 from reludiff.support.arrays import Floats, Indices, frozen
 from reludiff.support.clock import check_time
 from reludiff.support.errors import InputError
+from reludiff.support.remembering import remembered
 from reludiff.support.text import counted
 
 if TYPE_CHECKING:
@@ -229,6 +230,7 @@ class Network:
         """Return the network whose output is this value."""
         return replace(self, stages=self.stages[:value], model=None, outputs=())
 
+    @remembered
     def logits(self) -> Network:
         """Return the network without its final Softmax or LogSoftmax, if it has one."""
         for k in reversed(range(len(self.stages))):

@@ -110,7 +110,7 @@ def test_ctrl_c_after_a_proof_keeps_it_and_runs_no_other_sample(cli, toys, monke
     def interrupt(self):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(solve._Run, "gather_evidence", interrupt)
+    monkeypatch.setattr(solve._Run, "measure", interrupt)
     run = cli("verify", "--box", "box.json", "a.nnet", "b.nnet", 1)
     assert (run.code, run.stdout[:8]) == (0, "Verified")
     (toys / "x.csv").write_text("0.5\n0.25\n")
