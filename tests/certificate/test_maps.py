@@ -36,6 +36,7 @@ def test_a_window_of_a_stencil_is_a_block_of_its_matrix(seed, kind, monkeypatch)
     outputs, inputs = (rng.permutation(size)[: rng.integers(1, size)] for size in matrix.shape)
     window, block = whole.writing(outputs).reading(inputs), matrix[np.ix_(outputs, inputs)]
     x, y = (rng.integers(-9, 9, (3, len(each))).astype(float) for each in (inputs, outputs))
+    y *= rng.random(y.shape) < [[0.0], [0.3], [1.0]]
 
     assert isinstance(whole, maps.Stencils)
     assert not whole.weights[0].any()

@@ -73,7 +73,7 @@ class Stencils(NamedTuple):
     @property
     def fan_out(self) -> int:
         uses = np.bincount(self.list_of, minlength=len(self.taps))
-        return int(self._scattered(np.repeat(uses, self.fan_in)).max())
+        return int(self._by_input(self.taps, np.repeat(uses, self.fan_in)).max())
 
     def reached_from(self, inputs: Indices) -> Indices:
         is_given = np.zeros(self.inputs + 1, bool)
@@ -105,19 +105,23 @@ class Stencils(NamedTuple):
         return (sums[self.list_of, self.kernel_of] if self.is_full else sums[:, 0]).T
 
     def backward(self, weights: Floats, on_outputs: Floats) -> Floats:
-        if not self.is_full:
-            kernels = weights[self.kernel_of]
-            return np.array([self._scattered(row[:, None] * kernels) for row in on_outputs])
+        """One row at a time, since each is zero outside a window of its own."""
         on_inputs = np.empty((len(on_outputs), self.inputs))
-        on_sums = np.zeros((len(self.taps), len(weights)))
+        on_sums = np.zeros((len(self.taps), len(weights) if self.is_full else 0))
         for row, coefficients in enumerate(on_outputs):
-            on_sums[self.list_of, self.kernel_of] = coefficients
-            on_inputs[row] = self._scattered(on_sums @ weights)
+            if self.is_full:
+                on_sums[self.list_of, self.kernel_of] = coefficients
+                lists = np.flatnonzero(on_sums.any(axis=1))
+                on_taps = on_sums.take(lists, 0) @ weights
+            else:
+                lists = np.flatnonzero(coefficients != 0)
+                on_taps = coefficients[lists, None] * weights.take(self.kernel_of[lists], 0)
+            on_inputs[row] = self._by_input(self.taps.take(lists, 0), on_taps)
         return on_inputs
 
-    def _scattered(self, on_taps: Floats) -> Floats:
+    def _by_input(self, taps: Indices, on_taps: Floats) -> Floats:
         """Add up, for each input, the entries of the taps that read it."""
-        return np.bincount(self.taps.ravel(), on_taps.ravel(), self.inputs + 1)[:-1]
+        return np.bincount(taps.ravel(), on_taps.ravel(), self.inputs + 1)[:-1]
 
 
 Maps = Matrices | Stencils
