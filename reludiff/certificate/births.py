@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from reludiff.certificate.trusted.layers import DELTA, Layer, Pair
@@ -15,27 +13,27 @@ _BUNDLE = 32  # generators. More make better products, and fewer make smaller wi
 _MOST_BIRTHS = 1 << 16  # in one layer
 
 # An error that a neuron merely passes on waits until it is this share of the generators beside it,
-# and this share of the sum. One that a ReLU adds would soon get there in a whole window.
-_RIPE, _LEAST_PASSED_ON, _LEAST_NEW = 1 / 64, 2.0**-20, 2.0**-40
-_LEAST_BEND = 2.0**-30
+# and this share of the sum's size.
+_RIPE, _LEAST_PASSED_ON = 1 / 64, 2.0**-20
+
+# One that an input or a bend adds does not wait, since a whole window would soon need generators
+# for it. Below these shares of the sum's size, an error or a bend is taken to be rounding.
+_LEAST_NEW, _LEAST_BEND = 2.0**-40, 2.0**-30
+
+_LEAST_SIZE = 2.0**-300  # far above the allowance for underflow
 
 
 class Births:
     def __init__(self, pair: Pair) -> None:
         self._layers, self._places = pair.layers, _places(pair)
 
-    def __call__(
-        self, k: int, sums: Ranges, errors: Floats, swings: Floats
-    ) -> Iterator[tuple[Indices, Indices]]:
+    def __call__(self, k: int, sums: Ranges, errors: Floats, swings: Floats) -> list[Indices]:
         sizes, is_new = _sizes(sums), bends(self._layers[k], sums).any(axis=0) | (k == 0)
         ripe = np.maximum(_RIPE * swings, _LEAST_PASSED_ON * sizes)
-        least = np.where(is_new, _LEAST_NEW * sizes, ripe)
-        sides, neurons = np.nonzero(errors > least)
-        largest = np.argsort(-errors[sides, neurons])[:_MOST_BIRTHS]
-        order = largest[np.argsort(self._places[k][neurons[largest]])]
-        for first in range(0, len(order), _BUNDLE):
-            chosen = order[first : first + _BUNDLE]
-            yield sides[chosen], neurons[chosen]
+        chosen = np.flatnonzero(errors > np.where(is_new, _LEAST_NEW * sizes, ripe))
+        chosen = chosen[np.argsort(-errors.flat[chosen])[:_MOST_BIRTHS]]
+        chosen = chosen[np.argsort(np.tile(self._places[k], 2)[chosen])]
+        return [chosen[first : first + _BUNDLE] for first in range(0, len(chosen), _BUNDLE)]
 
 
 def bends(layer: Layer, sums: Ranges) -> Indices:
@@ -47,7 +45,7 @@ def bends(layer: Layer, sums: Ranges) -> Indices:
 def _sizes(sums: Ranges) -> Floats:
     """A sum that is all but zero is measured against the rest of its layer."""
     sizes = sums.magnitudes[:DELTA].max(axis=0)
-    return np.asarray(np.maximum(sizes, sizes.mean(axis=-1, keepdims=True)) + 2.0**-300)
+    return np.asarray(np.maximum(sizes, sizes.mean(axis=-1, keepdims=True)) + _LEAST_SIZE)
 
 
 def _places(pair: Pair) -> list[Indices]:

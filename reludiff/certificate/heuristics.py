@@ -66,9 +66,7 @@ class Heuristics:
         for box, by_case in enumerate(hints):
             self.has_hint[box, list(by_case)] = True
 
-    def births(
-        self, k: int, sums: Ranges, errors: Floats, swings: Floats
-    ) -> Iterable[tuple[Indices, Indices]]:
+    def births(self, k: int, sums: Ranges, errors: Floats, swings: Floats) -> Iterable[Indices]:
         return self._passes.births(k, sums, errors, swings) if self._passes.births else ()
 
     def wanted(self, layer: Layer, sums: Ranges, quantity: int) -> Indices:

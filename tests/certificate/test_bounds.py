@@ -61,8 +61,7 @@ class RecklessAdvice:
 
     def births(self, k, sums, errors, swings):
         """Some errors are left out, and some are named twice."""
-        sides, neurons = self.rng.integers(errors.shape, size=(3, errors.size // 2, 2)).T
-        return zip(sides.T, neurons.T, strict=True)
+        return self.rng.integers(errors.size, size=(3, errors.size // 2))
 
     def wanted(self, layer, sums, quantity):
         return self.rng.random(sums.low.shape[1:]) < 0.5

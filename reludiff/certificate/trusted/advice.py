@@ -20,12 +20,10 @@ class Advice(Protocol):
     has_hint: Indices  # (boxes, cases): worth a second try, with `hints`
     has_forms: bool  # whether a forward pass narrows the ranges before any row does
 
-    def births(
-        self, k: int, sums: Ranges, errors: Floats, swings: Floats
-    ) -> Iterable[tuple[Indices, Indices]]:
+    def births(self, k: int, sums: Ranges, errors: Floats, swings: Floats) -> Iterable[Indices]:
         """Choose which of layer k's (2, neurons) errors become generators, on one box.
 
-        Each bundle is given as its generators' sides and neurons.
+        Each bundle is given as indices into the flattened errors.
         """
 
     def wanted(self, layer: Layer, sums: Ranges, quantity: int) -> Indices:

@@ -125,7 +125,8 @@ class Forms:
             if len(kept):
                 generators = band.apply(generators.take(kept, 1), neurons[kept])
                 bundles[key] = _Bundle(neurons[kept], generators)
-        for number, (sides, neurons) in enumerate(self._advice.births(k, sums, error, swing)):
+        for number, chosen in enumerate(self._advice.births(k, sums, error, swing)):
+            sides, neurons = np.unravel_index(chosen, error.shape)
             bundles[k, number] = _born(sides, neurons, error[sides, neurons], band.is_tied[neurons])
             rest[sides, neurons] = 0.0
         rest[B] += band.is_tied * rest[A]
