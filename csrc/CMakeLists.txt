@@ -16,7 +16,7 @@ if(RELUDIFF_SANITIZE)
 endif()
 
 # The core, which knows nothing of Python.
-file(GLOB sources CONFIGURE_DEPENDS support/*.c relax/*.c passes/*.c tune/*.c search/*.c)
+file(GLOB sources CONFIGURE_DEPENDS support/*.c relax/*.c passes/*.c windows/*.c tune/*.c search/*.c)
 add_library(core STATIC ${sources} kernels/dispatch.c kernels/portable.c)
 target_include_directories(core PUBLIC .)
 # -Werror=switch holds in every build: it is what stops an rd_kind that has no descriptor.

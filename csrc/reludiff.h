@@ -26,7 +26,7 @@ const char *rd_kind_name(int kind);
  * Dense (`taps` is null): neuron i has the weights [i * fan_in, (i + 1) * fan_in).
  * Stencil: it has kernel `kernel_of[i]` on the list of taps `taps_of[i]`; a tap of -1 reads 0. */
 typedef struct {
-    int source, fan_in, tap_lists;
+    int source, fan_in, kernel_count, tap_lists;
     const double *weights[2];
     const int32_t *taps, *kernel_of, *taps_of;
 } rd_term;
@@ -91,9 +91,13 @@ typedef enum {
 
 typedef enum { RD_SPLIT_EITHER, RD_SPLIT_INPUTS, RD_SPLIT_NEURONS } rd_branching;
 
+typedef enum { RD_IF_THEY_PAY, RD_NEVER, RD_ALWAYS } rd_choice;
+
 typedef struct {
     rd_method method;
     rd_branching branching;
+    rd_choice windows; /* whether RD_COMBINED runs the passes on windows */
+    double capacity;   /* of a first pass on windows; see windows/pass.h */
     int threads;
     int depth; /* split every box exactly this deep; negative to split as needed */
     int kernel;

@@ -9,7 +9,7 @@ import pytest
 from tests.shared_data import CHECKOUT
 
 # A folder may use those before it. The first is `reludiff.h`.
-FOLDERS = ("", "support", "kernels", "relax", "passes", "tune", "search")
+FOLDERS = ("", "support", "kernels", "relax", "passes", "windows", "tune", "search")
 
 _DEFINITION = re.compile(
     r"^(?!static|extern|typedef)\w[^;{}()=]*?\b(rd_\w+) ?(?:\([^;{]*\{|=)", re.M

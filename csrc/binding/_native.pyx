@@ -142,7 +142,7 @@ cdef class Prepared(_Holder):
     cdef set_term(self, rd_term *term, int source, a, b, int width):
         either = a if a is not None else b
         kernels, term.fan_in = either.weights.shape
-        term.source = source
+        term.source, term.kernel_count = source, kernels
         for side, linear in enumerate((a, b)):
             if linear is not None:
                 term.weights[side] = self.reals(linear.weights, kernels * term.fan_in)
@@ -177,6 +177,8 @@ cdef class Prepared(_Holder):
         cdef rd_options *options = &self.options
         options.method = <rd_method><int>PASSES.index(settings.passes)
         options.branching = <rd_branching><int>BRANCHINGS.index(settings.branching)
+        options.windows = (None, False, True).index(settings.windows)
+        options.capacity = settings.capacity
         options.threads = settings.threads
         options.depth = -1 if settings.depth is None else settings.depth
         require(options.threads > 0 and options.depth <= RD_MAX_DEPTH, "a limit out of range")

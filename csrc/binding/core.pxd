@@ -13,7 +13,7 @@ cdef extern from "reludiff.h" nogil:
         RD_ON_CASE
 
     ctypedef struct rd_term:
-        int source, fan_in, tap_lists
+        int source, fan_in, kernel_count, tap_lists
         const double *weights[2]
         const int32_t *taps
         const int32_t *kernel_of
@@ -59,6 +59,8 @@ cdef extern from "reludiff.h" nogil:
     ctypedef struct rd_options:
         rd_method method
         rd_branching branching
+        int windows
+        double capacity
         int threads, depth, kernel
         bint attack, record_proof, precise
         uint64_t most_nodes

@@ -5,6 +5,7 @@
 #ifndef RD_KERNELS_H
 #define RD_KERNELS_H
 
+#include "kernels/bundles.h"
 #include "reludiff.h"
 
 /* ---- Blocks of rows, in float32 or float64 ----
@@ -81,13 +82,17 @@ typedef struct {
     const int32_t *taps;
 } rd_weights;
 
+static inline const int32_t *rd_taps_of(const rd_term *term, int neuron) {
+    return term->taps ? term->taps + (size_t)term->fan_in * (size_t)term->taps_of[neuron] : NULL;
+}
+
 /* `zeros` stands in for a zero map. */
 static inline rd_weights rd_weights_of(const rd_term *term, int neuron, const double *zeros) {
     size_t size = (size_t)term->fan_in;
     size_t start = size * (size_t)(term->taps ? term->kernel_of[neuron] : neuron);
     return (rd_weights){term->weights[RD_A] ? term->weights[RD_A] + start : zeros,
                         term->weights[RD_B] ? term->weights[RD_B] + start : zeros,
-                        term->taps ? term->taps + size * (size_t)term->taps_of[neuron] : NULL};
+                        rd_taps_of(term, neuron)};
 }
 
 /* Some neurons of a stage, seen through one of its terms. */
@@ -110,6 +115,7 @@ enum { RD_SYMBOLIC_STEP = 8, RD_SYMBOLIC_ARRAYS = 6 };
 typedef struct {
     const char *name;
     rd_block_kernels block[2]; /* float32, float64 */
+    rd_bundle_kernels bundles;
 
     /* z += W_A a, and delta += W_B d + (W_B - W_A) a. */
     void (*apply)(rd_slice, const double *a, const double *d, double *z, double *delta);

@@ -25,6 +25,7 @@
 #undef integer
 #undef TYPED
 
+#include "kernels/bundles.inc"
 #include "kernels/weights.inc"
 
 #define BLOCK_KERNELS(bits)                                                                        \
@@ -41,6 +42,7 @@
 const rd_kernels TABLE = {
     .name = TABLE_NAME,
     .block = {BLOCK_KERNELS(32), BLOCK_KERNELS(64)},
+    .bundles = {full, sparse, add_magnitudes},
     .apply = apply,
     .apply_transposed = apply_transposed,
     .spread = spread,

@@ -12,51 +12,118 @@ INLINE int vector_part(const rd_term *term) {
 /* The source neuron that weight k reads, or -1. */
 INLINE int tap(rd_weights w, int k) { return w.taps ? w.taps[k] : k; }
 
+/* Neurons that share a list of taps gather what it reads into a patch, and are dense rows on that.
+ */
+enum { LARGEST_PATCH = 4608, LEAST_SHARERS = 3 };
+
+/* How many neurons from place p on use one patch; 0 if the first uses none. */
+INLINE int sharers(rd_slice slice, int p) {
+    const rd_term *term = slice.term;
+    if (!term->taps || term->fan_in < LANES || term->fan_in > LARGEST_PATCH)
+        return 0;
+    int end = p + 1;
+    while (end < slice.count &&
+           term->taps_of[slice.neurons[end]] == term->taps_of[slice.neurons[p]])
+        end++;
+    return end - p < LEAST_SHARERS ? 0 : end - p;
+}
+
+INLINE rd_weights on_patch(rd_slice slice, int i) {
+    rd_weights w = rd_weights_of(slice.term, i, slice.zeros);
+    return (rd_weights){w.a, w.b, NULL};
+}
+
+INLINE void apply_row(rd_weights w, int fan_in, const double *a, const double *d, double *z,
+                      double *delta) {
+    int whole = w.taps ? 0 : fan_in - fan_in % LANES;
+    vector64 z_sums = {0}, from_d = {0}, from_a = {0};
+    for (int k = 0; k < whole; k += LANES) {
+        z_sums += READ(w.a, k) * READ(a, k);
+        from_d += READ(w.b, k) * READ(d, k);
+        from_a += (READ(w.b, k) - READ(w.a, k)) * READ(a, k);
+    }
+    double z_sum = total64(z_sums), delta_sum = total64(from_d + from_a);
+    for (int k = whole; k < fan_in; k++) {
+        int j = tap(w, k);
+        if (j >= 0) {
+            z_sum += w.a[k] * a[j];
+            delta_sum += w.b[k] * d[j] + (w.b[k] - w.a[k]) * a[j];
+        }
+    }
+    *z += z_sum;
+    *delta += delta_sum;
+}
+
+static void apply_patch(rd_slice slice, const double *a, const double *d, double *z,
+                        double *delta) {
+    double patch_a[LARGEST_PATCH], patch_d[LARGEST_PATCH];
+    const int32_t *taps = rd_taps_of(slice.term, slice.neurons[0]);
+    for (int k = 0; k < slice.term->fan_in; k++) {
+        patch_a[k] = taps[k] < 0 ? 0 : a[taps[k]];
+        patch_d[k] = taps[k] < 0 ? 0 : d[taps[k]];
+    }
+    for (const int *i = slice.neurons; i != slice.neurons + slice.count; i++)
+        apply_row(on_patch(slice, *i), slice.term->fan_in, patch_a, patch_d, z + *i, delta + *i);
+}
+
 static void apply(rd_slice slice, const double *a, const double *d, double *z, double *delta) {
-    int whole = vector_part(slice.term);
-    for (int p = 0; p < slice.count; p++) {
+    for (int p = 0, count; p < slice.count; p += count ? count : 1) {
         int i = slice.neurons[p];
-        rd_weights w = rd_weights_of(slice.term, i, slice.zeros);
-        vector64 z_sums = {0}, from_d = {0}, from_a = {0};
-        for (int k = 0; k < whole; k += LANES) {
-            z_sums += READ(w.a, k) * READ(a, k);
-            from_d += READ(w.b, k) * READ(d, k);
-            from_a += (READ(w.b, k) - READ(w.a, k)) * READ(a, k);
+        if ((count = sharers(slice, p)))
+            apply_patch((rd_slice){slice.term, slice.neurons + p, count, slice.zeros}, a, d, z,
+                        delta);
+        else
+            apply_row(rd_weights_of(slice.term, i, slice.zeros), slice.term->fan_in, a, d, z + i,
+                      delta + i);
+    }
+}
+
+INLINE void transpose_row(rd_weights w, int fan_in, double z, double delta, double *on_a,
+                          double *on_d) {
+    int whole = w.taps ? 0 : fan_in - fan_in % LANES;
+    if (z == 0 && delta == 0)
+        return;
+    for (int k = 0; k < whole; k += LANES) {
+        vector64 a = READ(w.a, k), b = READ(w.b, k);
+        AT(on_a, k) += a * z + (b - a) * delta;
+        AT(on_d, k) += b * delta;
+    }
+    for (int k = whole; k < fan_in; k++) {
+        int j = tap(w, k);
+        if (j >= 0) {
+            on_a[j] += w.a[k] * z + (w.b[k] - w.a[k]) * delta;
+            on_d[j] += w.b[k] * delta;
         }
-        double z_sum = total64(z_sums), delta_sum = total64(from_d + from_a);
-        for (int k = whole; k < slice.term->fan_in; k++) {
-            int j = tap(w, k);
-            if (j >= 0) {
-                z_sum += w.a[k] * a[j];
-                delta_sum += w.b[k] * d[j] + (w.b[k] - w.a[k]) * a[j];
-            }
+    }
+}
+
+static void transpose_patch(rd_slice slice, const double *on_z, const double *on_delta,
+                            double *on_a, double *on_d) {
+    double patch_a[LARGEST_PATCH], patch_d[LARGEST_PATCH];
+    const int32_t *taps = rd_taps_of(slice.term, slice.neurons[0]);
+    int fan_in = slice.term->fan_in;
+    memset(patch_a, 0, (size_t)fan_in * sizeof(double));
+    memset(patch_d, 0, (size_t)fan_in * sizeof(double));
+    for (const int *i = slice.neurons; i != slice.neurons + slice.count; i++)
+        transpose_row(on_patch(slice, *i), fan_in, on_z[*i], on_delta[*i], patch_a, patch_d);
+    for (int k = 0; k < fan_in; k++) {
+        if (taps[k] >= 0) {
+            on_a[taps[k]] += patch_a[k];
+            on_d[taps[k]] += patch_d[k];
         }
-        z[i] += z_sum;
-        delta[i] += delta_sum;
     }
 }
 
 static void apply_transposed(rd_slice slice, const double *on_z, const double *on_delta,
                              double *on_a, double *on_d) {
-    int whole = vector_part(slice.term);
-    for (int p = 0; p < slice.count; p++) {
+    for (int p = 0, count; p < slice.count; p += count ? count : 1) {
         int i = slice.neurons[p];
-        double z = on_z[i], delta = on_delta[i];
-        if (z == 0 && delta == 0)
-            continue;
-        rd_weights w = rd_weights_of(slice.term, i, slice.zeros);
-        for (int k = 0; k < whole; k += LANES) {
-            vector64 a = READ(w.a, k), b = READ(w.b, k);
-            AT(on_a, k) += a * z + (b - a) * delta;
-            AT(on_d, k) += b * delta;
-        }
-        for (int k = whole; k < slice.term->fan_in; k++) {
-            int j = tap(w, k);
-            if (j >= 0) {
-                on_a[j] += w.a[k] * z + (w.b[k] - w.a[k]) * delta;
-                on_d[j] += w.b[k] * delta;
-            }
-        }
+        if ((count = sharers(slice, p)))
+            transpose_patch((rd_slice){slice.term, slice.neurons + p, count, slice.zeros}, on_z,
+                            on_delta, on_a, on_d);
+        else
+            transpose_row(rd_weights_of(slice.term, i, slice.zeros), slice.term->fan_in, on_z[i],
+                          on_delta[i], on_a, on_d);
     }
 }
 

@@ -19,7 +19,7 @@ static void init_layer(rd_bounder *b, int k) {
     layer->version = 1;
     if (layer->place)
         memset(layer->place, -1, width * sizeof(int));
-    if (b->model->options.method == RD_FORWARD)
+    if (b->model->options.method == RD_FORWARD || b->model->sites)
         return;
     layer->planes = RD_TAKE(&b->arena, width * RD_PLANE_SIZE, double);
     for (int part = 0; part < (stage->shared ? 1 : 2); part++)
@@ -110,7 +110,8 @@ int rd_sort_neurons(rd_bounder *b, int k, int *bent_count) {
     const int8_t *in_a = b->phase[RD_A] + b->model->layout[k].first;
     const int8_t *in_b = b->phase[RD_B] + b->model->layout[k].first;
     int *bent = b->sorted[0], *straight = b->sorted[1], bents = 0, straights = 0;
-    for (int i = 0; i < stage->width; i++) {
+    for (int p = 0; p < stage->width; p++) {
+        int i = b->model->layout[k].order[p];
         bool identity = rd_is_identity(stage->kind, &neurons[i]);
         /* A dead neuron drops out, unless a split on it may yet serve as a constraint. */
         bool drops_out = rd_is_dead(stage->kind, &neurons[i]) & !(in_a[i] | in_b[i]);

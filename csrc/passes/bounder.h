@@ -37,6 +37,8 @@ typedef struct {
 typedef struct {
     const rd_model *model;
     rd_arena arena;
+    const atomic_int *idle;       /* threads without a box; if null, all but this one */
+    struct rd_workspace *windows; /* the caller's, if the model has sites */
 
     /* The box at hand, which the caller sets. */
     rd_range *box;
@@ -54,6 +56,7 @@ typedef struct {
     double *scores;        /* per input, how much the unstable neurons depend on it */
     double range_rounding; /* the largest share of an unstable neuron's width that is rounding */
     double bound_rounding; /* the part of the worst case's bound that is rounding */
+    bool was_limited;      /* a pass on windows would have done more with more capacity */
 
     /* The backward pass's precision. */
     bool precise;

@@ -102,7 +102,7 @@ void rd_bound_cases(rd_bounder *b, const rd_objective_bounder *pass) {
             }
         }
         bool matters = b->wants_corner || rd_case_is_open(b, b->worst);
-        if (worst_row >= 0 && matters)
+        if (worst_row >= 0 && matters && pass->describe)
             pass->describe(b, objectives, count, worst_row);
     }
 }

@@ -8,7 +8,8 @@
 typedef struct {
     /* Bound up to RD_BLOCK_ROWS objectives, without their constants. */
     void (*bound)(rd_bounder *, const rd_objective *, int count, double *bounds);
-    /* Set `corner` and `bound_rounding` for one of the objectives that were just bounded. */
+    /* Set `corner` and `bound_rounding` for one of the objectives that were just bounded.
+     * May be null. */
     void (*describe)(rd_bounder *, const rd_objective *, int count, int which);
 } rd_objective_bounder;
 

@@ -38,9 +38,11 @@ static void lay_out(rd_model *model, int *scratch) {
         rd_layout *layout = &model->layout[k];
         layout->first = model->neurons;
         layout->reads_input = true;
+        layout->order = model->in_order;
         model->neurons += stage->width;
         for (const rd_term *term = stage->terms; term != stage->terms + stage->term_count; term++) {
             layout->fan_in += term->fan_in;
+            model->products += (double)stage->width * term->fan_in;
             if (!term->taps && term->source > 0)
                 model->widest_dense = larger(model->widest_dense, stage->width);
             layout->reads_input &= term->source == 0;

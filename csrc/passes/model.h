@@ -17,6 +17,7 @@ typedef struct {
     int fan_out;      /* products that one of its neurons enters */
     int sum_length;   /* the largest fan_out among its sources */
     bool reads_input; /* and nothing else, so interval arithmetic is exact for it */
+    const int *order; /* its neurons, with those that share a list of taps together if possible */
 } rd_layout;
 
 typedef struct {
@@ -28,8 +29,10 @@ typedef struct {
     const atomic_bool *stop; /* once set, it stays set */
     rd_layout *layout;
     int last, inputs, neurons, widest, widest_dense, largest_case;
-    bool noisy;        /* some noise is too large to be float64 rounding */
-    bool always_tunes; /* slopes and multipliers are optimised on every open box */
+    bool noisy;                   /* some noise is too large to be float64 rounding */
+    bool always_tunes;            /* slopes and multipliers are optimised on every open box */
+    double products;              /* that one point takes */
+    const struct rd_sites *sites; /* null unless the passes run on windows */
     double *zeros;
     int *in_order; /* 0, 1, 2, ... */
 } rd_model;

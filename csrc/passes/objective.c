@@ -49,12 +49,9 @@ void rd_objective_coefficients(const rd_model *model, rd_objective objective, co
     const rd_question *question = model->question;
     for (int p = 0; p < count; p++)
         on_a[outputs[p]] = on_d[outputs[p]] = 0;
-    for (int m = 0; m < objective.count; m++) {
-        int row = question->member_row[objective.first + m];
-        for (int e = question->row_start[row]; e < question->row_start[row + 1]; e++) {
-            on_a[question->output[e]] += objective.weights[m] * question->on_a[e];
-            on_d[question->output[e]] += objective.weights[m] * question->on_delta[e];
-        }
+    RD_EACH_ENTRY(question, objective, m, e) {
+        on_a[question->output[e]] += objective.weights[m] * question->on_a[e];
+        on_d[question->output[e]] += objective.weights[m] * question->on_delta[e];
     }
 }
 

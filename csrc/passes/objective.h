@@ -15,6 +15,13 @@ static inline rd_objective rd_objective_of_case(const rd_question *question, int
     return (rd_objective){first, rd_case_size(question, c), question->member_weight + first};
 }
 
+/* A loop over the entries `e` of an objective's rows, each with the place `m` of its member. */
+#define RD_EACH_ENTRY(question, objective, m, e)                                                   \
+    for (int m = 0; m < (objective).count; m++)                                                    \
+        for (int row_ = (question)->member_row[(objective).first + m],                             \
+                 e = (question)->row_start[row_];                                                  \
+             e < (question)->row_start[row_ + 1]; e++)
+
 /* List the live outputs that the objectives read, and those whose sign the path fixes. A pass takes
  * only these back through the last stage, so that a case costs the same among many outputs as
  * among few. */

@@ -82,8 +82,8 @@ static inline void set_d_plane(const margins *m, double *fields, int end, d_plan
     fields[RD_D_OFFSET + end] = pay(m, end, offset, error);
 }
 
-static inline void set_bent(const rd_bounder *b, const margins *m, int k, int p, const rd_neuron *n,
-                            const sum_terms sums[3]) {
+static inline void set_bent(const rd_bounder *b, const margins *m, int k, void *plane,
+                            const rd_neuron *n, const sum_terms sums[3]) {
     rd_kind kind = b->model->stages[k].kind;
     double fields[RD_PLANE_SIZE];
     rd_shape shape;
@@ -93,29 +93,28 @@ static inline void set_bent(const rd_bounder *b, const margins *m, int k, int p,
     for (int end = RD_UPPER; end <= RD_LOWER; end++)
         set_d_plane(m, fields, end, choose_d_plane(kind, n, &shape, end), sums, n->noise);
     for (int f = 0; f < RD_PLANE_SIZE; f++)
-        rd_store(b, b->layers[k].planes, (size_t)(p * RD_PLANE_SIZE + f), fields[f]);
+        rd_store(b, plane, (size_t)f, fields[f]);
 }
 
 /* One offset of a neuron that passes its sum on. */
-static inline void set_offset(const rd_bounder *b, const margins *m, int k, int p, int field,
+static inline void set_offset(const rd_bounder *b, const margins *m, void *plane, size_t field,
                               double centre, double error) {
-    size_t at = (size_t)(p * RD_PLANE_SIZE + field);
-    rd_store(b, b->layers[k].planes, at, centre);
-    rd_store(b, b->layers[k].planes, at + 1, margin(m, centre, error));
+    rd_store(b, plane, field, centre);
+    rd_store(b, plane, field + 1, margin(m, centre, error));
 }
 
-static inline void set_straight(const rd_bounder *b, const margins *m, int k, int p,
+static inline void set_straight(const rd_bounder *b, const margins *m, void *plane,
                                 const rd_neuron *n, const sum_terms sums[3]) {
-    set_offset(b, m, k, p, RD_A_OFFSET, sums[RD_A].bias, sums[RD_A].error + n->noise[RD_A]);
-    set_offset(b, m, k, p, RD_B_OFFSET, sums[RD_B].bias, sums[RD_B].error + n->noise[RD_B]);
-    set_offset(b, m, k, p, RD_D_OFFSET, sums[RD_DELTA].bias,
+    set_offset(b, m, plane, RD_A_OFFSET, sums[RD_A].bias, sums[RD_A].error + n->noise[RD_A]);
+    set_offset(b, m, plane, RD_B_OFFSET, sums[RD_B].bias, sums[RD_B].error + n->noise[RD_B]);
+    set_offset(b, m, plane, RD_D_OFFSET, sums[RD_DELTA].bias,
                sums[RD_DELTA].error + n->noise[RD_A] + n->noise[RD_B]);
 }
 
 /* The last step of a row: an input is a neuron with no weights, whose offset is its whole range. */
-static inline void set_input(const rd_bounder *b, const margins *m, int i) {
-    set_offset(b, m, 0, i, RD_A_OFFSET, rd_centre(b->box[i]), rd_radius(b->box[i]));
-    set_offset(b, m, 0, i, RD_B_OFFSET, rd_centre(b->box[i]), rd_radius(b->box[i]));
+static inline void set_input(const rd_bounder *b, const margins *m, void *plane, int i) {
+    set_offset(b, m, plane, RD_A_OFFSET, rd_centre(b->box[i]), rd_radius(b->box[i]));
+    set_offset(b, m, plane, RD_B_OFFSET, rd_centre(b->box[i]), rd_radius(b->box[i]));
 }
 
 /* At least |a| + |b| + |d| + 1, since |f(z)| <= |z| + 1 and |d| <= |delta|. */
@@ -124,19 +123,20 @@ static inline double reach(const rd_neuron *n) {
            rd_magnitude(n->sum[RD_DELTA]) + 3;
 }
 
-void rd_set_planes(rd_bounder *b, int k) {
+double rd_write_planes(const rd_bounder *b, int k, const int *listed, int bent, int count,
+                       void *planes) {
     const rd_stage *stage = &b->model->stages[k];
-    rd_layer *layer = &b->layers[k];
     const rd_neuron *neurons = rd_neurons(b, k);
     margins m = {rd_product_error(b, k), rd_offset_error(b), b->precise ? RD_TINY : FLT_MIN};
     double reaches = 0, masses = 0;
 
-    for (int p = 0; p < layer->count && !rd_stopped_at(b->model, p); p++) {
-        int i = layer->live[p];
+    for (int p = 0; p < count && !rd_stopped_at(b->model, p); p++) {
+        int i = listed[p];
+        void *plane = (char *)planes + (size_t)p * RD_PLANE_SIZE * b->kernels->size;
         const rd_neuron *n = &neurons[i];
         reaches += reach(n);
         if (k == 0) {
-            set_input(b, &m, i);
+            set_input(b, &m, plane, i);
             continue;
         }
         sum_terms sums[3];
@@ -145,11 +145,16 @@ void rd_set_planes(rd_bounder *b, int k) {
             sums[q] = (sum_terms){bias, m.of_products * (n->mass[q] + fabs(bias))};
             masses += n->mass[q];
         }
-        if (p < layer->bent)
-            set_bent(b, &m, k, p, n, sums);
+        if (p < bent)
+            set_bent(b, &m, k, plane, n, sums);
         else
-            set_straight(b, &m, k, p, n, sums);
+            set_straight(b, &m, plane, n, sums);
     }
     double products = 2.0 * b->model->layout[k].fan_out + 8;
-    layer->underflow = (b->precise ? RD_TINY : 0x1p-148) * (products * reaches + 8 * masses);
+    return (b->precise ? RD_TINY : 0x1p-148) * (products * reaches + 8 * masses);
+}
+
+void rd_set_planes(rd_bounder *b, int k) {
+    rd_layer *layer = &b->layers[k];
+    layer->underflow = rd_write_planes(b, k, layer->live, layer->bent, layer->count, layer->planes);
 }

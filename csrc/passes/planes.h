@@ -7,6 +7,10 @@
 /* Write the planes of a stage's live neurons, and its `underflow`. */
 void rd_set_planes(rd_bounder *, int k);
 
+/* The same for some of them, the first `bent` of which are bent. Returns their `underflow`. */
+double rd_write_planes(const rd_bounder *, int k, const int *listed, int bent, int count,
+                       void *planes);
+
 /* The relative error of a row's way through stage k's slopes and weights. */
 static inline double rd_product_error(const rd_bounder *b, int k) {
     return rd_gamma(2.0 * b->model->layout[k].sum_length + 16,

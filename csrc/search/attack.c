@@ -33,7 +33,7 @@ static void evaluate(const rd_model *model, rd_vectors *v, const double *point) 
     memcpy(v->a, point, (size_t)model->inputs * sizeof(double));
     for (int k = 1; k <= model->last; k++) {
         const rd_stage *stage = &model->stages[k];
-        rd_apply_stage(model, v, k, model->in_order, stage->width);
+        rd_apply_stage(model, v, k, model->layout[k].order, stage->width);
         for (int i = 0; i < stage->width && !rd_stopped_at(model, i); i++) {
             int index = model->layout[k].first + i;
             double z = v->z[index], y = z + v->delta[index];
@@ -123,8 +123,15 @@ static void differentiate(rd_attacker *a, const rd_node *node, int c, double smo
             g->z[index] = g->a[index] * slope_a + g->d[index] * (slope_b - slope_a);
             g->delta[index] = stage->shared ? 0 : g->d[index] * slope_b;
         }
-        rd_apply_stage_transposed(model, g, k, model->in_order, stage->width);
+        rd_apply_stage_transposed(model, g, k, model->layout[k].order, stage->width);
     }
+}
+
+/* Where points are costly, a climb ends once `bound` could not ask for a better one. */
+static bool is_near_enough(const rd_attacker *a, const rd_node *node, int c) {
+    const rd_question *question = a->model->question;
+    return a->model->sites && question->narrowing &&
+           node->bounds[c] < (1 + question->gap) * a->tally->reached[c];
 }
 
 void rd_attack(rd_attacker *a, const rd_node *node, int c, const rd_range *box,
@@ -140,7 +147,7 @@ void rd_attack(rd_attacker *a, const rd_node *node, int c, const rd_range *box,
     rd_try_point(a, node, a->point);
     int steps = model->always_tunes && node->depth > 0 ? MANY_STEPS : FEW_STEPS;
     double smoothing = MOST_SMOOTHING * pow(LEAST_SMOOTHING / MOST_SMOOTHING, uniform(a));
-    for (int s = 0; s < steps && !rd_stopped(model); s++) {
+    for (int s = 0; s < steps && !rd_stopped(model) && !is_near_enough(a, node, c); s++) {
         double done = s / (steps - 1.0), step = FIRST_STEP * pow(LAST_STEP / FIRST_STEP, done);
         differentiate(a, node, c, smoothing * pow(SMOOTHING_DECAY, done));
         for (int i = 0; i < inputs; i++) {

@@ -138,11 +138,12 @@ static bool may_fix_neuron(const rd_prover *prover) {
 static bool skips_a_level(const rd_prover *prover, const rd_node *node) {
     const rd_bounder *b = &prover->bounder;
     const rd_model *model = b->model;
-    double threshold = model->question->threshold;
+    bool is_costly = model->sites && model->inputs <= RD_FEW_INPUTS && b->worst >= 0;
+    double threshold = is_costly ? b->thresholds[b->worst] : model->question->threshold;
     return model->options.method == RD_COMBINED && model->options.depth < 0 &&
            !model->options.record_proof && !prover->tuned && threshold > 0 && b->worst >= 0 &&
-           node->bounds[b->worst] > FAR_FROM_CLOSING * threshold && node->depth % 2 == 0 &&
-           node->depth + 1 < RD_MAX_DEPTH;
+           node->bounds[b->worst] > FAR_FROM_CLOSING * threshold &&
+           (node->depth % 2 == 0 || model->sites) && node->depth + 1 < RD_MAX_DEPTH;
 }
 
 static uint32_t decide(const rd_bounder *b, const rd_node *node, choice input, choice neuron) {

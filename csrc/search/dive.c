@@ -157,6 +157,11 @@ static void visit(rd_diver *d, rd_node *node) {
         box.cut = rd_choose_cut(&d->brancher, node);
     if (deserves_a_point(&box))
         look_for_violations(d, &box);
+    if (is_open(d, node) && rd_should_repeat(&d->prover, node)) {
+        node->repeats++;
+        leave_open(d, node);
+        return;
+    }
     if (floor_is_due(d, &box))
         d->has_news |= rd_measure_floor(&d->prover, &d->attacker, &d->tally, node);
     if (box.cut.count > 0 && is_open(d, node))
@@ -172,6 +177,7 @@ bool rd_dive(rd_diver *d, rd_node *origin, const atomic_int *waiting) {
     if (!node)
         return false;
     leave_open(d, node);
+    d->prover.bounder.idle = waiting;
     d->has_news = d->attacker.found_violation = false;
     do {
         visit(d, d->stack[--d->height]);

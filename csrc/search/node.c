@@ -27,6 +27,7 @@ static rd_node *copy_without_cache(const rd_model *model, rd_memory *memory, con
     if (copy) {
         copy->precise = node->precise;
         copy->counted = node->counted;
+        copy->repeats = node->repeats;
         copy->tuned_case = node->tuned_case;
     }
     return copy;
@@ -68,6 +69,7 @@ rd_node *rd_node_child(const rd_model *model, rd_memory *memory, rd_node *parent
         child->neurons = duplicate(model, memory, parent->neurons, count * sizeof(rd_neuron));
         child->tuning = duplicate(model, memory, parent->tuning, rd_tuning_bytes(model));
     }
+    child->repeats = 0;
     child->path[child->depth++] = decision | (uint32_t)side;
     if (rd_decision_split(decision) == RD_ON_CASE) {
         for (int c = 0; c < model->question->case_count; c++) {

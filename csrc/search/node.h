@@ -6,8 +6,9 @@
 
 typedef struct {
     int root, depth;
-    bool precise; /* float32 fell short here or above */
-    bool counted; /* it, or a box around it, has been counted as closed */
+    bool precise;    /* float32 fell short here or above */
+    bool counted;    /* it, or a box around it, has been counted as closed */
+    uint8_t repeats; /* of the pass over this very box, each with more capacity */
     uint32_t *path;
 
     /* A cache, inherited from the parent. Without it a pass starts afresh. */

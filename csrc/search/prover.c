@@ -5,8 +5,11 @@
 
 #include "passes/backward.h"
 #include "passes/forward.h"
+#include "passes/ranges.h"
 #include "search/proof.h"
 #include "tune/inner.h"
+#include "windows/pass.h"
+#include "windows/workspace.h"
 
 /* Masses are renewed at one depth in this many. Older ones are larger, and so still valid. */
 enum { MASS_PERIOD = 8, NOISY_MASS_PERIOD = 2 };
@@ -27,12 +30,24 @@ enum { MANY_KINKS = 256, KINKS_PER_STEP = 16 };
 /* How many cases are tuned on a root whose inner ranges were. */
 enum { MOST_ROOT_CASES = 64 };
 
+/* Intervals go first where the backward pass would take about this many products, or more. */
+static const double SLOW_PASS = 3e10;
+
+/* A pass on windows that its capacity held back is repeated with this many times as much. */
+enum { CAPACITY_GROWTH = 4, MOST_REPEATS = 3, VERY_FEW_INPUTS = 2 };
+
 bool rd_prover_init(rd_prover *p, const rd_model *model, rd_memory *memory, rd_list *proof) {
     *p = (rd_prover){.proof = proof};
-    return rd_bounder_init(&p->bounder, model, memory);
+    rd_bounder *b = &p->bounder;
+    return rd_bounder_init(b, model, memory) &&
+           (!model->sites || (b->windows = rd_workspace_new(b)));
 }
 
-void rd_prover_free(rd_prover *p) { rd_bounder_free(&p->bounder); }
+void rd_prover_free(rd_prover *p) {
+    rd_workspace_free(p->bounder.windows);
+    p->bounder.windows = NULL;
+    rd_bounder_free(&p->bounder);
+}
 
 /* ---- Questions ---- */
 
@@ -52,6 +67,27 @@ static bool filter_pays(const rd_model *model, rd_effort effort) {
     return effort == RD_AFRESH && model->options.method == RD_COMBINED &&
            !model->options.record_proof &&
            (model->inputs + 1) * FILTER_WIDTH_PER_INPUT <= model->widest_dense;
+}
+
+/* So that there is a bound whenever the time runs out. */
+static bool intervals_pay(const rd_model *model, const rd_node *node, rd_effort effort) {
+    return effort == RD_AFRESH && node->depth == 0 && model->options.method == RD_COMBINED &&
+           !model->options.record_proof &&
+           (model->sites || model->products * model->neurons > SLOW_PASS);
+}
+
+/* Among very few inputs, a box that needs many generators is better halved than bounded well. */
+static double capacity_for(const rd_model *model, const rd_node *node) {
+    bool halves_soon = model->inputs <= VERY_FEW_INPUTS && model->options.depth < 0;
+    return model->options.capacity * pow(CAPACITY_GROWTH, halves_soon ? -1 : node->repeats);
+}
+
+/* Splitting is the better use of time where there are few inputs. */
+bool rd_should_repeat(const rd_prover *p, const rd_node *node) {
+    const rd_model *model = p->bounder.model;
+    return model->sites && p->bounder.was_limited && node->neurons && node->depth == 0 &&
+           node->repeats < MOST_REPEATS && model->options.depth < 0 &&
+           model->inputs > RD_LASTING_INPUTS;
 }
 
 static bool float32_falls_short(const rd_bounder *b, const rd_node *node, const double *reached) {
@@ -185,11 +221,8 @@ static bool keep_ranges(rd_bounder *b) {
     return true;
 }
 
-/* Returns whether the passes reached the last stage, so that their ranges are worth inheriting. */
-static bool run_passes(rd_prover *p, rd_node *node, const double *reached, rd_effort effort) {
-    rd_bounder *b = &p->bounder;
-    if (b->model->options.method == RD_FORWARD)
-        return rd_forward_pass(b);
+/* This and the next return whether they reached the last stage, so that the ranges can be kept. */
+static bool run_whole_rows(rd_bounder *b, rd_node *node, const double *reached, rd_effort effort) {
     if (filter_pays(b->model, effort)) {
         rd_forward_pass(b);
         if (rd_node_open_cases(b->model, node, b->thresholds) == 0)
@@ -204,7 +237,23 @@ static bool run_passes(rd_prover *p, rd_node *node, const double *reached, rd_ef
         node->precise = true;
         complete = rd_backward_pass(b, effort, node->precise);
     }
+    if (complete && effort == RD_AFRESH && b->model->options.method == RD_COMBINED)
+        rd_bound_by_ranges(b);
     return complete;
+}
+
+static bool run_passes(rd_prover *p, rd_node *node, const double *reached, rd_effort effort) {
+    rd_bounder *b = &p->bounder;
+    const rd_model *model = b->model;
+    if (model->options.method == RD_FORWARD)
+        return rd_forward_pass(b);
+    if (intervals_pay(model, node, effort)) {
+        rd_bound_by_ranges(b); /* a last activation may have a range of its own */
+        if (!(model->sites ? rd_window_pass(b, 0) : rd_interval_pass(b)))
+            return false;
+    }
+    return model->sites ? rd_window_pass(b, capacity_for(model, node))
+                        : run_whole_rows(b, node, reached, effort);
 }
 
 /* Rows for a few more cases cost little beside those of the inner ranges. The worst goes last. */
@@ -226,6 +275,8 @@ static bool narrow_and_tune(rd_prover *p, rd_node *node, const double *reached, 
     rd_bounder *b = &p->bounder;
     if (!(keeps_ranges(b, node, effort) ? keep_ranges(b) : run_passes(p, node, reached, effort)))
         return false;
+    if (rd_should_repeat(p, node))
+        return true;
     p->tuned = tuning_pays(b, node);
     if (p->tuned)
         tune_cases(p, node);
@@ -330,7 +381,7 @@ bool rd_bound_once(const rd_problem *problem, const rd_options *options, int roo
     rd_prover prover = {.proof = NULL};
     rd_node *node = NULL;
     bool ok = rd_model_init(&model, &arena, problem, options, &never) &&
-              rd_prover_init(&prover, &model, &memory, NULL) &&
+              rd_add_sites(&model, &arena) && rd_prover_init(&prover, &model, &memory, NULL) &&
               (node = rd_node_new(&model, &memory, root, path, depth, NULL)) &&
               report_once(&prover, node, ranges, bounds);
     rd_node_free(&memory, node);

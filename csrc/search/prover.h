@@ -28,7 +28,11 @@ void rd_prover_free(rd_prover *);
  * bounder's findings say nothing of what the box allows. */
 bool rd_bound_node(rd_prover *, rd_node *, const double *thresholds, const double *reached);
 
-/* The same for a single point, in float64: what no amount of splitting could improve on. */
+/* After rd_bound_node: whether a costlier pass over the same box comes before any split. */
+bool rd_should_repeat(const rd_prover *, const rd_node *);
+
+/* Like rd_bound_node for a single point, in float64: what no amount of splitting could improve on.
+ */
 bool rd_bound_point(rd_prover *, rd_node *, const double *point, const double *thresholds);
 
 #endif

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "windows/sites.h"
+
 rd_search *rd_search_new(const rd_problem *problem, const rd_options *options) {
     rd_search *s = calloc(1, sizeof *s);
     if (!s)
@@ -15,7 +17,8 @@ rd_search *rd_search_new(const rd_problem *problem, const rd_options *options) {
     s->frontier =
         (rd_frontier){.model = &s->model, .memory = &s->memory, .closed_bound = -INFINITY};
     s->waiting = s->threads = options->threads;
-    if (rd_model_init(&s->model, &s->arena, problem, options, &s->stop)) {
+    if (rd_model_init(&s->model, &s->arena, problem, options, &s->stop) &&
+        rd_add_sites(&s->model, &s->arena)) {
         rd_tally_init(&s->tally, &s->model, &s->arena);
         s->frontier.thresholds = s->tally.thresholds;
         s->workers = RD_ZEROS(&s->arena, options->threads, rd_worker);

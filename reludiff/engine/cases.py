@@ -18,7 +18,7 @@ MAX_CLASSES = 128
 _FLOOR_GAP = 0.05
 
 # Replay gives a hair less than the core's own values, so the core aims a little inside the gap.
-_GAP_SHARE = 0.999
+_GAP_SHARE = 0.995
 
 
 class CaseTable(NamedTuple):

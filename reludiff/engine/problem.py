@@ -52,7 +52,7 @@ class Problem(NamedTuple):
 class Settings(NamedTuple):
     """How the core works on a problem; `rd_options` in its header explains the fields.
 
-    `kernel` and `blas` are chosen for the processor and the layers' widths where they are None.
+    `kernel`, `blas` and `windows` are chosen for the processor and the layers where they are None.
     """
 
     passes: Passes = "combined"
@@ -64,6 +64,8 @@ class Settings(NamedTuple):
     precise: bool = False
     kernel: str | None = None
     blas: bool | None = None
+    windows: bool | None = None
+    capacity: float = 64.0
     most_nodes: int = 1 << 63
     frontier_bytes: int = 128 << 20
     memory_limit: int = memory_allowance()

@@ -17,6 +17,7 @@ from reludiff.claim.question import HowFar, SameClass
 from reludiff.claim.result import Reason, Result
 from reludiff.engine.cases import distance_table, first_bounds
 from reludiff.engine.evidence import Evidence
+from reludiff.engine.first_bounds import first_start
 from reludiff.engine.history import History
 from reludiff.engine.notes import costly_notes_on, notes_on
 from reludiff.engine.problem import Problem, make_problem, make_settings
@@ -110,8 +111,8 @@ class _Run:
         searcher = self.files.searcher(problem, self.settings)
         if not checkpoint:  # which may hold the answer already
             check_time()
-        bounds = first_bounds(self.query.claim.question, problem.table, len(problem.lower))
-        with searcher(problem, self.settings, Start.at_roots(bounds)) as search:
+        start = first_start(self.query, problem, self.settings)
+        with searcher(problem, self.settings, start) as search:
             self.stopped = self.stopped or follow(search, problem, self.evidence, self.history)
             search.stop()
             state = search.state(take_boxes=self.settings.record_proof)

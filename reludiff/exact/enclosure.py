@@ -49,11 +49,11 @@ def enclose(network: Network, x: Floats, doubt: Floats | float = 0.0) -> Enclosu
             radius *= radius > -centre  # a neuron that is certainly off is exactly zero
             centre = np.maximum(centre, 0.0)
         elif stage.activation:
-            lower, upper = activate(stage.activation, _ends(centre, radius))
+            lower, upper = activate(stage.activation, ends_of(centre, radius))
             centre = lower / 2 + upper / 2
             radius = padded(np.maximum(upper - centre, centre - lower))
         values.append((centre, radius))
-    return _ends(*values[-1])
+    return ends_of(*values[-1])
 
 
 def activate(activation: Activation, sums: Enclosure) -> Enclosure:
@@ -116,14 +116,15 @@ def _normalised(activation: Softmax | LogSoftmax, sums: Enclosure) -> Enclosure:
     radius = np.empty(len(centre))
     radius[groups] = (sums.upper - sums.lower)[groups].max(axis=1, keepdims=True)
     radius += LIBRARY_ERROR * (groups.shape[1] + np.abs(centre))
-    lower, upper = _ends(centre, padded(radius))
+    lower, upper = ends_of(centre, padded(radius))
     logarithms = Enclosure(lower, np.minimum(upper, 0.0))
     if isinstance(activation, LogSoftmax):
         return logarithms
     return _widened(np.exp(logarithms.lower), np.exp(logarithms.upper), LIBRARY_ERROR)
 
 
-def _ends(centre: Floats, radius: Floats) -> Enclosure:
+def ends_of(centre: Floats, radius: Floats) -> Enclosure:
+    """Round centre - radius and centre + radius outwards."""
     return Enclosure(np.nextafter(centre - radius, -np.inf), np.nextafter(centre + radius, np.inf))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from reludiff.claim.question import Avoids, Constraint, Question, SameClass, Within
 from reludiff.claim.result import Overflow
+from reludiff.exact.compensated import enclose_closely
 from reludiff.exact.enclosure import LIBRARY_ERROR, Enclosure, enclose
 from reludiff.network import Arithmetic, Network, Round
 from reludiff.support.arrays import Floats
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from fractions import Fraction
 
 _VAGUE = 2.0**-12  # an enclosure wider than this share of the outputs is worth making exact
+_SMALL = 1 << 26  # multiplications
 
 
 class _Ends(NamedTuple):
@@ -116,12 +118,19 @@ def first_overflow(a: Network, b: Network, x: Floats, arithmetic: Arithmetic) ->
 def _ever_tighter(
     a: Network, b: Network, x: Floats, doubt: Floats | float, arithmetic: Arithmetic
 ) -> Iterator[tuple[Enclosure, Enclosure]]:
-    """Enclose both networks' outputs in floats, and then in Fractions, where each can be done."""
+    """Enclose both networks' outputs in floats, and then in Fractions or else in pairs of floats.
+
+    For a small network the pairs cost little, so they at once replace floats that are blurred.
+    """
     if not np.isfinite(x).all():
         return
-    if pair := _in_floats(a, b, x, doubt, arithmetic):
+    pair = _in_floats(a, b, x, doubt, arithmetic)
+    is_small = a.multiplications + b.multiplications < _SMALL
+    if pair and is_small and arithmetic == "real" and _blurs_difference(*pair):
+        pair = _closely(a, b, x, doubt) or pair
+    if pair:
         yield pair
-    if arithmetic == "real" and (pair := _in_fractions(a, b, x, doubt)):
+    if arithmetic == "real" and (pair := _in_fractions(a, b, x, doubt) or _closely(a, b, x, doubt)):
         yield pair
 
 
@@ -155,6 +164,20 @@ def _in_fractions(
         first = enclose_exactly(a, x, doubt)
         second = first and enclose_exactly(b, x, doubt)
     return (first, second) if first and second else None
+
+
+def _closely(
+    a: Network, b: Network, x: Floats, doubt: Floats | float
+) -> tuple[Enclosure, Enclosure] | None:
+    with np.errstate(all="ignore"):
+        pair = enclose_closely(a, x, doubt), enclose_closely(b, x, doubt)
+    return pair if np.isfinite(np.concatenate([*pair[0], *pair[1]])).all() else None
+
+
+def _blurs_difference(a: Enclosure, b: Enclosure) -> bool:
+    with np.errstate(all="ignore"):
+        widths = (a.upper - a.lower) + (b.upper - b.lower)
+        return bool(widths.max() > _VAGUE * np.abs(b.lower - a.lower).max() > 0)
 
 
 def _is_vague(enclosure: Enclosure) -> bool:

@@ -48,7 +48,7 @@ class Builder:
         sources, indices = np.divmod(addresses, 1 << _INDEX_BITS)
         rows = np.arange(len(addresses))
         terms = []
-        for source in sorted(set(sources[sources >= 0].tolist())) or [0]:
+        for source in np.flatnonzero(np.bincount(sources[sources >= 0])).tolist() or [0]:
             used = (sources == source).any(axis=0) | (sources < 0).all()
             taps = np.where(sources == source, indices, -1)[:, used]
             stencil = Stencil(factors[:, used], taps, 0 * rows, rows, self._sizes[source])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -101,16 +102,20 @@ class Stencil:
         kernels = self.weights.astype(x.dtype, copy=False)
         padded = np.concatenate([x, np.zeros((len(x), 1), x.dtype)], axis=1)
         most_pairs_are_used = len(self.taps) * len(kernels) <= 4 * self.output_size
-        gathered = self.taps.size if most_pairs_are_used else self.output_size * self.fan_in
-        step = max(1, _PATCH_ENTRIES // max(1, gathered))
+        by_patches = most_pairs_are_used and self.fan_in > 1
+        if by_patches:  # one matrix product of all lists with all kernels, from which outputs pick
+            taps, picked = self.taps, self.taps_of.astype(np.intp) * len(kernels) + self.kernel_of
+        else:
+            taps, kernels = self.taps.take(self.taps_of, 0), kernels.take(self.kernel_of, 0)
+        step = max(1, _PATCH_ENTRIES // max(1, taps.size))
         result = np.empty((len(x), self.output_size), x.dtype)
         for start in range(0, len(x), step):
-            batch = padded[start : start + step]
-            if most_pairs_are_used:
-                sums = (batch[:, self.taps] @ kernels.T)[:, self.taps_of, self.kernel_of]
+            patches = padded[start : start + step].take(taps, 1)
+            if by_patches:
+                sums = patches.reshape(-1, self.fan_in) @ kernels.T
+                result[start : start + step] = sums.reshape(len(patches), -1).take(picked, 1)
             else:
-                sums = (batch[:, self.taps[self.taps_of]] * kernels[self.kernel_of]).sum(axis=2)
-            result[start : start + step] = sums
+                result[start : start + step] = np.einsum("nik,ik->ni", patches, kernels)
         return result
 
     def transposed(self, y: Floats) -> Floats:
@@ -124,7 +129,11 @@ class Stencil:
 
     def with_weights(self, weights: ArrayLike) -> Stencil:
         """Return the same structure with other weights."""
-        return Stencil(weights, self.taps, self.kernel_of, self.taps_of, self.input_size)
+        changed = copy.copy(self)
+        changed.weights = frozen(weights)
+        if changed.weights.shape != self.weights.shape:
+            raise ValueError("a stencil's arrays do not fit together")
+        return changed
 
     def matrix(self) -> Floats:
         """Return the map as an (outputs, inputs) matrix. Repeated taps add up, which may round."""

@@ -58,6 +58,8 @@ class Stage:
             bias, since cancellation there hides rounding. By default, `abs(bias)`.
         roundings: How many roundings a float32 runtime makes on the way from one input or constant
             to the sum, beyond those of a plain dot product with a bias.
+        folds_exactly: No fold did round, so the tolerance is to spare. Stored proofs name a network
+            by its tolerance, so only evaluation at a point makes use of this.
         is_layer: Whether the stage holds learned weights (a dense layer or a convolution), and so
             counts in `--layer`.
     """
@@ -70,6 +72,7 @@ class Stage:
     tolerance: float = 0.0
     bias_magnitude: Floats | None = None
     roundings: int = 0
+    folds_exactly: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "bias", frozen(self.bias))

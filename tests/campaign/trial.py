@@ -19,7 +19,7 @@ from tests.campaign.families import pick
 from tests.campaign.runner import WrongAnswer, require
 from tests.engine.containment import assert_encloses, path_to, truth_at
 from tests.engine.modes import floating_point_mode
-from tests.engine.problems import METHODS, PASSES, problem_of
+from tests.engine.problems import CAPACITIES, METHODS, PASSES, problem_of
 from tests.oracles import exact
 
 # A search is stopped by its count of boxes, so that a busy machine tests as much as an idle one.
@@ -63,7 +63,8 @@ def _with_strategy(rng, case):
 
 
 def _arithmetic_of_core(rng):
-    return {"kernel": pick(rng, kernels()), "precise": bool(rng.random() < 0.4)}
+    windows = {"windows": bool(rng.random() < 0.3), "capacity": pick(rng, CAPACITIES)}
+    return {"kernel": pick(rng, kernels()), "precise": bool(rng.random() < 0.4)} | windows
 
 
 def _outputs(case):
@@ -185,6 +186,7 @@ def _check_passes(rng, case):
         for passes in PASSES:
             branching = pick(rng, ("inputs", "neurons"))
             settings = Settings(passes, branching, **_arithmetic_of_core(rng))
+            settings = settings._replace(windows=case.settings["windows"])
             try:
                 assert_encloses(problem, settings, [truth], path)
             except AssertionError as error:

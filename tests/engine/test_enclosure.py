@@ -29,6 +29,7 @@ SETTINGS = [
     Settings(passes, kernel=kernel, precise=precise)
     for passes, kernel, precise in product(PASSES, kernels(), (False, True))
 ] + [Settings(branching="neurons", kernel=kernel) for kernel in kernels()]
+SETTINGS += [Settings(windows=True, capacity=capacity) for capacity in (1e-6, 64.0)]
 
 
 def dense(rng, scale):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from reludiff.exact import rational
+from reludiff.exact.compensated import enclose_closely
 from reludiff.exact.enclosure import enclose
 from reludiff.exact.rational import enclose_exactly
 from reludiff.network import Dense, Network, Quantize, Round, Stage, Term
@@ -14,7 +15,7 @@ from tests.oracles import exact, generators
 
 
 @pytest.mark.parametrize("scale", generators.SCALES)
-@pytest.mark.parametrize("evaluator", [enclose, enclose_exactly])
+@pytest.mark.parametrize("evaluator", [enclose, enclose_closely, enclose_exactly])
 def test_random_networks_are_enclosed(evaluator, scale):
     rng = np.random.default_rng(0)
     slack = Fraction(scale + 1) / 10**80

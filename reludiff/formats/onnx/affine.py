@@ -62,25 +62,34 @@ class Affine:
     inexact: int = 0
     roundings: int = 0
     span: float = 1.0
+    harmless: int = 0  # of the `inexact` roundings, those that are known to have lost nothing
 
     @property
     def is_layer(self) -> bool:
         return any(use.role == "weights" for use in self.uses)
+
+    @property
+    def folds_exactly(self) -> bool:
+        return self.harmless == self.inexact
 
     def plus(self, other: Affine) -> Affine:
         """Return the sum of both. A second bias is the one addition that a dot product lacks."""
         mine, theirs = self._magnitude(), other._magnitude()
         both = bool(mine.any() and theirs.any())
         biased = self if mine.any() else other
+        is_exact = self.folds_exactly and other.folds_exactly
+        is_exact = is_exact and (not both or _adds_exactly(self.bias, other.bias))
+        inexact = max(self.inexact, other.inexact) + both
         return Affine(
             self.terms + other.terms,
             self.bias + other.bias if both else biased.bias,
             other.name if other.is_layer and not self.is_layer else self.name,
             self.uses + other.uses,
             mine + theirs if both else biased.magnitude,
-            max(self.inexact, other.inexact) + both,
+            inexact,
             self.roundings + other.roundings + both,
             max(self.span, other.span),
+            inexact if is_exact else 0,
         )
 
     def negated(self) -> Affine:
@@ -131,10 +140,17 @@ class Affine:
             tolerance,
             magnitude,
             self.roundings + (self.span > 1),  # a folded weight of 1 still stands for a product
+            self.inexact > 0 and self.folds_exactly,
         )
 
     def _magnitude(self) -> Floats:
         return np.abs(self.bias) if self.magnitude is None else self.magnitude
+
+
+def _adds_exactly(a: Floats, b: Floats) -> bool:
+    """A rounded sum less its larger operand is exact, and so shows whatever was lost."""
+    total = a + b
+    return bool(((total - a == b) & (total - b == a)).all())
 
 
 def _is_ordinary(linear: LinearMap) -> bool:

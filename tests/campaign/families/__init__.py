@@ -19,6 +19,7 @@ IN_MEMORY = {
     "architectures": Family("structure:architectures", 6),
     "onnx": Family("graphs:onnx_graphs", 1),
     "wide": Family("structure:wide", 1),
+    "convolutions": Family("structure:convolutions", 2),
     "curves": Family("structure:curves", 3),
     "spikes": Family("structure:spikes", 3),
     "neuron-splits": Family("structure:neuron_splits", 2),

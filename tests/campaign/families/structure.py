@@ -17,7 +17,7 @@ from reludiff.support.errors import InputError
 from tests.campaign.case import Case, farthest
 from tests.campaign.families import pick
 from tests.engine.problems import METHODS, problem_of
-from tests.oracles import exact, generators, milp
+from tests.oracles import exact, generators, images, milp
 from tests.oracles.generators import ALL, PIECEWISE, SMOOTH, normal
 
 _GRID = 1 << 40
@@ -56,6 +56,19 @@ def _standing_for(case, a, b):
     return replace(
         case, a=a, b=b, oracle=lambda x: [(exact.evaluate(case.a, x), exact.evaluate(case.b, x))]
     )
+
+
+def convolutions(rng):
+    """Small convolutional networks, on windows, with any share of their generators merged."""
+    a = images.random_cnn(rng, kinds=pick(rng, (("relu",), PIECEWISE, ALL)), depth=2)
+    b = generators.perturbed(rng, a, pick(rng, (1e-7, 1e-3, 0.05, 0.5)))
+    if rng.random() < 0.3:
+        a, b = images.behind_parameters(rng, a, b)
+    box = generators.random_box(rng, a.input_size, pick(rng, (1e-9, 1e-3, 0.1, 1.0)))
+    options = {"method": "auto", "depth": pick(rng, (0, 0, 2, None))}
+    arithmetic = pick(rng, ("real", "real", "real", "float32"))
+    point = farthest(rng, a, b, box, 2)
+    return Case(a, b, [box], [point], arithmetic, options=options, settings={"windows": True})
 
 
 def curves(rng):
