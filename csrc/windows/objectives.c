@@ -1,5 +1,8 @@
 #include "windows/objectives.h"
 
+#include <stdlib.h>
+
+#include "passes/cases.h"
 #include "windows/rows.h"
 
 typedef struct {
@@ -60,4 +63,36 @@ static void describe(rd_bounder *b, const rd_objective *objectives, int count, i
     }
 }
 
-const rd_objective_bounder rd_by_windows = {bound_objectives, describe};
+static int largest_first(const void *first, const void *second) {
+    double x = *(const double *)first, y = *(const double *)second;
+    return (x < y) - (x > y);
+}
+
+/* Raise the thresholds until only about `most` cases are open. Returns whether any had to rise. */
+static bool keep_worst_open(const rd_bounder *b, double most, double *thresholds) {
+    int cases = b->model->question->case_count, open = 0;
+    for (int c = 0; c < cases; c++) {
+        if (rd_case_is_open(b, c))
+            thresholds[open++] = b->bounds[c];
+    }
+    if (open <= most)
+        return false;
+    qsort(thresholds, (size_t)open, sizeof *thresholds, largest_first);
+    double least = thresholds[(int)most];
+    for (int c = 0; c < cases; c++)
+        thresholds[c] = fmax(b->thresholds[c], least);
+    return true;
+}
+
+/* A bundle of rows costs at most about the network's products. Cases with members share rows. */
+bool rd_bound_worst_cases(rd_workspace *w) {
+    static const rd_objective_bounder by_rows = {bound_objectives, describe};
+    rd_bounder *b = w->bounder;
+    const double *thresholds = b->thresholds;
+    double most = fmax(RD_LANES * w->budget / w->model->products, RD_BLOCK_ROWS);
+    bool leaves_some = w->model->largest_case == 1 && keep_worst_open(b, most, w->thresholds);
+    b->thresholds = leaves_some ? w->thresholds : thresholds;
+    rd_bound_cases(b, &by_rows);
+    b->thresholds = thresholds;
+    return leaves_some;
+}

@@ -2,8 +2,10 @@
 #ifndef RD_WINDOWS_OBJECTIVES_H
 #define RD_WINDOWS_OBJECTIVES_H
 
-#include "passes/cases.h"
+#include "windows/workspace.h"
 
-extern const rd_objective_bounder rd_by_windows;
+/* Improve the open cases with the largest bounds, as many as the budget allows. Returns whether
+ * any was left out. */
+bool rd_bound_worst_cases(rd_workspace *);
 
 #endif

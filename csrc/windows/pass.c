@@ -75,6 +75,6 @@ bool rd_window_pass(rd_bounder *b, double capacity) {
     }
     rd_bound_by_ranges(b);
     if (capacity > 0)
-        rd_bound_cases(b, &rd_by_windows);
+        b->was_limited |= rd_bound_worst_cases(w);
     return true;
 }

@@ -148,17 +148,22 @@ static outcome run_task(rd_workspace *w, task t, double budget) {
     return DONE;
 }
 
+/* A quantity is left alone for the rest of the stage once it is too costly or gains nothing. */
 bool rd_refine(rd_workspace *w) {
     double before = w->row_work;
-    if (w->model->layout[w->stage].reads_input || (w->stage < w->next_try && !w->has_merged))
+    outcome outcomes[3] = {DONE, DONE, DONE};
+    if (w->model->layout[w->stage].reads_input)
         return false;
     for (const aim *a = AIMS; a != AIMS + sizeof AIMS / sizeof *AIMS; a++) {
+        int q = a->quantity;
+        if (outcomes[q] != DONE || (w->stage < w->next_try[q] && !w->has_merged))
+            continue;
         task t = choose(w, *a);
-        outcome result = t.count ? run_task(w, t, allowance(w, *a, w->row_work - before)) : DONE;
-        if (result == NO_GAIN && a == AIMS)
-            w->next_try = 2 * w->stage;
-        if (result != DONE)
-            return result == TOO_COSTLY;
+        if (t.count > 0)
+            outcomes[q] = run_task(w, t, allowance(w, *a, w->row_work - before));
+        if (outcomes[q] == NO_GAIN && a->end != FARTHER_END)
+            w->next_try[q] = 2 * w->stage;
     }
-    return false;
+    return outcomes[RD_A] == TOO_COSTLY || outcomes[RD_B] == TOO_COSTLY ||
+           outcomes[RD_DELTA] == TOO_COSTLY;
 }

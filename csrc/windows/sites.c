@@ -248,13 +248,15 @@ static rd_sites *find_sites(const rd_model *model, rd_arena *arena) {
  * stencil costs them many times as much as one through a matrix. */
 static bool windows_pay(const rd_model *model) {
     const double least_cost = 1e7, least_share = 1.0 / 16;
+    enum { LEAST_USES = 4 }; /* of each kernel; a sparse matrix has no windows */
     double in_stencils = 0;
     for (int k = 1; k <= model->last; k++) {
         const rd_stage *stage = &model->stages[k];
         EACH_TERM(stage) {
             if ((double)term->kernel_count * term->fan_in > INT32_MAX)
                 return false; /* for a pin's offset */
-            in_stencils += term->taps && term->fan_in > 1 ? (double)stage->width * term->fan_in : 0;
+            if (term->taps && term->fan_in > 1 && stage->width / LEAST_USES >= term->kernel_count)
+                in_stencils += (double)stage->width * term->fan_in;
         }
     }
     if (model->options.method != RD_COMBINED || model->options.windows == RD_NEVER)

@@ -38,7 +38,8 @@ rd_workspace *rd_workspace_new(rd_bounder *b) {
                         .sites = RD_ZEROS(&b->arena, model->sites->count, rd_site),
                         .forward_slot = RD_TAKE(&b->arena, model->neurons, int),
                         .backward_slot = RD_TAKE(&b->arena, model->neurons, int),
-                        .chosen = RD_TAKE(&b->arena, model->widest + 1, int),
+                        .thresholds = RD_TAKE(&b->arena, model->question->case_count, double),
+.chosen = RD_TAKE(&b->arena, model->widest + 1, int),
                         .slopes = RD_TAKE(&b->arena, (size_t)model->inputs * RD_BLOCK_ROWS, float)};
     if (!add_hand(w))
         return NULL;
@@ -58,7 +59,8 @@ void rd_workspace_reset(rd_workspace *w, double capacity) {
             rd_lease_end(&hand->stages[k]);
     }
     w->budget = capacity * (w->model->products + SMALL_NETWORK);
-    w->stage = w->next_try = w->bundles = w->first_held = w->lasting = 0;
+    memset(w->next_try, 0, sizeof w->next_try);
+    w->stage = w->bundles = w->first_held = w->lasting = 0;
     w->has_merged = false;
     w->row_work = w->row_cost = 0;
 }

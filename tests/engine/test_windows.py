@@ -124,7 +124,7 @@ def test_threads_that_share_a_pass_give_the_bounds_of_one():
 
 def test_a_pass_that_its_capacity_held_back_is_repeated_with_more():
     problem = wide_problem(0.02, side=6, channels=8, depth=3)
-    problem = problem._replace(table=problem.table._replace(narrowing=True, gap=0.0))
+    problem = problem._replace(table=problem.table._replace(narrowing=True, threshold=0.0))
     start, bounds = Start.at_roots(np.full((1, 6), np.inf)), []
     for passes in (1, 4):
         settings = Settings(windows=True, capacity=0.05, most_nodes=passes, attack=False)
