@@ -18,8 +18,8 @@ static const double RIPE_SHARE = 1.0 / 64;
  * only passes on. */
 static const double LEAST_NEW = 0x1p-40, LEAST_PASSED_ON = 0x1p-24;
 
-/* A stage is narrow if a merge leaves this many times fewer generators. At other stages, and after
- * a first merge, the budget counts PATIENCE times. */
+/* A stage is narrow if a merge leaves this many times fewer generators. Generators are merged once
+ * they cost PATIENCE times the budget, or half that for a first merge at a narrow stage. */
 static const double NARROW_RATIO = 3, PATIENCE = 4;
 
 /* The blocks of one stage stay within about this many bytes. */
@@ -291,7 +291,7 @@ static bool should_merge(const rd_workspace *w) {
     for (int s = floor->first; s < floor->end; s++)
         live += w->sites[s].count;
     bool is_narrow = NARROW_RATIO * 2 * live < (double)(w->bundles - w->first_held) * RD_LANES;
-    double budget = w->budget * (is_narrow && !w->has_merged ? 1 : PATIENCE);
+    double budget = w->budget * (is_narrow && !w->has_merged ? PATIENCE / 2 : PATIENCE);
     return !is_affordable(w, blocks, floor->reader_width, budget);
 }
 

@@ -19,11 +19,14 @@ static const aim AIMS[] = {{RD_A, NEARER_END},  {RD_B, NEARER_END},    {RD_A, FA
 /* y follows from z where delta is less than this share as wide as z. */
 static const double OWN_ROW_SHARE = 0.1;
 
+/* A relaxation leans on delta's range where that lies within this share of z's width from 0. */
+static const double CLOSE_SHARE = 0.5;
+
 /* Rows that take less than this share off the ranges are not worth more than a trifle. */
-static const double LEAST_GAIN = 0.02, TRIFLE = 1e-3;
+static const double LEAST_GAIN = 0.02, GOOD_GAIN = 0.05, TRIFLE = 1e-3;
 
 /* Shares of a pass's budget, for `allowance`. */
-static const double PLAIN_SHARE = 1.0 / 8, MERGED_SHARE = 0.5;
+static const double SMALL_SHARE = 1.0 / 16, LARGE_SHARE = 0.5;
 
 /* One row for each listed neuron of the stage at hand. */
 typedef struct {
@@ -40,8 +43,7 @@ static bool wants_row(const rd_stage *stage, const rd_neuron *n, int quantity) {
     double width = rd_width(n->sum[RD_A]);
     if (quantity == RD_B)
         return in_b && !(in_a && rd_width(n->sum[RD_DELTA]) < OWN_ROW_SHARE * width);
-    /* A relaxation uses delta's range only where the two sums lie close. */
-    return (in_a || in_b) && !(fabs(rd_centre(n->sum[RD_DELTA])) > width);
+    return (in_a || in_b) && !(rd_magnitude(n->sum[RD_DELTA]) > CLOSE_SHARE * width);
 }
 
 /* In the order of the sites, so that a bundle's windows overlap. */
@@ -105,12 +107,13 @@ static void bound_bundle(rd_workspace *w, rd_hand *hand, int index, const void *
     }
 }
 
-/* Generators leave rows little to gain, so a stage has a small allowance. After a merge the nearer
- * ends matter much, and may take a good share of all that the pass has left. */
-static double allowance(const rd_workspace *w, aim a, double spent_here) {
-    if (w->has_merged && a.end == NEARER_END)
-        return MERGED_SHARE * (w->budget - w->row_work);
-    return PLAIN_SHARE * w->budget / w->model->last - spent_here;
+/* Rows that gain much may take a good share of all that the pass has left. Others, and those for
+ * the farther ends, get what is left of a small allowance for each stage. */
+static double allowance(const rd_workspace *w, aim a, double gain, double spent_here) {
+    double small = SMALL_SHARE * w->budget / w->model->last - spent_here;
+    if (gain < GOOD_GAIN || a.end == FARTHER_END)
+        return small;
+    return fmax(small, LARGE_SHARE * (w->budget - w->row_work));
 }
 
 /* Run one bundle, which shows what the others would cost. Returns the share that it took off its
@@ -131,16 +134,16 @@ static double try_bundle(rd_workspace *w, const task *t, int bundle) {
 
 typedef enum { DONE, TOO_COSTLY, NO_GAIN } outcome;
 
-static outcome run_task(rd_workspace *w, task t, double budget) {
+static outcome run_task(rd_workspace *w, task t, double spent_here) {
     int bundles = (t.count + RD_LANES - 1) / RD_LANES;
     double matrices = t.aim.quantity == RD_DELTA ? 3 : 1;
-    if (matrices * w->row_cost * bundles > 2 * budget)
+    if (matrices * w->row_cost * bundles > 2 * allowance(w, t.aim, 1, spent_here))
         return TOO_COSTLY;
     double gain = try_bundle(w, &t, bundles / 2), work = w->hands[0].products * bundles;
     w->row_cost = w->hands[0].products / matrices;
     if (gain < LEAST_GAIN && work > TRIFLE * w->budget)
         return NO_GAIN;
-    if (work > budget)
+    if (work > allowance(w, t.aim, gain, spent_here))
         return TOO_COSTLY;
     w->row_work += work;
     t.skipped = bundles / 2;
@@ -160,7 +163,7 @@ bool rd_refine(rd_workspace *w) {
             continue;
         task t = choose(w, *a);
         if (t.count > 0)
-            outcomes[q] = run_task(w, t, allowance(w, *a, w->row_work - before));
+            outcomes[q] = run_task(w, t, w->row_work - before);
         if (outcomes[q] == NO_GAIN && a->end != FARTHER_END)
             w->next_try[q] = 2 * w->stage;
     }

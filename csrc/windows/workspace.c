@@ -4,7 +4,7 @@
 static const double WORK_PER_HAND = 4e5;
 
 /* Every network counts as having this many more products, since a small one is soon done anyway. */
-static const double SMALL_NETWORK = 1e6;
+static const double SMALL_NETWORK = 3e6;
 
 static bool add_hand(rd_workspace *w) {
     rd_arena *arena = &w->bounder->arena;
@@ -39,7 +39,7 @@ rd_workspace *rd_workspace_new(rd_bounder *b) {
                         .forward_slot = RD_TAKE(&b->arena, model->neurons, int),
                         .backward_slot = RD_TAKE(&b->arena, model->neurons, int),
                         .thresholds = RD_TAKE(&b->arena, model->question->case_count, double),
-.chosen = RD_TAKE(&b->arena, model->widest + 1, int),
+                        .chosen = RD_TAKE(&b->arena, model->widest + 1, int),
                         .slopes = RD_TAKE(&b->arena, (size_t)model->inputs * RD_BLOCK_ROWS, float)};
     if (!add_hand(w))
         return NULL;

@@ -90,7 +90,7 @@ typedef struct rd_workspace {
     rd_site *sites;
     int *forward_slot, *backward_slot; /* per neuron, counted over all stages; -1 if it is dead */
     int *chosen;                       /* room for a list of one stage's neurons */
-    double *thresholds; /* room for one per case */
+    double *thresholds;                /* room for one per case */
     float *slopes; /* of the last objectives' bounds, in each input; RD_LANES side by side */
 
     /* The pass at hand. */
@@ -101,7 +101,7 @@ typedef struct rd_workspace {
     int lasting;    /* bundles with lower ids are never merged into the rests */
     int input_of_lane[RD_LASTING_INPUTS];
     bool has_merged; /* some generators, or errors that should have become ones */
-    int next_try[3];    /* per quantity: rows gained nothing, and wait for this stage */
+    int next_try[3]; /* per quantity: rows gained nothing, and wait for this stage */
     double row_work; /* that backward rows have done so far, in products of slots */
     double row_cost; /* of the last bundle of rows that was counted */
 } rd_workspace;

@@ -16,7 +16,7 @@ from tests.oracles import exact, generators
 METHODS = ("auto", "reludiff", "reluval", "deeppoly")
 PASSES = ("combined", "forward", "backward")
 # On small networks: intervals alone, generators that are merged or refused, and all of them.
-CAPACITIES = (0.0, 1e-5, 1e-4, 1e-3, 1e-2, 64.0)
+CAPACITIES = (0.0, 3e-6, 3e-5, 3e-4, 3e-3, 64.0)
 STRATEGIES = [
     *({"method": method} for method in METHODS[1:]),
     *({"branching": branching} for branching in ("auto", "inputs", "neurons")),

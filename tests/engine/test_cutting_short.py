@@ -74,6 +74,7 @@ def test_a_proof_about_many_outputs_runs_only_the_best_points(monkeypatch):
 
 def test_a_difference_that_cannot_be_certified_is_not_called_zero(monkeypatch):
     monkeypatch.setattr("reludiff.exact.rational.MOST_NEURONS", 0)
+    monkeypatch.setattr("reludiff.exact.compensated._MOST_SLICES", 0)
     a, b = linear([[2.0**60, -(2.0**60)]], [0.0]), linear([[0.0, 0.0]], [1.0])
     result = bound(a, b, Box([1, 1], [1, 1]))
     assert result.worst_input is None

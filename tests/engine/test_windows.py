@@ -127,7 +127,7 @@ def test_a_pass_that_its_capacity_held_back_is_repeated_with_more():
     problem = problem._replace(table=problem.table._replace(narrowing=True, threshold=0.0))
     start, bounds = Start.at_roots(np.full((1, 6), np.inf)), []
     for passes in (1, 4):
-        settings = Settings(windows=True, capacity=0.05, most_nodes=passes, attack=False)
+        settings = Settings(windows=True, capacity=0.01, most_nodes=passes, attack=False)
         with local_search(problem, settings, start) as search:
             while search.pulse().nodes < passes and search.wait(0.001) != "finished":
                 pass
