@@ -33,7 +33,7 @@ typedef enum { RD_PLAIN, RD_INTERVAL, RD_TRANSPOSED } rd_product;
 
 typedef struct {
     /* out[o.slot] += in[i.slot] * weights[o.offset + i.offset], for every o in `outs` and every i
-     * in the strips. Its own transpose. */
+     * in the strips. A slot may be listed twice, on either side. Its own transpose. */
     void (*full)(rd_product, rd_slot *out, const rd_pin *outs, int count, const rd_strip *,
                  int strips, const double *weights);
 

@@ -23,7 +23,7 @@ INLINE void full_tile(const rd_product product, const int width, rd_slot *out, c
     const double *rows[TILE];
     UNROLL for (int q = 0; q < width; q++) {
         rows[q] = weights + outs[q].offset;
-        EACH_PART sums[q][v] = PART(out[outs[q].slot], v);
+        EACH_PART sums[q][v] = (vector64){0};
     }
     for (const rd_strip *strip = strips; strip != strips + strip_count; strip++) {
         const rd_slot *in = strip->block;
@@ -34,7 +34,7 @@ INLINE void full_tile(const rd_product product, const int width, rd_slot *out, c
             }
         }
     }
-    UNROLL for (int q = 0; q < width; q++) { EACH_PART PART(out[outs[q].slot], v) = sums[q][v]; }
+    UNROLL for (int q = 0; q < width; q++) { EACH_PART PART(out[outs[q].slot], v) += sums[q][v]; }
 }
 
 /* A narrow tile waits for its own sums, so the last two are made about equally wide. */

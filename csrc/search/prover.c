@@ -76,6 +76,12 @@ static bool intervals_pay(const rd_model *model, const rd_node *node, rd_effort 
            (model->sites || model->products * model->neurons > SLOW_PASS);
 }
 
+/* A row takes lines for the last activation, and those leave its range. */
+static bool ranges_may_win(const rd_model *model, rd_effort effort) {
+    return effort == RD_AFRESH && model->options.method == RD_COMBINED &&
+           model->stages[model->last].kind != RD_LINEAR;
+}
+
 /* Among very few inputs, a box that needs many generators is better halved than bounded well. */
 static double capacity_for(const rd_model *model, const rd_node *node) {
     bool halves_soon = model->inputs <= VERY_FEW_INPUTS && model->options.depth < 0;
@@ -237,7 +243,7 @@ static bool run_whole_rows(rd_bounder *b, rd_node *node, const double *reached, 
         node->precise = true;
         complete = rd_backward_pass(b, effort, node->precise);
     }
-    if (complete && effort == RD_AFRESH && b->model->options.method == RD_COMBINED)
+    if (complete && ranges_may_win(b->model, effort))
         rd_bound_by_ranges(b);
     return complete;
 }

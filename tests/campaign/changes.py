@@ -84,6 +84,43 @@ CHANGES = {
         "sum += w * log(w / total)",
         "sum += 1.1 * w * log(w / total)",
     ),
+    # The passes on windows
+    "lost-generator": Change(
+        "convolutions", "csrc/windows/outputs.c", "planned.rest[part] += planned.born[part];", ";"
+    ),
+    "merged-generators": Change(
+        "convolutions", "csrc/windows/outputs.c", "form->rest + merged[p][quantity]", "form->rest"
+    ),
+    "shared-generator": Change(
+        "convolutions",
+        "csrc/windows/outputs.c",
+        "part == RD_CHANGE || !site->plans[p].band.shares",
+        "part == RD_CHANGE",
+    ),
+    "thin-band": Change(
+        "convolutions",
+        "csrc/windows/band.c",
+        "rd_radius(slopes) * rd_magnitude",
+        "0.5 * rd_radius(slopes) * rd_magnitude",
+    ),
+    "noise-in-forms": Change(
+        "convolutions",
+        "csrc/windows/outputs.c",
+        "delta.rest += n->noise[RD_A] + n->noise[RD_B];",
+        "",
+    ),
+    "form-rounding": Change(
+        "cancellation",
+        "csrc/windows/outputs.c",
+        "rd_above(rest + gamma * size, rest + size)",
+        "rest",
+    ),
+    "overwritten-slot": Change(
+        "convolutions",
+        "csrc/kernels/bundles.inc",
+        "PART(out[outs[q].slot], v) += sums",
+        "PART(out[outs[q].slot], v) = sums",
+    ),
     # Noise and overflow
     "noise-when-tuned": Change(
         "deployed", "csrc/tune/single_row.c", "bias_change + noise", "bias_change"

@@ -35,7 +35,7 @@ def try_case(rng, make, show):
     outcomes = truth.at(*case.points)
     case = replace(case, question=case.question or _question(rng, case, outcomes))
     show(case)
-    if rng.random() < _SHARE_WITH_PASSES and not case.oracle:
+    if (rng.random() < _SHARE_WITH_PASSES or case.settings["windows"]) and not case.oracle:
         _check_passes(rng, case)
     result = _answer(case)
     show(result)

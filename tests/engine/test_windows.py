@@ -10,7 +10,7 @@ from reludiff.engine._native import kernels
 from reludiff.engine.problem import Settings
 from reludiff.engine.search import Start
 from reludiff.engine.search.local import bound_once, local_search
-from reludiff.network import Dense, Network, Relu, Sigmoid, Stage, Term
+from reludiff.network import Dense, Network, Relu, Sigmoid, Stage, Stencil, Term
 from tests.engine.containment import assert_encloses, meets, path_to, truth_at
 from tests.engine.problems import CAPACITIES, bound, cube, problem_of
 from tests.engine.test_enclosure import seeded, truths_in
@@ -67,6 +67,15 @@ def test_a_pass_encloses_unrelated_networks():
     for a, b in pairwise(networks):
         if a.input_size == b.input_size:
             assert_encloses_a_pair(rng, a, b, 0.1)
+
+
+def test_a_pass_encloses_windows_that_read_a_pixel_twice():
+    rng = seeded("reflected")
+    image = np.pad(images.layout((2, 3, 3), False), [(0, 0), (1, 1), (1, 1)], "reflect")
+    stencil, _ = images.convolution(rng, image, 4, kernel=3)
+    stencil = Stencil(stencil.weights, stencil.taps, stencil.kernel_of, stencil.taps_of, 18)
+    a = Network(18, (Stage((Term(0, stencil),), np.zeros(36), Relu()),))
+    assert_encloses_a_pair(rng, a, generators.perturbed(rng, a), 0.01)
 
 
 def chain(rng, side, channels, depth, activation=Relu):
