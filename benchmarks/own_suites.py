@@ -80,7 +80,7 @@ def changed_acas() -> Iterator[Case]:
         yield Case("retrained", kind, a, command, b)
 
 
-def convolutions() -> Iterator[Case]:
+def small_cnns() -> Iterator[Case]:
     """The CIFAR networks share one spec's box, and the MNIST ones get test digit 0 at p = 1."""
     cifar = ("--vnnlib", str(reference_file(_CIFAR_SPEC)))
     mnist = ("--prop", "400", "-p", "1", "--outputs", "all")
@@ -135,9 +135,9 @@ SUITES = {
         columns=("nodes / reference",),
         each_case=True,
     ),
-    "convolutions": Suite(
+    "small-cnns": Suite(
         "one pass on convolutional networks, beside DeepPoly's",
-        convolutions,
+        small_cnns,
         {name: METHODS[name] for name in ("auto", "deeppoly")},
         timeout=600,
         columns=("peak MB",),

@@ -48,14 +48,15 @@ def _is_one_evaluation(query: Query) -> bool:
     region, stages = query.claim.region, (*query.a.stages, *query.b.stages)
     return (
         query.claim.arithmetic == "real"
-        and len(region.boxes) == 1
-        and np.array_equal(region.lower, region.upper)
+        and len(region.hulls) == 1
+        and np.array_equal(region.hulls[0].lower, region.hulls[0].upper)
         and not any(isinstance(stage.activation, Round | Quantize) for stage in stages)
     )
 
 
 def _differences(query: Query) -> Floats:
     """Return upper bounds on B - A and on A - B, in a row for each chosen output."""
-    a, b = (enclose_closely(network, query.claim.region.lower) for network in (query.a, query.b))
+    x = query.claim.region.hulls[0].lower
+    a, b = (enclose_closely(network, x) for network in (query.a, query.b))
     most = np.stack([b.upper - a.lower, a.upper - b.lower], axis=1)[list(query.claim.outputs)]
     return np.nextafter(most, np.inf)
