@@ -84,6 +84,7 @@ void *rd_lease_take(rd_lease *lease, size_t bytes) {
             return NULL;
         next->next = lease->chunks;
         lease->chunks = next;
+        lease->chunk_count++;
         lease->used = 0;
     }
     lease->used += bytes;
@@ -101,4 +102,5 @@ void rd_lease_end(rd_lease *lease) {
     lease->pool->spare = lease->chunks;
     pthread_mutex_unlock(&lease->pool->lock);
     lease->chunks = NULL;
+    lease->chunk_count = 0;
 }

@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     rd_pool *pool;
     struct rd_chunk *chunks;
+    int chunk_count;
     size_t used; /* of the first chunk */
 } rd_lease;
 
@@ -31,6 +32,13 @@ void *rd_lease_take(rd_lease *, size_t bytes);
 
 /* Give everything back. The lease can be used again. */
 void rd_lease_end(rd_lease *);
+
+/* The same, but without the pool's lock as long as one chunk has been enough. */
+static inline void rd_lease_rewind(rd_lease *lease) {
+    if (lease->chunk_count > 1)
+        rd_lease_end(lease);
+    lease->used = 0;
+}
 
 #define RD_LEASE(lease, count, type) ((type *)rd_lease_take(lease, (size_t)(count) * sizeof(type)))
 

@@ -85,7 +85,7 @@ static void take_turn(void *argument, int hand, int index) {
     if (rd_is_cut_short(s->workspace))
         return;
     s->job(s->workspace, &s->workspace->hands[hand], s->first + index, s->context);
-    rd_lease_end(&s->workspace->hands[hand].scratch);
+    rd_lease_rewind(&s->workspace->hands[hand].scratch);
 }
 
 void rd_share(rd_workspace *w, int first, int end, double work, rd_job *job, const void *context) {

@@ -67,9 +67,9 @@ typedef struct {
     int previous; /* the site of the same stage that they came to before, or -1 */
 } rd_visit;
 
-/* One thread's own memory. */
+/* One thread's own memory, on cache lines of its own. */
 typedef struct {
-    rd_lease scratch; /* ends with each turn */
+    _Alignas(64) rd_lease scratch; /* rewound after each turn */
     rd_lease pass;
     rd_lease *stages; /* each ends once the last reader of that stage is done */
     int *link_of;     /* per site, -1 between uses */
