@@ -42,6 +42,17 @@ def notes_on(
     return filter(None, notes)
 
 
+def notes_on_distance(outcome: Outcome | None, distance: Outcome | None) -> Iterator[str]:
+    """Say so if the pass about abs(B - A), which was not the question, was cut short."""
+    if outcome is None or distance is outcome:
+        return
+    if distance is None or distance.state.nodes < len(distance.problem.lower):
+        yield (
+            "|B - A| was not the question, and got too little time for a close bound. "
+            "`reludiff bound` gives one."
+        )
+
+
 def costly_notes_on(query: Query, result: Result) -> Iterator[str]:
     """Yield the notes that run or hash the networks, and so may be cut short."""
     return filter(None, (note(query, result) for note in (_on_sameness, _on_units)))

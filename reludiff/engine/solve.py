@@ -19,7 +19,7 @@ from reludiff.engine.cases import distance_table, first_bounds
 from reludiff.engine.evidence import Evidence
 from reludiff.engine.first_bounds import first_start
 from reludiff.engine.history import History
-from reludiff.engine.notes import costly_notes_on, notes_on
+from reludiff.engine.notes import costly_notes_on, notes_on, notes_on_distance
 from reludiff.engine.problem import Problem, make_problem, make_settings
 from reludiff.engine.run_files import RunFiles
 from reludiff.engine.search import Start
@@ -174,6 +174,7 @@ class _Run:
         notes = [
             *result.notes,
             *notes_on(query, result, outcome, evidence.estimate, self.may_be_empty),
+            *notes_on_distance(outcome, self.distance),
         ]
         self.attempt(lambda: notes.extend(costly_notes_on(query, result)))
         notes += self.files.notes(result)

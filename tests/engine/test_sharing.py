@@ -77,3 +77,5 @@ def test_top1_is_settled_before_the_distance_and_does_not_need_it(monkeypatch):
     result = reludiff.verify(*pair(), region, top1=True)
     assert (result.verdict, result.reason, result.upper_bound) == ("verified", None, None)
     assert 0 < result.lower_bound <= whole.upper_bound
+    assert "too little time" in result.notes[-1]
+    assert not whole.notes
