@@ -64,16 +64,18 @@ def read_inputs(path: PathLike, size: int) -> Samples:
     return Samples(_read(path, size)[0])
 
 
-def read_values(path: PathLike) -> Floats:
-    """Read a table or an array as it stands. Several arrays of an `.npz` file are stacked."""
+def read_values(path: PathLike, samples: PathLike | None = None) -> Floats:
+    """Read a table or an array as it stands. Several arrays of an `.npz` file are stacked.
+
+    Args:
+        samples: A file of those to which the values apply, entry by entry.
+    """
     with _opened(path) as content:
-        if isinstance(content, Table):
-            return _from_table(content, None)[0]
-    arrays = list(content.values())
-    if len({array.shape for array in arrays}) > 1:
-        shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in content.items())
-        raise InputError(f"{os.fspath(path)}: its arrays differ in shape: {shapes}")
-    return np.stack(arrays) if len(arrays) > 1 else arrays[0]
+        if not isinstance(content, Table):
+            return _stacked(content, os.fspath(path))
+        values = _from_table(content, None)[0]
+    _check_order(path, samples, has_row_per_input=values.shape[1] == 1)
+    return values
 
 
 def read_labels(path: PathLike, count: int | None = None) -> Indices:
@@ -113,6 +115,42 @@ def _read(path: PathLike, size: int | None) -> tuple[Floats, _Labels]:
     for sample, *_ in np.argwhere(~np.isfinite(inputs))[:1]:
         raise InputError(f"{name}: sample {sample} holds a NaN or an infinite value")
     return inputs, labels
+
+
+def _stacked(arrays: dict[str, Floats], name: str) -> Floats:
+    first, *others = arrays.values()
+    if any(other.shape != first.shape for other in others):
+        shapes = ", ".join(f"{key} {list(array.shape)}" for key, array in arrays.items())
+        raise InputError(f"{name}: its arrays differ in shape: {shapes}")
+    values = np.stack([first, *others]) if others else first
+    if not np.isfinite(values).all():
+        raise InputError(f"{name}: it holds a NaN or an infinite value")
+    return values
+
+
+def _check_order(path: PathLike, samples: PathLike | None, has_row_per_input: bool) -> None:
+    """Values meet inputs by their place, so refuse a table whose names say otherwise."""
+    names = _names(path, has_row_per_input)
+    k = first_out_of_order(names, is_index=has_row_per_input)
+    if not k and names and samples is not None:
+        places = {name: k for k, name in enumerate(_names(samples)) if name not in INDEX_NAMES}
+        names = [name for name in names if name in places]
+        k = next((k for k in range(1, len(names)) if places[names[k]] < places[names[k - 1]]), 0)
+    if k:
+        raise InputError(
+            f"{os.fspath(path)}: input {names[k]} comes after {names[k - 1]}: put the inputs in "
+            "the samples' order, and remove their names if they already are"
+        )
+
+
+def _names(path: PathLike, of_rows: bool = False) -> list[str]:
+    """Return a table's header, or its index, if it has one."""
+    with _opened(path) as table:
+        if not isinstance(table, Table) or (of_rows and not _has_index(table)):
+            return []
+        if of_rows:
+            return [row.cells[0].lower() for row in table.rows(range(1, table.width))]
+        return table.columns or []
 
 
 def _from_arrays(arrays: dict[str, Floats], name: str) -> tuple[Floats, _Labels]:

@@ -21,6 +21,7 @@ _LINES_FOR_LAYOUT = 50
 _NUMBER = re.compile(
     r"[+-]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|inf(?:inity)?|nan)", re.ASCII | re.I
 )
+_SHARE = re.compile(r"[+-]?[\d.,]+ ?(?:%|/ ?[\d.,]+)", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?]|#*[\t;,|]\s*[-+.\d])")
 _INDEX_HEADER = re.compile(rf'"?(?:id|index)?"?([{DELIMITERS}])"?[a-z]', re.I)
@@ -247,9 +248,11 @@ def _header(rows: list[Row], delimiter: str | None, known_names: Sequence[str]) 
 
 
 def _holds_data(row: Row, last: Row) -> bool:
+    """A row of values such as 1/255 or 5% cannot be read, but it is no header."""
     numbers = sum(map(bool, map(_NUMBER.fullmatch, row.cells)))
     may_be_title = len(row.cells) != len(last.cells) and not _NUMBER.fullmatch(row.cells[0])
-    return numbers > may_be_title  # a title may hold a year
+    are_shares = len(row.cells) == len(last.cells) and all(map(_SHARE.fullmatch, row.cells))
+    return are_shares or numbers > may_be_title  # a title may hold a year
 
 
 def _numbers_the_columns(row: Row, last: Row, known_names: Sequence[str]) -> bool:

@@ -154,7 +154,8 @@ def perturbation_from(options: Mapping[str, Any]) -> dict[str, Any]:
     from reludiff.formats.samples import read_values
 
     given = {name: options[name] for name in PERTURBATION if options[name] is not None}
-    return {name: read_values(x) if isinstance(x, str) else x for name, x in given.items()}
+    samples = options["center"] or options.get("inputs")
+    return {name: read_values(x, samples) if isinstance(x, str) else x for name, x in given.items()}
 
 
 def region_files(options: Mapping[str, Any]) -> list[str]:

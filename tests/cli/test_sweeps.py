@@ -168,3 +168,25 @@ def test_bad_regions_are_refused(run, tmp_path, flags, message):
     code, text = run(f"verify {flags} {PAIR} 1")
     assert code == 2
     assert message in text
+
+
+@pytest.mark.parametrize("flag", ["--radius", "--directions"])
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("speed,heat,load\n0.25,0,0\n", None),
+        (",0\nspeed,0.25\nheat,0\nload,0\n", None),
+        ("index,r\n0,0.25\n1,0\n2,0\n", None),
+        ("load,heat,Speed\n0,0,0.25\n", "input heat comes after load"),
+        (",0\nload,0\nspeed,0.25\nheat,0\n", "input speed comes after load"),
+        ("index,r\n2,0\n1,0\n0,0.25\n", "input 1 comes after 2"),
+        ("1/4,1/4,1/4\n0,0,1\n", "line 1: '1/4' is not a number"),
+        ("25%,0%,0%\n0,0,1\n", "line 1: '25%' is not a number"),
+    ],
+)
+def test_a_table_moves_the_inputs_that_it_names(run, tmp_path, flag, table, message):
+    (tmp_path / "named.csv").write_text("speed,heat,load\n4,3,2\n")
+    (tmp_path / "moves.csv").write_text(table)
+    code, said = run(f"verify --center named.csv {flag} moves.csv {PAIR} 1.7")
+    assert code == (2 if message else 1)
+    assert message is None or message in said
