@@ -42,7 +42,9 @@ def combined(results: Sequence[Result], total: int) -> Result:
     A box that was not reached has no bound, so then the union has neither a bound nor a proof.
     """
     worst = results[worst_first(results)[0]]
-    largest = max(results, key=lambda r: (r.lower_bound, r.worst_input is not None))
+    at, largest = max(
+        enumerate(results), key=lambda each: (each[1].lower_bound, each[1].worst_input is not None)
+    )
     uppers = [result.upper_bound for result in results if result.upper_bound is not None]
     whole = replace(
         worst,
@@ -50,7 +52,7 @@ def combined(results: Sequence[Result], total: int) -> Result:
         upper_bound=max(uppers) if len(uppers) == total else None,
         lower_bound=largest.lower_bound,
         worst_input=largest.worst_input,
-        worst_parameters=largest.worst_parameters,
+        worst_parameters=largest.worst_parameters and {"sample": at, **largest.worst_parameters},
         nodes=sum(result.nodes for result in results),
         seconds=sum(result.seconds for result in results),
         proved=sum(result.proved for result in results) / total,

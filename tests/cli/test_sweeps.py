@@ -93,6 +93,11 @@ def test_bound_names_the_worst_parameters_and_reports_them(run, tmp_path):
     assert "would overwrite an input" in run(f"{ask} --report r.csv")[1]
 
 
+def test_the_worst_parameters_of_many_samples_say_which_they_move(run):
+    result = run(f"bound --center many.npy --contrast 0.1 {PAIR} --json")[1]
+    assert result["worst_parameters"]["sample"] == 1
+
+
 def test_a_certificate_states_the_region_in_a_version_of_its_own(run, tmp_path):
     run(f"verify --center x.npy --radius 1/8 {PAIR} 9 --certificate c")
     assert (tmp_path / "c").read_bytes().startswith(b"reludiff certificate 1\n")
