@@ -24,6 +24,7 @@ EXPERIMENTS = {
     "deployed": "bounds on fp16 and int8 models against onnxruntime's runs",
     "isomorphic": "VNN-COMP's isomorphic ACAS Xu pairs, through its scripts",
     "certificates": "the size of certificates, and the time to check them",
+    "robustness": "top-1 against proving each network robust by itself",
     "cluster": "one and two Dask workers, and a killed one",
     "resume": "a run that is killed, and resumed from its checkpoint",
     "localisation": "how often difftest blames the layer with a planted fault",

@@ -97,6 +97,15 @@ void rd_impose_box(rd_bounder *b) {
     }
 }
 
+void rd_note_reads(rd_bounder *b) {
+    const rd_model *model = b->model;
+    b->is_read[RD_A] = b->is_read[RD_B] = b->is_read[RD_DELTA] = model->compares;
+    for (int c = 0; c < model->question->case_count && !model->compares; c++) {
+        if (rd_case_is_open(b, c))
+            b->is_read[rd_case_side(model->question, c)] = true;
+    }
+}
+
 void rd_bounder_set_precision(rd_bounder *b, bool precise) {
     for (int k = 0; k <= b->model->last && precise != b->precise; k++)
         b->layers[k].version++;

@@ -48,6 +48,7 @@ typedef struct {
     double *bounds;           /* per case; a pass lowers those that are open */
     const double *thresholds; /* per case */
     bool wants_corner;        /* even if every case closes */
+    bool is_read[3];          /* A, B and delta; see rd_note_reads */
 
     /* What a pass leaves, beside narrower `neurons` and lower `bounds`. */
     rd_layer *layers;
@@ -87,6 +88,10 @@ rd_output_list rd_output_list_new(const rd_model *, rd_arena *);
 void rd_forget_neurons(rd_bounder *);
 void rd_impose_box(rd_bounder *);
 
+/* Set `is_read`. Where no case compares the networks, each is bounded by itself, and only while an
+ * open case reads it. This only saves work: a range that gets no rows stays wider. */
+void rd_note_reads(rd_bounder *);
+
 void rd_bounder_set_precision(rd_bounder *, bool precise);
 
 /* List a stage's live neurons in `sorted[0]`, the bent ones first. Returns how many there are. */
@@ -101,6 +106,13 @@ bool rd_accept_stage(rd_bounder *, int k);
 
 static inline rd_neuron *rd_neurons(const rd_bounder *b, int k) {
     return b->neurons + b->model->layout[k].first;
+}
+
+static inline bool rd_bends_where_read(const rd_bounder *b, int k, int i) {
+    rd_kind kind = b->model->stages[k].kind;
+    const rd_range *sum = rd_neurons(b, k)[i].sum;
+    return (b->is_read[RD_A] & rd_bends(kind, sum[RD_A])) |
+           (b->is_read[RD_B] & rd_bends(kind, sum[RD_B]));
 }
 
 static inline bool rd_case_is_open(const rd_bounder *b, int c) {

@@ -60,9 +60,11 @@ static void bound_by_members(rd_bounder *b, const rd_objective_bounder *pass) {
             b->row_bounds[question->member_row[objectives[r].first]] = bounds[r];
     }
     for (int c = 0; c < question->case_count; c++) {
-        for (int m = question->case_start[c]; m < question->case_start[c + 1]; m++)
+        int end = question->case_start[c + 1];
+        for (int m = question->case_start[c]; m < end && rd_case_is_open(b, c); m++)
             rd_improve(&b->bounds[c], b->row_bounds[question->member_row[m]]);
-        rd_improve(&b->bounds[c], soft_bound(b, c));
+        if (rd_case_is_open(b, c))
+            rd_improve(&b->bounds[c], soft_bound(b, c));
     }
 }
 

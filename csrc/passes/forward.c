@@ -150,7 +150,7 @@ static recipe relax_difference(rd_kind kind, const rd_neuron *n, rd_range ends[3
         return same(RD_DELTA, end);
     if (kind != RD_RELU) {
         rd_shape shape;
-        rd_shape_of(kind, n, &shape);
+        rd_shape_of(kind, n, true, &shape);
         return (recipe){RD_DELTA, end, shape.d[end].slope, shape.d[end].offset};
     }
     if (z.hi <= 0) /* d = b */

@@ -60,10 +60,26 @@ static void lay_out(rd_model *model, int *scratch) {
     }
 }
 
+int rd_case_side(const rd_question *question, int c) {
+    bool reads_a = false, reads_b = false;
+    for (int m = question->case_start[c]; m < question->case_start[c + 1]; m++) {
+        int row = question->member_row[m];
+        for (int e = question->row_start[row]; e < question->row_start[row + 1]; e++) {
+            reads_a |= question->on_a[e] != question->on_delta[e];
+            reads_b |= question->on_delta[e] != 0;
+        }
+        if (reads_a && reads_b)
+            return RD_DELTA;
+    }
+    return reads_b ? RD_B : RD_A;
+}
+
 static void choose_strategy(rd_model *model) {
     const rd_options *options = &model->options;
-    for (int c = 0; c < model->question->case_count; c++)
+    for (int c = 0; c < model->question->case_count; c++) {
         model->largest_case = larger(model->largest_case, rd_case_size(model->question, c));
+        model->compares |= rd_case_side(model->question, c) == RD_DELTA;
+    }
     if (options->method != RD_COMBINED)
         return;
     /* A fixed depth asks what plain passes and halving achieve. */

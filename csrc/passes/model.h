@@ -30,6 +30,7 @@ typedef struct {
     rd_layout *layout;
     int last, inputs, neurons, widest, widest_dense, largest_case;
     bool noisy;                   /* some noise is too large to be float64 rounding */
+    bool compares;                /* some case reads both networks, so delta is worth bounding */
     bool always_tunes;            /* slopes and multipliers are optimised on every open box */
     double products;              /* that one point takes */
     const struct rd_sites *sites; /* null unless the passes run on windows */
@@ -49,6 +50,9 @@ static inline double rd_bias(const rd_stage *stage, int quantity, int neuron) {
 static inline int rd_case_size(const rd_question *question, int c) {
     return question->case_start[c + 1] - question->case_start[c];
 }
+
+/* RD_A or RD_B if a case reads that network alone, and else RD_DELTA. */
+int rd_case_side(const rd_question *, int c);
 
 /* The closing test, written so that a NaN fails it. */
 static inline bool rd_is_open(double bound, double threshold) {

@@ -87,7 +87,7 @@ static inline void set_bent(const rd_bounder *b, const margins *m, int k, void *
     rd_kind kind = b->model->stages[k].kind;
     double fields[RD_PLANE_SIZE];
     rd_shape shape;
-    rd_shape_of(kind, n, &shape);
+    rd_shape_of(kind, n, b->model->compares, &shape);
     set_lines(m, fields + RD_A_SLOPE, shape.a, sums[RD_A], n->noise[RD_A]);
     set_lines(m, fields + RD_B_SLOPE, shape.b, sums[RD_B], n->noise[RD_B]);
     for (int end = RD_UPPER; end <= RD_LOWER; end++)

@@ -26,25 +26,30 @@ typedef struct {
 static int choose(rd_bounder *b, int k, candidates from, int quantity) {
     rd_kind kind = b->model->stages[k].kind;
     const rd_neuron *neurons = rd_neurons(b, k);
+    bool compares = b->model->compares;
+    bool is_alone = quantity == RD_B || (quantity == RD_A && !compares);
     int count = 0;
     for (int p = 0; p < from.count; p++) {
         const rd_neuron *n = &neurons[from.neurons[p]];
-        bool wanted = from.all           ? !rd_is_dead(kind, n)
-                      : quantity == RD_B ? rd_bends(kind, n->sum[RD_B])
-                                         : rd_is_unstable(kind, n);
+        bool wanted = from.all   ? !rd_is_dead(kind, n)
+                      : is_alone ? rd_bends(kind, n->sum[quantity])
+                                 : rd_is_unstable(kind, n);
         b->chosen[count] = from.neurons[p];
-        count += wanted & (quantity != RD_B || deserves_own_pass(n));
+        count += wanted & (quantity != RD_B || !compares || deserves_own_pass(n));
     }
     return count;
 }
+
+/* The network whose rows vote. */
+static int voter(const rd_bounder *b) { return b->is_read[RD_A] ? RD_A : RD_B; }
 
 /* An unstable neuron votes for each input by that input's share of its width. */
 static double vote_weight(rd_bounder *b, int k, const rd_neuron *n, double gamma) {
     if (!rd_is_unstable(b->model->stages[k].kind, n))
         return 0;
-    double width = rd_width(n->sum[RD_A]);
+    double width = rd_width(n->sum[voter(b)]);
     double weight = width > 0x1p-100 ? 1 / width : 0;
-    double share = gamma * n->mass[RD_A] * weight;
+    double share = gamma * n->mass[voter(b)] * weight;
     b->range_rounding = share > b->range_rounding ? share : b->range_rounding;
     return weight;
 }
@@ -100,7 +105,7 @@ static void bound_block(rd_bounder *b, int k, int quantity, int sides, const int
         rd_learn(b, k, neurons[p], quantity, rd_add(products, rest));
         rd_reconcile(n);
     }
-    if (quantity == RD_A && sides == 2 && !rd_must_stop(b))
+    if ((quantity == RD_A || quantity == voter(b)) && sides == 2 && !rd_must_stop(b))
         vote_by_rows(b, k, &rows, neurons, count);
 }
 
@@ -123,6 +128,13 @@ static void find_dead(rd_bounder *b, int k, candidates from) {
         bound_chosen(b, k, RD_A, 1, count);
 }
 
+/* A network that no open case reads keeps the ranges that it inherits, if there are any. */
+static bool gets_rows(const rd_bounder *b, int k, int quantity, rd_effort effort) {
+    if (b->model->stages[k].shared)
+        return quantity == RD_A;
+    return b->is_read[quantity] || (effort == RD_AFRESH && quantity != RD_DELTA);
+}
+
 void rd_tighten(rd_bounder *b, int k, rd_effort effort) {
     const rd_model *model = b->model;
     int bent, live = rd_sort_neurons(b, k, &bent);
@@ -132,7 +144,7 @@ void rd_tighten(rd_bounder *b, int k, rd_effort effort) {
     }
     candidates from = {b->sorted[0], bent, false};
     if (model->layout[k].reads_input) {
-        int count = choose(b, k, from, RD_A);
+        int count = choose(b, k, from, RD_DELTA);
         if (effort == RD_UNSTABLE)
             rd_intervals(b, k, b->chosen, count);
         vote_by_weights(b, k, count);
@@ -144,9 +156,9 @@ void rd_tighten(rd_bounder *b, int k, rd_effort effort) {
     if (model->noisy ? effort != RD_UNSTABLE
                      : effort == RD_AFRESH && k % STABLE_PERIOD == 0 && k + 1 < model->last)
         from = (candidates){b->sorted[0], live, true};
-    bound_chosen(b, k, RD_A, 2, choose(b, k, from, RD_A));
-    if (!model->stages[k].shared) {
-        bound_chosen(b, k, RD_DELTA, 2, choose(b, k, from, RD_DELTA));
-        bound_chosen(b, k, RD_B, 2, choose(b, k, from, RD_B));
+    static const int in_turn[] = {RD_A, RD_DELTA, RD_B};
+    for (const int *q = in_turn; q != in_turn + 3; q++) {
+        if (gets_rows(b, k, *q, effort))
+            bound_chosen(b, k, *q, 2, choose(b, k, from, *q));
     }
 }

@@ -70,7 +70,8 @@ typedef struct {
     bool from_delta[2]; /* the first way is the tighter at the centre of the ranges */
 } rd_shape;
 
-static inline void rd_shape_of(rd_kind kind, const rd_neuron *n, rd_shape *shape) {
+/* Unless a row `compares` the networks, the second way cancels a, and leaves b's own line. */
+static inline void rd_shape_of(rd_kind kind, const rd_neuron *n, bool compares, rd_shape *shape) {
     rd_range s = rd_mean_slopes(kind, n);
     rd_lines(kind, n->sum[RD_A], shape->a);
     rd_lines(kind, n->sum[RD_B], shape->b);
@@ -83,7 +84,8 @@ static inline void rd_shape_of(rd_kind kind, const rd_neuron *n, rd_shape *shape
         double apart = rd_line_at(shape->b[end], z + delta) - rd_line_at(shape->a[!end], z);
         double together = rd_line_at(shape->d[end], delta);
         shape->from_delta[end] =
-            s.lo == s.hi || !(end == RD_UPPER ? apart <= together : apart >= together);
+            s.lo == s.hi ||
+            (compares && !(end == RD_UPPER ? apart <= together : apart >= together));
     }
 }
 

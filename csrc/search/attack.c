@@ -7,6 +7,9 @@
 enum { FEW_STEPS = 10, MANY_STEPS = 40 };
 static const double FIRST_STEP = 0.3, LAST_STEP = 0.01, MOMENTUM = 0.5;
 
+/* A case with more members than this is too costly to try where it has closed. */
+enum { FEW_MEMBERS = 32 };
+
 /* The smoothing starts at a random value between these two, and shrinks by the last. */
 static const double MOST_SMOOTHING = 0.6, LEAST_SMOOTHING = 0.06, SMOOTHING_DECAY = 0.05;
 
@@ -83,6 +86,7 @@ void rd_try_point(rd_attacker *a, const rd_node *node, const double *point) {
     for (int c = 0; c < question->case_count; c++) {
         /* A distance counts wherever it is reached, even in a box that a split left to one case. */
         bool counts = question->narrowing || node->bounds[c] > -INFINITY;
+        counts &= rd_case_size(question, c) <= FEW_MEMBERS || rd_is_open(node->bounds[c], 0);
         double value = counts ? rd_case_value(a, c) : -INFINITY;
         if (value > a->tally->reached[c] && value < INFINITY) {
             a->tally->reached[c] = value;

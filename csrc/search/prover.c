@@ -135,7 +135,7 @@ static bool keeps_ranges(const rd_bounder *b, const rd_node *node, rd_effort eff
     int kinks = 0;
     for (int k = 1; k <= model->last; k++) {
         for (int i = 0; i < model->stages[k].width && !rd_stopped_at(model, i); i++)
-            kinks += rd_is_unstable(model->stages[k].kind, &rd_neurons(b, k)[i]);
+            kinks += rd_bends_where_read(b, k, i);
     }
     return kinks >= MANY_KINKS && node->depth % (kinks / KINKS_PER_STEP) != 0;
 }
@@ -299,6 +299,7 @@ static void enter(rd_bounder *b, rd_node *node, const double *thresholds) {
     b->bounds = node->bounds;
     b->thresholds = thresholds;
     b->wants_corner = node->depth == 0;
+    rd_note_reads(b);
     size_t row = (size_t)node->root * (size_t)model->inputs;
     for (int i = 0; i < model->inputs; i++)
         b->box[i] = (rd_range){(model->problem.lower + row)[i], (model->problem.upper + row)[i]};

@@ -46,7 +46,7 @@ static void enlist(rd_tuner *t, int k, int index, rd_start start) {
         *tuning = (rd_tuning){.multiplier = {0, 0}};
     if (rd_is_identity(kind, n) && !b->phase[RD_A][index] && !b->phase[RD_B][index])
         return;
-    rd_shape_of(kind, n, shape);
+    rd_shape_of(kind, n, b->model->compares, shape);
     for (int side = 0; side < 2 && (!start.warm || index == start.restarted); side++) {
         tuning->slope[side] = (float)(side == RD_A ? shape->a : shape->b)[RD_LOWER].slope;
         tuning->from_delta[side] = shape->from_delta[side];

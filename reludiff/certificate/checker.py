@@ -98,8 +98,8 @@ def _check_proof(
     joint, free, question = lowered.joint(proof.matching), lowered.free, lowered.question
     refuse_unsupported(joint, question)
     assert isinstance(question, Within | SameClass)
-    cases = cases_of(question, query.claim.outputs, query.a.output_size)
     boxes = [(box.lower[free], box.upper[free]) for box in query.claim.region.roots]
+    cases = cases_of(question, query.claim.outputs, query.a.output_size, len(boxes), proof.focus)
     goals = Goals(pair_of(joint), cases, boxes)
     effort = walk(goals, proof, progress)
     if len(goals):

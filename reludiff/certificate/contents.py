@@ -9,6 +9,7 @@ from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from reludiff.claim.claim import Claim
+from reludiff.claim.focus import Focus
 from reludiff.claim.result import Counterexample
 from reludiff.lowering import Matching
 from reludiff.support.arrays import Floats, Indices
@@ -57,11 +58,13 @@ class Proof(NamedTuple):
         matching: Which neurons are paired; None if the networks stand side by side.
         tree: One number per node: 0 for a leaf, else 1 + 4 * index + split. The roots come first.
             Then come the two children of each inner node, in the order of their parents.
+        focus: Which classes the cases of top-1 are about; None for all pairs of classes.
     """
 
     matching: Matching | None
     tree: Indices
     hints: tuple[Hint, ...]
+    focus: Focus | None = None
 
 
 class Certificate(NamedTuple):

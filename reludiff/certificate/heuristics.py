@@ -60,7 +60,7 @@ class Heuristics:
         self._pair, self._cases, self._hints, self._passes = pair, cases, hints, passes
         self.has_forms = passes.births is not None
         self._lean, self._preference = styles.T[..., None]
-        self._is_noisy = is_noisy(pair)
+        self._is_noisy, self._compares = is_noisy(pair), _compares(pair, cases)
         self.votes = np.zeros((len(hints), pair.inputs))
         self.has_hint = np.zeros((len(hints), len(cases.members)), bool)
         for box, by_case in enumerate(hints):
@@ -78,6 +78,8 @@ class Heuristics:
             matters = bends(layer, sums)
         elif self._is_noisy:
             matters = ~(layer.is_relu & (sums.high[:DELTA] < 0))
+        if not self._compares:
+            return np.zeros_like(matters[A]) if quantity == DELTA else matters[quantity]
         if quantity != B:
             return np.asarray(matters.any(axis=0))
         widths = sums.high - sums.low
@@ -95,7 +97,8 @@ class Heuristics:
             above - (d.upper_slope * delta + d.upper_offset),
             d.lower_slope * delta + d.lower_offset - below,
         )
-        shares = np.where(_is_linear(relaxation), 0.0, np.add(gains, self._preference) > 0)
+        preference = self._preference if self._compares else -np.inf
+        shares = np.where(_is_linear(relaxation), 0.0, np.add(gains, preference) > 0)
         return Choices(slopes, shares)
 
     def hints(self, cases: Indices) -> tuple[Floats, Tuner]:
@@ -111,6 +114,12 @@ class Heuristics:
         """Each row votes for each input by that input's share of its spread."""
         spreads = np.abs(on_inputs) * radii
         self.votes += np.einsum("rbi,rb->bi", spreads, 1 / (spreads.sum(axis=2) + FLOOR))
+
+
+def _compares(pair: Pair, cases: Cases) -> bool:
+    """Whether some case reads both networks. Otherwise each is best bounded by itself."""
+    width = len(pair.layers[-1].bias[A])
+    return cases.members.shape[1] > 1 or bool(((cases.plus < width) != (cases.minus < width)).any())
 
 
 def tuned(tuning: Floats, neurons: Indices, usual: Relaxation) -> Choices:

@@ -25,6 +25,7 @@ from reludiff.certificate.contents import (
     Proof,
 )
 from reludiff.claim.claim import Claim
+from reludiff.claim.focus import Focus
 from reludiff.claim.perturbation import Perturbation
 from reludiff.claim.question import SameClass, Within
 from reludiff.claim.region import Box, Region
@@ -71,6 +72,7 @@ def write_certificate(path: PathLike, certificate: Certificate) -> None:
     fields |= own | {"question": fields["question"][1]} | ({"empty": empty} if empty else {})
     if isinstance(evidence, Proof):
         fields["matching"] = evidence.matching and [list(link) for link in evidence.matching]
+        fields |= {"focus": evidence.focus} if evidence.focus else {}
         arrays |= {"tree": evidence.tree} | _hint_arrays(evidence.hints)
     else:
         arrays["witness"] = evidence
@@ -103,9 +105,8 @@ def read_certificate(path: PathLike) -> Certificate:
             return Certificate(claim, arrays["witness"])
         hints = _hints(arrays) if "hints" in arrays else ()
         empty = _typed(fields.get("empty", ""), str) or None
-        return Certificate(
-            claim, Proof(_matching(fields["matching"]), arrays["tree"], hints), empty
-        )
+        matching, focus = _matching(fields["matching"]), Focus.from_json(fields.get("focus"))
+        return Certificate(claim, Proof(matching, arrays["tree"], hints, focus), empty)
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise CertificateError(f"the file is malformed: {cause}") from error

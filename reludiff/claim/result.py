@@ -121,6 +121,8 @@ class Result:
         idle_share: The share of the threads' time spent waiting for work or for the lock.
         notes: Hints and warnings for a person to read.
         empty: Why a proof or a bound says nothing of how close the networks are, if it does not.
+        a_changes_class: For top-1, whether A by itself leaves the class that it picks at the centre
+            of a box, or ties it. None if that was not settled.
         overflow: Where a network was seen to overflow.
         runtime: What the runtime that was asked for gave.
         withdrawn: The bounds are left out, since a runtime is known or seen to leave them.
@@ -159,6 +161,7 @@ class Result:
     withdrawn: bool = False
     failed_writes: tuple[str, ...] = ()
     worst_parameters: Parameters | None = None
+    a_changes_class: bool | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Return the object that `--json` prints. A number that is not finite becomes null."""

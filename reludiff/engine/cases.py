@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reludiff.claim.focus import Focus
 from reludiff.claim.question import Avoids, Constraint, HowFar, Question, SameClass, epsilon_of
 from reludiff.support.arrays import Floats, Indices, round_up
 from reludiff.support.errors import InputError
-
-MAX_CLASSES = 128
 
 # How close a search comes to an error floor that it cannot get below.
 _FLOOR_GAP = 0.05
@@ -25,6 +24,7 @@ class CaseTable(NamedTuple):
     """The claim holds once every case is bounded below `threshold` on every box.
 
     If it `is_about_distance`, the cases are B - A and A - B for each chosen output in turn.
+    `concerns` is a (boxes, cases) mask, if some cases are for some boxes only.
     """
 
     row_start: Indices
@@ -40,6 +40,7 @@ class CaseTable(NamedTuple):
     gap: float = _FLOOR_GAP
     narrowing: bool = False
     is_about_distance: bool = False
+    concerns: Indices | None = None
 
     @property
     def size(self) -> int:
@@ -56,17 +57,21 @@ class _Row(NamedTuple):
     offset: float
 
 
-def case_table(question: Question, outputs: Sequence[int]) -> CaseTable:
-    """Return the cases of a question about the given outputs."""
+def case_table(
+    question: Question, outputs: Sequence[int], boxes: int, focus: Focus | None = None
+) -> CaseTable:
+    """Return the cases of a question about the given outputs, on so many boxes."""
     if isinstance(question, HowFar):
         return distance_table(outputs)._replace(narrowing=True, gap=question.gap * _GAP_SHARE)
     if isinstance(question, SameClass):
-        return _class_changes(question, outputs)
+        focus = focus or Focus.on_all(len(outputs))
+        focus.check(len(outputs), boxes)
+        return _class_changes(question, np.array(outputs), focus)
     epsilon = epsilon_of(question)
     if epsilon is not None:
         return distance_table(outputs)._replace(threshold=epsilon)
     assert isinstance(question, Avoids)
-    return _forbidden_cases(question)
+    return _forbidden_cases(question, boxes)
 
 
 def distance_table(outputs: Sequence[int]) -> CaseTable:
@@ -89,62 +94,109 @@ def distance_table(outputs: Sequence[int]) -> CaseTable:
     )
 
 
-def first_bounds(question: Question, table: CaseTable, boxes: int) -> Floats:
+def first_bounds(table: CaseTable, boxes: int) -> Floats:
     """Return (boxes, cases) bounds that know nothing, but for cases that do not concern a box."""
-    bounds = np.full((boxes, table.size), np.inf)
-    if isinstance(question, Avoids) and not table.is_about_distance:
-        for c, case in enumerate(question.cases):
-            if case.boxes is not None:
-                bounds[np.setdiff1d(np.arange(boxes), case.boxes), c] = -np.inf
-    return bounds
+    if table.concerns is None:
+        return np.full((boxes, table.size), np.inf)
+    return np.where(table.concerns, np.inf, -np.inf)
 
 
-def _class_changes(question: SameClass, classes: Sequence[int]) -> CaseTable:
-    """One case for each class i that A may pick and each rival j that B may score as well.
+def _class_changes(question: SameClass, classes: Indices, focus: Focus) -> CaseTable:
+    """The cases of the picks, then for each lead in rising order those of A and those of B.
 
-    Its members are B's lead of j over i, then A's lead of i over every other class: as hard rows,
-    as soft rows less the log odds of the confidence, or both. Where A gives probabilities, the
-    confidence is one more hard row.
+    Let A pick class i where the claim is false, in a box whose lead is c. If i is a pick, one of
+    its own cases holds. If it is c, then B scores a rival no worse than c. Any other i scores no
+    worse in A than c and the picks, and by the log odds better if the softmax gives the confidence.
     """
-    n, confidence = len(classes), question.confidence
-    if confidence and question.scores not in ("logits", None):
-        least = confidence if question.scores == "probabilities" else math.log(confidence) - 1e-12
-        table = _class_changes(SameClass(), classes)
-        return _with_least_scores(table, classes, least)
-    if not 2 <= n <= MAX_CLASSES:
-        raise InputError(f"top-1 needs from 2 to {MAX_CLASSES} outputs, not {n}")
-    leads = [] if confidence and confidence >= 0.5 else [(0.0, False)]
-    if confidence:
-        # softmax_i >= C means sum(exp(-(lead - log odds))) <= 1. Less odds is safe.
-        leads.append((math.log(confidence) - math.log1p(-confidence) - 1e-12, True))
+    picks, everyone = focus.weighed[: focus.picks], np.arange(len(classes))
+    sign, odds = -1.0 if question.argmin else 1.0, max(_log_odds(question) or 0.0, 0.0)
+    parts = [(-1, _of_picks(question, classes, focus))] if picks else []
+    for lead in sorted(set(focus.leads)):
+        in_a = classes[np.setdiff1d(everyone, [lead, *picks])]
+        ahead = classes[list(dict.fromkeys([lead, *picks]))]
+        parts.append((lead, _drawing_level(in_a, ahead, sign, 0.0, odds)))
+        if lead not in picks:
+            in_b = classes[everyone != lead]
+            parts.append((lead, _drawing_level(in_b, classes[[lead]], sign, sign, 0.0)))
+    lead_of_case = np.concatenate([np.full(part.size, lead) for lead, part in parts])
+    concerns = np.equal.outer(focus.leads, lead_of_case) | (lead_of_case < 0)
+    table = _joined([part for _, part in parts])
+    return table._replace(concerns=concerns) if focus.leads else table
+
+
+def _log_odds(question: SameClass) -> float | None:
+    """softmax[i] >= C means sum(exp(-(z[i] - z[k] - log odds))) <= 1. Less odds is safe."""
+    if question.confidence is None or question.scores not in ("logits", None):
+        return None
+    return math.log(question.confidence) - math.log1p(-question.confidence) - 1e-12
+
+
+def _drawing_level(
+    rivals: Indices, leaders: Indices, on_a: float, on_delta: float, by: float
+) -> CaseTable:
+    """One case for each rival: that it is ahead of all the leaders, `by` so much or more."""
+    pairs = np.stack(np.meshgrid(rivals, leaders, indexing="ij"), axis=-1)
+    count = len(rivals) * len(leaders)
+    steps, signs = np.arange(count + 1, dtype=np.int32), np.tile([1.0, -1.0], count)
+    return CaseTable(
+        row_start=2 * steps,
+        output=pairs.ravel(),
+        on_a=on_a * signs,
+        on_delta=on_delta * signs,
+        offset=np.full(count, -by),
+        case_start=steps[:: len(leaders)],
+        member_row=steps[:-1],
+        member_is_soft=np.zeros(count, bool),
+        member_weight=1.0 * (steps[:-1] % len(leaders) == 0),
+    )
+
+
+def _of_picks(question: SameClass, classes: Indices, focus: Focus) -> CaseTable:
+    """One case for each pick i and each rival j that B may score as well.
+
+    Its members are B's lead of j over i, then A's lead of i over the classes that are weighed: as
+    hard rows, as soft rows less the log odds of the confidence, or both. Where A gives
+    probabilities, the confidence is one more hard row. To leave a class out only weakens a case.
+    """
+    n, picks, odds = len(classes), np.array(focus.weighed[: focus.picks]), _log_odds(question)
+    leads = [] if odds is not None and (question.confidence or 0) >= 0.5 else [(0.0, False)]
+    leads += [] if odds is None else [(odds, True)]
 
     # There is a row for each pair in each block: first B's, then one block for each kind of lead.
-    pairs = np.argwhere(~np.eye(n, dtype=bool))
-    cases, blocks = np.arange(len(pairs)), 1 + len(leads)
-    score = np.tile([-1.0, 1.0] if question.argmin else [1.0, -1.0], len(pairs))
-    of_same_pick = pairs[:, :1] * (n - 1) + np.arange(n - 1)
-    members = np.hstack(
-        [cases[:, None], *(k * len(pairs) + of_same_pick for k in range(1, blocks))]
-    )
-    soft = np.repeat([False, *(is_soft for _, is_soft in leads)], len(pairs))
+    place, rival = np.nonzero(picks[:, None] != np.arange(n))
+    cases, blocks = np.arange(len(place), dtype=np.int32), 1 + len(leads)
+    score = np.tile([-1.0, 1.0] if question.argmin else [1.0, -1.0], len(cases))
+    pair_of = np.full((len(picks), n), -1, np.int32)
+    pair_of[place, rival] = cases
+    weighed = pair_of[:, focus.weighed]
+    weighed = weighed[weighed >= 0].reshape(len(picks), -1)[place]
+    is_left_out = ~np.isin(rival, focus.weighed)
+    weighed[is_left_out, -1] = cases[is_left_out]
+    members = np.hstack([cases[:, None], *(k * len(cases) + weighed for k in range(1, blocks))])
+    soft = np.repeat([False, *(is_soft for _, is_soft in leads)], len(cases))
     # Half on B's row and half on A's lead over j leaves the differences: the differential bound.
-    weights = 0.5 * (members % len(pairs) == cases[:, None]) * (members < 2 * len(pairs))
-    return CaseTable(
-        row_start=np.arange(0, 2 * blocks * len(pairs) + 1, 2),
-        output=np.tile(np.asarray(classes)[pairs].ravel(), blocks),
+    is_used = (members == cases[:, None]) | (members == len(cases) + cases[:, None])
+    table = CaseTable(
+        row_start=np.arange(0, 2 * blocks * len(cases) + 1, 2),
+        output=np.tile(classes[np.column_stack([picks[place], rival])].ravel(), blocks),
         on_a=np.concatenate([-score, np.tile(score, blocks - 1)]),
         on_delta=np.concatenate([-score, np.zeros(len(score) * (blocks - 1))]),
-        offset=np.repeat([0.0, *(-odds for odds, _ in leads)], len(pairs)),
+        offset=np.repeat([0.0, *(-by for by, _ in leads)], len(cases)),
         case_start=np.arange(0, members.size + 1, members.shape[1]),
         member_row=members.ravel(),
         member_is_soft=soft[members].ravel(),
-        member_weight=weights.ravel(),
+        member_weight=0.5 * is_used.ravel(),
     )
+    if question.confidence is None or odds is not None:
+        return table
+    is_log = question.scores == "log-probabilities"
+    least = math.log(question.confidence) - 1e-12 if is_log else question.confidence
+    return _with_least_scores(table, classes[picks], least)
 
 
-def _with_least_scores(table: CaseTable, classes: Sequence[int], least: float) -> CaseTable:
+def _with_least_scores(table: CaseTable, picks: Indices, least: float) -> CaseTable:
     """Add the member A[i] >= least to each case in which A picks class i."""
-    n, rows = len(classes), len(table.offset)
+    n, rows = len(picks), len(table.offset)
 
     def extended(members: Indices, last: Indices | float) -> Indices:
         by_case = members.reshape(table.size, -1)
@@ -152,14 +204,37 @@ def _with_least_scores(table: CaseTable, classes: Sequence[int], least: float) -
 
     return table._replace(
         row_start=np.append(table.row_start, table.row_start[-1] + np.arange(1, n + 1)),
-        output=np.append(table.output, classes),
+        output=np.append(table.output, picks),
         on_a=np.append(table.on_a, np.ones(n)),
         on_delta=np.append(table.on_delta, np.zeros(n)),
         offset=np.append(table.offset, np.full(n, -least)),
         case_start=table.case_start + np.arange(table.size + 1),
-        member_row=extended(table.member_row, rows + np.repeat(np.arange(n), n - 1)),
+        member_row=extended(table.member_row, rows + np.repeat(np.arange(n), table.size // n)),
         member_is_soft=extended(table.member_is_soft, False),
         member_weight=extended(table.member_weight, 0.0),
+    )
+
+
+def _joined(tables: Sequence[CaseTable]) -> CaseTable:
+    """The cases of several tables, one after another."""
+
+    def starts(name: str) -> Indices:
+        return np.cumsum(np.concatenate([[0], *(np.diff(getattr(t, name)) for t in tables)]))
+
+    def whole(name: str) -> Floats:
+        return np.concatenate([getattr(t, name) for t in tables])
+
+    first_rows = np.cumsum([0, *(len(t.offset) for t in tables)]).tolist()
+    return CaseTable(
+        row_start=starts("row_start"),
+        output=whole("output"),
+        on_a=whole("on_a"),
+        on_delta=whole("on_delta"),
+        offset=whole("offset"),
+        case_start=starts("case_start"),
+        member_row=np.concatenate([t.member_row + first_rows[k] for k, t in enumerate(tables)]),
+        member_is_soft=whole("member_is_soft"),
+        member_weight=whole("member_weight"),
     )
 
 
@@ -186,11 +261,15 @@ def _row_of(constraint: Constraint) -> _Row:
     return _Row(entries, round_up(-constraint.threshold * scale))
 
 
-def _forbidden_cases(question: Avoids) -> CaseTable:
+def _forbidden_cases(question: Avoids, boxes: int) -> CaseTable:
     members = [_row_of(each) for case in question.cases for each in case.constraints]
     rows = {row: number for number, row in enumerate(dict.fromkeys(members))}
     entries = np.array([entry for row in rows for entry in row.entries]).reshape(-1, 3)
     sizes = np.array([len(case.constraints) for case in question.cases])
+    concerns = np.ones((boxes, len(sizes)), bool)
+    for c, case in enumerate(question.cases):
+        if case.boxes is not None:
+            concerns[:, c] = np.isin(np.arange(boxes), case.boxes)
     return CaseTable(
         row_start=np.cumsum([0, *(len(row.entries) for row in rows)]),
         output=entries[:, 0].astype(np.int32),
@@ -201,4 +280,5 @@ def _forbidden_cases(question: Avoids) -> CaseTable:
         member_row=np.array([rows[row] for row in members]),
         member_is_soft=np.zeros(len(members), bool),
         member_weight=np.repeat(1 / sizes, sizes),
+        concerns=concerns,
     )

@@ -56,7 +56,8 @@ def proof_of(problem: Problem, records: Indices) -> Proof:
     `records` is the proof of one search, or those of all its parts joined in any order.
     """
     words = np.asarray(records, np.uint32)
-    members = int(problem.table.case_start[1])  # the same in every case
+    members = np.diff(problem.table.case_start).tolist()
+    most = max(members)
     starts, hints = _starts(words, members), []
     nodes = words[starts + _ROOT].astype(np.int64)  # counted within the level
     levels: list[Indices] = []
@@ -65,7 +66,7 @@ def proof_of(problem: Problem, records: Indices) -> Proof:
         ends = words[starts + _DEPTH] == len(levels)
         is_leaf = words[starts + _CASE] == _LEAF
         for start, node in zip(starts[ends & ~is_leaf], nodes[ends & ~is_leaf], strict=True):
-            hints.append(_hint(words[start:], first + int(node), members))
+            hints.append(_hint(words[start:], first + int(node), members, most))
         leaves = nodes[ends & is_leaf]
         starts, nodes, is_leaf = starts[~ends], nodes[~ends], is_leaf[~ends]
         decisions = words[starts + _PATH + len(levels)]
@@ -78,12 +79,12 @@ def proof_of(problem: Problem, records: Indices) -> Proof:
         nodes = (2 * (np.cumsum(level > 0) - 1)[nodes] + (decisions & 1))[on_tree]
         starts = starts[on_tree]
         first, count = first + count, 2 * int(np.count_nonzero(level))
-    return Proof(problem.matching, np.concatenate(levels), tuple(hints))
+    return Proof(problem.matching, np.concatenate(levels), tuple(hints), problem.focus)
 
 
 def stored_size(problem: Problem, records: Indices) -> tuple[int, int]:
     """Return the bytes that these records add to a certificate, and how many hints they hold."""
-    starts = _starts(records, int(problem.table.case_start[1]))
+    starts = _starts(records, np.diff(problem.table.case_start).tolist())
     leaves = int(np.count_nonzero(records[starts + _CASE] == _LEAF))
     # Paths are not stored. A hint takes one word less besides, and so do a leaf and its split.
     words = len(records) - int(records[starts + _DEPTH].sum()) - len(starts)
@@ -99,22 +100,26 @@ def _level(count: int, leaves: Indices, inner: Indices, splits: Indices) -> Indi
     return level
 
 
-def _starts(words: Indices, members: int) -> Indices:
+def _starts(words: Indices, members: list[int]) -> Indices:
     starts, at, view = [], 0, words.data
     while at < len(words):
         starts.append(at)
-        is_hint = view[at + _CASE] != _LEAF
+        case = view[at + _CASE]
         at += _PATH + view[at + _DEPTH]
-        if is_hint:
-            at += members + 1 + view[at + members] * (1 + TUNING_FIELDS)
+        if case != _LEAF:
+            at += members[case]
+            at += 1 + view[at] * (1 + TUNING_FIELDS)
     return np.array(starts, np.int64)
 
 
-def _hint(record: Indices, node: int, members: int) -> Hint:
-    body = record[_PATH + record[_DEPTH] :]
+def _hint(record: Indices, node: int, sizes: list[int], most: int) -> Hint:
+    """The checker gives each case the `most` members, and those that it adds get no weight."""
+    body, members = record[_PATH + record[_DEPTH] :], sizes[record[_CASE]]
     rows = body[members + 1 :][: body[members] * (1 + TUNING_FIELDS)].reshape(-1, 1 + TUNING_FIELDS)
     multipliers, tuning = body[:members].view(np.float32), rows[:, 1:].view(np.float32)
-    return Hint(node, int(record[_CASE]), multipliers, rows[:, 0], tuning)
+    return Hint(
+        node, int(record[_CASE]), np.pad(multipliers, (0, most - members)), rows[:, 0], tuning
+    )
 
 
 def _question(query: Query) -> Within | SameClass:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from reludiff.claim.query import Query
-from reludiff.claim.question import HowFar
+from reludiff.claim.question import HowFar, SameClass
 from reludiff.claim.region import Box
 from reludiff.claim.result import Counterexample, Overflow, Parameters
 from reludiff.claim.sweep import Sweep
+from reludiff.engine.boundaries import where_they_part
 from reludiff.engine.problem import Problem
 from reludiff.engine.search import State
 from reludiff.exact import differences_reached, first_overflow, violating_outputs
@@ -71,6 +72,9 @@ class Evidence:
         for slot in [*_best_slots(state, suspects)[: self._exact_runs], floor]:
             if self.counterexample is None and state.witness_roots[slot] >= 0:
                 self.try_point(*self._point(problem, state, slot))
+        for slot in _best_slots(state, suspects)[:1]:
+            if self.counterexample is None and state.witness_roots[slot] >= 0:
+                self._try_on_the_way_to(*self._point(problem, state, slot))
         if self.counterexample is None and state.witness_roots[floor] >= 0 and self._samples:
             self._measure_slot(problem, state, floor)
             self.sample_rounding()  # rounding may reach the threshold, so look for where it does
@@ -154,6 +158,13 @@ class Evidence:
                 x, outputs = single, there
         parameters = self._region.parameters_at(point, root, x)
         return Counterexample(x, *outputs).with_parameters(parameters)
+
+    def _try_on_the_way_to(self, x: Floats, root: int) -> None:
+        question, key = self._claim.question, b"way" + x.tobytes()
+        if isinstance(question, SameClass) and key not in self._tried:
+            self._tried.add(key)
+            if (point := where_they_part(self._query, question, x, root)) is not None:
+                self.try_point(point, root)
 
     def _point(self, problem: Problem, state: State, slot: int) -> tuple[Floats, int]:
         root = int(state.witness_roots[slot])

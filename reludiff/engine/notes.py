@@ -30,6 +30,7 @@ def notes_on(
         _on_arithmetic(query),
         _on_headers(query),
         _on_counterexample(query, result),
+        _on_boundaries(query, result),
         _on_confidence(query, result) if may_be_empty else "",
         _on_precision(result, outcome) if outcome and result.reason == "precision" else "",
         advice_if_hopeless(result.history)
@@ -149,13 +150,23 @@ def _on_class_change(question: SameClass, classes: tuple[int, ...], found: Count
     of_a, of_b = (sign * scores[list(classes)] for scores in (found.output_a, found.output_b))
     pick = int(of_a.argmax())
     rival = int(np.where(np.arange(len(classes)) == pick, -np.inf, of_b).argmax())
-    note = f"There A picks class {classes[pick]}, and B scores class {classes[rival]} no worse."
+    return f"There A picks class {classes[pick]}, and B scores class {classes[rival]} no worse."
+
+
+def _on_boundaries(query: Query, result: Result) -> str:
+    question = query.claim.question
+    if not isinstance(question, SameClass) or result.verdict == "verified":
+        return ""
+    fact = {
+        True: "A itself changes class in the region.",
+        False: "A itself keeps its class, so only B is in question.",
+        None: "Whether A itself changes class in the region was not settled.",
+    }[result.a_changes_class]
     if question.confidence is not None:
-        return note
-    return (
-        f"{note} Where a region crosses one of A's decision boundaries, almost any change moves "
-        "that boundary a little. --confidence C asks only where A is at least that sure."
-    )
+        return fact
+    if result.a_changes_class is not False:
+        fact += " On a decision boundary of A the claim is false, whatever B is."
+    return f"{fact} --confidence C asks only where A is at least that sure."
 
 
 def _on_confidence(query: Query, result: Result) -> str:

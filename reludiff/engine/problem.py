@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from reludiff.claim.focus import Focus
 from reludiff.claim.options import Branching, Options
 from reludiff.claim.query import Query
-from reludiff.claim.question import Question
+from reludiff.claim.question import Question, SameClass
 from reludiff.claim.result import Method
 from reludiff.engine.cases import CaseTable, case_table
+from reludiff.engine.leads import first_focus
 from reludiff.lowering import Joint, Matching
 from reludiff.lowering.claims import lower_query
 from reludiff.lowering.pairing import match
@@ -38,6 +41,7 @@ class Problem(NamedTuple):
         free: Which entries of the region's points the joint form takes; it has the others built in.
         lower: The root boxes' lower corners, one row each, in the free inputs. Likewise `upper`.
         question: What the table asks of the joint form, if it comes of a claim.
+        focus: Which classes the cases are about, if that question is top-1.
     """
 
     joint: Joint
@@ -47,6 +51,14 @@ class Problem(NamedTuple):
     upper: Floats
     table: CaseTable
     question: Question | None = None
+    focus: Focus | None = None
+
+    def asking(
+        self, question: Question, outputs: Sequence[int], focus: Focus | None = None
+    ) -> Problem:
+        """Return the same networks and boxes, with other cases."""
+        table = case_table(question, outputs, len(self.lower), focus)
+        return self._replace(table=table, question=question, focus=focus)
 
 
 class Settings(NamedTuple):
@@ -71,8 +83,11 @@ class Settings(NamedTuple):
     memory_limit: int = memory_allowance()
 
 
-def make_problem(query: Query, method: Method, matching: Matching | None = None) -> Problem:
-    """Lower and pair the networks. A stored `matching` gives the same neurons as in its own run."""
+def make_problem(
+    query: Query, method: Method, matching: Matching | None = None, focus: Focus | None = None
+) -> Problem:
+    """Lower and pair the networks. A stored `matching` and `focus` give the same neurons and cases
+    as in their own run."""
     lowered, region = lower_query(query), query.claim.region
     a, b, moving, _, free, question = lowered
     if not _METHODS[method][1]:
@@ -85,8 +100,10 @@ def make_problem(query: Query, method: Method, matching: Matching | None = None)
     joint = lowered.joint(matching)
     lowers = np.array([box.lower[free] for box in region.roots])
     uppers = np.array([box.upper[free] for box in region.roots])
-    table = case_table(question, query.claim.outputs)
-    return Problem(sparsified(joint), matching, free, lowers, uppers, table, question)
+    if isinstance(question, SameClass):
+        focus = focus or first_focus(query, question)
+    table = case_table(question, query.claim.outputs, len(lowers), focus)
+    return Problem(sparsified(joint), matching, free, lowers, uppers, table, question, focus)
 
 
 def make_settings(options: Options) -> Settings:

@@ -20,11 +20,13 @@ from reludiff.engine.evidence import Evidence
 from reludiff.engine.first_bounds import first_start
 from reludiff.engine.history import History
 from reludiff.engine.notes import costly_notes_on, notes_on, notes_on_distance
+from reludiff.engine.picks import with_picks
 from reludiff.engine.problem import Problem, make_problem, make_settings
 from reludiff.engine.run_files import RunFiles
 from reludiff.engine.search import Start
 from reludiff.engine.search.local import local_search
-from reludiff.engine.stopping import follow
+from reludiff.engine.stability import a_changes_class
+from reludiff.engine.stopping import follow, leaves_its_lead
 from reludiff.engine.verdict import Outcome, make_result
 from reludiff.engine.withdrawal import heeding_hazards
 from reludiff.support.clock import OutOfTime, check_time, seconds_left, time_limit
@@ -40,6 +42,9 @@ _DISTANCE_SHARE, _DISTANCE_SECONDS = 1 / 3, 0.25
 
 # How long at least a proof is searched for that a confidence is never reached.
 _EMPTINESS_SECONDS = 5.0
+
+# And one that A by itself keeps its class, where top-1 is not proved.
+_STABILITY_SECONDS = 0.5
 
 
 class Answer(NamedTuple):
@@ -58,10 +63,12 @@ def solve(query: Query, options: Options) -> Answer:
             spare = run.runtime.seconds if run.runtime else 0.0
             with time_limit(seconds_left() - spare):
                 run.attempt(run.search)
+                run.attempt(run.search_the_boundaries)
         with time_limit(seconds_left() - spare):
             run.attempt(run.look_for_counterexample)
             run.attempt(run.bound_distance_once)
             run.attempt(run.measure)
+            run.attempt(run.see_if_a_changes_class)
             run.attempt(run.see_if_empty)
         result = run.result()
     return Answer(result, partial(run.files.certify, run.outcome, result))
@@ -83,6 +90,7 @@ class _Run:
         self.stopped: Reason | None = None
         self.empty: str | None = None
         self.may_be_empty = False
+        self.a_changes_class: bool | None = None
         self._last_moment = math.inf  # for any step, once Ctrl-C has been pressed
 
     def attempt(self, step: Callable[[], None]) -> None:
@@ -107,7 +115,10 @@ class _Run:
     def search(self) -> None:
         self.files.open(self.held)
         checkpoint = self.files.checkpoint
-        problem = make_problem(self.query, self.method, checkpoint.matching if checkpoint else None)
+        matching, focus = (checkpoint.matching, checkpoint.focus) if checkpoint else (None, None)
+        problem = make_problem(self.query, self.method, matching, focus)
+        if focus is None:
+            problem = self._with_picks(problem, self.evidence)
         searcher = self.files.searcher(problem, self.settings)
         if not checkpoint:  # which may hold the answer already
             check_time()
@@ -120,6 +131,17 @@ class _Run:
             self.distance = self.outcome if problem.table.is_about_distance else None
             if checkpoint and not self.outcome.proves:  # so that it saves a counterexample
                 self.evidence.look_for_counterexample(problem, state)
+
+    def search_the_boundaries(self) -> None:
+        """Where A changes class top-1 is false, and if halving has not shown that, picks may."""
+        if self.outcome is None or self.stopped:
+            return
+        problem, state, _ = self.outcome
+        is_false = leaves_its_lead(problem, state.reached.max())
+        if is_false and not self.evidence.look_for_counterexample(problem, state):
+            problem, depth = with_picks(self.query, problem, state), self.settings.depth
+            found, self.stopped = self._search_aside(problem, self.evidence, History(), depth)
+            self.evidence.look_for_counterexample(problem, found.state)
 
     def look_for_counterexample(self) -> None:
         if self.outcome and not self.outcome.proves:
@@ -150,6 +172,16 @@ class _Run:
         if not (self.outcome and self.outcome.proves):
             self.evidence.sample_rounding()
 
+    def see_if_a_changes_class(self) -> None:
+        def search(problem: Problem, evidence: Evidence) -> Outcome | None:
+            if seconds_left() < _STABILITY_SECONDS:
+                return None
+            with time_limit(max(_STABILITY_SECONDS, self.history.seconds)):
+                return self._search_quietly(problem, evidence)
+
+        if self.outcome and self.stopped != "interrupted":
+            self.a_changes_class = a_changes_class(self.query, self.outcome, search)
+
     def see_if_empty(self) -> None:
         if self.outcome and (self.outcome.proves or self.outcome.problem.table.narrowing):
             self.may_be_empty, undecided = True, []
@@ -167,7 +199,9 @@ class _Run:
         query, outcome, evidence = self.query, self.outcome, self.evidence
         result = make_result(query, outcome, self.distance, self.stopped, evidence, self.history)
         empty = self.empty if result.verdict in ("verified", "bounded") else None
-        result = replace(result, method=self.method, empty=empty)
+        result = replace(
+            result, method=self.method, empty=empty, a_changes_class=self.a_changes_class
+        )
         if self.runtime:
             result = self.runtime.judged(result, evidence.points_measured())
         result = heeding_hazards(query, result)
@@ -180,21 +214,37 @@ class _Run:
         notes += self.files.notes(result)
         return replace(result, notes=tuple(notes), failed_writes=self.files.failed_writes)
 
+    def _with_picks(self, problem: Problem, evidence: Evidence) -> Problem:
+        """With a confidence among many classes, one pass shows which of them A may reach."""
+        question, focus = problem.question, problem.focus
+        if not (isinstance(question, SameClass) and question.confidence and focus and focus.leads):
+            return problem
+        state = self._search_quietly(problem, evidence, depth=0).state
+        check_time()
+        return problem if evidence.counterexample else with_picks(self.query, problem, state)
+
     def _search_for_emptiness(self, query: Query) -> tuple[Evidence, Outcome]:
         check_time()
         evidence = Evidence(query, attack=False)
-        outcome, stopped = self._search_aside(make_problem(query, "auto"), evidence, History())
-        if stopped == "interrupted":
-            raise KeyboardInterrupt
+        problem = self._with_picks(make_problem(query, "auto"), evidence)
+        outcome = self._search_quietly(problem, evidence)
         evidence.look_for_counterexample(outcome.problem, outcome.state)
         return evidence, outcome
+
+    def _search_quietly(
+        self, problem: Problem, evidence: Evidence, depth: int | None = None
+    ) -> Outcome:
+        outcome, stopped = self._search_aside(problem, evidence, History(), depth)
+        if stopped == "interrupted":
+            raise KeyboardInterrupt
+        return outcome
 
     def _search_aside(
         self, problem: Problem, evidence: Evidence, history: History, depth: int | None = None
     ) -> tuple[Outcome, Reason | None]:
         """Search on this machine, with no file."""
         settings = self.settings._replace(depth=depth, record_proof=False)
-        start = Start.at_roots(first_bounds(HowFar(), problem.table, len(problem.lower)))
+        start = Start.at_roots(first_bounds(problem.table, len(problem.lower)))
         with local_search(problem, settings, start) as search:
             stopped = follow(search, problem, evidence, history)
             return Outcome(problem, search.state(), search.threads), stopped

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from reludiff.claim.question import SameClass
 from reludiff.claim.result import Progress, Reason
 from reludiff.engine.evidence import Evidence
 from reludiff.engine.history import History
@@ -50,6 +51,8 @@ def _follow(
             next_look = now + min(now, _LOOK_PERIOD)
             pulse = search.pulse()
             history.add(_progress(pulse, problem, evidence, now))
+            if leaves_its_lead(problem, pulse.reached):
+                return None
             if _meets_floor(pulse, problem):
                 give_up = min(give_up, now + _SECONDS_PAST_FLOOR)
             if not pulse.nodes and now > _SECONDS_TO_FIRST_BOX:
@@ -60,6 +63,14 @@ def _follow(
 def _meets_floor(pulse: Pulse, problem: Problem) -> bool:
     """A search that narrows can still end at a floor, unless that is an overflow."""
     return pulse.floor == math.inf or (pulse.floor > -math.inf and not problem.table.narrowing)
+
+
+def leaves_its_lead(problem: Problem, reached: float) -> bool:
+    """Whether a point has shown that the two networks do not both keep a box's class."""
+    question, focus = problem.question, problem.focus
+    if not isinstance(question, SameClass) or problem.table.is_about_distance:
+        return False
+    return not question.confidence and focus is not None and not focus.picks and reached >= 0
 
 
 def _progress(pulse: Pulse, problem: Problem, evidence: Evidence, seconds: float) -> Progress:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -208,7 +209,7 @@ def _violates(question: Question, a: _Ends, b: _Ends, outputs: Sequence[int], bo
         case SameClass():
             if question.argmin:
                 a, b = a.negated(), b.negated()
-            return any(_class_changes(a, b, i, outputs, question) for i in outputs)
+            return _class_changes(a, b, outputs, question)
         case Avoids(cases):
             return any(
                 all(_holds(constraint, a, b) for constraint in case.constraints)
@@ -226,14 +227,19 @@ def _exceeds(high: Any, low: Any, epsilon: float) -> bool:
     return bool(difference > epsilon)
 
 
-def _class_changes(
-    a: _Ends, b: _Ends, best: int, classes: Sequence[int], question: SameClass
-) -> bool:
-    if not all(a.lower[best] >= a.upper[j] for j in classes if j != best):
-        return False
-    rivals = [j for j in classes if j != best]
-    if not any(b.lower[j] >= b.upper[best] for j in rivals):
-        return False
+def _class_changes(a: _Ends, b: _Ends, classes: Sequence[int], question: SameClass) -> bool:
+    """A class's best rival is the first in a ranking or, for that one itself, the second."""
+    in_a = sorted(classes, key=a.upper.__getitem__, reverse=True)
+    in_b = sorted(classes, key=b.lower.__getitem__, reverse=True)
+    return any(
+        a.lower[i] >= a.upper[in_a[in_a[0] == i]]
+        and b.lower[in_b[in_b[0] == i]] >= b.upper[i]
+        and _is_confident(a, i, in_a, question)
+        for i in classes
+    )
+
+
+def _is_confident(a: _Ends, best: int, ranking: Sequence[int], question: SameClass) -> bool:
     confidence = question.confidence
     if confidence is None:
         return True
@@ -241,8 +247,9 @@ def _class_changes(
         return bool(a.lower[best] >= confidence)
     if question.scores == "log-probabilities":
         return bool(a.lower[best] >= math.log(confidence) * (1 - LIBRARY_ERROR))
-    odds = sum(_exp_at_most(_exact(a.upper[j]) - _exact(a.lower[best])) for j in rivals)
-    return (1 + odds) * _exact(confidence) <= 1
+    score, most = _exact(a.lower[best]), 1 / _exact(confidence) - 1
+    odds = (_exp_at_most(_exact(a.upper[j]) - score) for j in ranking if j != best)
+    return all(total <= most for total in itertools.accumulate(odds))
 
 
 def _exp_at_most(gap: Fraction) -> Fraction:

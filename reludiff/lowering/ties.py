@@ -12,6 +12,15 @@ Call that limit on z[i] - z[j] the margin, and let each logit be off by up to ha
 class with A's best output can be made to have its best logit, and where B's outputs put a rival
 level with a class, so can B's logits. So a proof about such logits is one about the outputs.
 
+Among many classes e n is too large for that. But let t be the runner-up's p over p[i], so that
+p[i] >= 1 / (1 + (n - 1) t). If any class is level with i, then p[i] (1 - r - t (1 + r)) <= 2 e, so
+
+    t >= (1 - r - 2 e) / (1 + r + 2 e (n - 1)).
+
+A lead over the runner-up by more than that margin thus leaves i alone on top, and a proof about
+such logits shows that lead wherever the claim asks for it. With a confidence it asks only where
+some p is at least a known value, and that takes the place of 1 / n above.
+
 A quantiser also clips. Every p[j] but p[i] is at most 1/2, so a top end above 1/2 + 2 (r + e) makes
 no tie with i, and a bottom end of at most 0 lifts no class.
 """
@@ -51,18 +60,30 @@ def ranked_by_logits(
         return network.logits(), 0.0, on_logits
     r, e = _errors(network, claim.arithmetic == "float32")
     n, confidence = len(claim.outputs), question.confidence
-    if question.argmin or not r + 2 * e * n < 1 - _MOST_ERROR:
+    if question.argmin or not r + e < _MOST_ERROR:
         return unchanged
     if isinstance(softmax, LogSoftmax):
         margin = 2 * (e + r * math.log(n)) / (1 - r)
         least = confidence and math.exp((math.log(confidence) - e) / (1 - r))
     else:
-        margin = math.log1p(r) - math.log1p(-r - 2 * e * n)
         least = confidence and (confidence - e * _ROOM) / (1 + r)
-    if least is not None and not least > 0:
+        margin = _softmax_margin(r, e, n, least)
+    if margin == math.inf or (least is not None and not least > 0):
         return unchanged
     on_logits = replace(on_logits, confidence=least and least / _ROOM)
     return network.logits(), margin / 2 * _ROOM, on_logits
+
+
+def _softmax_margin(r: float, e: float, n: int, least: float | None) -> float:
+    def of_ties(best: float) -> float:
+        """The margin where the largest p is at least `best`."""
+        is_known = 2 * e < (1 - _MOST_ERROR - r) * best
+        return math.log1p(r) - math.log1p(-r - 2 * e / best) if is_known else math.inf
+
+    if of_ties(1 / n) < math.inf:
+        return of_ties(1 / n)
+    of_runner_up = math.log1p(r + 2 * e * (n - 1)) - math.log1p(-r - 2 * e)
+    return of_runner_up if least is None else max(of_runner_up, of_ties(least))
 
 
 def _errors(network: Network, in_float32: bool) -> tuple[float, float]:

@@ -62,6 +62,7 @@ def combined(results: Sequence[Result], total: int) -> Result:
         history=(),
         empty=_empty_samples(results, total) if worst.empty else None,
         overflow=next((result.overflow for result in results if result.overflow), None),
+        a_changes_class=_in_any([result.a_changes_class for result in results], total),
         notes=(*worst.notes, *_other_notes(results, worst)),
     )
     if whole.verdict == "falsified":
@@ -69,6 +70,10 @@ def combined(results: Sequence[Result], total: int) -> Result:
     if len(results) < total:
         return replace(whole, verdict="unknown", reason="interrupted", empty=None)
     return replace(whole, reason="interrupted") if results[-1].reason == "interrupted" else whole
+
+
+def _in_any(answers: Sequence[bool | None], total: int) -> bool | None:
+    return True if any(answers) else False if answers.count(False) == total else None
 
 
 def verdict_table(title: str, runs: Iterable[tuple[object, Mapping[str, Any]]]) -> Table:

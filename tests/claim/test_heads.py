@@ -135,6 +135,25 @@ def test_the_margin_holds_in_onnxruntime(head, classes):
     assert question.confidence < 0.3
 
 
+@pytest.mark.parametrize("confidence", [None, 0.3])
+def test_among_many_classes_a_lead_past_the_margin_survives_a_quantiser(confidence):
+    """Each row has a best class, a runner-up, and up to 998 more that are level with that."""
+    runtime = pytest.importorskip("onnxruntime")
+    g = Graph(["n", 1000])
+    graph = g.model(HEADS["int8"](g, g.x))
+    network, box = reludiff.load(graph), Box(np.zeros(1000), np.ones(1000))
+    query = make_query(network, network, box, SameClass(confidence), {"arithmetic": "float32"})
+    ranked, slack, _ = ranked_by_logits(network, query.claim, query.claim.question)
+    assert len(ranked.stages) < len(network.stages)
+
+    rng = np.random.default_rng(0)
+    behind = (4 * slack * rng.random((1000, 1)) ** 2).astype(np.float32)
+    z = np.where(np.arange(1000) <= rng.choice([1, 2, 300, 999], (1000, 1)), -behind, -50)
+    z[:, 0] = 0
+    (y,) = runtime.InferenceSession(graph.SerializeToString()).run(None, {"x": z})
+    assert slack / 4 < behind[y[:, 1] >= y[:, 0]].max() <= 2 * slack
+
+
 @pytest.mark.parametrize("head", ["logits", "softmax", "log", "sigmoid", "two classes", "int8"])
 def test_a_confidence_is_never_put_through_a_softmax_twice(head):
     a, b = classifier(head, [0, 3]), classifier(head, [0, -3])

@@ -39,7 +39,7 @@ def truth_at(problem, x, rng=None):
         [*exact.fractions(x), *(z for layer in side for z in layer.sums)] for side in (a, b)
     )
     sums = [[_around(p), _around(q), _around(q - p)] for p, q in zip(sums_a, sums_b, strict=True)]
-    rows = _rows(problem.table, a[-1].values, b[-1].values)
+    rows = rows_at(problem.table, a[-1].values, b[-1].values)
     return Truth(np.array(sums), np.array([_around(row) for row in rows]))
 
 
@@ -82,7 +82,7 @@ def assert_encloses(problem, settings, truths, path=(), root=0):
         if table.is_about_distance:
             assert (rows[:, 1] <= bounds + slack).all(), (settings, path, rows, bounds)
         else:
-            assert (bounds[_cases_met(table, rows[:, 0])] >= 0).all(), (settings, path, bounds)
+            assert (bounds[cases_met(table, rows[:, 0])] >= 0).all(), (settings, path, bounds)
     return ranges, bounds
 
 
@@ -94,7 +94,7 @@ def _around(value):
     )
 
 
-def _rows(table, a, b):
+def rows_at(table, a, b):
     terms = [
         Fraction(on_a) * a[output] + Fraction(on_delta) * (b[output] - a[output])
         for output, on_a, on_delta in zip(table.output, table.on_a, table.on_delta, strict=True)
@@ -103,7 +103,7 @@ def _rows(table, a, b):
     return [Fraction(offset) + sum(terms[start:end]) for offset, start, end in spans]
 
 
-def _cases_met(table, rows):
+def cases_met(table, rows):
     members = np.split(np.arange(len(table.member_row)), table.case_start[1:-1])
     values, soft = rows[table.member_row], table.member_is_soft.astype(bool)
     return [

@@ -19,12 +19,10 @@ import numpy as np
 from reludiff.certificate.trusted.advice import Tuner
 from reludiff.certificate.trusted.bounds import Bounds
 from reludiff.certificate.trusted.layers import A, B
+from reludiff.claim.focus import Focus
 from reludiff.claim.question import SameClass, Within
 from reludiff.exact.enclosure import LIBRARY_ERROR
 from reludiff.support.arrays import Floats, Indices
-from reludiff.support.errors import InputError
-
-MAX_CLASSES = 128
 
 
 class Cases(NamedTuple):
@@ -33,6 +31,7 @@ class Cases(NamedTuple):
     Attributes:
         members: (cases, members) conditions.
         multipliers: The same shape: those that are tried where there is no hint.
+        lead_of_case: A case concerns only the boxes with this lead, unless it is -1.
     """
 
     plus: Indices
@@ -41,6 +40,12 @@ class Cases(NamedTuple):
     is_soft: Indices
     members: Indices
     multipliers: Floats
+    lead_of_case: Indices
+    lead_of_box: tuple[int, ...] = ()
+
+    def in_box(self, box: int) -> Indices:
+        """Return which cases must be ruled out in one of the region's boxes."""
+        return np.isin(self.lead_of_case, [-1, *self.lead_of_box[box : box + 1]])
 
     def bound(
         self, bounds: Bounds, members: Indices, multipliers: Floats, tuner: Tuner | None = None
@@ -70,48 +75,93 @@ class Cases(NamedTuple):
         return np.asarray((upper < 0).any(axis=1) | (least > 1 + members.shape[1] * LIBRARY_ERROR))
 
 
-def cases_of(question: Within | SameClass, outputs: tuple[int, ...], width: int) -> Cases:
+def cases_of(
+    question: Within | SameClass,
+    outputs: tuple[int, ...],
+    width: int,
+    boxes: int = 1,
+    focus: Focus | None = None,
+) -> Cases:
     """Return cases of which one holds wherever the claim is false, given the outputs' `width`."""
     a = np.array(outputs)
     if isinstance(question, Within):
         return _distances(a, a + width, question.epsilon)
-    if not 2 <= len(outputs) <= MAX_CLASSES:
-        raise InputError(f"top-1 needs from 2 to {MAX_CLASSES} outputs, not {len(outputs)}")
-    return _class_changes(a, a + width, question)
+    focus = focus or Focus.on_all(len(outputs))
+    focus.check(len(outputs), boxes)
+    cases = _class_changes(a, a + width, question.confidence, focus)
+    return cases._replace(plus=cases.minus, minus=cases.plus) if question.argmin else cases
 
 
 def _distances(a: Indices, b: Indices, epsilon: float) -> Cases:
     """For each output in turn: B - A >= epsilon, and A - B >= epsilon."""
     plus, minus = np.column_stack([b, a]).ravel(), np.column_stack([a, b]).ravel()
-    count = len(plus)
-    offset, is_soft = np.full(count, -epsilon), np.zeros(count, bool)
-    return Cases(plus, minus, offset, is_soft, np.arange(count)[:, None], np.ones((count, 1)))
+    return _all_of(plus[:, None], minus[:, None], -epsilon)
 
 
-def _class_changes(a: Indices, b: Indices, question: SameClass) -> Cases:
-    """For each class i and each rival j: B scores j as well as i, although A picks i.
+def _all_of(plus: Indices, minus: Indices, offset: float, lead: int = -1) -> Cases:
+    """Make cases of hard conditions, from arrays that broadcast to (cases, members)."""
+    plus, minus = np.broadcast_arrays(plus, minus)
+    members, count = np.arange(plus.size).reshape(plus.shape), plus.size
+    conditions = plus.ravel(), minus.ravel(), np.full(count, offset), np.zeros(count, bool)
+    return Cases(*conditions, members, 1.0 * (members == members[:, :1]), np.full(len(plus), lead))
 
-    There are three tables of conditions, each with an entry for every i and k:
+
+def _class_changes(a: Indices, b: Indices, confidence: float | None, focus: Focus) -> Cases:
+    """Where the claim is false, A picks a class i, and B scores another as well as i.
+
+    If i is one of the focus's picks, it has a case for each such rival. Otherwise let c be the
+    box's lead. If i is c, then B[k] >= B[c] for some other k. If not, then for k = c and for each
+    pick k, A[i] >= A[k], and with a confidence C also A[i] - A[k] >= log(C / (1 - C)).
+    """
+    odds = 0.0
+    if confidence is not None:
+        logs = math.log(confidence), math.log1p(-confidence)
+        odds = logs[0] - logs[1] + LIBRARY_ERROR * sum(logs)  # rounded down, which asks for more
+    picks = focus.weighed[: focus.picks]
+    parts = [_of_pick(a, b, i, np.array(focus.weighed), confidence, odds) for i in picks]
+    for c in sorted(set(focus.leads)):
+        ahead = [c, *(k for k in picks if k != c)]
+        parts.append(_all_of(np.delete(a, ahead)[:, None], a[ahead], -max(odds, 0.0), c))
+        if c not in picks:
+            parts.append(_all_of(np.delete(b, c)[:, None], b[c], 0.0, c))
+    return _joined(parts, focus.leads)
+
+
+def _of_pick(
+    a: Indices, b: Indices, i: int, weighed: Indices, confidence: float | None, odds: float
+) -> Cases:
+    """For each rival j: B scores j as well as i, although A picks i.
+
+    There are three tables of conditions, each with an entry for every class k:
 
         0: B[k] >= B[i]      1: A[i] >= A[k]      2, soft: A[i] - A[k] - log(C / (1 - C))
 
-    Table 2 says that softmax(A)[i] >= C. From C = 1/2 on, that implies table 1.
+    Table 2 says that softmax(A)[i] >= C. From C = 1/2 on, that implies table 1. A case may take any
+    entries of tables 1 and 2, if it takes none twice and none for k = i.
     """
-    n, confidence = len(a), question.confidence
-    i, k = np.indices((n, n)).reshape(2, -1)
-    plus, minus = np.concatenate([b[k], a[i], a[i]]), np.concatenate([b[i], a[k], a[k]])
-    if question.argmin:
-        plus, minus = minus, plus
-    tables, odds = [1], 0.0
-    if confidence is not None:
-        tables = [1, 2] if confidence < 0.5 else [2]
-        logs = math.log(confidence), math.log1p(-confidence)
-        odds = logs[0] - logs[1] + LIBRARY_ERROR * sum(logs)  # rounded down, which asks for more
+    n = len(a)
+    plus, minus = np.append(b, np.full(2 * n, a[i])), np.concatenate([np.full(n, b[i]), a, a])
+    offset, is_soft = np.repeat([0.0, 0.0, -odds], n), np.repeat([False, False, True], n)
+    tables = [1] if confidence is None else [1, 2] if confidence < 0.5 else [2]
 
-    changes = np.flatnonzero(i != k)  # one case each
-    rivals = np.repeat(changes.reshape(n, n - 1), n - 1, axis=0)
-    members = np.column_stack([changes, *(table * n * n + rivals for table in tables)])
+    rivals = np.delete(np.arange(n), i)  # one case each
+    others = np.tile(weighed[weighed != i], (n - 1, 1))
+    is_left_out = ~np.isin(rivals, weighed)
+    others[is_left_out, -1] = rivals[is_left_out]
+    members = np.column_stack([rivals, *(table * n + others for table in tables)])
     # Half on B's change and half on A's lead over the same rival leaves differences alone.
-    is_used = (members % (n * n) == changes[:, None]) & (members < (tables[0] + 1) * n * n)
-    offset, is_soft = np.repeat([0.0, 0.0, -odds], n * n), np.repeat([False, False, True], n * n)
-    return Cases(plus, minus, offset, is_soft, members, 0.5 * is_used)
+    is_used = (members == rivals[:, None]) | (members == tables[0] * n + rivals[:, None])
+    return Cases(plus, minus, offset, is_soft, members, 0.5 * is_used, np.full(n - 1, -1))
+
+
+def _joined(parts: list[Cases], leads: tuple[int, ...]) -> Cases:
+    """A short case is filled up with copies of its first condition, which is a hard one."""
+    parts = [part for part in parts if len(part.members)]
+    most, first, filled = max(part.members.shape[1] for part in parts), 0, []
+    for part in parts:
+        missing = most - part.members.shape[1]
+        members = first + np.hstack([part.members, part.members[:, [0] * missing]])
+        multipliers = np.pad(part.multipliers, ((0, 0), (0, missing)))
+        filled.append((*part[:4], members, multipliers, part.lead_of_case))
+        first += len(part.plus)
+    return Cases._make([*map(np.concatenate, zip(*filled, strict=True)), leads])

@@ -1,6 +1,6 @@
 """What is left to prove. A goal is a part of the region, and the cases not yet ruled out there.
 
-The first goals are the region's boxes with every case. A split leaves two goals that cover the old
+The first goals are the region's boxes with their cases. A split leaves two goals that cover the old
 one, and a goal goes away only when bounds have closed all its cases. So wherever the claim is false
 some goal remains, whichever steps are taken.
 """
@@ -71,7 +71,7 @@ class Goals:
 
     def _goal(self, number: int) -> _Goal:
         return self._left[number] or _Goal(
-            Ranges.of_box(self.pair, *self._boxes[number]), np.ones(len(self.cases.members), bool)
+            Ranges.of_box(self.pair, *self._boxes[number]), self.cases.in_box(number)
         )
 
     def _add(self, goal: _Goal) -> int:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from reludiff.claim.focus import Focus
 from reludiff.claim.options import Options
 from reludiff.claim.query import Query
 from reludiff.engine.evidence import Evidence
@@ -64,6 +65,11 @@ class Checkpoint:
         return self._saved.matching if self._saved else None
 
     @property
+    def focus(self) -> Focus | None:
+        """The classes that the saved cases are about."""
+        return self._saved.focus if self._saved else None
+
+    @property
     def proof(self) -> Indices | None:
         """The records of the earlier runs, if they kept any."""
         return self._saved.state.proof if self._saved and self._saved.has_proof else None
@@ -102,8 +108,8 @@ class Checkpoint:
 
         def write(state: State) -> None:
             point = evidence.witness
-            parts = (self._asked, layout, problem.matching, settings.record_proof, point)
-            write_checkpoint(self._path, Saved(*parts, state))
+            about = self._asked, layout, problem.matching, problem.focus
+            write_checkpoint(self._path, Saved(*about, settings.record_proof, point, state))
 
         with searcher(problem, settings, start) as inner:
             search = _SavedSearch(inner, earlier, write)

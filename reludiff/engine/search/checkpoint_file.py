@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from reludiff.claim.focus import Focus
 from reludiff.claim.result import plain
 from reludiff.engine.search import State
 from reludiff.engine.search.states import open_part
@@ -57,6 +58,7 @@ class Saved(NamedTuple):
     asked: dict[str, Any]
     layout: dict[str, Any]
     matching: Matching | None
+    focus: Focus | None
     has_proof: bool
     counterexample: Floats | None
     state: State
@@ -69,6 +71,7 @@ def write_checkpoint(path: PathLike, saved: Saved) -> None:
         "asked": saved.asked,
         "layout": saved.layout,
         "matching": plain(saved.matching),
+        "focus": plain(saved.focus),
         "has_proof": saved.has_proof,
         "counterexample": plain(saved.counterexample),
         "nodes": saved.state.nodes,
@@ -123,6 +126,7 @@ def _saved(head: dict[str, Any], data: memoryview) -> Saved:
         _with_scores(dict(head["asked"])),
         dict(head["layout"]),
         links and tuple(_link(**link) for link in links),
+        _focus(head),
         bool(head["has_proof"]),
         point and np.array(point, np.float64),
         state,
@@ -135,6 +139,12 @@ def _with_scores(asked: dict[str, Any]) -> dict[str, Any]:
     if kind == "SameClass":
         fields.setdefault("scores", None if fields["confidence"] is None else "logits")
     return asked
+
+
+def _focus(head: dict[str, Any]) -> Focus | None:
+    if "focus" not in head and head["asked"]["question"][0] == "SameClass":
+        return Focus.on_all(len(head["asked"]["outputs"]))
+    return Focus.from_json(head.get("focus"))
 
 
 def _link(a: int, b: int, neurons_a: list[int] | None, neurons_b: list[int] | None) -> Link:
