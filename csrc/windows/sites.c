@@ -269,6 +269,7 @@ bool rd_add_sites(rd_model *model, rd_arena *arena) {
     if (!windows_pay(model))
         return true;
     model->sites = find_sites(model, arena);
+    model->compares |= model->sites != NULL; /* there B's ranges come of A's and delta's */
     for (int k = 1; k <= model->last && model->sites; k++)
         model->layout[k].order = model->sites->neurons + model->layout[k].first;
     return model->sites != NULL;

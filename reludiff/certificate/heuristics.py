@@ -60,7 +60,10 @@ class Heuristics:
         self._pair, self._cases, self._hints, self._passes = pair, cases, hints, passes
         self.has_forms = passes.births is not None
         self._lean, self._preference = styles.T[..., None]
-        self._is_noisy, self._compares = is_noisy(pair), _compares(pair, cases)
+        self._is_noisy = is_noisy(pair)
+        # In its own style the search bounds each network by itself where it can, but on windows.
+        is_usual = (styles == STYLES[0]).all(axis=1, keepdims=True)
+        self._apart = is_usual & (not (self.has_forms or _compares(pair, cases)))
         self.votes = np.zeros((len(hints), pair.inputs))
         self.has_hint = np.zeros((len(hints), len(cases.members)), bool)
         for box, by_case in enumerate(hints):
@@ -78,12 +81,12 @@ class Heuristics:
             matters = bends(layer, sums)
         elif self._is_noisy:
             matters = ~(layer.is_relu & (sums.high[:DELTA] < 0))
-        if not self._compares:
-            return np.zeros_like(matters[A]) if quantity == DELTA else matters[quantity]
         if quantity != B:
-            return np.asarray(matters.any(axis=0))
+            by_itself = matters[A] & (quantity == A)
+            return np.where(self._apart, by_itself, matters.any(axis=0))
         widths = sums.high - sums.low
-        return np.asarray(matters[B] & ~(widths[DELTA] < _OWN_ROWS_SHARE * widths[A]))
+        is_close = widths[DELTA] < _OWN_ROWS_SHARE * widths[A]
+        return np.asarray(matters[B] & (self._apart | ~is_close))
 
     def choices(self, relaxation: Relaxation, sums: Ranges) -> Choices:
         """Take d's own lines where they beat b's less a's, at the centre of the ranges."""
@@ -97,7 +100,7 @@ class Heuristics:
             above - (d.upper_slope * delta + d.upper_offset),
             d.lower_slope * delta + d.lower_offset - below,
         )
-        preference = self._preference if self._compares else -np.inf
+        preference = np.where(self._apart, -np.inf, self._preference)
         shares = np.where(_is_linear(relaxation), 0.0, np.add(gains, preference) > 0)
         return Choices(slopes, shares)
 

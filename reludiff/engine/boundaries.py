@@ -17,8 +17,8 @@ _HALVINGS = 54  # of a segment, after which its ends are neighbours in float64
 def where_they_part(query: Query, question: SameClass, far: Floats, root: int) -> Floats | None:
     """Return a point that seems to break the claim, between `far` and the centre of its box.
 
-    Where both networks have changed class at `far`, they most likely did so at different points of the
-    way. A gradient does not find the band between those, but halving does.
+    Where both networks have changed class at `far`, they most likely did so at different points
+    of the way. A gradient does not find the band between those, but halving does.
     """
     claim, _, a, b = query
     box, classes = claim.region.roots[root], list(claim.outputs)

@@ -26,7 +26,7 @@ _SECONDS_PER_MULTIPLICATION = 4e-9
 
 def first_start(query: Query, problem: Problem, settings: Settings) -> Start:
     """Return every root, with its first bounds. A checker could not repeat them in a proof."""
-    start = Start.at_roots(first_bounds(query.claim.question, problem.table, len(problem.lower)))
+    start = Start.at_roots(first_bounds(problem.table, len(problem.lower)))
     work = query.a.multiplications + query.b.multiplications
     if work < _LARGE or settings.record_proof or not problem.table.is_about_distance:
         return start
