@@ -20,6 +20,7 @@ from reludiff.support.errors import InputError
 from reludiff.support.remembering import remembered
 
 _ALIKE = 0.45  # a relative distance: pruning half of a layer gives 0.27, and unrelated weights 1.4
+_ROUNDED = 0.1  # likewise, and above what quantising gives
 _CLEARLY_NEARER = 2.0
 _SHORTEST_ROW = 4  # with fewer weights, unrelated rows often point the same way
 
@@ -84,6 +85,10 @@ class _Matching:
             raise _NoCounterpart(
                 "a quantiser hides where the layer's activation is; make the float network A"
             )
+        if len(ends) > 1 and end.goes_on > mine.ends[0].goes_on and not _same_sums(mine, theirs):
+            raise _NoCounterpart(
+                "there a quantiser is followed by a step that may or may not belong to the layer"
+            )
         if end.size != mine.ends[0].size:
             raise _NoCounterpart(
                 f"it has {mine.ends[0].size} neurons, but layer {found[0]} there has {end.size}"
@@ -143,6 +148,17 @@ def _apart(a: Floats, b: Floats) -> float:
         forms.append((_unit_rows(a), _unit_rows(b)))
     norm = np.linalg.norm
     return min(float(norm(p - q) / (max(norm(p), norm(q)) or 1)) for p, q in forms)
+
+
+def _same_sums(a: Layer, b: Layer) -> bool:
+    """Whether two layers add up nearly the same, so that neither has a step folded in alone."""
+    if a.bias is None or b.bias is None:
+        return False
+    p, q = (
+        np.concatenate([*w, bias], axis=None)
+        for w, bias in ((a.weights, a.bias), (b.weights, b.bias))
+    )
+    return p.shape == q.shape and bool(np.linalg.norm(p - q) <= _ROUNDED * np.linalg.norm(p))
 
 
 def _unit_rows(weights: Floats) -> Floats:

@@ -8,7 +8,7 @@ BatchNormalization and residual sum, and its quantiser may have taken the activa
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -48,6 +48,7 @@ class Layer(NamedTuple):
         is_summand: Whether it is only added into a later layer, as a residual block's shortcut is.
             A float graph makes one layer of the two.
         values: Those that its own stages give, from its sums to its output.
+        bias: All that those stages add, if it is known.
     """
 
     name: str
@@ -56,6 +57,7 @@ class Layer(NamedTuple):
     weights: tuple[Floats, ...]
     is_summand: bool = False
     values: tuple[int, ...] = ()
+    bias: Floats | None = None
 
 
 def find_layers(stages: Sequence[Stage]) -> tuple[Layer, ...]:
@@ -74,6 +76,7 @@ def find_layers(stages: Sequence[Stage]) -> tuple[Layer, ...]:
     for value, stage in flow.stage.items():
         before = max((passed[term.source] for term in stage.terms), default=0)
         passed.append(before + (value in completes))
+    own = {first: tuple(v for v in flow.path(first) if v <= end) for first, end in ends.items()}
     return tuple(
         Layer(
             flow.stage[first].name,
@@ -81,7 +84,8 @@ def find_layers(stages: Sequence[Stage]) -> tuple[Layer, ...]:
             passed[end] - (end in completes),
             weights[first],
             bool(added_into[first]),
-            tuple(value for value in flow.path(first) if value <= end),
+            own[first],
+            _added(flow.stage[value] for value in own[first]),
         )
         for first, end in sorted(ends.items())
     )
@@ -203,6 +207,11 @@ class _Flow:
             return False
         following = self.stage[path[k + 1]]
         return _copies(following) and bool(following.bias.any())
+
+
+def _added(stages: Iterable[Stage]) -> Floats:
+    first, *rest = stages
+    return sum((stage.bias for stage in rest if stage.width == first.width), first.bias)
 
 
 def _activates(stage: Stage) -> bool:

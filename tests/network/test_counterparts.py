@@ -205,6 +205,15 @@ def test_a_quantiser_that_hides_where_a_ends_is_refused():
         cut_at_layer(a, b, 0)
 
 
+def test_a_quantiser_before_a_normalisation_does_not_pass_for_a_relu_that_is_lost():
+    def without_relu(m):
+        return m.stored(m.normalised(m.stored(m.product(m.x, 1, low=0), positive=True)))
+
+    a, b = network(normalised_before, "float32"), network(without_relu, "quantised")
+    with pytest.raises(InputError, match="may or may not belong to the layer"):
+        cut_at_layer(a, b, 0)
+
+
 def chain(*seeds):
     weights = [np.random.default_rng(seed).normal(size=(6, 6)) for seed in seeds]
     return Network.dense(weights, [np.zeros(6)] * len(seeds))

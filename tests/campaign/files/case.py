@@ -58,7 +58,12 @@ class Model:
             options = ort.SessionOptions()
             options.log_severity_level, options.intra_op_num_threads = 4, 1
             options.graph_optimization_level = level
-            self._sessions[level] = ort.InferenceSession(shown.SerializeToString(), options)
+            try:
+                self._sessions[level] = ort.InferenceSession(shown.SerializeToString(), options)
+            except ort.capi.onnxruntime_pybind11_state.Fail:  # its optimiser breaks a few graphs
+                if level == LEVELS[0]:
+                    raise
+                self._sessions[level] = self._session(LEVELS[0])
         return self._sessions[level]
 
 
