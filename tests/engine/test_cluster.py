@@ -36,7 +36,7 @@ from benchmarks.loopback import kill, loopback_cluster
 from reludiff.engine.search import cluster as driver
 from reludiff.engine.search.dask_connection import roll_call
 
-TASK = "import reludiff.engine.search.task as task, reludiff.engine.search as search"
+TASK = "import reludiff.engine.search.task as task, reludiff.engine.search.local as search"
 
 
 @pytest.fixture(scope="module")
