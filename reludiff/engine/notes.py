@@ -148,7 +148,7 @@ def _on_counterexample(query: Query, result: Result) -> str:
 def _on_class_change(question: SameClass, classes: tuple[int, ...], found: Counterexample) -> str:
     sign = -1 if question.argmin else 1
     of_a, of_b = (sign * scores[list(classes)] for scores in (found.output_a, found.output_b))
-    pick = int(of_a.argmax())
+    pick = int(np.lexsort((of_b, -of_a))[0])  # of A's best, the one that B likes least
     rival = int(np.where(np.arange(len(classes)) == pick, -np.inf, of_b).argmax())
     return f"There A picks class {classes[pick]}, and B scores class {classes[rival]} no worse."
 
@@ -158,7 +158,7 @@ def _on_boundaries(query: Query, result: Result) -> str:
     if not isinstance(question, SameClass) or result.verdict == "verified":
         return ""
     fact = {
-        True: "A itself changes class in the region.",
+        True: "A itself changes class in the region, or ties its best two.",
         False: "A itself keeps its class, so only B is in question.",
         None: "Whether A itself changes class in the region was not settled.",
     }[result.a_changes_class]

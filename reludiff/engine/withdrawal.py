@@ -30,6 +30,7 @@ def withdrawn(result: Result, *notes: str) -> Result:
         upper_bound=None,
         proved=0.0,
         empty=None,
+        a_changes_class=result.a_changes_class or None,
         error_floor=None,
         per_output=tuple(o._replace(least=-math.inf, most=math.inf) for o in result.per_output),
         depth_bounds=(),

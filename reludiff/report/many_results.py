@@ -63,7 +63,7 @@ def combined(results: Sequence[Result], total: int) -> Result:
         empty=_empty_samples(results, total) if worst.empty else None,
         overflow=next((result.overflow for result in results if result.overflow), None),
         a_changes_class=_in_any([result.a_changes_class for result in results], total),
-        notes=(*worst.notes, *_other_notes(results, worst)),
+        notes=(*worst.notes, *_other_notes(results, worst), *_where_a_changes(results)),
     )
     if whole.verdict == "falsified":
         return whole
@@ -101,6 +101,12 @@ def _other_notes(results: Sequence[Result], worst: Result) -> list[str]:
         for k, result in enumerate(results)
     )
     return _grouped("sample", own)[:_MOST_NOTES]
+
+
+def _where_a_changes(results: Sequence[Result]) -> list[str]:
+    """The worst sample's own note speaks of that sample alone."""
+    note = "A itself changes class, or ties, around some of the samples."
+    return _grouped("sample", ((k, [note]) for k, r in enumerate(results) if r.a_changes_class))
 
 
 def _empty_samples(results: Sequence[Result], total: int) -> str | None:

@@ -14,7 +14,9 @@ from reludiff.claim.focus import MAX_CLASSES, Focus
 from reludiff.engine.cases import case_table, first_bounds
 from reludiff.exact import outputs_violate
 from reludiff.network import Network, Softmax
+from reludiff.network.stages import Hazard
 from reludiff.question import SameClass
+from reludiff.report.many_results import combined
 from tests.engine.containment import cases_met, rows_at
 from tests.engine.problems import close_pair, cube, is_inside, linear, verify
 from tests.oracles import generators, milp
@@ -141,6 +143,27 @@ def test_a_claim_that_b_alone_breaks_is_not_blamed_on_a(confidence):
     result = verify(compass(), compass(-4.0), RIGHT, top1=True, confidence=confidence)
     assert (result.verdict, result.a_changes_class) == ("falsified", False)
     assert any("A itself keeps its class" in note for note in result.notes)
+
+
+def test_that_a_keeps_its_class_is_withdrawn_with_the_bounds():
+    a = replace(linear([[1.0], [0.0]], [2.0, 0.0]), hazards=(Hazard("Gemm", "wraps", "avoid it"),))
+    result = verify(a, a, cube(1), top1=True, arithmetic="float32")
+    assert (result.reason, result.a_changes_class) == ("runtime", None)
+    assert not any("keeps its class" in note for note in result.notes)
+
+
+def test_where_a_ties_the_note_names_the_class_that_b_drops():
+    a, b = linear([[0.0], [0.0]], [1.0, 1.0]), linear([[0.0], [0.0]], [1.0, 0.0])
+    notes = verify(a, b, cube(1), top1=True).notes
+    assert any("A picks class 1, and B scores class 0 no worse" in note for note in notes)
+
+
+def test_many_samples_say_around_which_a_is_unstable():
+    a, b = linear([[1.0], [0.0]], [0.0, 0.0]), linear([[-1.0], [0.0]], [0.0, 0.0])
+    results = [verify(a, b, Box([x - 1], [x + 1]), top1=True) for x in (5.0, 0.0)]
+    whole = combined(results, 2)
+    assert whole.a_changes_class
+    assert whole.notes[-1].endswith("around some of the samples. (sample 1)")
 
 
 def test_a_boundary_that_b_shares_is_never_verified():
