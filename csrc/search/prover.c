@@ -82,10 +82,14 @@ static bool ranges_may_win(const rd_model *model, rd_effort effort) {
            model->stages[model->last].kind != RD_LINEAR;
 }
 
-/* Among very few inputs, a box that needs many generators is better halved than bounded well. */
-static double capacity_for(const rd_model *model, const rd_node *node) {
-    bool halves_soon = model->inputs <= VERY_FEW_INPUTS && model->options.depth < 0;
-    return model->options.capacity * pow(CAPACITY_GROWTH, halves_soon ? -1 : node->repeats);
+/* Among very few inputs, a wide box that needs many generators is better halved than bounded well.
+ * Halving removes none of the generators that stand for noise. */
+static bool run_windows(rd_bounder *b, const rd_node *node) {
+    const rd_model *model = b->model;
+    bool halves_soon = model->inputs <= VERY_FEW_INPUTS && model->options.depth < 0 &&
+                       !model->noisy && node->depth < 2 * TUNED_HALVINGS * model->inputs;
+    double growth = pow(CAPACITY_GROWTH, halves_soon ? -1 : node->repeats);
+    return rd_window_pass(b, model->options.capacity * growth, halves_soon);
 }
 
 /* Splitting is the better use of time where there are few inputs. */
@@ -112,6 +116,13 @@ static bool float32_falls_short(const rd_bounder *b, const rd_node *node, const 
              b->bound_rounding < MOST_BOUND_ROUNDING * slack && bound < INFINITY);
 }
 
+/* On windows, tuning costs as much as several passes, and halving a few inputs gains more. */
+static bool halving_comes_first(const rd_model *model, const rd_node *node) {
+    return model->sites && model->inputs <= RD_FEW_INPUTS && model->options.depth < 0 &&
+           model->options.branching != RD_SPLIT_NEURONS &&
+           node->depth < 2 * TUNED_HALVINGS * model->inputs;
+}
+
 /* Where the largest value lies on a kink, halving gains only in proportion to the width, while the
  * right slopes, or a split of that neuron, are exact. So small boxes with few kinks are tuned. */
 static bool tuning_pays(const rd_bounder *b, const rd_node *node) {
@@ -119,7 +130,7 @@ static bool tuning_pays(const rd_bounder *b, const rd_node *node) {
     int bent = 0;
     for (int k = 1; k <= model->last; k++)
         bent += b->layers[k].bent;
-    return model->always_tunes ||
+    return (model->always_tunes && !halving_comes_first(model, node)) ||
            (model->options.method == RD_COMBINED && model->options.depth < 0 &&
             node->depth >= TUNED_HALVINGS * model->inputs && bent <= FEW_KINKS);
 }
@@ -255,11 +266,10 @@ static bool run_passes(rd_prover *p, rd_node *node, const double *reached, rd_ef
         return rd_forward_pass(b);
     if (intervals_pay(model, node, effort)) {
         rd_bound_by_ranges(b); /* a last activation may have a range of its own */
-        if (!(model->sites ? rd_window_pass(b, 0) : rd_interval_pass(b)))
+        if (!(model->sites ? rd_window_pass(b, 0, false) : rd_interval_pass(b)))
             return false;
     }
-    return model->sites ? rd_window_pass(b, capacity_for(model, node))
-                        : run_whole_rows(b, node, reached, effort);
+    return model->sites ? run_windows(b, node) : run_whole_rows(b, node, reached, effort);
 }
 
 /* Rows for a few more cases cost little beside those of the inner ranges. The worst goes last. */

@@ -57,7 +57,7 @@ static void relax_stage(rd_workspace *w) {
         rd_prepare_rows(w);
 }
 
-bool rd_window_pass(rd_bounder *b, double capacity) {
+bool rd_window_pass(rd_bounder *b, double capacity, bool gives_up) {
     rd_workspace *w = b->windows;
     rd_workspace_reset(w, capacity);
     rd_bounder_set_precision(b, true);
@@ -72,6 +72,8 @@ bool rd_window_pass(rd_bounder *b, double capacity) {
         if (!rd_accept_stage(b, w->stage))
             return false;
         relax_stage(w);
+        if (gives_up && w->has_merged)
+            w->budget = fmin(w->budget, 1);
     }
     rd_bound_by_ranges(b);
     if (capacity > 0)

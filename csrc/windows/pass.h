@@ -8,8 +8,9 @@
 #include "passes/bounder.h"
 
 /* The pass costs about as much as `capacity` blocks at every site would, so a deeper network costs
- * more only in proportion. With none it is interval arithmetic. Sets `was_limited`, and returns
- * whether the pass got past the last stage. */
-bool rd_window_pass(rd_bounder *, double capacity);
+ * more only in proportion. With none it is interval arithmetic. A pass that `gives_up` goes on as
+ * cheaply as it can once that is not enough. Sets `was_limited`, and returns whether the pass got
+ * past the last stage. */
+bool rd_window_pass(rd_bounder *, double capacity, bool gives_up);
 
 #endif

@@ -121,13 +121,15 @@ def _ever_tighter(
 ) -> Iterator[tuple[Enclosure, Enclosure]]:
     """Enclose both networks' outputs in floats, and then in Fractions or else in pairs of floats.
 
-    For a small network the pairs cost little, so they at once replace floats that are blurred.
+    For a small network the pairs cost little, so they at once replace floats that are blurred, as
+    they mostly are by the ties of a network that rounds.
     """
     if not np.isfinite(x).all():
         return
-    pair = _in_floats(a, b, x, doubt, arithmetic)
-    is_small = a.multiplications + b.multiplications < _SMALL
-    if pair and is_small and arithmetic == "real" and _blurs_difference(*pair):
+    is_small = arithmetic == "real" and a.multiplications + b.multiplications < _SMALL
+    has_ties = is_small and any(isinstance(s.activation, Round) for s in (*a.stages, *b.stages))
+    pair = None if has_ties else _in_floats(a, b, x, doubt, arithmetic)
+    if has_ties or (is_small and pair and _blurs_difference(*pair)):
         pair = _closely(a, b, x, doubt) or pair
     if pair:
         yield pair
