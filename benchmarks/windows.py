@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -59,15 +60,17 @@ def scaling_rows() -> Iterator[tuple[object, ...]]:
 
 
 def rate_rows() -> Iterator[tuple[object, ...]]:
-    """Without activations, every input's generator goes through each weight of both networks once.
+    """Without activations, each parameter's generator goes through each weight of both networks.
 
-    The image is so small that after four layers each window holds all of it. Only later layers are
-    counted, without their padding, while the time includes everything.
+    Only those products count, while the time includes all else that a pass does.
     """
-    side, channels, depth = 5, 48, 24
-    network = chain(side, channels, depth, None)
-    problem = against_fp16(network, 0.1)
-    products = channels**2 * (3 * side - 2) ** 2 * (depth - 4)
+    side, channels, depth, parameters = 12, 48, 5, 192
+    images = chain(side, channels, depth, None)
+    directions = Dense(np.random.default_rng(0).normal(size=(images.input_size, parameters)))
+    first = Stage((Term(0, directions),), np.zeros(images.input_size))
+    later = [replace(s, terms=(Term(k, s.terms[0].map),)) for k, s in enumerate(images.stages, 1)]
+    problem = against_fp16(Network(parameters, (first, *later)), 0.1)
+    products = (3 * side - 2) ** 2 * channels * (3 + channels * (depth - 1))  # without padding
     jobs = {
         kernel: partial(bound_once, problem, Settings(depth=0, kernel=kernel))
         for kernel in kernels()
@@ -78,6 +81,6 @@ def rate_rows() -> Iterator[tuple[object, ...]]:
     with threadpool_limits(1):
         seconds = median_seconds({**jobs, **blas}, 3)
     for kernel in jobs:
-        rate = 2 * 2 * products * network.input_size / seconds[kernel]
+        rate = 2 * 2 * products * parameters / seconds[kernel]
         shares = (f"{rate * seconds[name] / (2 * _MATRIX_SIZE**3):.0%}" for name in blas)
         yield kernel, rate / 1e9, *shares

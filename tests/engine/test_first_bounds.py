@@ -5,8 +5,11 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from reludiff.claim.query import make_query
+from reludiff.claim.question import HowFar
 from reludiff.claim.region import Box
 from reludiff.engine import first_bounds
+from reludiff.engine.problem import Settings, make_problem
 from reludiff.exact import rational
 from reludiff.exact.compensated import enclose_closely
 from reludiff.exact.enclosure import enclose
@@ -81,3 +84,11 @@ def test_a_deep_network_is_bounded_and_falsified_at_a_single_point(deep, monkeyp
     result = bound(a, b, Box(x, x))
     assert result.lower_bound <= apart <= result.upper_bound <= 1.001 * result.lower_bound
     assert_falsified(verify(a, b, Box(x, x), 0.999 * float(apart)), a, b, Box(x, x))
+
+
+def test_a_large_network_has_a_bound_though_no_pass_ends(deep, monkeypatch):
+    monkeypatch.setattr(first_bounds, "_LARGE", 0)
+    a, b, x = deep
+    query = make_query(a, b, Box(x - 1, x + 1), HowFar(), {})
+    bounds = first_bounds.first_start(query, make_problem(query, "auto"), Settings()).box_bounds
+    assert np.abs(b(x) - a(x)).max() < bounds.min() <= bounds.max() < np.inf
