@@ -19,6 +19,9 @@ enum { MANY_TUNABLES = 64, PACE_STEPS = 3 };
 /* In units of the rate: a multiplier's step, and the least that it steps from. */
 static const double WEIGHT_RATE = 2, LEAST_WEIGHT = 0.02;
 
+/* More members than this share that least weight, or together they would drown the useful ones. */
+static const double FEW_MEMBERS = 20;
+
 /* Knowing whether d is 0 or delta narrows later ranges; this much of |delta| counts for that. */
 static const double DOUBT_SHARE = 0.15;
 
@@ -142,6 +145,7 @@ static void step_weights(rd_tuner *t, rd_objective objective) {
     const rd_question *question = model->question;
     int top = model->layout[model->last].first;
     double soft_total = 0, mean = 0, total = 0;
+    double least = LEAST_WEIGHT * t->rate * fmin(1, FEW_MEMBERS / objective.count);
     for (int m = 0; m < objective.count; m++)
         soft_total += question->member_is_soft[objective.first + m] ? t->weights[m] : 0;
     for (int m = 0; m < objective.count; m++) {
@@ -153,7 +157,7 @@ static void step_weights(rd_tuner *t, rd_objective objective) {
     }
     for (int m = 0; m < objective.count; m++) {
         double step = WEIGHT_RATE * t->rate * direction(&t->weight_moments[m], t->values[m] - mean);
-        total += t->weights[m] = fmax(t->weights[m], LEAST_WEIGHT * t->rate) * exp(-step);
+        total += t->weights[m] = fmax(t->weights[m], least) * exp(-step);
     }
     for (int m = 0; m < objective.count; m++)
         t->weights[m] = (float)(t->weights[m] / total);
