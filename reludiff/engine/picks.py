@@ -16,9 +16,6 @@ from reludiff.support.arrays import Indices
 
 _SAMPLES = 1024
 
-# A loose pass leaves most classes open. Picks past this many cases must be seen to win.
-_CHEAP_CASES = 1 << 14
-
 
 def with_picks(query: Query, problem: Problem, state: State) -> Problem:
     """Pick the classes that a search with no picks left open, the likeliest first."""
@@ -37,8 +34,7 @@ def with_picks(query: Query, problem: Problem, state: State) -> Problem:
         return problem
     wins = np.bincount([*leads, *_classes_at_random(query, question)], minlength=n)
     ranking = tuple(np.lexsort((-reached, -wins, ~is_open)).tolist())
-    wanted = min(int(is_open.sum()), max(_CHEAP_CASES // n, 2 * int(np.count_nonzero(wins))))
-    return problem.asking(question, outputs, _widest(leads, ranking, wanted))
+    return problem.asking(question, outputs, _widest(leads, ranking, int(is_open.sum())))
 
 
 def _classes_at_random(query: Query, question: SameClass) -> Indices:
