@@ -144,6 +144,24 @@ static void TYPED(multiply)(void *out, int columns, bool add, const void *in, in
     } while (first < count);
 }
 
+/* Only the few neurons whose own rows lie in a vector enter its sums. */
+static void TYPED(multiply_seeds)(void *out, int columns, bool add, const void *in, int rows,
+                                  const void *weights, size_t stride, const int *neurons,
+                                  int count, int sides) {
+    int step = rows / LANES, each = LANES / sides;
+    for (int v = 0, first = 0; v < step; v++, first += each) {
+        TYPED(operands)
+        o = {(const vector *)in + first * step + v,
+             weights,
+             neurons + first,
+             stride,
+             count - first < each ? count - first : each,
+             step,
+             add};
+        TYPED(strip)(1, 1, (vector *)out + v, columns, o);
+    }
+}
+
 static void TYPED(scatter)(void *out, const int *place, const void *in, int rows,
                            const double *weights, const double *less, const int32_t *taps,
                            int count) {

@@ -57,6 +57,11 @@ typedef struct {
     void (*multiply)(void *out, int columns, bool add, const void *in, int rows,
                      const void *weights, size_t stride, const int *neurons, int count);
 
+    /* The same where in[p] is 0 but for the `sides` rows from sides * p on; 1 or 2 of them. */
+    void (*multiply_seeds)(void *out, int columns, bool add, const void *in, int rows,
+                           const void *weights, size_t stride, const int *neurons, int count,
+                           int sides);
+
     /* out[place[taps[k]]] += in * (weights[k] - less[k]) for each k, where the tap and its place
      * are not negative. `in` is one neuron of a block. */
     void (*scatter)(void *out, const int *place, const void *in, int rows, const double *weights,

@@ -34,6 +34,7 @@
      .pack = pack##bits,                                                                           \
      .pack_pair = pack_pair##bits,                                                                 \
      .multiply = multiply##bits,                                                                   \
+     .multiply_seeds = multiply_seeds##bits,                                                       \
      .scatter = scatter##bits,                                                                     \
      .relax = relax##bits,                                                                         \
      .relax_pair = relax_pair##bits,                                                               \

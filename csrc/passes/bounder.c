@@ -52,6 +52,7 @@ bool rd_bounder_init(rd_bounder *b, const rd_model *model, rd_memory *memory) {
     b->weighed_sums = RD_TAKE(arena, widest * RD_WEIGH_ARRAYS, double);
     b->chosen = RD_TAKE(arena, widest, int);
     b->seeds = RD_TAKE(arena, RD_BLOCK_ROWS * RD_BLOCK_ROWS, double);
+    b->votes = RD_TAKE(arena, RD_BLOCK_ROWS, double);
     b->pending = RD_TAKE(arena, model->question->row_count + model->question->case_count, int);
     b->row_bounds = RD_TAKE(arena, model->question->row_count, double);
     b->outputs = rd_output_list_new(model, arena);
@@ -113,17 +114,19 @@ void rd_bounder_set_precision(rd_bounder *b, bool precise) {
     b->kernels = &b->model->kernels->block[precise];
 }
 
-int rd_sort_neurons(rd_bounder *b, int k, int *bent_count) {
+static inline int sort_neurons(rd_bounder *b, int k, rd_kind kind, bool has_phases,
+                               int *bent_count) {
     const rd_stage *stage = &b->model->stages[k];
     const rd_neuron *neurons = rd_neurons(b, k);
     const int8_t *in_a = b->phase[RD_A] + b->model->layout[k].first;
     const int8_t *in_b = b->phase[RD_B] + b->model->layout[k].first;
+    const int *order = b->model->layout[k].order;
     int *bent = b->sorted[0], *straight = b->sorted[1], bents = 0, straights = 0;
-    for (int p = 0; p < stage->width; p++) {
-        int i = b->model->layout[k].order[p];
-        bool identity = rd_is_identity(stage->kind, &neurons[i]);
+    for (int p = 0, width = stage->width; p < width; p++) {
+        int i = order[p];
+        bool identity = rd_is_identity(kind, &neurons[i]);
         /* A dead neuron drops out, unless a split on it may yet serve as a constraint. */
-        bool drops_out = rd_is_dead(stage->kind, &neurons[i]) & !(in_a[i] | in_b[i]);
+        bool drops_out = rd_is_dead(kind, &neurons[i]) & !(has_phases && (in_a[i] | in_b[i]));
         bent[bents] = straight[straights] = i;
         bents += !identity & !drops_out;
         straights += identity & !drops_out;
@@ -131,6 +134,13 @@ int rd_sort_neurons(rd_bounder *b, int k, int *bent_count) {
     memcpy(bent + bents, straight, (size_t)straights * sizeof(int));
     *bent_count = bents;
     return bents + straights;
+}
+
+/* With constants for the usual case, the loop is a third as long. */
+int rd_sort_neurons(rd_bounder *b, int k, int *bent) {
+    rd_kind kind = b->model->stages[k].kind;
+    return kind == RD_RELU && !b->has_phases ? sort_neurons(b, k, RD_RELU, false, bent)
+                                             : sort_neurons(b, k, kind, true, bent);
 }
 
 void rd_update_live(rd_bounder *b, int k) {

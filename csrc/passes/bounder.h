@@ -66,9 +66,9 @@ typedef struct {
     /* Scratch, by the file that uses it. */
     int *sorted[2];                        /* bounder.c */
     double *weighed_source, *weighed_sums; /* intervals.c */
-    void *gathered;                        /* substitute.c */
+    void *gathered, *seeds;                /* substitute.c */
     int *chosen;                           /* tighten.c */
-    void *seeds;
+    void *votes;
     int *pending; /* cases.c */
     double *row_bounds;
     rd_output_list outputs; /* forward.c and backward.c: the outputs that objectives read */

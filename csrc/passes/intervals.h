@@ -12,9 +12,10 @@ void rd_learn(rd_bounder *, int k, int i, int quantity, rd_range exact);
 
 /* Narrow each of a neuron's ranges by the other two, since y = z + delta. */
 static inline void rd_reconcile(rd_neuron *n) {
-    rd_narrow(&n->sum[RD_B], rd_add(n->sum[RD_A], n->sum[RD_DELTA]));
-    rd_narrow(&n->sum[RD_DELTA], rd_subtract(n->sum[RD_B], n->sum[RD_A]));
-    rd_narrow(&n->sum[RD_A], rd_subtract(n->sum[RD_B], n->sum[RD_DELTA]));
+    rd_range z = n->sum[RD_A], y = n->sum[RD_B], delta = n->sum[RD_DELTA];
+    rd_narrow(&n->sum[RD_B], rd_add(z, delta));
+    rd_narrow(&n->sum[RD_DELTA], rd_subtract(y, z));
+    rd_narrow(&n->sum[RD_A], rd_subtract(y, delta));
 }
 
 static inline bool rd_has_noise(const rd_stage *stage) {

@@ -30,6 +30,7 @@ typedef struct {
     rd_packed *packed;
     const int *neurons;
     int count;
+    int sides; /* not 0 where `in` is seeds: so many rows for each neuron, and zeros elsewhere */
     bool is_packed;
 } step;
 
@@ -61,7 +62,7 @@ static void pack(rd_bounder *b, const step *s, int k) {
     const rd_layer *layer = &b->layers[k], *source = &b->layers[s->term->source];
     uint64_t *whole = s->packed->whole;
     if (s->neurons != layer->live) {
-        pack_rows(b, s, s->rows->pass != RD_A);
+        pack_rows(b, s, s->rows->pass != RD_A || s->sides == 2); /* one side finds dead neurons */
     } else if (whole[0] != layer->version || whole[1] != source->version) {
         pack_rows(b, s, true);
         whole[0] = layer->version;
@@ -97,6 +98,13 @@ static void multiply_with_blas(rd_bounder *b, const step *s, int matrix, const v
 static void push_packed(rd_bounder *b, const step *s, int matrix, const void *in, int part) {
     rd_layer *source = &b->layers[s->term->source];
     size_t stride = rd_packed_stride(source->count);
+    if (s->sides) {
+        b->kernels->multiply_seeds(source->block[part], source->count, source->filled[part], in,
+                                   s->rows->rows, s->packed->rows[matrix], stride, s->neurons,
+                                   s->count, s->sides);
+        source->filled[part] = true;
+        return;
+    }
     if (b->model->options.gemm[b->precise] && (double)s->count * source->count >= WIDE_PRODUCT) {
         void *out = open_block(b, s->rows, s->term->source, part);
         multiply_with_blas(b, s, matrix, in, out, stride);
@@ -131,11 +139,14 @@ static void push(rd_bounder *b, const step *s, int matrix, const void *in, int p
         (s->is_packed ? push_packed : push_unpacked)(b, s, matrix, in, part);
 }
 
-void rd_push_back(rd_bounder *b, const rd_rows *rows, int k, const int *neurons, int count,
-                  const void *on_sum, const void *on_delta) {
+/* Add coefficients of some of stage k's sums, less bias and noise, to those of its sources.
+ * `on_sum` is for the sum of the pass's own network, z for RD_DELTA. Either may be null. */
+static void push_back(rd_bounder *b, step s, int k, const void *on_sum, const void *on_delta) {
+    const rd_rows *rows = s.rows;
     const rd_stage *stage = &b->model->stages[k];
     for (int t = 0; t < stage->term_count; t++) {
-        step s = {rows, &stage->terms[t], &b->layers[k].packed[t], neurons, count, false};
+        s.term = &stage->terms[t];
+        s.packed = &b->layers[k].packed[t];
         /* Packing costs more than one narrow block does, and an easy query may need no other. */
         s.is_packed = !s.term->taps && (s.packed->is_used || rows->rows > b->kernels->lanes);
         s.packed->is_used = true;
@@ -147,6 +158,18 @@ void rd_push_back(rd_bounder *b, const rd_rows *rows, int k, const int *neurons,
         if (!b->model->stages[s.term->source].shared)
             push(b, &s, RD_B, on_delta, 1);
     }
+}
+
+void rd_seed_sums(rd_bounder *b, const rd_rows *rows, int k, const int *neurons, int count,
+                  int sides) {
+    memset(b->seeds, 0, (size_t)(count * rows->rows) * b->kernels->size);
+    for (int p = 0; p < count; p++) {
+        for (int side = 0; side < sides; side++)
+            rd_store(b, b->seeds, (size_t)(p * (rows->rows + sides) + side), side ? -1 : 1);
+    }
+    step s = {.rows = rows, .neurons = neurons, .count = count, .sides = sides};
+    bool of_delta = rows->pass == RD_DELTA;
+    push_back(b, s, k, of_delta ? NULL : b->seeds, of_delta ? b->seeds : NULL);
 }
 
 void rd_step_back(rd_bounder *b, rd_rows *rows, int k, rd_relaxed through) {
@@ -165,7 +188,8 @@ void rd_step_back(rd_bounder *b, rd_rows *rows, int k, rd_relaxed through) {
         b->kernels->relax(on_a, rows->rows, through.planes, rows->pass == RD_B, through.bent,
                           through.count, rows->bounds);
     }
-    rd_push_back(b, rows, k, through.neurons, through.count, on_a, on_d);
+    step s = {.rows = rows, .neurons = through.neurons, .count = through.count};
+    push_back(b, s, k, on_a, on_d);
 }
 
 void rd_substitute(rd_bounder *b, rd_rows *rows, int top) {

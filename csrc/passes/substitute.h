@@ -19,10 +19,9 @@ static inline int rd_whole_lanes(const rd_bounder *b, int count) {
 /* Start a block with room for `count` rows, all zero. */
 void rd_begin_rows(rd_bounder *, rd_rows *, int pass, int count);
 
-/* Add coefficients of some of stage k's sums, less bias and noise, to those of its sources.
- * `on_sum` is for the sum of the pass's own network, z for RD_DELTA. Either may be null. */
-void rd_push_back(rd_bounder *, const rd_rows *, int k, const int *neurons, int count,
-                  const void *on_sum, const void *on_delta);
+/* Give each of some neurons of stage k `sides` rows: its sum for the pass, less bias and noise, and
+ * with two also the negation. They are left as coefficients of the stage's sources. */
+void rd_seed_sums(rd_bounder *, const rd_rows *, int k, const int *neurons, int count, int sides);
 
 /* Live neurons of one stage, the bent ones first, and their planes in the same order. */
 typedef struct {

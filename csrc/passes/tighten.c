@@ -15,6 +15,11 @@ static bool deserves_own_pass(const rd_neuron *n) {
     return !(rd_width(n->sum[RD_DELTA]) < OWN_PASS_SHARE * rd_width(n->sum[RD_A]));
 }
 
+/* Once delta's sign is known, the lines around a ReLU's d no longer depend on its range. */
+static bool is_settled(rd_kind kind, const rd_neuron *n, int quantity) {
+    return (quantity == RD_DELTA) & (kind == RD_RELU) & !rd_straddles(n->sum[RD_DELTA]);
+}
+
 /* The neurons that may get rows: at first the unstable ones, or with `all` every live one. */
 typedef struct {
     const int *neurons;
@@ -34,6 +39,7 @@ static int choose(rd_bounder *b, int k, candidates from, int quantity) {
         bool wanted = from.all   ? !rd_is_dead(kind, n)
                       : is_alone ? rd_bends(kind, n->sum[quantity])
                                  : rd_is_unstable(kind, n);
+        wanted &= from.all | !is_settled(kind, n, quantity);
         b->chosen[count] = from.neurons[p];
         count += wanted & (quantity != RD_B || !compares || deserves_own_pass(n));
     }
@@ -55,14 +61,14 @@ static double vote_weight(rd_bounder *b, int k, const rd_neuron *n, double gamma
 }
 
 static void vote_by_rows(rd_bounder *b, int k, const rd_rows *rows, const int *neurons, int count) {
-    memset(b->seeds, 0, (size_t)rows->rows * b->kernels->size);
+    memset(b->votes, 0, (size_t)rows->rows * b->kernels->size);
     double gamma = rd_product_error(b, k);
     for (int p = 0; p < count; p++) {
         double weight = vote_weight(b, k, &rd_neurons(b, k)[neurons[p]], gamma) / 2;
-        rd_store(b, b->seeds, 2 * (size_t)p, weight);
-        rd_store(b, b->seeds, 2 * (size_t)p + 1, weight);
+        rd_store(b, b->votes, 2 * (size_t)p, weight);
+        rd_store(b, b->votes, 2 * (size_t)p + 1, weight);
     }
-    b->kernels->score(b->scores, b->layers[0].block[0], rows->rows, b->seeds, b->model->inputs);
+    b->kernels->score(b->scores, b->layers[0].block[0], rows->rows, b->votes, b->model->inputs);
 }
 
 static void vote_by_weights(rd_bounder *b, int k, int count) {
@@ -79,20 +85,13 @@ static void vote_by_weights(rd_bounder *b, int k, int count) {
     }
 }
 
-/* Each neuron gets `sides` rows: its sum, and with two also the negation. They start from the
- * weights, and so leave out the bias and the first product's rounding, which are added at the end.
- */
+/* The rows start from the weights, and so leave out the bias and the first product's rounding,
+ * which are added at the end. */
 static void bound_block(rd_bounder *b, int k, int quantity, int sides, const int *neurons,
                         int count) {
     rd_rows rows;
     rd_begin_rows(b, &rows, quantity, sides * count);
-    memset(b->seeds, 0, (size_t)(count * rows.rows) * b->kernels->size);
-    for (int p = 0; p < count; p++) {
-        for (int side = 0; side < sides; side++)
-            rd_store(b, b->seeds, (size_t)(p * (rows.rows + sides) + side), side ? -1 : 1);
-    }
-    rd_push_back(b, &rows, k, neurons, count, quantity == RD_DELTA ? NULL : b->seeds,
-                 quantity == RD_DELTA ? b->seeds : NULL);
+    rd_seed_sums(b, &rows, k, neurons, count, sides);
     rd_substitute(b, &rows, k - 1);
 
     double gamma = rd_product_error(b, k);

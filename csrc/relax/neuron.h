@@ -20,15 +20,20 @@ typedef struct {
 /* These tests use & and |, because branches on them cannot be predicted. */
 static inline bool rd_straddles(rd_range r) { return (r.lo < 0) & (r.hi > 0); }
 
+/* The least range that holds z and y. */
+static inline rd_range rd_hull(const rd_neuron *n) {
+    rd_range z = n->sum[RD_A], y = n->sum[RD_B];
+    return (rd_range){z.lo < y.lo ? z.lo : y.lo, z.hi > y.hi ? z.hi : y.hi};
+}
+
 /* Both outputs are 0. */
 static inline bool rd_is_dead(rd_kind kind, const rd_neuron *n) {
-    return (kind == RD_RELU) & (n->sum[RD_A].hi <= 0) & (n->sum[RD_B].hi <= 0);
+    return (kind == RD_RELU) & (rd_hull(n).hi <= 0);
 }
 
 /* Both outputs equal their sums. */
 static inline bool rd_is_identity(rd_kind kind, const rd_neuron *n) {
-    return (kind == RD_LINEAR) |
-           ((kind == RD_RELU) & (n->sum[RD_A].lo >= 0) & (n->sum[RD_B].lo >= 0));
+    return (kind == RD_LINEAR) | ((kind == RD_RELU) & (rd_hull(n).lo >= 0));
 }
 
 /* One network's activation is not linear on its range. */
@@ -43,9 +48,7 @@ static inline bool rd_is_unstable(rd_kind kind, const rd_neuron *n) {
 
 /* By the mean value theorem, d = s * delta for some s in this range. */
 static inline rd_range rd_mean_slopes(rd_kind kind, const rd_neuron *n) {
-    rd_range z = n->sum[RD_A], y = n->sum[RD_B];
-    rd_range hull = {z.lo < y.lo ? z.lo : y.lo, z.hi > y.hi ? z.hi : y.hi};
-    return rd_slopes(kind, hull);
+    return rd_slopes(kind, rd_hull(n));
 }
 
 /* The ranges of a, b and d. */

@@ -5,7 +5,7 @@
 static const double WIDTH_VOTES = 0.01;
 
 /* The halves of a box whose bound is this many times too large hardly ever close. */
-static const double FAR_FROM_CLOSING = 8;
+static const double FAR_FROM_CLOSING = 4;
 
 typedef struct {
     int index;

@@ -31,8 +31,8 @@ static inline double rd_gamma(double n, double roundoff) {
 }
 
 /* These two keep a NaN from either side, so that a failure cannot pass for a bound. */
-static inline double rd_max(double x, double y) { return x > y || x != x ? x : y; }
-static inline double rd_min(double x, double y) { return x < y || x != x ? x : y; }
+static inline double rd_max(double x, double y) { return isnan(x) ? x : x > y ? x : y; }
+static inline double rd_min(double x, double y) { return isnan(x) ? x : x < y ? x : y; }
 
 /* Above the exact result of up to a dozen operations whose terms sum, in magnitude, to `size`. */
 static inline double rd_above(double computed, double size) {
