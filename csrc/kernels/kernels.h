@@ -122,7 +122,7 @@ typedef struct {
     rd_block_kernels block[2]; /* float32, float64 */
     rd_bundle_kernels bundles;
 
-    /* z += W_A a, and delta += W_B d + (W_B - W_A) a. */
+    /* z += W_A a, and delta += W_B d + (W_B - W_A) a unless `d` is null. */
     void (*apply)(rd_slice, const double *a, const double *d, double *z, double *delta);
 
     /* The transpose of `apply`. */

@@ -33,8 +33,26 @@ INLINE rd_weights on_patch(rd_slice slice, int i) {
     return (rd_weights){w.a, w.b, NULL};
 }
 
+/* A's sum alone, in two chains of additions that do not wait for each other. */
+INLINE double sum_in_a(rd_weights w, int fan_in, const double *a) {
+    int whole = w.taps ? 0 : fan_in - fan_in % (2 * LANES);
+    vector64 even = {0}, odd = {0};
+    for (int k = 0; k < whole; k += 2 * LANES) {
+        even += READ(w.a, k) * READ(a, k);
+        odd += READ(w.a, k + LANES) * READ(a, k + LANES);
+    }
+    double sum = total64(even + odd);
+    for (int k = whole; k < fan_in; k++)
+        sum += tap(w, k) < 0 ? 0 : w.a[k] * a[tap(w, k)];
+    return sum;
+}
+
 INLINE void apply_row(rd_weights w, int fan_in, const double *a, const double *d, double *z,
                       double *delta) {
+    if (!d) {
+        *z += sum_in_a(w, fan_in, a);
+        return;
+    }
     int whole = w.taps ? 0 : fan_in - fan_in % LANES;
     vector64 z_sums = {0}, from_d = {0}, from_a = {0};
     for (int k = 0; k < whole; k += LANES) {
@@ -58,12 +76,13 @@ static void apply_patch(rd_slice slice, const double *a, const double *d, double
                         double *delta) {
     double patch_a[LARGEST_PATCH], patch_d[LARGEST_PATCH];
     const int32_t *taps = rd_taps_of(slice.term, slice.neurons[0]);
-    for (int k = 0; k < slice.term->fan_in; k++) {
+    int fan_in = slice.term->fan_in;
+    for (int k = 0; k < fan_in; k++)
         patch_a[k] = taps[k] < 0 ? 0 : a[taps[k]];
+    for (int k = 0; k < fan_in && d; k++)
         patch_d[k] = taps[k] < 0 ? 0 : d[taps[k]];
-    }
     for (const int *i = slice.neurons; i != slice.neurons + slice.count; i++)
-        apply_row(on_patch(slice, *i), slice.term->fan_in, patch_a, patch_d, z + *i, delta + *i);
+        apply_row(on_patch(slice, *i), fan_in, patch_a, d ? patch_d : NULL, z + *i, delta + *i);
 }
 
 static void apply(rd_slice slice, const double *a, const double *d, double *z, double *delta) {
@@ -83,6 +102,15 @@ INLINE void transpose_row(rd_weights w, int fan_in, double z, double delta, doub
     int whole = w.taps ? 0 : fan_in - fan_in % LANES;
     if (z == 0 && delta == 0)
         return;
+    if (delta == 0) {
+        for (int k = 0; k < whole; k += LANES)
+            AT(on_a, k) += READ(w.a, k) * z;
+        for (int k = whole; k < fan_in; k++) {
+            if (tap(w, k) >= 0)
+                on_a[tap(w, k)] += w.a[k] * z;
+        }
+        return;
+    }
     for (int k = 0; k < whole; k += LANES) {
         vector64 a = READ(w.a, k), b = READ(w.b, k);
         AT(on_a, k) += a * z + (b - a) * delta;
@@ -97,6 +125,13 @@ INLINE void transpose_row(rd_weights w, int fan_in, double z, double delta, doub
     }
 }
 
+INLINE void add_patch(double *sums, const int32_t *taps, const double *patch, int fan_in) {
+    for (int k = 0; k < fan_in; k++) {
+        if (taps[k] >= 0)
+            sums[taps[k]] += patch[k];
+    }
+}
+
 static void transpose_patch(rd_slice slice, const double *on_z, const double *on_delta,
                             double *on_a, double *on_d) {
     double patch_a[LARGEST_PATCH], patch_d[LARGEST_PATCH];
@@ -104,14 +139,14 @@ static void transpose_patch(rd_slice slice, const double *on_z, const double *on
     int fan_in = slice.term->fan_in;
     memset(patch_a, 0, (size_t)fan_in * sizeof(double));
     memset(patch_d, 0, (size_t)fan_in * sizeof(double));
-    for (const int *i = slice.neurons; i != slice.neurons + slice.count; i++)
+    bool has_delta = false;
+    for (const int *i = slice.neurons; i != slice.neurons + slice.count; i++) {
         transpose_row(on_patch(slice, *i), fan_in, on_z[*i], on_delta[*i], patch_a, patch_d);
-    for (int k = 0; k < fan_in; k++) {
-        if (taps[k] >= 0) {
-            on_a[taps[k]] += patch_a[k];
-            on_d[taps[k]] += patch_d[k];
-        }
+        has_delta |= on_delta[*i] != 0;
     }
+    add_patch(on_a, taps, patch_a, fan_in);
+    if (has_delta)
+        add_patch(on_d, taps, patch_d, fan_in);
 }
 
 static void apply_transposed(rd_slice slice, const double *on_z, const double *on_delta,

@@ -2,8 +2,10 @@
 
 rd_vectors rd_vectors_new(const rd_model *model, rd_arena *arena) {
     int count = model->neurons;
-    return (rd_vectors){RD_ZEROS(arena, count, double), RD_ZEROS(arena, count, double),
-                        RD_ZEROS(arena, count, double), RD_ZEROS(arena, count, double)};
+    return (rd_vectors){.a = RD_ZEROS(arena, count, double),
+                        .d = RD_ZEROS(arena, count, double),
+                        .z = RD_ZEROS(arena, count, double),
+                        .delta = RD_ZEROS(arena, count, double)};
 }
 
 void rd_apply_stage(const rd_model *model, rd_vectors *v, int k, const int *neurons, int count) {
@@ -15,9 +17,10 @@ void rd_apply_stage(const rd_model *model, rd_vectors *v, int k, const int *neur
     }
     for (const rd_term *term = stage->terms; term != stage->terms + stage->term_count; term++) {
         int source = model->layout[term->source].first;
+        const double *d = v->only_a || stage->shared ? NULL : v->d + source;
         for (int p = 0; p < count && !rd_stopped(model); p += RD_BATCH) {
             model->kernels->apply(rd_slice_of(model, term, neurons + p, count - p, RD_BATCH),
-                                  v->a + source, v->d + source, z, delta);
+                                  v->a + source, d, z, delta);
         }
     }
 }

@@ -8,6 +8,7 @@
 /* A number per neuron for each of the outputs a and d and the sums z and delta. */
 typedef struct {
     double *a, *d, *z, *delta;
+    bool only_a; /* rd_apply_stage may leave delta and d with no meaning */
 } rd_vectors;
 
 /* All zero. Check the arena for failure. */

@@ -21,11 +21,10 @@ static bool is_unrelated(const rd_stage *stage, const rd_neuron *n) {
 
 bool rd_inner_tuning_pays(const rd_bounder *b) {
     const rd_model *model = b->model;
-    double row_cost = NEURON_COST * model->neurons;
+    double row_cost = model->products + NEURON_COST * model->neurons;
     int kinks = 0, unrelated = 0;
     for (int k = 1; k <= model->last; k++) {
         const rd_stage *stage = &model->stages[k];
-        row_cost += (double)stage->width * model->layout[k].fan_in;
         for (int p = 0; p < b->layers[k].bent && !model->layout[k].reads_input; p++) {
             const rd_neuron *n = &rd_neurons(b, k)[b->layers[k].live[p]];
             int own = has_kink(b, k, n, RD_A) + (!stage->shared && has_kink(b, k, n, RD_B));

@@ -57,6 +57,7 @@ static void step_through_neuron(rd_row *r, int k, rd_kind kind, int i, totals *t
     rd_piece p = relax(kind, n, &r->shapes[index], tuning, row->a[index],
                        stage->shared ? 0 : row->d[index]);
     r->pieces[index] = p;
+    r->values.only_a &= (p.on_b == 0) & (p.on_d == 0) & !b->phase[RD_B][index];
 
     double push_z = b->phase[RD_A][index] * (double)tuning->multiplier[RD_A];
     double push_y = b->phase[RD_B][index] * (double)tuning->multiplier[RD_B];
@@ -118,6 +119,7 @@ double rd_single_row(rd_row *r, rd_objective objective) {
     int first = model->layout[model->last].first;
     rd_objective_coefficients(model, objective, r->outputs.neurons, r->outputs.count,
                               r->coefficients.a + first, r->coefficients.d + first);
+    r->values.only_a = objective.count == 1; /* a member with no weight is still evaluated */
     return substitute(r, model->stages[model->last].kind,
                       rd_objective_constant(r->bounder, objective));
 }
@@ -127,6 +129,7 @@ double rd_single_sum(rd_row *r, rd_signed_sum sum) {
     int index = r->bounder->model->layout[sum.stage].first + sum.neuron;
     r->coefficients.a[index] = sum.sign;
     r->coefficients.d[index] = sum.side == RD_B ? sum.sign : 0;
+    r->values.only_a = true;
     return substitute(r, RD_LINEAR, 0);
 }
 
