@@ -42,7 +42,7 @@ def top1(rng):
     bias[rival] = -sign * round_down(Fraction(pick(rng, _ROOM)) - tie)
     b = Network(b.input_size, (*b.stages[:-1], replace(b.stages[-1], bias=bias)))
     confidence = min(round_down(confidences(ya)[best]), 1 - 1e-9) if least_confidence else None
-    return Case(a, b, [box], [x], question=ask.SameClass(confidence, argmin=sign < 0))
+    return Case(a, b, [box], [x], question=ask.SameClass(confidence, sign < 0, "logits"))
 
 
 def _softmax(scores):
