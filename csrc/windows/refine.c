@@ -111,7 +111,7 @@ static void bound_bundle(rd_workspace *w, rd_hand *hand, int index, const void *
  * the farther ends, get what is left of a small allowance for each stage. */
 static double allowance(const rd_workspace *w, aim a, double gain, double spent_here) {
     double small = SMALL_SHARE * w->budget / w->model->last - spent_here;
-    if (gain < GOOD_GAIN || a.end == FARTHER_END)
+    if (!w->is_thorough && (gain < GOOD_GAIN || a.end == FARTHER_END))
         return small;
     return fmax(small, LARGE_SHARE * (w->budget - w->row_work));
 }
@@ -141,7 +141,7 @@ static outcome run_task(rd_workspace *w, task t, double spent_here) {
         return TOO_COSTLY;
     double gain = try_bundle(w, &t, bundles / 2), work = w->hands[0].products * bundles;
     w->row_cost = w->hands[0].products / matrices;
-    if (gain < LEAST_GAIN && work > TRIFLE * w->budget)
+    if (!w->is_thorough && gain < LEAST_GAIN && work > TRIFLE * w->budget)
         return NO_GAIN;
     if (work > allowance(w, t.aim, gain, spent_here))
         return TOO_COSTLY;
@@ -167,6 +167,5 @@ bool rd_refine(rd_workspace *w) {
         if (outcomes[q] == NO_GAIN && a->end != FARTHER_END)
             w->next_try[q] = 2 * w->stage;
     }
-    return outcomes[RD_A] == TOO_COSTLY || outcomes[RD_B] == TOO_COSTLY ||
-           outcomes[RD_DELTA] == TOO_COSTLY;
+    return outcomes[RD_A] != DONE || outcomes[RD_B] != DONE || outcomes[RD_DELTA] != DONE;
 }

@@ -61,6 +61,7 @@ void rd_workspace_reset(rd_workspace *w, double capacity) {
     w->budget = capacity * (w->model->products + SMALL_NETWORK);
     memset(w->next_try, 0, sizeof w->next_try);
     w->stage = w->bundles = w->first_held = w->lasting = 0;
+    w->is_thorough = capacity > w->model->options.capacity;
     w->has_merged = false;
     w->row_work = w->row_cost = 0;
 }

@@ -94,7 +94,8 @@ typedef struct rd_workspace {
     float *slopes; /* of the last objectives' bounds, in each input; RD_LANES side by side */
 
     /* The pass at hand. */
-    double budget; /* in products of slots, for generators and again for rows; 0 for intervals */
+    double budget;    /* in products of slots, for generators and again for rows; 0 for intervals */
+    bool is_thorough; /* it has more than a first pass's capacity, so any gain is worth its rows */
     int stage;
     int bundles;    /* born so far */
     int first_held; /* no lower id is still held, but those that last */
