@@ -32,6 +32,10 @@ static bool is_loud(const rd_noise *noise, int width) {
     return noise->of_terms > quiet || noise->of_sum > quiet;
 }
 
+static bool has_limit(const rd_noise *noise) {
+    return noise->absolute && (noise->terms_limit < INFINITY || noise->sum_limit < INFINITY);
+}
+
 static void lay_out(rd_model *model, int *scratch) {
     for (int k = 0; k <= model->last; k++) {
         const rd_stage *stage = &model->stages[k];
@@ -51,6 +55,7 @@ static void lay_out(rd_model *model, int *scratch) {
         }
         model->noisy |= is_loud(&stage->noise[RD_A], stage->width) ||
                         is_loud(&stage->noise[RD_B], stage->width);
+        model->has_limits |= has_limit(&stage->noise[RD_A]) || has_limit(&stage->noise[RD_B]);
     }
     for (int k = 1; k <= model->last; k++) {
         for (int t = 0; t < model->stages[k].term_count; t++) {

@@ -4,8 +4,9 @@
 
 #include "passes/bounder.h"
 
-/* Lower the open cases' bounds by what is known of the last stage, however little that is. A
- * checker repeats the backward pass only, so this does nothing while a proof is being recorded. */
+/* Lower the open cases' bounds by what is known of the last stage, however little that is. The
+ * caller must have ruled out an overflow. A checker repeats the backward pass only, so this does
+ * nothing while a proof is being recorded. */
 void rd_bound_by_ranges(rd_bounder *);
 
 /* Interval arithmetic through every stage. Returns whether it got past the last. */

@@ -238,6 +238,17 @@ static bool keep_ranges(rd_bounder *b) {
     return true;
 }
 
+/* A last activation may have a range of its own, but a NaN from an overflow lies in no range.
+ * Where intervals cannot rule one out they give no bound, and the tighter pass still may. */
+static void run_intervals(rd_bounder *b) {
+    if (!b->model->has_limits)
+        rd_bound_by_ranges(b);
+    if (b->model->sites)
+        rd_window_pass(b, 0, false);
+    else
+        rd_interval_pass(b);
+}
+
 /* This and the next return whether they reached the last stage, so that the ranges can be kept. */
 static bool run_whole_rows(rd_bounder *b, rd_node *node, const double *reached, rd_effort effort) {
     if (filter_pays(b->model, effort)) {
@@ -264,11 +275,8 @@ static bool run_passes(rd_prover *p, rd_node *node, const double *reached, rd_ef
     const rd_model *model = b->model;
     if (model->options.method == RD_FORWARD)
         return rd_forward_pass(b);
-    if (intervals_pay(model, node, effort)) {
-        rd_bound_by_ranges(b); /* a last activation may have a range of its own */
-        if (!(model->sites ? rd_window_pass(b, 0, false) : rd_interval_pass(b)))
-            return false;
-    }
+    if (intervals_pay(model, node, effort))
+        run_intervals(b);
     return model->sites ? run_windows(b, node) : run_whole_rows(b, node, reached, effort);
 }
 

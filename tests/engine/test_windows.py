@@ -1,5 +1,6 @@
 """A pass on windows holds the exact values, whatever it merges, and is as tight as whole rows."""
 
+from dataclasses import replace
 from itertools import pairwise, product
 
 import numpy as np
@@ -10,9 +11,9 @@ from reludiff.engine._native import kernels
 from reludiff.engine.problem import Settings
 from reludiff.engine.search import Start
 from reludiff.engine.search.local import bound_once, local_search
-from reludiff.network import Dense, Network, Relu, Sigmoid, Stage, Stencil, Term
+from reludiff.network import Dense, Network, Relu, Round, Sigmoid, Stage, Stencil, Term
 from tests.engine.containment import assert_encloses, meets, path_to, truth_at
-from tests.engine.problems import CAPACITIES, bound, cube, problem_of
+from tests.engine.problems import CAPACITIES, bound, cube, problem_of, verify
 from tests.engine.test_enclosure import seeded, truths_in
 from tests.limits import HANG
 from tests.oracles import generators, images
@@ -166,3 +167,29 @@ def test_splitting_a_few_parameters_reaches_the_gap():
     assert (result.verdict, result.reason) == ("bounded", None)
     points = np.linspace(-0.3, 0.3, 200)[:, None]
     assert np.abs(b(points) - a(points)).max() <= result.upper_bound
+
+
+def in_half_precision(network, last=None):
+    *hidden, head = network.stages
+    hidden = (replace(stage, activation=Round("float16")) for stage in hidden)
+    return Network(network.input_size, (*hidden, replace(head, activation=last)))
+
+
+def test_the_range_of_the_last_activation_is_no_bound_after_an_overflow():
+    a = chain(seeded("overflow"), side=10, channels=8, depth=3)
+    a, region = in_half_precision(a, Sigmoid()), cube(a.input_size, 1e6)
+    with np.errstate(all="ignore"):
+        assert np.isnan(a(region.upper)).all()
+    result = verify(a, a, region, 1.5)
+    assert (result.verdict, result.upper_bound) == ("unknown", None)
+    assert result.overflow
+
+
+def test_an_overflow_that_only_intervals_see_does_not_end_the_pass():
+    a = in_half_precision(chain(seeded("overflow"), side=4, channels=4, depth=8))
+    problem = problem_of(a, a, cube(a.input_size))
+    intervals, whole = (
+        bound_once(problem, Settings(windows=True, depth=0, capacity=capacity))[1]
+        for capacity in (0.0, 64.0)
+    )
+    assert whole.max() < intervals.min() == np.inf
