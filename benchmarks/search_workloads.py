@@ -14,7 +14,8 @@ from functools import partial
 from pathlib import Path
 
 import reludiff
-from reludiff import Avoids, Case, Constraint, Result, load, read_vnnlib, truncate
+from reludiff import Result, load, read_vnnlib, truncate
+from reludiff.question import Avoids, Case, Constraint
 
 Figures = dict[str, object]
 
