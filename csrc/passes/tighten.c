@@ -33,13 +33,15 @@ static int choose(rd_bounder *b, int k, candidates from, int quantity) {
     const rd_neuron *neurons = rd_neurons(b, k);
     bool compares = b->model->compares;
     bool is_alone = quantity == RD_B || (quantity == RD_A && !compares);
+    /* Next to the input, one list serves all three quantities. */
+    bool may_settle = !from.all && !b->model->layout[k].reads_input;
     int count = 0;
     for (int p = 0; p < from.count; p++) {
         const rd_neuron *n = &neurons[from.neurons[p]];
         bool wanted = from.all   ? !rd_is_dead(kind, n)
                       : is_alone ? rd_bends(kind, n->sum[quantity])
                                  : rd_is_unstable(kind, n);
-        wanted &= from.all | !is_settled(kind, n, quantity);
+        wanted &= !(may_settle & is_settled(kind, n, quantity));
         b->chosen[count] = from.neurons[p];
         count += wanted & (quantity != RD_B || !compares || deserves_own_pass(n));
     }
