@@ -48,6 +48,12 @@ def test_acas_xu_is_verified_with_bounds_above_the_known_differences():
         assert float(row["largest_difference_found"]) <= result.upper_bound < 0.05, row
 
 
+def test_acas_xu_closes_in_about_the_usual_number_of_boxes():
+    results = [verify(*acas(*each), 0.01) for each in ((12, "3_3"), (13, "1_1"))]
+    assert [result.verdict for result in results] == ["verified"] * 2
+    assert sum(result.nodes for result in results) < 5000
+
+
 def test_property_3_on_network_4_2_is_false_at_a_hundredth():
     a, b, region = acas(3, "4_2")
     assert_falsified(verify(a, b, region, 0.01), a, b, *region.boxes)
