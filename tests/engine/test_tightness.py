@@ -1,5 +1,7 @@
 """Bounds are not vacuous: they are exact where they can be, and each technique gains something."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy.optimize import linprog
@@ -145,3 +147,12 @@ def test_bound_does_not_stall_between_a_neurons_two_kinks(arithmetic, amount):
         pair = close_pair(seed, [3, 10, 10, 10, 2], amount)
         result = bound(*pair, cube(3), arithmetic=arithmetic, progress=give_up)
         assert result.reason in (None, "precision")
+
+
+def test_inherited_ranges_of_a_first_layer_are_narrowed_whatever_the_sign_of_delta():
+    rng = np.random.default_rng(0)
+    weights, bias = [rng.normal(size=(8, 1)), rng.normal(size=(1, 8))], rng.normal(size=8) / 2
+    a, b = (Network.dense(weights, [bias + by, [0.0]]) for by in (0, 0.01))
+    problem, halves = problem_of(a, b, cube(1)), [decision(0, ON_INPUT, side) for side in (0, 1)]
+    afresh = [bound_once(problem, Settings(depth=4), 0, p)[1] for p in product(halves, repeat=4)]
+    assert bound(a, b, cube(1), depth=4).upper_bound <= 1.01 * np.max(afresh)
