@@ -111,8 +111,8 @@ static inline rd_neuron *rd_neurons(const rd_bounder *b, int k) {
 static inline bool rd_bends_where_read(const rd_bounder *b, int k, int i) {
     rd_kind kind = b->model->stages[k].kind;
     const rd_range *sum = rd_neurons(b, k)[i].sum;
-    return (b->is_read[RD_A] & rd_bends(kind, sum[RD_A])) |
-           (b->is_read[RD_B] & rd_bends(kind, sum[RD_B]));
+    bool in_a = rd_bends(kind, sum[RD_A]), in_b = rd_bends(kind, sum[RD_B]);
+    return (b->is_read[RD_A] & in_a) | (b->is_read[RD_B] & in_b);
 }
 
 static inline bool rd_case_is_open(const rd_bounder *b, int c) {
