@@ -62,6 +62,16 @@ def test_a_pass_encloses_values_that_underflow_or_are_about_to_overflow(scale):
     assert_encloses_a_pair(rng, a, generators.perturbed(rng, a), 0.1)
 
 
+def test_a_row_pays_for_a_weight_that_its_first_product_loses():
+    lossy = Stencil([[2.0**60, 1.0, -(2.0**60)]], [[0, 0, 0]], [0], [0], 1)
+    first = Stage((Term(0, Dense([[1.0]])),), [2.0], Relu())
+    a = Network(1, (first, Stage((Term(1, lossy),), [-2.0], Relu())))
+    problem = problem_of(a, a, cube(1))
+    truths = [truth_at(problem, [x]) for x in (-1.0, 1.0)]
+    for settings in SETTINGS:
+        assert_encloses(problem, settings, truths)
+
+
 def test_a_pass_encloses_unrelated_networks():
     rng = seeded("unrelated")
     networks = [images.random_cnn(rng, PIECEWISE) for _ in range(5)]
@@ -130,6 +140,18 @@ def test_threads_that_share_a_pass_give_the_bounds_of_one():
     one, three = (bound_once(problem, Settings(depth=0, threads=count)) for count in (1, 3))
     assert np.array_equal(one[0], three[0])
     assert np.array_equal(one[1], three[1])
+
+
+def test_a_pass_that_runs_out_of_memory_leaves_bounds_that_hold():
+    problem = wide_problem(0.02, side=16, channels=16, depth=2)
+    settings = Settings(windows=True, depth=0, capacity=0.01, attack=False)
+    whole = bound_once(problem, settings)[1]
+    start, endings = Start.at_roots(np.full((1, 6), np.inf)), set()
+    for limit in range(6 << 20, 24 << 20, 1 << 19):
+        with local_search(problem, settings._replace(memory_limit=limit), start) as search:
+            endings.add(search.wait(HANG))
+            assert (search.state().bounds >= whole).all()
+    assert endings == {"out of memory", "finished"}
 
 
 def test_a_pass_that_its_capacity_held_back_is_repeated_with_more():
