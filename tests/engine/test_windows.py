@@ -154,6 +154,18 @@ def test_a_pass_that_runs_out_of_memory_leaves_bounds_that_hold():
     assert endings == {"out of memory", "finished"}
 
 
+@pytest.mark.parametrize("threads", [1, pytest.param(3, marks=pytest.mark.threads)])
+def test_a_pass_that_is_stopped_at_any_time_leaves_bounds_that_hold(threads):
+    problem = wide_problem(0.02, side=10, channels=8, depth=6)
+    settings = Settings(windows=True, depth=0, capacity=4.0, attack=False, threads=threads)
+    whole = bound_once(problem, settings)[1]
+    for seconds in np.geomspace(0.001, 0.1, 25):
+        with local_search(problem, settings, Start.at_roots(np.full((1, 6), np.inf))) as search:
+            search.wait(seconds)
+            search.stop()
+            assert (search.state().bounds >= whole).all()
+
+
 def test_a_pass_that_its_capacity_held_back_is_repeated_with_more():
     problem = wide_problem(0.02, side=6, channels=8, depth=3)
     problem = problem._replace(table=problem.table._replace(narrowing=True, threshold=0.0))
