@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from reludiff.claim import heads
 from reludiff.claim.claim import Claim
+from reludiff.claim.focus import check_classes
 from reludiff.claim.options import Options, check_options
 from reludiff.claim.question import Avoids, HowFar, Question, SameClass, Within, epsilon_of
 from reludiff.claim.region import Box, Region
@@ -142,6 +143,7 @@ def _as_claimed(
 def _about_classes(query: Query, question: SameClass) -> Query:
     """Settle what A's scores are, and go to the logits wherever they give the very same claim."""
     claim, a, b = query.claim, query.a, query.b
+    check_classes(len(claim.outputs))
     for network in query.given:
         heads.check_one_softmax(network, claim.outputs)
     is_same = all(heads.keeps_order(network, claim.arithmetic) for network in (a, b))

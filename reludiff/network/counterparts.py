@@ -85,9 +85,11 @@ class _Matching:
             raise _NoCounterpart(
                 "a quantiser hides where the layer's activation is; make the float network A"
             )
-        if len(ends) > 1 and end.goes_on > mine.ends[0].goes_on and not _same_sums(mine, theirs):
+        skips_step = len(ends) > 1 and end.goes_on > mine.ends[0].goes_on
+        skips_sum = _lacks_summand(end, mine.ends[0]) or _lacks_summand(mine.ends[0], end)
+        if skips_sum or (skips_step and not _same_sums(mine, theirs)):
             raise _NoCounterpart(
-                "there a quantiser is followed by a step that may or may not belong to the layer"
+                "a quantiser is followed by a step that may or may not belong to the layer"
             )
         if end.size != mine.ends[0].size:
             raise _NoCounterpart(
@@ -148,6 +150,11 @@ def _apart(a: Floats, b: Floats) -> float:
         forms.append((_unit_rows(a), _unit_rows(b)))
     norm = np.linalg.norm
     return min(float(norm(p - q) / (max(norm(p), norm(q)) or 1)) for p, q in forms)
+
+
+def _lacks_summand(end: End, other: End) -> bool:
+    """Whether a quantiser ends a branch just before a sum that the other layer includes."""
+    return isinstance(end.activation, Quantize) and end.is_added and end.joins < other.joins
 
 
 def _same_sums(a: Layer, b: Layer) -> bool:

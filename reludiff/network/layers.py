@@ -28,6 +28,8 @@ class End(NamedTuple):
     Attributes:
         goes_on: Whether a fixed step, such as a BatchNormalization, changes it before a layer does.
         is_activated_later: Whether one of those steps is an activation.
+        joins: How many further values have been added into the layer by then.
+        is_added: Whether it is itself only added to another value.
     """
 
     value: int
@@ -35,6 +37,8 @@ class End(NamedTuple):
     activation: Activation | None = None
     goes_on: bool = False
     is_activated_later: bool = False
+    joins: int = 0
+    is_added: bool = False
 
 
 class Layer(NamedTuple):
@@ -144,9 +148,11 @@ class _Flow:
         steps = (later for later in self._after(value, first) if self._changes(later))
         goes_on = any(_is_entrywise(self.stage[later]) for later in islice(steps, 1))
         is_activated = bool(self._later_activations(value, first))
-        return End(
-            self._as_stored(value), stage.output_size, stage.activation, goes_on, is_activated
-        )
+        joins = sum(len(self.stage[own].terms) - 1 for own in self.path(first) if own <= value)
+        readers = [self.stage[reader] for reader in self._readers[value]]
+        is_added = len(readers) == 1 and not readers[0].is_layer and len(readers[0].terms) > 1
+        place = self._as_stored(value), stage.output_size, stage.activation
+        return End(*place, goes_on, is_activated, joins, is_added)
 
     def _later_activations(self, value: int, first: int) -> list[int]:
         steps = takewhile(lambda later: _is_entrywise(self.stage[later]), self._after(value, first))

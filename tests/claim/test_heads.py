@@ -207,3 +207,9 @@ def test_scores_that_the_model_belies_are_refused():
         verify(a, a, UNIT, top1=True, confidence=0.9, scores="logits")
     with pytest.raises(InputError, match="lowest of them is never confident"):
         verify(a, a, UNIT, top1=True, confidence=0.9, argmin=True)
+
+
+def test_one_output_is_refused_however_soon_the_time_runs_out():
+    a = classifier("sigmoid", [0])
+    with pytest.raises(InputError, match="top-1 needs"):
+        verify(a, a, UNIT, top1=True, timeout=1e-9)

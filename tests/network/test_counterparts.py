@@ -214,6 +214,20 @@ def test_a_quantiser_before_a_normalisation_does_not_pass_for_a_relu_that_is_los
         cut_at_layer(a, b, 0)
 
 
+def test_a_branch_that_is_never_negative_does_not_pass_for_the_sum_that_it_joins():
+    def block(style):
+        m = Model(style)
+        image = m.g.Reshape(m.x, [1, 1, 2, 2])
+        beside = m.stored(m.g.Conv(image, m.values(3, 2, 1, 1, 1)))
+        x = m.relu(m.g.Conv(image, m.values(1, 4, 1, 3, 3), pads=[1] * 4))
+        branch = m.stored(m.g.Conv(x, m.values(2, 2, 4, 1, 1, low=0)), positive=True)
+        y = m.relu(m.g.Add(branch, beside))
+        return m.g.network(m.g.MatMul(m.g.Flatten(y), m.values(4, 8, 2)))
+
+    with pytest.raises(InputError, match="may or may not belong to the layer"):
+        cut_at_layer(block("float32"), block("quantised"), 1)
+
+
 def chain(*seeds):
     weights = [np.random.default_rng(seed).normal(size=(6, 6)) for seed in seeds]
     return Network.dense(weights, [np.zeros(6)] * len(seeds))

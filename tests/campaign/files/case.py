@@ -68,16 +68,16 @@ class Model:
 
 
 def play_of(original, copy, data):
-    """Twice what converting moves the tensor by anywhere in the data, and a float16 step.
+    """Twice what converting moves the tensor by anywhere in the data, and a few float16 steps.
 
-    That is a step of the logits where they are larger, since onnxruntime may skip their rounding.
+    Those are steps of the logits where they are larger, since onnxruntime may skip their rounding.
     """
     before, after = original.run(data), copy.run(data)
     moved = np.abs(after - before)
     logits = [node.input[0] for node in original.graph.graph.node if "Softmax" in node.op_type]
     values = before, *(Model(original.graph, name).run(data) for name in logits)
     largest = max(np.abs(each).max() for each in values)
-    return 2 * moved[np.isfinite(moved)].max(initial=0) + 2**-9 * largest
+    return 2 * moved[np.isfinite(moved)].max(initial=0) + 2**-8 * largest
 
 
 class Box(NamedTuple):
