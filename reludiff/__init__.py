@@ -8,7 +8,7 @@ These names are public, as are `reludiff.adequacy`, `reludiff.claim.question` an
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _EXPORTS = {
     "adequacy": (
