@@ -156,10 +156,11 @@ def test_a_pass_that_runs_out_of_memory_leaves_bounds_that_hold():
 
 @pytest.mark.parametrize("threads", [1, pytest.param(3, marks=pytest.mark.threads)])
 def test_a_pass_that_is_stopped_at_any_time_leaves_bounds_that_hold(threads):
+    """With little capacity, the cases' own rows take enough of the pass for stops to hit them."""
     problem = wide_problem(0.02, side=10, channels=8, depth=6)
-    settings = Settings(windows=True, depth=0, capacity=4.0, attack=False, threads=threads)
+    settings = Settings(windows=True, depth=0, capacity=1e-6, attack=False, threads=threads)
     whole = bound_once(problem, settings)[1]
-    for seconds in np.geomspace(0.001, 0.1, 25):
+    for seconds in np.geomspace(0.001, 0.02, 100):
         with local_search(problem, settings, Start.at_roots(np.full((1, 6), np.inf))) as search:
             search.wait(seconds)
             search.stop()
