@@ -3,14 +3,14 @@
 Results are exact, except that smooth activations are good to about 100 digits.
 """
 
-import decimal
 import math
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
-_DIGITS = decimal.Context(prec=120, Emin=-9999, Emax=9999)
+from tests.oracles import curves
+
 _FORMATS = {"float16": (11, -14, 15), "bfloat16": (8, -126, 127), "float32": (24, -126, 127)}
 
 
@@ -48,7 +48,7 @@ def operands(terms, width, values):
 
 
 def evaluate(network, x):
-    """The outputs of a Network. Raises OverflowError where a Round overflows."""
+    """The outputs of a Network. Raises OverflowError at an overflow, or outside a domain."""
     return trace(network, x)[-1].values
 
 
@@ -79,7 +79,7 @@ def trace_plain(plain, x, share=None):
                 size = sum(abs(w * v) for w, v in row)
                 total += Fraction(share(k, i)) * noise_bound(noise, i, size, abs(total))
             sums.append(total)
-        values.append([_KINDS[kind](z) for z in sums])
+        values.append([curves.value(kind, z) for z in sums])
         layers.append(Layer(sums, values[-1]))
     return layers
 
@@ -113,7 +113,10 @@ def side(joint, which):
 
 
 def reach(plain, x):
-    """A (lower, upper) pair around all that the noises can make of each output, by intervals."""
+    """A (lower, upper) pair around all that the noises can make of each output, by intervals.
+
+    It is for curves that rise.
+    """
     values = [[(v, v) for v in fractions(x)]]
     for terms, bias, kind, noise in plain.stages:
         ends = []
@@ -122,7 +125,7 @@ def reach(plain, x):
             low, high = (Fraction(bias[i]) + sum(p[end] for p in products) for end in (0, 1))
             size = sum(max(-p[0], p[1]) for p in products)
             radius = noise_bound(noise, i, size, max(-low, high)) if noise else 0
-            ends.append((_KINDS[kind](low - radius), _KINDS[kind](high + radius)))
+            ends.append((curves.value(kind, low - radius), curves.value(kind, high + radius)))
         values.append(ends)
     return values[-1]
 
@@ -170,40 +173,30 @@ def activate(activation, sums):
             return [rounded(z, activation.to) for z in sums]
         case "MaxPool":
             return [max(sums[j] for j in window) for window in activation.windows]
+        case "Elu":
+            alpha, scale = Fraction(activation.alpha), Fraction(activation.scale)
+            below = [curves.value("elu", z / Fraction(activation.stretch)) for z in sums]
+            return [scale * (z if z > 0 else alpha * e) for z, e in zip(sums, below, strict=True)]
+        case "Power":
+            return [curves.power(z, activation.exponent) for z in sums]
+        case "Product":
+            return [sums[i] * sums[j] for i, j in activation.pairs]
+        case "Normalise":
+            result = list(sums)
+            for group in activation.groups:
+                mean = sum(sums[j] for j in group) / len(group) if activation.centred else 0
+                variance = sum((sums[j] - mean) ** 2 for j in group) / len(group)
+                factor = curves.value("rsqrt", variance + Fraction(activation.epsilon))
+                for j in group:
+                    result[j] = (sums[j] - mean) * factor
+            return result
         case "Softmax" | "LogSoftmax":
             result = list(sums)
             for group in activation.groups:
                 top = max(sums[j] for j in group)
-                total = sum(_exp(sums[j] - top) for j in group)
-                for j in group:
-                    z = sums[j] - top
-                    result[j] = _exp(z) / total if name == "Softmax" else z - _log(total)
+                powers = [curves.value("exp", sums[j] - top) for j in group]
+                total, logarithm = sum(powers), curves.value("log", sum(powers))
+                for j, power in zip(group, powers, strict=True):
+                    result[j] = power / total if name == "Softmax" else sums[j] - top - logarithm
             return result
-    return [_KINDS[name.lower()](z) for z in sums]
-
-
-def _decimal(value):
-    return _DIGITS.divide(value.numerator, value.denominator)
-
-
-def _exp(z):
-    """For z <= 0."""
-    return Fraction(_DIGITS.exp(_decimal(z))) if z > -1000 else Fraction(0)
-
-
-def _log(value):
-    return Fraction(_DIGITS.ln(_decimal(value)))
-
-
-def _sigmoid(z):
-    small = _exp(-abs(z))
-    return Fraction(_decimal((1 if z >= 0 else small) / (1 + small)))
-
-
-_KINDS = {
-    "linear": lambda z: z,
-    "relu": lambda z: max(z, Fraction(0)),
-    "sigmoid": _sigmoid,
-    "tanh": lambda z: z if abs(z) < 1e-55 else 2 * _sigmoid(2 * z) - 1,
-    "softplus": lambda z: max(z, 0) + _log(1 + _exp(-abs(z))),
-}
+    return [curves.value(activation.kind, z) for z in sums]
