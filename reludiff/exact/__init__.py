@@ -1,6 +1,6 @@
 """What a network certainly gives at one input, and whether that violates a question."""
 
-from reludiff.exact.enclosure import Enclosure
+from reludiff.exact.activations import Enclosure
 from reludiff.exact.violation import (
     differences_reached,
     first_overflow,

@@ -25,24 +25,35 @@ from reludiff.network import (
     Activation,
     Arithmetic,
     Clip,
+    Curve,
+    Elu,
     LeakyRelu,
     LogSoftmax,
     MaxPool,
     Network,
+    Normalise,
+    Power,
+    Product,
     Quantize,
     Relu,
-    RisingCurve,
     Round,
     Softmax,
+    Softplus,
     Stage,
     Term,
 )
 from reludiff.network.stages import is_copy
 from reludiff.support.arrays import Floats
+from reludiff.support.errors import InputError
 
 
 def lower(network: Network, arithmetic: Arithmetic = "real") -> PlainNetwork:
     """Return a plain network that can give whatever `network` gives in this arithmetic."""
+    for stage in network.stages:
+        if isinstance(new := stage.activation, Elu | Power | Product | Normalise) or (
+            isinstance(new, Curve) and new.kind not in ("relu", "sigmoid", "tanh", "softplus")
+        ):
+            raise InputError(f"{network.name}: {type(new).__name__} cannot be verified yet")
     if arithmetic == "real" and all(stages := list(map(_as_it_is, network.stages))):
         return PlainNetwork(network.input_size, tuple(filter(None, stages)))
     with np.errstate(all="ignore"):
@@ -51,7 +62,7 @@ def lower(network: Network, arithmetic: Arithmetic = "real") -> PlainNetwork:
 
 def _as_it_is(stage: Stage) -> PlainStage | None:
     curve = stage.activation
-    if stage.tolerance or not isinstance(curve, RisingCurve | None):
+    if stage.tolerance or not isinstance(curve, Curve | None):
         return None
     return PlainStage(stage.terms, stage.bias, curve.kind if curve else "linear", None)
 
@@ -154,7 +165,7 @@ class _Rewriter:
         match activation:
             case None | Round():  # a rounding has become noise by now
                 return builder.add(sums)
-            case RisingCurve():
+            case Curve():
                 return builder.add(sums._replace(kind=activation.kind))
             case LeakyRelu():
                 return piecewise.leaky_relu(builder, sums, activation.slopes)
@@ -168,6 +179,8 @@ class _Rewriter:
                 return trees.softmax(builder, sums, activation.groups)
             case LogSoftmax():
                 return trees.log_softmax(builder, sums, activation.groups)
+            case Elu() | Power() | Product() | Normalise():
+                raise NotImplementedError
         assert_never(activation)
 
 
@@ -195,12 +208,14 @@ def _execution_noise(activation: Activation | None, zeros: Floats) -> Noise | No
     match activation:
         case None | MaxPool() | Round():
             return None
-        case RisingCurve(runtime_roundings=None):
+        case Relu():
             return None
-        case RisingCurve(runtime_roundings=roundings):
-            if not roundings:
-                return error(zeros, absolute=float32.ALLOWANCE)
-            return float32.result_noise(zeros, roundings, float32.ALLOWANCE)
+        case Softplus():
+            return float32.result_noise(zeros, 4, float32.ALLOWANCE)
+        case Curve():
+            return error(zeros, absolute=float32.ALLOWANCE)
+        case Elu() | Power() | Product() | Normalise():
+            raise NotImplementedError
         case Softmax() | LogSoftmax():
             summing = 2 * activation.groups.shape[1] * float32.UNIT
             return float32.result_noise(zeros, 4, float32.ALLOWANCE + summing)

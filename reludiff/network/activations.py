@@ -1,97 +1,28 @@
-"""What a stage does to its affine sums.
+"""What a stage does to its affine sums: a `Curve`, or one of these, which are made of curves.
 
-Each maps an (n, width) array, keeping its precision. A `RisingCurve` is described here and nowhere
-else in Python. The others are written in terms of curves before they are bounded, so each `match`
-on an `Activation` has a case for them. None has a default, and the type checker finds any that is
-left out.
+Each maps an (n, width) array, keeping its precision. They are written in terms of curves before
+they are bounded, so each `match` on an `Activation` has a case for them. None has a default, and
+the type checker finds any that is left out.
 """
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar, Literal, TypeAlias
+import math
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
+from reludiff.network.curves import BaseActivation, Curve, Definition, Domain
 from reludiff.support.arrays import Floats, Indices, frozen
+from reludiff.support.errors import InputError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 FloatFormat = Literal["float16", "bfloat16", "float32"]
-Definition: TypeAlias = "tuple[str | ArrayLike, ...]"
 
 
-class _Activation(ABC):
-    @abstractmethod
-    def __call__(self, z: Floats) -> Floats: ...
-
-    @abstractmethod
-    def definition(self) -> Definition:
-        """Return a name and all parameters. Stored digests hash this, so it can never change."""
-
-    def output_size(self, width: int) -> int:
-        """How many values come of `width` sums."""
-        return width
-
-
-class RisingCurve(_Activation):
-    """A function of one sum that never falls, has no parameter, and that the core knows.
-
-    Its formula must be good to `exact.enclosure.LIBRARY_ERROR` in float64. A subclass states:
-
-    Attributes:
-        name: In digests and in ONNX. In lower case it is the `kind` that the core and the checker
-            know it by.
-        runtime_roundings: How many relative roundings a float32 runtime's result may be off by,
-            beside `lowering.float32.ALLOWANCE`. None if it only selects, and so is exact.
-    """
-
-    name: ClassVar[str]
-    kind: ClassVar[str]
-    runtime_roundings: ClassVar[int | None]
-
-    def __init_subclass__(cls, *, name: str, runtime_roundings: int | None) -> None:
-        cls.name, cls.kind, cls.runtime_roundings = name, name.lower(), runtime_roundings
-        CURVES[cls.kind] = cls
-
-    def definition(self) -> Definition:
-        return (self.name,)
-
-
-CURVES: dict[str, type[RisingCurve]] = {}
-
-
-class Relu(RisingCurve, name="Relu", runtime_roundings=None):
-    """max(z, 0)."""
-
-    def __call__(self, z: Floats) -> Floats:
-        return np.maximum(z, 0)
-
-
-class Sigmoid(RisingCurve, name="Sigmoid", runtime_roundings=0):
-    """1 / (1 + exp(-z))."""
-
-    def __call__(self, z: Floats) -> Floats:
-        small = np.exp(-np.abs(z))
-        return np.where(z >= 0, 1, small) / (1 + small)
-
-
-class Tanh(RisingCurve, name="Tanh", runtime_roundings=0):
-    """The hyperbolic tangent."""
-
-    def __call__(self, z: Floats) -> Floats:
-        return np.tanh(z)
-
-
-class Softplus(RisingCurve, name="Softplus", runtime_roundings=4):
-    """log(1 + exp(z)): the piece from which bounds on Softmax and LogSoftmax are built."""
-
-    def __call__(self, z: Floats) -> Floats:
-        return np.logaddexp(z, 0)
-
-
-class LeakyRelu(_Activation):
+class LeakyRelu(BaseActivation):
     """z where it is positive, else slope * z, with one slope or one per neuron (PRelu)."""
 
     def __init__(self, slopes: ArrayLike) -> None:
@@ -104,7 +35,7 @@ class LeakyRelu(_Activation):
         return "LeakyRelu", self.slopes
 
 
-class Clip(_Activation):
+class Clip(BaseActivation):
     """min(max(z, lower), upper), with lower <= upper. An end may be infinite, or per neuron."""
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
@@ -118,7 +49,89 @@ class Clip(_Activation):
         return "Clip", self.lower, self.upper
 
 
-class _OverGroups(_Activation):
+class Elu(BaseActivation):
+    """scale * z where z is positive, else scale * alpha * (exp(z / stretch) - 1).
+
+    ONNX's Elu is `Elu(alpha)`, its Selu `Elu(alpha, gamma)` and its Celu `Elu(alpha, 1, alpha)`.
+    """
+
+    def __init__(self, alpha: float = 1.0, scale: float = 1.0, stretch: float = 1.0) -> None:
+        if not (math.isfinite(alpha * scale) and 0 < stretch < math.inf):
+            raise InputError("its constants must be finite, and a Celu's alpha positive")
+        self.alpha, self.scale, self.stretch = float(alpha), float(scale), float(stretch)
+
+    def __call__(self, z: Floats) -> Floats:
+        below = self.alpha * np.expm1(np.minimum(z, 0) / self.stretch)
+        return self.scale * np.where(z > 0, z, below)
+
+    def definition(self) -> Definition:
+        return "ScaledElu", self.alpha, self.scale, self.stretch
+
+
+class Power(BaseActivation):
+    """z to a constant power other than 0 and 1. Only a whole one takes a negative z."""
+
+    MOST = 64
+
+    def __init__(self, exponent: float) -> None:
+        if exponent in (0, 1) or not abs(exponent) <= self.MOST:
+            raise InputError(f"its exponent must be between -{self.MOST} and {self.MOST}")
+        self.exponent = float(exponent)
+
+    @property
+    def domain(self) -> Domain:
+        if self.exponent.is_integer():
+            return "any" if self.exponent > 0 else "other than zero"
+        return "zero or more" if self.exponent > 0 else "positive"
+
+    def __call__(self, z: Floats) -> Floats:
+        return np.power(z, self.exponent)
+
+    def definition(self) -> Definition:
+        return "Power", self.exponent
+
+
+class Product(BaseActivation):
+    """Output i is the product of the two sums in `pairs[i]`. A sum may be in many pairs."""
+
+    def __init__(self, pairs: ArrayLike) -> None:
+        self.pairs: Indices = frozen(np.reshape(pairs, (-1, 2)), np.int32)
+
+    def __call__(self, z: Floats) -> Floats:
+        return z[:, self.pairs[:, 0]] * z[:, self.pairs[:, 1]]
+
+    def output_size(self, width: int) -> int:
+        return len(self.pairs)
+
+    def definition(self) -> Definition:
+        return "Product", self.pairs
+
+
+class Normalise(BaseActivation):
+    """c / sqrt(the mean of c^2 + epsilon) in each row of `groups`, a partition of the neurons.
+
+    c is z less its group's mean if `centred`, and otherwise z, as in RMSNormalization.
+    """
+
+    def __init__(self, groups: ArrayLike, epsilon: float, centred: bool = True) -> None:
+        if not 0 <= epsilon < math.inf:
+            raise InputError("its epsilon must be finite, and not negative")
+        self.groups: Indices = frozen(groups, np.int32)
+        self.epsilon, self.centred = float(epsilon), bool(centred)
+
+    def __call__(self, z: Floats) -> Floats:
+        c = z[:, self.groups]
+        if self.centred:
+            c = c - c.mean(axis=2, keepdims=True)
+        result = np.empty_like(z)
+        result[:, self.groups] = c / np.sqrt((c * c).mean(axis=2, keepdims=True) + self.epsilon)
+        return result
+
+    def definition(self) -> Definition:
+        return "Normalise", self.groups, self.epsilon, self.centred
+
+
+class _OverGroups(BaseActivation):
     """An activation that normalises each row of `groups`, a partition of the neurons."""
 
     def __init__(self, groups: ArrayLike) -> None:
@@ -151,7 +164,7 @@ class LogSoftmax(_OverGroups):
         return "LogSoftmax", self.groups
 
 
-class MaxPool(_Activation):
+class MaxPool(BaseActivation):
     """Output i is the largest sum in `windows[i]`. A short window repeats one of its members."""
 
     def __init__(self, windows: ArrayLike) -> None:
@@ -167,7 +180,7 @@ class MaxPool(_Activation):
         return "MaxPool", self.windows
 
 
-class Round(_Activation):
+class Round(BaseActivation):
     """Rounding to the nearest value of a floating-point format, ties to even."""
 
     # Significant bits, and the exponents of the smallest normal and of the largest value.
@@ -191,7 +204,7 @@ class Round(_Activation):
         return "Round", self.largest, self.smallest_normal, self.to, self.unit_roundoff
 
 
-class Quantize(_Activation):
+class Quantize(BaseActivation):
     """QuantizeLinear, then DequantizeLinear: scale * clip(rint(z / scale), lowest, highest).
 
     `lowest` and `highest` are the integer type's ends less the zero point. The scale is positive.
@@ -213,5 +226,16 @@ class Quantize(_Activation):
 
 
 Activation: TypeAlias = (
-    RisingCurve | LeakyRelu | Clip | Softmax | LogSoftmax | MaxPool | Round | Quantize
+    Curve
+    | LeakyRelu
+    | Clip
+    | Elu
+    | Power
+    | Product
+    | Normalise
+    | Softmax
+    | LogSoftmax
+    | MaxPool
+    | Round
+    | Quantize
 )

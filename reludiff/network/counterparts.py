@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.network.activations import Activation, Clip, Quantize, Relu, Round
+from reludiff.network.activations import Activation, Clip, Quantize, Round
+from reludiff.network.curves import Relu
 from reludiff.network.layers import End, Layer, cuts_at_zero
 from reludiff.network.stages import Network
 from reludiff.support.arrays import Floats

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from reludiff.network.activations import Activation, Clip, MaxPool, Quantize, Relu, Round
+from reludiff.network.activations import Activation, Clip, MaxPool, Quantize, Round
+from reludiff.network.curves import Relu
 from reludiff.network.linear import Dense
 from reludiff.support.arrays import Floats
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reludiff.network.activations import Definition
+from reludiff.network.curves import Definition
 from reludiff.network.linear import Dense, LinearMap
 from reludiff.support.clock import check_time
 

@@ -15,10 +15,10 @@ from reludiff.network.activations import (
     LogSoftmax,
     MaxPool,
     Quantize,
-    Relu,
     Round,
     Softmax,
 )
+from reludiff.network.curves import Relu
 from reludiff.network.layers import Layer, find_layers
 from reludiff.network.layouts import Port
 from reludiff.network.linear import Dense, LinearMap, Stencil

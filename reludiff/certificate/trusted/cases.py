@@ -21,7 +21,7 @@ from reludiff.certificate.trusted.bounds import Bounds
 from reludiff.certificate.trusted.layers import A, B
 from reludiff.claim.focus import Focus
 from reludiff.claim.question import SameClass, Within
-from reludiff.exact.enclosure import LIBRARY_ERROR
+from reludiff.exact.activations import LIBRARY_ERROR
 from reludiff.support.arrays import Floats, Indices
 
 

@@ -15,17 +15,28 @@ from reludiff.formats.onnx.tensors import DType, check_size
 from reludiff.network import (
     Activation,
     Clip,
+    Curve,
     Dense,
+    Elu,
+    Gelu,
+    GeluTanh,
+    HardSwish,
     LeakyRelu,
     LinearMap,
     LogSoftmax,
     MaxPool,
+    Mish,
     Network,
+    Normalise,
     Port,
+    Power,
+    Product,
     Quantize,
-    RisingCurve,
     Round,
+    Rsqrt,
+    Silu,
     Softmax,
+    Square,
     Stage,
     Stencil,
     Term,
@@ -190,8 +201,18 @@ def _write_shift(draft: Draft, x: str, bias: Floats) -> str:
 def _write_activation(draft: Draft, activation: Activation, x: str, width: int) -> str:
     """Return the name of activation(x)."""
     match activation:
-        case RisingCurve():
-            return draft.node(activation.name, x)
+        case Curve():
+            return _write_curve(draft, activation, x)
+        case Elu():
+            return _write_elu(draft, activation, x)
+        case Power():
+            return draft.node("Pow", x, draft.reals(activation.exponent, "exponent"))
+        case Product():
+            return draft.node(
+                "Mul", *(draft.gathered(x, width, side) for side in activation.pairs.T)
+            )
+        case Normalise():
+            return _write_normalisation(draft, activation, x, width)
         case LeakyRelu():
             return draft.node("PRelu", x, draft.reals(activation.slopes.ravel(), "slope"))
         case Clip():
@@ -210,6 +231,54 @@ def _write_activation(draft: Draft, activation: Activation, x: str, width: int) 
         case Quantize():
             return _write_quantiser(draft, activation, x, width)
     assert_never(activation)
+
+
+def _write_curve(draft: Draft, curve: Curve, x: str) -> str:
+    if isinstance(curve, Gelu | GeluTanh | Mish | HardSwish):
+        draft.opset = 21
+    match curve:
+        case GeluTanh():
+            return draft.node("Gelu", x, approximate="tanh")
+        case HardSwish():
+            return draft.node("HardSwish", x)
+        case Silu():
+            return draft.node("Mul", x, draft.node("Sigmoid", x))
+        case Square():
+            return draft.node("Mul", x, x)
+        case Rsqrt():
+            return draft.node("Reciprocal", draft.node("Sqrt", x))
+    return draft.node(curve.name, x)
+
+
+def _write_elu(draft: Draft, elu: Elu, x: str) -> str:
+    """An attribute is a float32, so other constants are written as factors."""
+    alpha, scale, stretch = constants = elu.alpha, elu.scale, elu.stretch
+    if all(float(np.float32(constant)) == constant for constant in constants):
+        if stretch == scale == 1:
+            return draft.node("Elu", x, alpha=alpha)
+        if stretch == 1:
+            return draft.node("Selu", x, alpha=alpha, gamma=scale)
+        if stretch == alpha and scale == 1 and draft.dtype == np.float32:
+            return draft.node("Celu", x, alpha=alpha)
+    negative = draft.node("Div", draft.node("Min", x, draft.reals(0)), draft.reals(stretch))
+    below = draft.node("Mul", draft.node("Elu", negative), draft.reals(alpha))
+    return draft.node("Mul", draft.node("Add", draft.node("Relu", x), below), draft.reals(scale))
+
+
+def _write_normalisation(draft: Draft, normalise: Normalise, x: str, width: int) -> str:
+    draft.opset, groups, epsilon = 21, normalise.groups, normalise.epsilon
+    x = draft.gathered(x, width, groups)
+    if normalise.centred and float(np.float32(epsilon)) == epsilon and draft.dtype == np.float32:
+        ones = draft.reals(np.ones(groups.shape[1]), "scale")
+        result = draft.node("LayerNormalization", x, ones, epsilon=epsilon)
+    else:
+        last = draft.integers([2])
+        if normalise.centred:
+            x = draft.node("Sub", x, draft.node("ReduceMean", x, last))
+        spread = draft.node("ReduceMean", draft.node("Mul", x, x), last)
+        root = draft.node("Sqrt", draft.node("Add", spread, draft.reals(epsilon, "epsilon")))
+        result = draft.node("Div", x, root)
+    return draft.gathered(draft.node("Flatten", result), width, np.argsort(groups.ravel()))
 
 
 def _write_clip(draft: Draft, clip: Clip, x: str) -> str:

@@ -11,18 +11,20 @@ from reludiff.formats.onnx.builder import Signal, Tensor, spread
 from reludiff.formats.onnx.nodes import Node, along_axis, normal_axis, operator
 from reludiff.formats.onnx.operators.constants import evaluated
 from reludiff.network import (
-    CURVES,
     Activation,
     Clip,
     LeakyRelu,
     LogSoftmax,
     Relu,
+    Sigmoid,
     Softmax,
+    Softplus,
+    Tanh,
 )
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
 
-_SMOOTH = {curve.name: curve for curve in CURVES.values() if curve is not Relu}
+_SMOOTH = {curve.name: curve for curve in (Sigmoid, Tanh, Softplus)}
 
 
 @operator("Relu")
