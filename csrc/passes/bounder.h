@@ -115,6 +115,13 @@ static inline bool rd_bends_where_read(const rd_bounder *b, int k, int i) {
     return (b->is_read[RD_A] & in_a) | (b->is_read[RD_B] & in_b);
 }
 
+/* A maximum whose d is relaxed to a constant range, which makes it a bent neuron. */
+static inline bool rd_is_flat(const rd_bounder *b, int k, int i) {
+    const rd_maximum *maxima = b->model->layout[k].maxima;
+    return maxima && !b->model->stages[k].shared &&
+           rd_maximum_is_flat(&maxima[i], b->neurons, &rd_neurons(b, k)[i]);
+}
+
 static inline bool rd_case_is_open(const rd_bounder *b, int c) {
     return rd_is_open(b->bounds[c], b->thresholds[c]);
 }

@@ -56,6 +56,16 @@ void rd_learn(rd_bounder *b, int k, int i, int quantity, rd_range exact) {
     }
 }
 
+void rd_learn_maximum(rd_bounder *b, int k, int i) {
+    const rd_maximum *maxima = b->model->layout[k].maxima;
+    if (!maxima || !maxima[i].gain)
+        return;
+    rd_range sums[3];
+    rd_maximum_ranges(&maxima[i], b->neurons, sums);
+    for (int q = RD_A; q <= (b->model->stages[k].shared ? RD_A : RD_DELTA); q++)
+        rd_learn(b, k, i, q, sums[q]);
+}
+
 void rd_intervals(rd_bounder *b, int k, const int *neurons, int count) {
     const rd_model *model = b->model;
     const rd_stage *stage = &model->stages[k];
@@ -86,6 +96,7 @@ void rd_intervals(rd_bounder *b, int k, const int *neurons, int count) {
             rd_improve(&n->mass[q], (sums[RD_MASS] + underflow) * (1 + 2 * gamma));
             rd_learn(b, k, i, q, rd_widen((rd_range){centre, centre}, sums[RD_RADIUS] + error));
         }
+        rd_learn_maximum(b, k, i);
         rd_reconcile(n);
     }
 }

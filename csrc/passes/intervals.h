@@ -10,6 +10,9 @@ void rd_intervals(rd_bounder *, int k, const int *neurons, int count);
 /* Narrow one of a neuron's ranges, given the range of that sum before noise. */
 void rd_learn(rd_bounder *, int k, int i, int quantity, rd_range exact);
 
+/* If a neuron is the larger of two others, narrow it by theirs. Its masses must be known. */
+void rd_learn_maximum(rd_bounder *, int k, int i);
+
 /* Narrow each of a neuron's ranges by the other two, since y = z + delta. */
 static inline void rd_reconcile(rd_neuron *n) {
     rd_range z = n->sum[RD_A], y = n->sum[RD_B], delta = n->sum[RD_DELTA];

@@ -119,6 +119,8 @@ bool rd_model_init(rd_model *model, rd_arena *arena, const rd_problem *problem,
     lay_out(model, model->in_order);
     for (int i = 0; i < model->widest; i++)
         model->in_order[i] = i;
+    for (int k = 1; k <= model->last && !options->record_proof && !rd_stopped(model); k++)
+        model->layout[k].maxima = rd_find_maxima(arena, model->stages, k);
     choose_strategy(model);
-    return true;
+    return !arena->failed;
 }

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "kernels/kernels.h"
-#include "support/memory.h"
+#include "relax/maximum.h"
 
 /* With this many free inputs or fewer, halving them beats anything costlier. */
 enum { RD_FEW_INPUTS = 8 };
@@ -18,6 +18,7 @@ typedef struct {
     int sum_length;   /* the largest fan_out among its sources */
     bool reads_input; /* and nothing else, so interval arithmetic is exact for it */
     const int *order; /* its neurons, with those that share a list of taps together if possible */
+    const rd_maximum *maxima; /* per neuron; null if it has none, or a checker is to follow */
 } rd_layout;
 
 typedef struct {

@@ -88,6 +88,10 @@ static inline void set_bent(const rd_bounder *b, const margins *m, int k, void *
     double fields[RD_PLANE_SIZE];
     rd_shape shape;
     rd_shape_of(kind, n, b->model->compares, &shape);
+    if (kind == RD_LINEAR) { /* only a flat maximum is both linear and bent */
+        shape.d[RD_UPPER] = (rd_line){0, n->sum[RD_DELTA].hi};
+        shape.d[RD_LOWER] = (rd_line){0, n->sum[RD_DELTA].lo};
+    }
     set_lines(m, fields + RD_A_SLOPE, shape.a, sums[RD_A], n->noise[RD_A]);
     set_lines(m, fields + RD_B_SLOPE, shape.b, sums[RD_B], n->noise[RD_B]);
     for (int end = RD_UPPER; end <= RD_LOWER; end++)

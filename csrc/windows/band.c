@@ -2,8 +2,6 @@
  * costs in a slope or an offset is added to its error. An error of zero is exact. */
 #include "windows/band.h"
 
-static rd_slab constant(rd_range r) { return (rd_slab){0, 0, rd_centre(r), rd_radius(r)}; }
-
 /* A ReLU is at least slope * z for any slope from 0 to 1. Otherwise the lower line is tilted to the
  * upper one's slope, which moves it most at an end of the range. */
 static rd_slab activation_slab(rd_kind kind, rd_range z) {
@@ -17,7 +15,7 @@ static rd_slab activation_slab(rd_kind kind, rd_range z) {
         lowest = rd_below(offset + rd_min(tilt * z.lo, tilt * z.hi),
                           fabs(offset) + fabs(tilt) * rd_magnitude(z));
     }
-    rd_slab slab = constant((rd_range){lowest, lines[RD_UPPER].offset});
+    rd_slab slab = rd_constant_slab((rd_range){lowest, lines[RD_UPPER].offset});
     slab.on_z = slope;
     return slab;
 }
@@ -48,7 +46,7 @@ rd_band rd_band_of(rd_kind kind, const rd_neuron *n, double z_rest, double delta
     rd_band band = {activation_slab(kind, n->sum[RD_A]), from_delta(kind, n), false};
     rd_slab own = band.a;
     if (!(cost(own, z_rest, 0) < rd_radius(out[RD_A]))) {
-        band.a = constant(out[RD_A]);
+        band.a = rd_constant_slab(out[RD_A]);
         may_share = false;
     }
     double least = cost(band.d, z_rest, delta_rest);
@@ -61,6 +59,6 @@ rd_band rd_band_of(rd_kind kind, const rd_neuron *n, double z_rest, double delta
         }
     }
     if (!(least < rd_radius(out[RD_DELTA])))
-        band = (rd_band){band.a, constant(out[RD_DELTA]), false};
+        band = (rd_band){band.a, rd_constant_slab(out[RD_DELTA]), false};
     return band;
 }

@@ -9,6 +9,10 @@ typedef struct {
     double on_z, on_delta, offset, error;
 } rd_slab;
 
+static inline rd_slab rd_constant_slab(rd_range r) {
+    return (rd_slab){0, 0, rd_centre(r), rd_radius(r)};
+}
+
 /* With e = a - its plane, d is within its error of its own plane less e if `shares`: one generator
  * then serves both, and y = z + delta stays as tight as z is. */
 typedef struct {

@@ -83,8 +83,9 @@ static double carried(rd_slab slab, double of_z, double of_delta) {
            (slab.on_delta == 0 ? 0 : fabs(slab.on_delta) * of_delta);
 }
 
-static plan make_plan(const rd_workspace *w, const rd_neuron *n, const rd_form forms[2]) {
+static plan make_plan(const rd_workspace *w, int i, const rd_form forms[2]) {
     const rd_stage *stage = &w->model->stages[w->stage];
+    const rd_neuron *n = &rd_neurons(w->bounder, w->stage)[i];
     rd_form z = forms[RD_OWN], delta = forms[RD_CHANGE];
     z.rest += n->noise[RD_A];
     delta.rest += n->noise[RD_A] + n->noise[RD_B];
@@ -97,6 +98,8 @@ static plan make_plan(const rd_workspace *w, const rd_neuron *n, const rd_form f
     plan p = {.band = {.a = {.on_z = 1}, .d = {.on_delta = 1}}};
     if (!(is_straight && z.rest <= z.swing && delta.rest <= delta.swing))
         p.band = rd_band_of(stage->kind, n, z.rest, delta.rest, !a_is_ripe);
+    if (rd_is_flat(w->bounder, w->stage, i))
+        p.band = (rd_band){p.band.a, rd_constant_slab(n->sum[RD_DELTA]), false};
     if (stage->shared)
         p.band = (rd_band){.a = p.band.a};
     rd_slab a = p.band.a, d = p.band.d;
@@ -124,7 +127,8 @@ static void plan_site(rd_workspace *w, rd_hand *hand, int s, const void *context
     for (int p = 0; p < site->count && site->plans; p++) {
         const rd_neuron *n = &neurons[site->neurons[p]];
         bool is_dead = rd_is_dead(w->model->stages[w->stage].kind, n);
-        site->plans[p] = is_dead ? (plan){.born = {0}} : make_plan(w, n, site->forms[p]);
+        site->plans[p] =
+            is_dead ? (plan){.born = {0}} : make_plan(w, site->neurons[p], site->forms[p]);
         for (int part = RD_OWN; part <= RD_CHANGE; part++)
             site->births[part] += site->plans[p].born[part] > 0;
     }

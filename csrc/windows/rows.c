@@ -11,7 +11,9 @@ static void list_live(const rd_workspace *w, rd_site *site, int *live) {
         site->bent = site->live;
         for (int p = 0; p < site->count; p++) {
             const rd_neuron *n = &neurons[site->neurons[p]];
-            if (!rd_is_dead(kind, n) && rd_is_identity(kind, n) == straight)
+            bool is_straight =
+                rd_is_identity(kind, n) && !rd_is_flat(w->bounder, w->stage, site->neurons[p]);
+            if (!rd_is_dead(kind, n) && is_straight == straight)
                 live[site->live++] = site->neurons[p];
         }
     }

@@ -98,6 +98,7 @@ static void learn_intervals(site_job *j, int i, const double *z, const double *d
                    z[RD_RANGE_MASS] + delta[RD_RANGE_MASS], underflow);
     learn_interval(j, i, RD_DELTA, delta[RD_RANGE_CENTRE], delta[RD_RANGE_RADIUS],
                    delta[RD_RANGE_MASS], underflow);
+    rd_learn_maximum(j->w->bounder, j->w->stage, i);
     rd_reconcile(&rd_neurons(j->w->bounder, j->w->stage)[i]);
 }
 
