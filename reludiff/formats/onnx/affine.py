@@ -34,12 +34,13 @@ _LARGEST = 2.0**127
 
 
 class Use(NamedTuple):
-    """Input `slot` of the graph's node number `node`, as a layer's weights or bias."""
+    """Input `slot` of the graph's node number `node`, or its attribute, as weights or a bias."""
 
     role: Literal["weights", "bias"]
     node: int
-    slot: int
+    slot: int | str
     axis: int | None = None  # of the output channels
+    shape: tuple[int, ...] = ()  # of an attribute, which is stored flat
 
 
 class Factors(NamedTuple):

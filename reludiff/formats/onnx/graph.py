@@ -18,6 +18,7 @@ MAX_OUTPUTS = 1000
 STANDARD_DOMAINS = ("", "ai.onnx")
 _LONGEST_LABEL_PATH = 32
 _PASSING_ON = ("Identity", "ai.onnx.ml.ZipMap")
+_CLASSIFIER = "ai.onnx.ml.LinearClassifier"  # it gives the class, and then the scores
 _NAMING_A_CLASS = ("Identity", "Cast", "Reshape", "ai.onnx.ml.ArrayFeatureExtractor")
 
 
@@ -78,12 +79,15 @@ def compared_outputs(graph: onnx.GraphProto) -> list[str]:
         return name
 
     def is_label(name: str) -> bool:
-        node = producers.get(origin(name, _NAMING_A_CLASS))
+        node = producers.get(label := origin(name, _NAMING_A_CLASS))
+        if node is not None and kind_of(node) == _CLASSIFIER and label == node.output[0]:
+            return not scores.isdisjoint(node.output[1:])
         if node is None or kind_of(node) != "ArgMax" or not node.input:
             return False
         return origin(node.input[0], _PASSING_ON) in scores
 
-    scores = {origin(value.name, _PASSING_ON) for value in graph.output}
+    paths = (_PASSING_ON, (*_PASSING_ON, "ai.onnx.ml.Normalizer"))
+    scores = {origin(value.name, through) for value in graph.output for through in paths}
     return [value.name for value in graph.output if not is_label(value.name)]
 
 

@@ -30,6 +30,10 @@ _ATTRIBUTE_TYPES: dict[type, tuple[int, ...]] = {
 }
 
 
+class NotASignal(InputError):
+    """An operator's function needs an operand to depend on the network's input."""
+
+
 @dataclass(frozen=True)
 class Node:
     """One node of the graph with its operands, of which omitted ones are None."""
@@ -56,7 +60,7 @@ class Node:
     def signal(self, slot: int = 0) -> Signal:
         tensor = self.tensor(slot)
         if not isinstance(tensor, Signal):
-            raise InputError("it is not supported on constants alone")
+            raise NotASignal("it is not supported on constants alone")
         return tensor
 
     def constant(self, slot: int) -> Array:
@@ -93,7 +97,9 @@ class Node:
         return np.ravel(setting).tolist()
 
 
-Reading = Callable[[Node], "Tensor | list[Tensor]"]
+Reading = Callable[
+    [Node], "Tensor | Sequence[Tensor | None]"
+]  # None: a result that is not modelled
 _Function = TypeVar("_Function", bound=Reading)
 
 

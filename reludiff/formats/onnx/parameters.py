@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
+from onnx import helper
 
 from reludiff.formats.onnx.affine import Use
 from reludiff.formats.onnx.builder import Signal
@@ -24,14 +25,15 @@ class Parameter(NamedTuple):
         name: The tensor's name in the graph.
         values: Its values, in its own shape and type.
         axis: For weights, the axis of the output channels; None for a vector or a bias.
-        node, slot: The number of the node in `graph.node`, and which of its inputs this is.
+        node, slot: The number of the node in `graph.node`, and which of its inputs this is, or
+            the name of its attribute.
     """
 
     name: str
     values: Array
     axis: int | None
     node: int
-    slot: int
+    slot: int | str
 
 
 class Layer(NamedTuple):
@@ -48,7 +50,11 @@ def layers_of(model: onnx.ModelProto, name: str = "model") -> list[Layer]:
     stages = translation.builder.stages
 
     def parameter(use: Use) -> Parameter:
-        tensor = model.graph.node[use.node].input[use.slot]
+        node = model.graph.node[use.node]
+        if isinstance(use.slot, str):
+            flat = np.array(helper.get_node_attr_value(node, use.slot), np.float32)
+            return Parameter(use.slot, flat.reshape(use.shape), use.axis, use.node, use.slot)
+        tensor = node.input[use.slot]
         values = translation.tensors[tensor]
         assert not isinstance(values, Signal)
         return Parameter(tensor, values, use.axis, use.node, use.slot)
@@ -69,8 +75,10 @@ def with_parameters(
     editor = Editor(model)
     for parameter, values in changes:
         array = values.reshape(parameter.values.shape).astype(parameter.values.dtype)
-        if array.tobytes() != parameter.values.tobytes():
-            node = editor.graph.model.graph.node[parameter.node]
+        node = editor.graph.model.graph.node[parameter.node]
+        if isinstance(parameter.slot, str):
+            next(a for a in node.attribute if a.name == parameter.slot).floats[:] = array.ravel()
+        elif array.tobytes() != parameter.values.tobytes():
             editor.set_constant(node, parameter.slot, array)
     return editor.finished()
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections import Counter
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 import onnx
 
+from reludiff.formats.onnx import folding, operators
 from reludiff.formats.onnx import graph as graphs
-from reludiff.formats.onnx import operators
 from reludiff.formats.onnx.affine import Affine
 from reludiff.formats.onnx.builder import Builder, Signal, Tensor
 from reludiff.formats.onnx.ending import end_with
@@ -99,7 +100,8 @@ class Translation:
             raise InputError("\n".join(["these nodes are not supported:", *lines]))
 
     def _read_node(self, number: int, proto: onnx.NodeProto) -> None:
-        operator = _operator(proto, self._opset, self._functions)
+        is_constant = self._varying.isdisjoint(graphs.names_read(proto))
+        operator = _operator(proto, self._opset, self._functions, is_constant)
         attributes = operator.settings(proto)
         operator.check_operands([name in self._varying for name in proto.input])
         if not self._unknown.isdisjoint(proto.input):
@@ -110,13 +112,12 @@ class Translation:
         if quantised and not operator.takes_integers:
             raise InputError(f"it computes on quantised integers, and {_EXPORT_QDQ}")
         self._nodes.append(Node(proto, number, self._opset, inputs, attributes, self.builder))
-        result = operator.read(self._nodes[-1])
-        results = result if isinstance(result, list) else [result]
-        for name in filter(None, proto.output[len(results) :]):
-            if self._readers[name]:
+        results = folding.results_of(self._nodes[-1], operator)
+        for name, tensor in zip_longest(proto.output, results):
+            if name and tensor is not None:
+                self.tensors[name] = self._finished(name, tensor)
+            elif name and self._readers[name]:
                 raise InputError(f"its further output {name!r} is not supported")
-        for name, tensor in zip(proto.output, results, strict=False):
-            self.tensors[name] = self._finished(name, tensor)
 
     def _finished(self, name: str, x: Tensor) -> Tensor:
         """Round a result to its type, and close sums that more than one node reads."""
@@ -144,7 +145,9 @@ class Translation:
         return replace(x, shape=(x.size,))
 
 
-def _operator(node: onnx.NodeProto, opset: int, functions: set[tuple[str, str]]) -> Operator:
+def _operator(
+    node: onnx.NodeProto, opset: int, functions: set[tuple[str, str]], is_constant: bool
+) -> Operator:
     kind = graphs.kind_of(node)
     if (node.domain, node.op_type) in functions:
         raise InputError("it calls a function: run onnx.inliner.inline_local_functions first")
@@ -156,6 +159,9 @@ def _operator(node: onnx.NodeProto, opset: int, functions: set[tuple[str, str]])
         return OPERATORS[kind]
     if any(part in kind for part in _INTEGER_OPERATORS):
         raise InputError(_EXPORT_QDQ)
+    folding.check_is_not_random(node)
+    if is_constant:
+        return folding.reference_operator(node, opset)
     if kind == "ArgMax":
         raise InputError("export the scores instead of the class, and compare them with --top1")
     raise InputError("this operator is not supported")

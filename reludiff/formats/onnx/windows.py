@@ -52,13 +52,17 @@ def slides_of(node: Node, shape: Shape, kernel: Sequence[int]) -> list[Slide]:
 
 def window_table(slides: Sequence[Slide]) -> Indices:
     """Return (positions, kernel entries) of flat indices into one channel, with -1 for padding."""
-    table = np.zeros((1, 1), np.int64)
-    for slide in slides:
-        outer, inner = table[:, None, :, None], slide.coordinates()[None, :, None, :]
-        inside = (outer >= 0) & (inner >= 0) & (inner < slide.size)
-        table = np.where(inside, outer * slide.size + inner, -1)
-        table = table.reshape(table.shape[0] * slide.steps, -1)
-    return table
+    return joint_table([slide.coordinates() for slide in slides], [slide.size for slide in slides])
+
+
+def joint_table(tables: Sequence[Indices], sizes: Sequence[int]) -> Indices:
+    """Combine a table of (positions, coordinates) for each axis into one of flat indices, or -1."""
+    joint = np.zeros((1, 1), np.int64)
+    for table, size in zip(tables, sizes, strict=True):
+        outer, inner = joint[:, None, :, None], table[None, :, None, :]
+        inside = (outer >= 0) & (inner >= 0) & (inner < size)
+        joint = np.where(inside, outer * size + inner, -1).reshape(len(joint) * len(table), -1)
+    return joint
 
 
 def gather_windows(places: Indices, table: Indices) -> Indices:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from reludiff.formats.onnx.builder import Tensor
-from reludiff.formats.onnx.hazards import halves, layers, quantisers
+from reludiff.formats.onnx.hazards import halves, layers, quantisers, resizing
 from reludiff.formats.onnx.hazards.wiring import DQ, HALVES, Finding, Q, Wiring, kind
 from reludiff.formats.onnx.nodes import Node
 from reludiff.network import Hazard
@@ -23,7 +23,8 @@ _RULES: tuple[tuple[str, Callable[[Wiring, Node], Finding | None]], ...] = (
     ("Add Mul AveragePool", quantisers.overshooting_result),
     ("Conv MatMul", halves.folded_halves),
     ("Add Sub Sum Mul Div MatMul Gemm Cast CastLike", halves.unrounded_constant),
-    ("Conv Gemm MatMul", layers.quantised_layer),
+    ("Conv ConvTranspose Gemm MatMul", layers.quantised_layer),
+    ("Resize Upsample", resizing.interpolation),
 )
 
 
@@ -31,7 +32,8 @@ def find_hazards(
     nodes: Sequence[Node], tensors: Mapping[str, Tensor], outputs: Collection[str]
 ) -> tuple[Hazard, ...]:
     """Return the hazards among the nodes that were read, in their order."""
-    if not any(x.dtype.name in HALVES for x in tensors.values()) and DQ not in map(kind, nodes):
+    has_halves = any(x.dtype.name in HALVES for x in tensors.values())
+    if not has_halves and {DQ, "Resize", "Upsample"}.isdisjoint(map(kind, nodes)):
         return ()
     wiring = Wiring(nodes, tensors, outputs)
     return tuple(

@@ -1,4 +1,4 @@
-"""Hazards in a Conv, Gemm or MatMul that has quantised weights or a quantised input."""
+"""Hazards in a convolution, Gemm or MatMul that has quantised weights or a quantised input."""
 
 from __future__ import annotations
 
@@ -75,6 +75,8 @@ def quantised_layer(wiring: Wiring, node: Node) -> Finding | None:
         becomes_gemm = bias or "BatchNormalization" in map(kind, wiring.after(node, moves))
         return _QUANTISES_WEIGHTS if between and (kind(node) != "MatMul" or becomes_gemm) else None
 
+    if kind(node) == "ConvTranspose":  # it has no integer kernel
+        return _QUANTISES_BIAS if between and bias and not _quantised(wiring, *bias) else None
     on_bytes = bool(x and grid and x.dtype.name in BYTES)
     if on_bytes and weights.dtype in BYTES and (between or kind(node) != "Conv"):
         assert grid is not None

@@ -9,7 +9,7 @@ import numpy as np
 
 from reludiff.formats.onnx.builder import Signal, Tensor
 from reludiff.formats.onnx.nodes import Node, normal_axes, normal_axis, operator
-from reludiff.formats.onnx.tensors import Array
+from reludiff.formats.onnx.tensors import Array, Shape
 from reludiff.support.errors import InputError
 
 
@@ -74,3 +74,33 @@ def unsqueeze(node: Node) -> Tensor:
         raise InputError("its axes are missing")
     chosen = normal_axes(axes, x.ndim + len(axes))
     return rearranged(node, x, lambda entries: np.expand_dims(entries, chosen))
+
+
+@operator("DepthToSpace", takes_integers=True, blocksize=0, mode="DCR")
+def depth_to_space(node: Node) -> Tensor:
+    (batch, _, height, width), side = _image_shape(node), node["blocksize"]
+    if node["mode"] == "DCR":
+        split, order = (batch, side, side, -1, height, width), (0, 3, 4, 1, 5, 2)
+    else:
+        split, order = (batch, -1, side, side, height, width), (0, 1, 4, 2, 5, 3)
+    return _regrouped(node, split, order, (batch, -1, height * side, width * side))
+
+
+@operator("SpaceToDepth", takes_integers=True, blocksize=0, mode="DCR")
+def space_to_depth(node: Node) -> Tensor:
+    (batch, channels, height, width), side = _image_shape(node), node["blocksize"]
+    split = (batch, channels, height // side, side, width // side, side)
+    order = (0, 3, 5, 1, 2, 4) if node["mode"] == "DCR" else (0, 1, 3, 5, 2, 4)
+    return _regrouped(node, split, order, (batch, -1, height // side, width // side))
+
+
+def _image_shape(node: Node) -> Shape:
+    if node.tensor().ndim != 4 or node["blocksize"] < 1 or node["mode"] not in ("DCR", "CRD"):
+        raise InputError("it needs four axes, a positive blocksize, and the mode DCR or CRD")
+    return node.tensor().shape
+
+
+def _regrouped(node: Node, split: Shape, order: tuple[int, ...], joined: Shape) -> Tensor:
+    return rearranged(
+        node, node.tensor(), lambda entries: entries.reshape(split).transpose(order).reshape(joined)
+    )

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from reludiff.formats.onnx.affine import Factors
 from reludiff.formats.onnx.builder import Signal
 from reludiff.formats.onnx.nodes import Node, operator
 from reludiff.formats.onnx.operators.arithmetic import divide
@@ -70,6 +71,14 @@ def reduce_node(node: Node) -> Signal:
     return _reduced(node, reduced_axes(node), node["keepdims"])
 
 
+@operator("ReduceMin", 2, axes=list, keepdims=True, noop_with_empty_axes=False)
+def reduce_min(node: Node) -> Signal:
+    """The least entry is minus the largest of the negated ones."""
+    x, builder, minus = node.signal(), node.builder, Factors(np.array(-1.0))
+    negated = replace(node, inputs=[builder.scaled(builder.closed(x), minus)])
+    return builder.scaled(_reduced(negated, reduced_axes(node), node["keepdims"]), minus)
+
+
 def _windows(node: Node) -> tuple[list[Slide], Indices, Shape]:
     """Return a pool's geometry, its windows within one channel, and its output's shape."""
     shape = node.signal().shape
@@ -90,7 +99,7 @@ def _reduced(node: Node, axes: tuple[int, ...], keep_axes: bool) -> Signal:
         return replace(x, shape=shape)
     entries = np.arange(x.size).reshape(x.shape)
     windows = np.moveaxis(entries, axes, range(-len(axes), 0)).reshape(-1, count)
-    if "Max" in node.proto.op_type:
+    if node.proto.op_type in ("GlobalMaxPool", "ReduceMax", "ReduceMin"):
         return _maxima(node, windows, shape)
     divisor = 1 if node.proto.op_type == "ReduceSum" else count
     return _averages(node, node.builder.places(x).ravel()[windows], np.full(shape, divisor))

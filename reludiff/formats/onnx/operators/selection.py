@@ -75,6 +75,15 @@ def expand(node: Node) -> Tensor:
     return rearranged(node, node.tensor(), lambda entries: np.broadcast_to(entries, shape))
 
 
+@operator("Tile", 2, takes_integers=True)
+def tile(node: Node) -> Tensor:
+    x, repeats = node.tensor(), node.integers(1) or []
+    if len(repeats) != x.ndim:
+        raise InputError(f"it has {len(repeats)} repeats for {x.ndim} axes")
+    _reserve(node, tuple(n * count for n, count in zip(x.shape, repeats, strict=True)))
+    return rearranged(node, x, lambda entries: np.tile(entries, repeats))
+
+
 @operator("Split", 2, takes_integers=True, axis=0, split=list, num_outputs=int)
 def split(node: Node) -> list[Tensor]:
     x, count = node.tensor(), len(node.proto.output)

@@ -1,0 +1,89 @@
+"""Any operator on constants alone."""
+
+import numpy as np
+import pytest
+from onnx import helper
+
+from tests.formats.onnx.graphs import Graph
+
+CONSTANTS = {
+    "Trilu": lambda g: g.Trilu(g.random(4, 4), upper=0),
+    "CumSum": lambda g: g.CumSum(g.random(4, 4), 1),
+    "Tan": lambda g: g.Tan(g.random(4)),
+    "TopK": lambda g: g.TopK(g.random(9), [4], outputs=2)[0],
+    "OneHot": lambda g: g.OneHot([1, 3], 4, [0.5, 2.0]),
+    "NonZero": lambda g: g.Cast(g.NonZero([1, 0, 2, 3, 0, 4]), to=1),
+    "ArgMax": lambda g: g.Cast(g.ArgMax(g.random(4, 4)), to=1),
+    "ReduceSum of integers": lambda g: g.Cast(g.ReduceSum([[1, 2], [3, 4]]), to=1),
+    "Conv": lambda g: g.Conv(g.random(1, 2, 5), g.random(3, 2, 2)),
+    "Resize": lambda g: g.Resize(g.random(2, 2), "", [2.0, 2.0], mode="linear"),
+    "Einsum": lambda g: g.Einsum(g.random(2), g.random(2, 3), g.random(3, 4), equation="i,ij,jk"),
+    "ScatterND": lambda g: g.ScatterND(g.random(4), [[1], [1]], g.random(2), reduction="mul"),
+    "Softmax": lambda g: g.Softmax(g.Trilu(np.full((4, 4), -np.inf, np.float32), 1)),
+}
+
+
+@pytest.mark.parametrize("name", CONSTANTS)
+def test_constants_are_computed(name):
+    g = Graph([4])
+    g.Add(g.x, CONSTANTS[name](g))
+    assert len(g.check().stages) == 1
+
+
+@pytest.mark.parametrize("opset", [9, 11, 13])
+def test_constants_are_right_where_the_reference_evaluator_is_wrong(opset):
+    g = Graph([4], opset)
+    g.Add(g.x, g.Softmax(g.normalised(g.random(2, 3, 4), 3)))
+    g.check()
+
+
+def test_an_older_meaning_that_the_evaluator_lacks_is_refused():
+    g = Graph([4], 11)
+    g.Add(g.x, g.Hardmax(g.random(2, 3, 4)))
+    assert "not supported in opset 11" in g.refusal()
+
+
+@pytest.mark.parametrize(
+    "add",
+    [
+        lambda g: g.RandomNormal(shape=[4], seed=1.0),
+        lambda g: g.RandomUniformLike(g.random(4)),
+        lambda g: g.RandomNormalLike(g.x),
+        lambda g: g.Bernoulli(np.full(4, 0.5, np.float32)),
+        lambda g: g.Multinomial(g.random(4, 2)),
+    ],
+)
+def test_nothing_random_is_computed(add):
+    g = Graph([4])
+    g.Add(g.x, add(g))
+    assert "it is random" in g.refusal()
+
+
+def test_a_sub_graph_is_never_run():
+    g = Graph([4])
+    random = helper.make_node("RandomNormal", [], ["r"], shape=[4])
+    body = helper.make_graph([random], "body", [], [helper.make_empty_tensor_value_info("r")])
+    g.Add(g.x, g.If(True, then_branch=body, else_branch=body))
+    assert "If 'if0': this operator is not supported" in g.refusal()
+
+
+@pytest.mark.parametrize(
+    "add",
+    [
+        lambda g: g.OneHot([1, 3], 1 << 40, [0.0, 1.0]),
+        lambda g: g.HannWindow(1 << 30),
+        lambda g: g.Tan(g.Expand(1.0, [1 << 23])),
+    ],
+)
+def test_a_large_constant_is_refused_before_it_is_made(add):
+    g = Graph([1])
+    g.Add(g.x, add(g))
+    assert "limit" in g.refusal()
+
+
+def test_a_failure_names_the_node():
+    g = Graph([4])
+    g.Add(g.x, g.CumSum(g.random(4), 7))
+    assert "CumSum 'cumsum0': it cannot be computed" in g.refusal()
+    g.Add(g.x, g.Tan(g.random(4), degrees=1))
+    assert "attribute 'degrees'" in g.refusal()
