@@ -134,7 +134,8 @@ def deep() -> Rows:
     pair = Pair("resnet18", resnet18(), resnet18(fp16_weights=True), x)
     files, both_cores = (pair.a, pair.b), partial(command, threads=2)
     yield "radius 0.001, 10 s", *both_cores("bound", *files, *pair.box(1e-3), timeout=10)
-    yield "one image", *both_cores("bound", *files, *pair.box(0), timeout=60)
+    np.save(image := cache_path("resnet18_image.npy"), x)
+    yield "one image", *both_cores("bound", *files, "--center", image, "--radius", 0, timeout=60)
     yield "within 1e-4?", *both_cores("verify", *files, 1e-4, *pair.box(1e-3), timeout=60)
 
 

@@ -25,6 +25,15 @@ def likeness(a: Profile, b: Profile) -> float:
     return float(1 - np.sqrt(nearest / _UNRELATED).mean())
 
 
+def likeness_in_order(a: Profile, b: Profile) -> float:
+    """Return what `likeness` is at least, far sooner, from each neuron in its own place."""
+    if len(a.sums) != len(b.sums):
+        return 0.0
+    probes = _spread(len(a.sums), _PROBES)
+    own = _distances(a.sums[probes], b.sums[probes]).diagonal()
+    return float(1 - np.sqrt(own / _UNRELATED).mean())
+
+
 def match_neurons(a: Profile, b: Profile) -> tuple[Indices | None, Indices | None]:
     """Return each side's neurons in joint order: A's own order, then those that only B has."""
     size_a, size_b = len(a.sums), len(b.sums)

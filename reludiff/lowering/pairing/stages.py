@@ -6,11 +6,12 @@ import numpy as np
 
 from reludiff.lowering import Link, Matching, PlainNetwork
 from reludiff.lowering.joining import ABSENT
-from reludiff.lowering.pairing.neurons import likeness, match_neurons
+from reludiff.lowering.pairing.neurons import likeness, likeness_in_order, match_neurons
 from reludiff.lowering.pairing.profiles import Profile, profiles, sample_points
 from reludiff.support.arrays import Floats
 
 _LEAST_LIKENESS = 0.5
+_COPY_LIKENESS = 0.9  # a stage with such a counterpart, neuron for neuron, looks no further
 _LINEAR_WORTH = 0.1  # bounds pass exactly through linear stages, so pairing them only saves work
 _WIDEST_RATIO = 16
 _BAND = 12  # how far from its expected place a stage's counterpart is looked for
@@ -37,10 +38,13 @@ def _worths(a: list[Profile], b: list[Profile]) -> Floats:
     worths = np.zeros((len(a), len(b)))
     extra = len(b) - len(a)
     for i, stage in enumerate(a):
-        for j in range(max(0, i + min(extra, 0) - _BAND), min(len(b), i + max(extra, 0) + _BAND)):
+        band = range(max(0, i + min(extra, 0) - _BAND), min(len(b), i + max(extra, 0) + _BAND))
+        in_order = {j: likeness_in_order(stage, b[j]) for j in band if stage.kind == b[j].kind}
+        has_copy = max(in_order.values(), default=0) > _COPY_LIKENESS
+        for j, least in in_order.items():
             narrow, wide = sorted((len(stage.sums), len(b[j].sums)))
-            if stage.kind == b[j].kind and wide <= _WIDEST_RATIO * narrow:
-                worth = likeness(stage, b[j]) - _LEAST_LIKENESS
+            if wide <= _WIDEST_RATIO * narrow:
+                worth = (least if has_copy else likeness(stage, b[j])) - _LEAST_LIKENESS
                 weight = _LINEAR_WORTH if stage.kind == "linear" else 1.0
                 worths[i, j] = worth * weight * narrow / wide if worth > 0 else 0.0
     return worths
