@@ -37,8 +37,10 @@ class Births:
 
 
 def bends(layer: Layer, sums: Ranges) -> Indices:
-    """Mark on each side the ReLUs that reach across zero by more than rounding does."""
+    """Mark on each side the curves, and the ReLUs across zero, that span more than rounding."""
     least = _LEAST_BEND * _sizes(sums)
+    if layer.curve:
+        return np.asarray(sums.high[:DELTA] - sums.low[:DELTA] > least)
     return np.asarray(layer.is_relu & (sums.low[:DELTA] < -least) & (sums.high[:DELTA] > least))
 
 

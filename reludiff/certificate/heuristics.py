@@ -73,11 +73,13 @@ class Heuristics:
         return self._passes.births(k, sums, errors, swings) if self._passes.births else ()
 
     def wanted(self, layer: Layer, sums: Ranges, quantity: int) -> Indices:
-        """The ReLUs that bend. Noise grows with any range that is loose, so then all that live."""
+        """The neurons that bend. Noise grows with any loose range, so then all that live."""
         if not self._passes.has_rows:
             return np.zeros(sums.low.shape[1:], bool)
         matters = layer.is_relu & (sums.low[:DELTA] < 0) & (sums.high[:DELTA] > 0)
-        if self.has_forms:  # they have made all other ranges tight
+        if layer.curve:
+            matters = np.ones_like(matters)
+        elif self.has_forms:  # they have made all other ranges tight
             matters = bends(layer, sums)
         elif self._is_noisy:
             matters = ~(layer.is_relu & (sums.high[:DELTA] < 0))
@@ -90,15 +92,16 @@ class Heuristics:
 
     def choices(self, relaxation: Relaxation, sums: Ranges) -> Choices:
         """Take d's own lines where they beat b's less a's, at the centre of the ranges."""
-        a, b, d = relaxation.lines
         slopes = (sums.high[:DELTA] > -self._lean * sums.low[:DELTA]).astype(np.float64)
         z, _, delta = (sums.low + sums.high) / 2
         y = z + delta
-        above = b.upper_slope * y + b.upper_offset - slopes[A] * z
-        below = slopes[B] * y - a.upper_slope * z - a.upper_offset
+        a, b, d = relaxation.with_choices(Choices(slopes, np.zeros(2))).lines
+        above = b.upper_slope * y + b.upper_offset - a.lower_slope * z - a.lower_offset
+        below = b.lower_slope * y + b.lower_offset - a.upper_slope * z - a.upper_offset
+        lean = 0.0 if relaxation.tilt is None else relaxation.tilt * z
         gains = (
-            above - (d.upper_slope * delta + d.upper_offset),
-            d.lower_slope * delta + d.lower_offset - below,
+            above - (lean + d.upper_slope * delta + d.upper_offset),
+            lean + d.lower_slope * delta + d.lower_offset - below,
         )
         preference = np.where(self._apart, -np.inf, self._preference)
         shares = np.where(_is_linear(relaxation), 0.0, np.add(gains, preference) > 0)
@@ -138,5 +141,5 @@ def tuned(tuning: Floats, neurons: Indices, usual: Relaxation) -> Choices:
 
 
 def _is_linear(relaxation: Relaxation) -> Indices:
-    """Whether a neuron is on in both networks, or off in both."""
-    return np.asarray(relaxation.signs[A] * relaxation.signs[B] == 1)
+    """Whether a neuron is a ReLU that is on in both networks, or off in both."""
+    return np.asarray((relaxation.signs[A] * relaxation.signs[B] == 1) & (relaxation.tilt is None))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from reludiff.certificate.trusted.layers import IS_RELU
 from reludiff.claim.question import Question, SameClass
 from reludiff.lowering import Joint, Matching, PlainNetwork
 from reludiff.support.errors import InputError
@@ -11,13 +10,7 @@ MAX_NEURONS = 1 << 21  # in the pair, counting the inputs and the steps of each 
 
 
 def refuse_unsupported(joint: Joint, question: Question | None) -> None:
-    """Raise InputError for networks that are smooth or too large."""
-    for stage in joint.stages:
-        if IS_RELU[stage.kind] is None:
-            raise InputError(
-                "certificates cover piecewise-linear networks only, and not Sigmoid, Tanh, "
-                "Softplus or Softmax (--logits leaves off a final Softmax)"
-            )
+    """Raise InputError for networks that are too large, and scores that are not logits."""
     if isinstance(question, SameClass) and question.scores not in ("logits", None):
         raise InputError(f"certificates cover a confidence from logits, and not {question.scores}")
     if (neurons := sum(joint.widths)) > MAX_NEURONS:

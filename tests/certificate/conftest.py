@@ -33,6 +33,13 @@ def _proved(folder, **options):
     return Proved(a, b, box, largest, path, read_certificate(path))
 
 
+@pytest.fixture
+def quietly():
+    """As in `check`, an overflow or a NaN gives no warning."""
+    with np.errstate(all="ignore"):
+        yield
+
+
 @pytest.fixture(scope="session")
 def by_inputs(tmp_path_factory):
     return _proved(tmp_path_factory.mktemp("by_inputs"), branching="inputs")

@@ -24,11 +24,7 @@ from tests.oracles import exact, generators
 
 OUTPUTS = 3
 
-
-@pytest.fixture(autouse=True)
-def _quiet():
-    with np.errstate(all="ignore"):
-        yield
+pytestmark = pytest.mark.usefixtures("quietly")
 
 
 def random_joint(rng):
@@ -93,9 +89,13 @@ def random_tuning(rng, shape):
 @pytest.mark.parametrize("has_forms", [False, True])
 @pytest.mark.parametrize("seed", range(150))
 def test_ranges_and_rows_hold_at_points_that_meet_the_splits(seed, has_forms, monkeypatch):
-    """Boxes of no width leave nothing but rounding between the bound and the value."""
     rng = np.random.default_rng(seed)
     joint = random_joint(rng)
+    assert np.isfinite(bounds_that_hold(rng, joint, seed, has_forms, monkeypatch)).all()
+
+
+def bounds_that_hold(rng, joint, seed, has_forms, monkeypatch):
+    """Boxes of no width leave nothing but rounding between the bound and the value."""
     if seed % 5 < 3:
         monkeypatch.setattr(maps, "SMALL", 0)
     if seed % 7 == 0:
@@ -123,7 +123,6 @@ def test_ranges_and_rows_hold_at_points_that_meet_the_splits(seed, has_forms, mo
     on_outputs, zero = dict(enumerate(rows)), np.zeros(())
     upper = np.minimum(bounds.upper(on_outputs, zero), bounds.upper(on_outputs, zero, tuner))
 
-    assert np.isfinite(upper).all()
     assert not bounds.is_empty.any()
     for box, ((z, y), outputs) in enumerate(runs):
         sums = np.array([z, y, y - z])
@@ -131,6 +130,7 @@ def test_ranges_and_rows_hold_at_points_that_meet_the_splits(seed, has_forms, mo
         assert (sums <= ranges.high[:, box].astype(object)).all()
         for row, bound in enumerate(upper[:, box].tolist()):
             assert np.dot(exact.fractions(rows[:, row, box]), outputs) <= bound
+    return upper
 
 
 @pytest.fixture(params=["rows", "forms"])

@@ -11,7 +11,7 @@ from reludiff.claim.claim import Claim
 from reludiff.claim.options import MAX_DEPTH
 from reludiff.claim.query import digest_of
 from reludiff.lowering import Link
-from reludiff.network import Header, Sigmoid
+from reludiff.network import Header
 from reludiff.question import SameClass, Within
 from tests.engine.problems import classifier
 from tests.oracles import generators
@@ -167,12 +167,6 @@ def test_another_header_matters_in_raw_units_alone(tmp_path):
 )
 def test_a_claim_that_does_not_fit(by_inputs, claim, cause):
     assert_rejected(by_inputs, cause, claim)
-
-
-def test_a_proof_about_a_smooth_network():
-    a = replace(relu(), stages=(replace(relu().stages[0], activation=Sigmoid()),))
-    with pytest.raises(CertificateError, match="piecewise-linear"):
-        check(bare(a, a, [UNIT], Within(9.0)), a, a)
 
 
 @pytest.mark.parametrize(

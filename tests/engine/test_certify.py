@@ -1,4 +1,3 @@
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ from reludiff.certificate.limits import MAX_NEURONS
 from reludiff.claim.query import make_query
 from reludiff.engine.certify import proof_of
 from reludiff.engine.problem import make_problem
-from reludiff.network import Stage, Stencil, Tanh, Term
+from reludiff.network import Stage, Stencil, Term
 from reludiff.question import Within
 from tests.engine.containment import decision
 from tests.toy_files import write_pair_spec
@@ -86,8 +85,6 @@ def test_questions_and_methods_outside_the_checker(refuses, tmp_path):
 
 
 def test_networks_outside_the_checker(refuses):
-    smooth = replace(A, stages=(replace(A.stages[0], activation=Tanh()), A.stages[1]))
-    refuses("piecewise-linear", verify, smooth, smooth, BOX, 1.0)
     copies = Stencil.selection(np.zeros(MAX_NEURONS, int), 1, 2.0)
     wide = Network(1, (Stage((Term(0, copies),), np.zeros(MAX_NEURONS)),))
     refuses("too large .* 2,097,153 neurons", verify, wide, wide, BOX, 1.0, outputs=[0])

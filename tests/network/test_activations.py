@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import reludiff
-from reludiff.certificate.trusted.layers import IS_RELU
+from reludiff.certificate.trusted import curves
 from reludiff.engine import _native
 from reludiff.exact.enclosure import enclose
 from reludiff.formats.onnx import to_model
@@ -15,7 +15,8 @@ from tests.engine.problems import bound, cube
 
 
 def test_python_the_core_and_the_checker_know_the_same_kinds():
-    assert {"linear", *CURVES} >= set(_native.KINDS) >= set(IS_RELU)
+    assert {"linear", *CURVES} >= set(_native.KINDS)
+    assert set(CURVES) == {"relu", *curves.CURVES}
 
 
 def test_every_activation_is_in_the_union_that_the_type_checker_goes_through():

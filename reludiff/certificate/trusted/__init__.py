@@ -1,4 +1,4 @@
 """The rules of proof. They hold whatever tree, hints and advice they are given.
 
-Read goals, advice, cases, maps, layers, ranges, lines, forms and bounds, in that order.
+Read goals, advice, cases, maps, curves, layers, ranges, bands, lines, forms and bounds, in turn.
 """

@@ -1,7 +1,7 @@
 """Bounds on a batch of boxes, by substituting rows back to the input.
 
 A row is an inequality: target <= constant + the sum of coefficient * value over some neurons. It is
-taken back through a layer's ReLUs (lines.py), then through its weights, and so on to the input,
+taken back through a layer's activations (lines.py), then its weights, and so on to the input,
 where each coefficient takes its end of the box. Arrays of rows are (rows, boxes, neurons).
 
 A sum's mass bounds the total of abs(weight * source) over its terms. A neuron is live unless it is
@@ -12,6 +12,10 @@ than abs(c) * gamma * (mass + abs(bias) + noise), which joins the constant. A pr
 underflows, or is flushed to zero, errs by under 2**-1022 times the value that it goes on to
 multiply. No value may pass `LARGEST`, so `FLOOR` covers all of these. An overflow leaves the
 constant infinite or NaN for good, and such a row bounds nothing.
+
+Domains. A sum that may leave its curve's domain has outputs of NaN, which count as too large. From
+that layer on, no row bounds anything on the box, and it is not found empty. So a layer's ranges
+hold wherever the layers before it are defined, and a case is closed only where all of them are.
 """
 
 from __future__ import annotations
@@ -23,6 +27,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reludiff.certificate.trusted.advice import Advice, Tuner
+from reludiff.certificate.trusted.bands import enclose
 from reludiff.certificate.trusted.forms import Forms
 from reludiff.certificate.trusted.layers import DELTA, LARGEST, A, B, Layer, Pair, Term
 from reludiff.certificate.trusted.lines import Lines, Relaxation
@@ -110,19 +115,33 @@ class Bounds:
         for box, forms in enumerate(self._forms):
             forms.relax(k, sums.of(box))
 
-        is_tame = (mass + sums.noise + sums.magnitudes[:DELTA] < LARGEST).all(axis=(0, 2))
-        self._floor[~is_tame] = np.inf
-        self.is_empty |= (sums.low > sums.high).any(axis=(0, 2)) & (self._floor < np.inf)
-
         self._steps[k] = _step(layer, sums, terms, error + (1 + gamma) * sums.noise)
-        live = Ranges(*(array.take(self._steps[k].live, -1) for array in sums))
-        self._outputs.append(Outputs.of(layer, live, gamma))
+        self._relax(k, layer, Ranges(*(array.take(self._steps[k].live, -1) for array in sums)))
         if k == 0:  # the box's ends, as flat lines around each input
             margin, flat = gamma * self._outputs[0].magnitude[A], np.zeros(())
             self._box = Lines(flat, sums.high[A] + margin, flat, sums.low[A] - margin)
+
+        for sizes in (
+            mass + sums.noise + sums.magnitudes[:DELTA],
+            self._outputs[k].magnitude[:DELTA],
+        ):
+            self._floor[~(sizes < LARGEST).all(axis=(0, 2))] = np.inf
+        self.is_empty |= (sums.low > sums.high).any(axis=(0, 2)) & (self._floor < np.inf)
+
+    def _relax(self, k: int, layer: Layer, live: Ranges) -> None:
+        """Enclose the outputs of a layer's live neurons, by intervals and by lines."""
+        (low, high, _), gamma = live, self.gamma
+        if layer.curve:
+            enclosure = enclose(layer.curve, low, high)
+            self._outputs.append(Outputs.between(enclosure.low, enclosure.high, gamma))
+            relaxation = Relaxation.of_curves(enclosure, low, high, gamma)
         elif layer.is_relu:
-            relaxation = Relaxation.of(live.low, live.high, gamma)
-            self._relaxations[k] = relaxation.with_choices(self._advice.choices(relaxation, live))
+            self._outputs.append(Outputs.of_relus(low, high, gamma))
+            relaxation = Relaxation.of_relus(low, high, gamma)
+        else:
+            self._outputs.append(Outputs.between(low, high, gamma))
+            return
+        self._relaxations[k] = relaxation.with_choices(self._advice.choices(relaxation, live))
 
     def _by_intervals(self, layer: Layer, sums: Ranges, terms: list[Term]) -> Floats:
         """Narrow every range of a layer, and return bounds on its two sides' masses."""

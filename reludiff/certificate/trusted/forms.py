@@ -27,6 +27,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reludiff.certificate.trusted.advice import Advice
+from reludiff.certificate.trusted.bands import Bands, enclose
 from reludiff.certificate.trusted.layers import DELTA, LARGEST, A, B, Layer, Pair
 from reludiff.certificate.trusted.lines import chord
 from reludiff.certificate.trusted.ranges import Ranges
@@ -74,6 +75,11 @@ class _Band(NamedTuple):
         np.multiply(self.slope[neurons, None], z, out=outputs[A])
         return outputs
 
+    def magnified(self, sizes: Floats) -> Floats:
+        """Multiply (2, neurons) magnitudes of z and y by those of the slopes."""
+        slope, on_z, on_y = np.abs(self[:3])
+        return np.stack([slope * sizes[A], on_z * sizes[A] + on_y * sizes[B]])
+
 
 class Forms:
     """For each layer in turn: `narrow` its ranges, unless it is the input, and then `relax` it."""
@@ -109,14 +115,14 @@ class Forms:
         sums.learn_all(layer, middle, reach, mass)
 
     def relax(self, k: int, sums: Ranges) -> None:
-        """Take the forms through a layer's noise and ReLUs, given its final ranges."""
+        """Take the forms through a layer's noise and activations, given its final ranges."""
         layer = self._pair.layers[k]
         is_live = ~sums.is_off(layer)
         form = self._sums if k else _form_of_box(sums)
         band = _band(layer, sums, form)
         centre = np.where(is_live, band.apply(form.centre[..., None])[..., 0] + band.shift, 0.0)
         error = np.where(is_live, band.error, 0.0)
-        swing = band._replace(on_z=np.abs(band.on_z)).apply(form.swing[..., None])[..., 0]
+        swing = band.magnified(form.swing)
 
         bundles, rest = {}, error.copy()
         for key in list(form.bundles):
@@ -171,27 +177,40 @@ def _form_of_box(inputs: Ranges) -> _Form:
 def _band(layer: Layer, sums: Ranges, form: _Form) -> _Band:
     """Relax a layer. The errors include the rests and the noise, so z and y are their bare forms.
 
-    A ReLU lies between its chord and the parallel through the origin. Since b - a lies between 0
-    and delta, b is also within abs(delta) / 2 of a + delta / 2, and that ties it to a. In a shared
-    layer b is a.
+    Where b is tied, it is a + d. In a shared layer d is zero.
 
-    Rounding. No slope is above 1, and no offset above its sum's magnitude. So the few roundings in
-    each of them, and in their use, are paid for by a share of the two sums' sizes.
+    Rounding. The few roundings in each slope and offset, and in their use, are paid for by a share
+    of the offsets, and of the slopes times the two sums' sizes.
     """
-    low, high, magnitudes = sums.low[:DELTA], sums.high[:DELTA], sums.magnitudes
-    slope, offset = chord(low, high) if layer.is_relu else (np.ones_like(low), np.zeros_like(low))
-    rest, shift = form.rest + sums.noise, offset / 2
-    error = slope * rest + shift
+    bands = enclose(layer.curve, *sums[:2]).bands if layer.curve else _plain_bands(layer, sums)
+    slope, shift, error, tilt, is_tied = bands
+    if layer.is_shared:
+        slope[DELTA] = shift[DELTA] = error[DELTA] = tilt[:] = 0.0
+        is_tied[:] = True
+    rest = form.rest + sums.noise
+    size = (np.abs(form.centre) + form.swing + sums.magnitudes[:DELTA] + rest).sum(axis=0)
+    size = (np.abs(slope).sum(axis=0) + np.abs(tilt)) * size + np.abs(shift).sum(axis=0)
 
-    is_tied = layer.is_shared | (magnitudes[DELTA] < offset.sum(axis=0))
-    on_delta = 0.0 if layer.is_shared else 0.5
-    on_z, on_y = np.where(is_tied, slope[A] - on_delta, 0.0), np.where(is_tied, on_delta, slope[B])
-    shift[B] = np.where(is_tied, shift[A], shift[B])
-    error[B] = np.where(is_tied, on_delta * (magnitudes[DELTA] + rest.sum(axis=0)), error[B])
-
-    size = (np.abs(form.centre) + form.swing + magnitudes[:DELTA]).sum(axis=0)
+    on_z = np.where(is_tied, slope[A] + tilt - slope[DELTA], 0.0)
+    on_y = np.where(is_tied, slope[DELTA], slope[B])
+    of_d = error[DELTA] + np.abs(tilt - slope[DELTA]) * rest[A] + np.abs(slope[DELTA]) * rest[B]
+    error = error[:DELTA] + np.abs(slope[:DELTA]) * rest
+    shift[B] = np.where(is_tied, shift[A] + shift[DELTA], shift[B])
+    error[B] = np.where(is_tied, of_d, error[B])
     error = padded(error + _SIXTEEN_ROUNDINGS * size + FLOOR)
-    return _Band(slope[A], on_z, on_y, shift, error, is_tied)
+    return _Band(slope[A], on_z, on_y, shift[:DELTA], error, is_tied)
+
+
+def _plain_bands(layer: Layer, sums: Ranges) -> Bands:
+    """A ReLU lies between its chord and the parallel through the origin.
+
+    With a ReLU or with no activation, d lies between 0 and delta.
+    """
+    low, high, _ = sums
+    slope, offset = chord(low, high) if layer.is_relu else (np.ones_like(low), np.zeros_like(low))
+    shift, error = offset / 2, offset / 2
+    slope[DELTA], shift[DELTA], error[DELTA] = 0.5, 0.0, sums.magnitudes[DELTA] / 2
+    return Bands(slope, shift, error, np.zeros_like(low[A]), error[DELTA] < error[A] + error[B])
 
 
 def _born(sides: Indices, neurons: Indices, errors: Floats, is_tied: Indices) -> _Bundle:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reludiff.certificate.trusted.curves import CURVES, Curve
 from reludiff.certificate.trusted.maps import Maps, maps_of
 from reludiff.lowering import Joint, Noise
 from reludiff.support.arrays import Floats
@@ -16,9 +17,6 @@ A, B, DELTA = 0, 1, 2
 
 LARGEST = 2.0**500  # nothing is proved from a larger value, so that underflow stays harmless
 
-# Whether each kind of stage is a ReLU, or None if the checker has no rules for it.
-IS_RELU = {"linear": False, "relu": True, "sigmoid": None, "tanh": None, "softplus": None}
-
 
 class Term(NamedTuple):
     source: int  # an earlier layer
@@ -26,7 +24,7 @@ class Term(NamedTuple):
 
 
 class Layer(NamedTuple):
-    """Each side computes weights * sources + bias + noise, then a ReLU if `is_relu`.
+    """Each side computes weights * sources + bias + noise, then a ReLU, a `curve` or neither.
 
     Layer 0 is the input. In a layer that `is_shared` the two sides are always equal.
     """
@@ -35,8 +33,9 @@ class Layer(NamedTuple):
     terms: tuple[Term, ...]
     bias: Floats
     noise: tuple[Noise | None, Noise | None]
-    is_relu: bool
     is_shared: bool
+    is_relu: bool = False
+    curve: Curve | None = None
 
     @property
     def width(self) -> int:
@@ -71,15 +70,14 @@ class Pair(NamedTuple):
 
 def pair_of(joint: Joint) -> Pair:
     widths = joint.widths
-    layers = [Layer(slice(0, widths[0]), (), np.zeros((2, widths[0])), (None, None), False, True)]
+    layers = [Layer(slice(0, widths[0]), (), np.zeros((2, widths[0])), (None, None), True)]
     steps = 2 * sum(widths) + 32
     for stage in joint.stages:
         start, width = layers[-1].neurons.stop, len(stage.bias_a)
         terms = tuple(Term(source, maps_of(a, b)) for source, a, b in stage.terms)
         bias, noise = np.stack([stage.bias_a, stage.bias_b]), (stage.noise_a, stage.noise_b)
         neurons = slice(start, start + width)
-        is_relu = IS_RELU[stage.kind]
-        assert is_relu is not None
-        layers.append(Layer(neurons, terms, bias, noise, is_relu, stage.shared))
+        curve = None if stage.kind in ("linear", "relu") else CURVES[stage.kind]
+        layers.append(Layer(neurons, terms, bias, noise, stage.shared, stage.kind == "relu", curve))
         steps += 16 + sum(2 * max(maps.fan_in, maps.fan_out) + 8 for _, maps in terms)
     return Pair(tuple(layers), math.ldexp(steps, -51))

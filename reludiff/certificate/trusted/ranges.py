@@ -106,16 +106,18 @@ class Outputs(NamedTuple):
     magnitude: Floats
 
     @classmethod
-    def of(cls, layer: Layer, sums: Ranges, gamma: float) -> Outputs:
-        low, high, _ = sums
-        if layer.is_relu:
-            # b - a lies between 0 and delta, and is delta where both neurons are on.
-            is_on = (low[:DELTA] >= 0).all(axis=0)
-            least = np.where(is_on, low[DELTA], np.minimum(low[DELTA], 0.0))
-            most = np.where(is_on, high[DELTA], np.maximum(high[DELTA], 0.0))
-            low, high = np.maximum(low, 0.0), np.maximum(high, 0.0)
-            low[DELTA] = np.maximum(least, low[B] - high[A])
-            high[DELTA] = np.minimum(most, high[B] - low[A])
+    def of_relus(cls, low: Floats, high: Floats, gamma: float) -> Outputs:
+        """b - a lies between 0 and delta, and is delta where both neurons are on."""
+        is_on = (low[:DELTA] >= 0).all(axis=0)
+        least = np.where(is_on, low[DELTA], np.minimum(low[DELTA], 0.0))
+        most = np.where(is_on, high[DELTA], np.maximum(high[DELTA], 0.0))
+        low, high = np.maximum(low, 0.0), np.maximum(high, 0.0)
+        low[DELTA] = np.maximum(least, low[B] - high[A])
+        high[DELTA] = np.minimum(most, high[B] - low[A])
+        return cls.between(low, high, gamma)
+
+    @classmethod
+    def between(cls, low: Floats, high: Floats, gamma: float) -> Outputs:
         magnitude = np.maximum(-low, high) + FLOOR
         return cls((low + high) / 2, (high - low) / 2 + gamma * magnitude, magnitude)
 
