@@ -31,10 +31,15 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
 
 def load_original(path: str, out: str) -> Network:
     """Read a network, once it is clear that its copy has somewhere else to go."""
+    check_target(path, out)
+    return load(path)
+
+
+def check_target(path: str, out: str) -> None:
+    """Refuse a name for a copy that is the original's, or that gives no format."""
     check_output(out, "OUT", [path])
     if format_of(out) not in (".nnet", ".onnx"):
         raise InputError(f"{out}: the name must end in .nnet or .onnx, with or without .gz")
-    return load(path)
 
 
 def save_copy(copy: Network, out: str, round_weights: bool = False) -> None:

@@ -2,22 +2,56 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
+from reludiff.formats.networks import holds_onnx, load
 from reludiff.network import Network, Stage, Term
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
+from reludiff.support.files import PathLike, keeping_pipes
+
+if TYPE_CHECKING:
+    import onnx
+
+    from reludiff.formats.onnx.parameters import Layer
+    from reludiff.formats.onnx.unread import UnreadModel
+
+# What has layers of weights: a network, or any ONNX graph.
+Weighted = TypeVar("Weighted", Network, "UnreadModel")
 
 # Takes a layer's number and one of its tensors, and returns the new tensor. Weights come as a
 # matrix with one row per output channel, and biases as a vector.
 Change: TypeAlias = Callable[[int, Floats], Floats]
 
 
-def chosen_layers(network: Network, layers: Sequence[int] | None) -> set[int]:
+@keeping_pipes()
+def with_weights(source: Network | PathLike | onnx.ModelProto) -> Network | UnreadModel:
+    """Return a network, or what is known of an ONNX graph that cannot be read as one."""
+    try:
+        return source if isinstance(source, Network) else load(source)
+    except InputError as refusal:
+        import onnx
+
+        from reludiff.formats.onnx import read_model
+        from reludiff.formats.onnx.unread import UnreadModel
+
+        if isinstance(source, onnx.ModelProto):
+            unread = UnreadModel.of(source, source.graph.name or "network")
+        elif isinstance(source, str | os.PathLike) and holds_onnx(source):
+            unread = UnreadModel.of(read_model(source), os.fspath(source))
+        else:
+            raise
+        if not unread.layers:
+            raise InputError(f"{refusal}\nNo floating-point weights were found in it.") from None
+        return unread
+
+
+def chosen_layers(network: Network | UnreadModel, layers: Sequence[int] | None) -> set[int]:
     """Check a choice of affine layers, counted from 0. None chooses all."""
     count = len(network.layers)
     if not count:
@@ -32,17 +66,21 @@ def chosen_layers(network: Network, layers: Sequence[int] | None) -> set[int]:
     return set(layers)
 
 
-def change_parameters(network: Network, change: Change, layers: set[int], name: str) -> Network:
+def change_parameters(network: Weighted, change: Change, layers: set[int], name: str) -> Weighted:
     """Return a copy in which `change` has replaced each tensor of the given layers.
 
     In an ONNX model these are the tensors that the graph's own nodes read, so a BatchNormalization
     is neither changed nor folded in first.
     """
     if network.model is not None:
-        from reludiff.formats.onnx import from_model, to_model
+        from reludiff.formats.onnx import from_model
         from reludiff.formats.onnx.parameters import change_model
 
-        return from_model(change_model(to_model(network), network.name, change, layers), name)
+        changed = change_model(*_graph_layers(network), change, layers)
+        return (
+            from_model(changed, name) if isinstance(network, Network) else network.of(changed, name)
+        )
+    assert isinstance(network, Network)
     stages = list(network.stages)
     for layer in sorted(layers):
         position = network.layers[layer]
@@ -50,20 +88,30 @@ def change_parameters(network: Network, change: Change, layers: set[int], name: 
     return replace(network, stages=tuple(stages), name=name)
 
 
-def layer_tensors(network: Network) -> list[list[Floats]]:
+def layer_tensors(network: Network | UnreadModel) -> list[list[Floats]]:
     """Return each layer's tensors, as a `Change` gets them."""
     if network.model is not None:
-        from reludiff.formats.onnx import to_model
         from reludiff.formats.onnx.parameters import model_tensors
 
-        return model_tensors(to_model(network), network.name)
+        return model_tensors(_graph_layers(network)[1])
+    assert isinstance(network, Network)
     stages = (network.stages[position] for position in network.layers)
     return [[*(term.map.weights for term in stage.terms), stage.bias] for stage in stages]
 
 
-def all_parameters(network: Network) -> Floats:
+def all_parameters(network: Network | UnreadModel) -> Floats:
     """Return the layers' weights and biases as one vector."""
     return np.concatenate([tensor.ravel() for layer in layer_tensors(network) for tensor in layer])
+
+
+def _graph_layers(network: Network | UnreadModel) -> tuple[onnx.ModelProto, list[Layer]]:
+    if not isinstance(network, Network):
+        return network.model, network.layers
+    from reludiff.formats.onnx import to_model
+    from reludiff.formats.onnx.parameters import layers_of
+
+    model = to_model(network)
+    return model, layers_of(model, network.name)
 
 
 def _changed_stage(stage: Stage, layer: int, change: Change) -> Stage:

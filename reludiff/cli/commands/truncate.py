@@ -1,6 +1,7 @@
 """Write a copy of a network with its weights and biases rounded to a smaller number format.
 
-The copy holds the rounded values exactly. An ONNX file keeps its graph and its tensors' types.
+The copy holds the rounded values exactly. An ONNX file keeps its graph and its tensors' types,
+and may be any graph, whether or not the verifier reads it.
 """
 
 from __future__ import annotations
@@ -10,12 +11,16 @@ import argparse
 import numpy as np
 
 from reludiff.claim.result import SCHEMA
-from reludiff.cli.copies import add_copy_arguments, load_original, save_copy
+from reludiff.cli.copies import add_copy_arguments, check_target, save_copy
 from reludiff.cli.exits import OK
-from reludiff.cli.printing import print_json, say
+from reludiff.cli.printing import print_json, say, warn
+from reludiff.formats.networks import format_of
+from reludiff.network import Network
+from reludiff.support.errors import InputError
+from reludiff.support.files import write_bytes
 from reludiff.transforms.number_formats import FORMAT_NAMES, number_format
-from reludiff.transforms.parameters import all_parameters, chosen_layers
-from reludiff.transforms.truncate import truncate
+from reludiff.transforms.parameters import all_parameters, chosen_layers, with_weights
+from reludiff.transforms.truncate import rounded_copy
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,10 +30,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     name = number_format(args.format).name
-    network = load_original(args.network, args.out)
-    copy = truncate(network, name, args.layers)
-    save_copy(copy, args.out)
-    changes = np.abs(all_parameters(copy) - all_parameters(network))
+    check_target(args.network, args.out)
+    network = with_weights(args.network)
+    if isinstance(network, Network):
+        copy = rounded_copy(network, name, args.layers)
+        save_copy(copy, args.out)
+        after = all_parameters(copy)
+    else:
+        if format_of(args.out) != ".onnx":
+            raise InputError(f"{args.out}: .nnet cannot hold {args.network}; end the name in .onnx")
+        graph = rounded_copy(network, name, args.layers)
+        write_bytes(args.out, graph.model.SerializeToString())
+        after = all_parameters(graph)
+        warn(f"the verifier cannot read {args.network} ('reludiff info' says why); difftest can")
+    changes = np.abs(after - all_parameters(network))
     if args.json:
         print_json(
             {

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import AttributeProto, helper, numpy_helper
+from onnx import helper, numpy_helper
 
 from reludiff.formats.onnx.builder import Builder, Signal, Tensor
-from reludiff.formats.onnx.graph import STANDARD_DOMAINS, may_have_changed
+from reludiff.formats.onnx.graph import STANDARD_DOMAINS, bodies, may_have_changed
 from reludiff.formats.onnx.nodes import ANY_NUMBER, Node, NotASignal, Operator
 from reludiff.formats.onnx.tensors import Array, is_float, numpy_type
 from reludiff.support.errors import InputError
@@ -26,7 +26,6 @@ _SHAPED_BY_VALUES = ("NonZero", "Unique", "Compress")  # no larger than the inpu
 _REFERENCE_IS_RIGHT_FROM = {"Hardmax": 13}
 # And these it computes in loops whose length the tensors' sizes do not bound.
 _UNBOUNDED = ("LpPool", "LRN", "RoiAlign", "DeformConv", "DFT", "STFT")
-_GRAPHS = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
 
 
 def check_is_not_random(node: onnx.NodeProto) -> None:
@@ -38,7 +37,7 @@ def reference_operator(node: onnx.NodeProto, opset: int) -> Operator:
     """Return an entry for an operator that the table lacks, for use on constants."""
     kind = node.op_type
     is_known = node.domain in STANDARD_DOMAINS and onnx.defs.has(kind, opset)
-    if not is_known or kind in _UNBOUNDED or any(a.type in _GRAPHS for a in node.attribute):
+    if not is_known or kind in _UNBOUNDED or bodies(node):
         raise InputError("this operator is not supported, even on constants")
     if may_have_changed(kind, opset) or opset < _REFERENCE_IS_RIGHT_FROM.get(kind, 0):
         raise InputError(f"it is not supported in opset {opset}, even on constants")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import graphlib
+import itertools
 from collections.abc import Iterator, Sequence
 
 import onnx
@@ -115,11 +116,21 @@ def live_nodes(graph: onnx.GraphProto, outputs: Sequence[str]) -> list[int]:
 def names_read(node: onnx.NodeProto) -> Iterator[str]:
     """Yield the tensors that a node reads, in its sub-graphs too."""
     yield from node.input
-    for attribute in node.attribute:
-        for graph in (attribute.g, *attribute.graphs):
-            yield from (value.name for value in graph.output)
-            for inner in graph.node:
-                yield from names_read(inner)
+    for graph in bodies(node):
+        yield from (value.name for value in graph.output)
+        for inner in graph.node:
+            yield from names_read(inner)
+
+
+def bodies(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    """Return a node's sub-graphs, such as the branches of an If."""
+    return [graph for each in node.attribute for graph in (each.g, *each.graphs) if graph.output]
+
+
+def all_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """Return a graph's nodes, and after them those of its sub-graphs."""
+    inner = (all_nodes(body) for node in graph.node for body in bodies(node))
+    return [*graph.node, *itertools.chain.from_iterable(inner)]
 
 
 def _producers(graph: onnx.GraphProto) -> dict[str, int]:

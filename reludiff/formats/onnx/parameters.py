@@ -12,6 +12,7 @@ from onnx import helper
 from reludiff.formats.onnx.affine import Use
 from reludiff.formats.onnx.builder import Signal
 from reludiff.formats.onnx.editor import Editor
+from reludiff.formats.onnx.graph import all_nodes
 from reludiff.formats.onnx.reader import Translation
 from reludiff.formats.onnx.tensors import Array
 from reludiff.support.arrays import Floats
@@ -25,7 +26,7 @@ class Parameter(NamedTuple):
         name: The tensor's name in the graph.
         values: Its values, in its own shape and type.
         axis: For weights, the axis of the output channels; None for a vector or a bias.
-        node, slot: The number of the node in `graph.node`, and which of its inputs this is, or
+        node, slot: The number of the node in `all_nodes`, and which of its inputs this is, or
             the name of its attribute.
     """
 
@@ -73,9 +74,10 @@ def with_parameters(
 ) -> onnx.ModelProto:
     """Return a copy of a model with new values, converted to each parameter's type."""
     editor = Editor(model)
+    nodes = all_nodes(editor.graph.model.graph)
     for parameter, values in changes:
         array = values.reshape(parameter.values.shape).astype(parameter.values.dtype)
-        node = editor.graph.model.graph.node[parameter.node]
+        node = nodes[parameter.node]
         if isinstance(parameter.slot, str):
             next(a for a in node.attribute if a.name == parameter.slot).floats[:] = array.ravel()
         elif array.tobytes() != parameter.values.tobytes():
@@ -83,18 +85,21 @@ def with_parameters(
     return editor.finished()
 
 
-def model_tensors(model: onnx.ModelProto, name: str) -> list[list[Floats]]:
+def model_tensors(layers: list[Layer]) -> list[list[Floats]]:
     """Return each layer's weights as matrices with a row per output channel, then its biases."""
-    return [[tensor for _, tensor in _tensors(layer)] for layer in layers_of(model, name)]
+    return [[tensor for _, tensor in _tensors(layer)] for layer in layers]
 
 
 def change_model(
-    model: onnx.ModelProto, name: str, change: Callable[[int, Floats], Floats], layers: set[int]
+    model: onnx.ModelProto,
+    layers: list[Layer],
+    change: Callable[[int, Floats], Floats],
+    chosen: set[int],
 ) -> onnx.ModelProto:
-    """Return a copy in which `change` has replaced each tensor of the given layers."""
+    """Return a copy in which `change` has replaced each tensor of the chosen layers."""
     changes = []
-    for number, layer in enumerate(layers_of(model, name)):
-        for parameter, tensor in _tensors(layer) if number in layers else ():
+    for number, layer in enumerate(layers):
+        for parameter, tensor in _tensors(layer) if number in chosen else ():
             try:
                 changes.append((parameter, _as_stored(parameter, change(number, tensor))))
             except InputError as error:

@@ -17,7 +17,7 @@ from reludiff.formats.onnx.builder import Builder, Signal, Tensor
 from reludiff.formats.onnx.ending import end_with
 from reludiff.formats.onnx.hazards import find_hazards
 from reludiff.formats.onnx.nodes import OPERATORS, Node, Operator
-from reludiff.formats.onnx.tensors import MAX_NEURONS, check_size, is_float, to_array
+from reludiff.formats.onnx.tensors import MAX_NEURONS, MISFITS, check_size, is_float, to_array
 from reludiff.network import Network, Port
 from reludiff.support.errors import InputError
 from reludiff.support.text import harmless
@@ -28,8 +28,6 @@ _EXPORT_QDQ = (
     "integer operators are not modelled; export the QDQ form, with "
     "onnxruntime.quantization.quantize_static(..., quant_format=QuantFormat.QDQ)"
 )
-# How NumPy reports shapes, axes and types that do not fit. InputError is a ValueError.
-_MISFITS = (ValueError, IndexError, TypeError, OverflowError, ZeroDivisionError)
 
 
 def from_model(model: onnx.ModelProto, name: str = "model") -> Network:
@@ -57,7 +55,7 @@ class Translation:
                 self._read_nodes()
                 end_with(self.builder, [self._output(output) for output in self.outputs])
                 hazards = find_hazards(self._nodes, self.tensors, self.outputs)
-        except _MISFITS as error:
+        except MISFITS as error:
             raise InputError(f"{name}: {error}") from error
         stages = tuple(sums.stage(activation) for sums, activation in self.builder.stages)
         size = sum(math.prod(port.shape) for port in inputs)
@@ -91,7 +89,7 @@ class Translation:
                 self._varying.update(filter(None, node.output))
             try:
                 self._read_node(number, node)
-            except _MISFITS as error:
+            except MISFITS as error:
                 self._unknown.update(filter(None, node.output))
                 key = harmless(graphs.kind_of(node)), str(error)
                 refused.setdefault(key, []).append(repr(self.builder.name))

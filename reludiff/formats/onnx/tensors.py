@@ -21,6 +21,8 @@ MAX_ENTRIES = 1 << 27  # in one constant, or in one node's table of inputs
 MAX_TOTAL_ENTRIES = 1 << 29  # in all that is computed while one model is read
 
 FLOAT_TYPES = ("float64", "float32", "float16", "bfloat16")
+# How NumPy reports shapes, axes and types that do not fit. InputError is a ValueError.
+MISFITS = (ValueError, IndexError, TypeError, OverflowError, ZeroDivisionError)
 
 
 def check_size(shape: Iterable[int], limit: int = MAX_ENTRIES) -> int:

@@ -134,7 +134,7 @@ def _scales_and_lengths(node: Node) -> tuple[list[Fraction], list[int]]:
     scales = [dict(zip(axes, chosen, strict=True)).get(k, Fraction(1)) for k in range(len(shape))]
     offset = Fraction(1, 2) if sizes else 0
     lengths = [math.floor(n * scale + offset) for n, scale in zip(shape, scales, strict=True)]
-    in_float32 = np.floor(np.prod([shape, scales], 0, np.float32) + float(offset))
+    in_float32 = np.floor(np.array([shape, scales], np.float32).prod(axis=0) + float(offset))
     if max(lengths) <= MAX_LENGTH and lengths != in_float32.tolist():
         raise InputError("runtimes disagree on the size that this scale gives: give sizes")
     return scales, lengths
