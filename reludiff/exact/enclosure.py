@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from reludiff.exact.activations import Enclosure, activate, ends_of
+from reludiff.exact.activations import activate
+from reludiff.lowering.intervals import Enclosure, ends_of
 from reludiff.lowering.noise import FLOOR, absolute_map, bias_magnitude, dot_error, padded
 from reludiff.network import Dense, Network, Relu, Stage
 from reludiff.support.arrays import Floats

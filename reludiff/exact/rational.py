@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from reludiff.exact.activations import Enclosure, activate, with_kink
+from reludiff.exact.activations import activate, with_kink
 from reludiff.exact.products import exact_product
+from reludiff.lowering.intervals import Enclosure
 from reludiff.lowering.noise import bias_magnitude
 from reludiff.network import (
     Activation,

@@ -11,9 +11,9 @@ import numpy as np
 
 from reludiff.claim.question import Avoids, Constraint, Question, SameClass, Within
 from reludiff.claim.result import Overflow
-from reludiff.exact.activations import LIBRARY_ERROR, Enclosure
 from reludiff.exact.compensated import enclose_closely
 from reludiff.exact.enclosure import enclose
+from reludiff.lowering.intervals import LIBRARY_ERROR, Enclosure
 from reludiff.network import Arithmetic, Network, Round
 from reludiff.support.arrays import Floats
 

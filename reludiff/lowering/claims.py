@@ -11,15 +11,17 @@ from reludiff.claim.query import Query
 from reludiff.claim.question import Question, SameClass
 from reludiff.claim.region import Region
 from reludiff.claim.sweep import Sweep
+from reludiff.lowering.balance import balanced, measure, multiplies, run, sample_points, share
 from reludiff.lowering.form import PlainNetwork, PlainStage
 from reludiff.lowering.joining import Matching, join, preceded, side_by_side
 from reludiff.lowering.joint import Joint
 from reludiff.lowering.noise import disturbed, error
 from reludiff.lowering.restriction import restrict
 from reludiff.lowering.rewriting import lower
+from reludiff.lowering.signs import takes_roots
 from reludiff.lowering.ties import ranked_by_logits
 from reludiff.network import Arithmetic, Network, Stencil, Term
-from reludiff.support.arrays import Indices
+from reludiff.support.arrays import Floats, Indices
 from reludiff.support.remembering import remembered
 
 
@@ -38,12 +40,27 @@ class Lowered(NamedTuple):
     first: PlainNetwork | None
     free: Indices
     question: Question
+    region: Region
 
     def joint(self, matching: Matching | None) -> Joint:
         """Pair the networks so, or with None put them side by side."""
-        a, b = self.a, self.b
+        a, b = self._balanced(matching) if multiplies(self.a) or multiplies(self.b) else self[:2]
         joint = side_by_side(a, b) if matching is None else join(a, b, matching)
         return preceded(joint, self.first) if self.first else joint
+
+    def _balanced(self, matching: Matching | None) -> tuple[PlainNetwork, PlainNetwork]:
+        if matching is not None:
+            join(self.a, self.b, matching)  # refuses a stored one that does not fit
+        lower, upper = self.region.lower[self.moving], self.region.upper[self.moving]
+        with np.errstate(all="ignore"):
+            if self.first:
+                root = self.region.roots[0]
+                points = run(self.first, sample_points(root.lower, root.upper))[-1]
+            else:
+                points = sample_points(lower, upper)
+            of_a, of_b = measure(self.a, points), measure(self.b, points)
+            share(of_a, of_b, matching or ())
+            return balanced(self.a, of_a, lower, upper), balanced(self.b, of_b, lower, upper)
 
 
 def lower_query(query: Query) -> Lowered:
@@ -55,7 +72,7 @@ def lower_query(query: Query) -> Lowered:
     (plain_a, moving), (plain_b, _) = _lowered(a, claim, slack_a), _lowered(b, claim, slack_b)
     first = _first_stages(claim.region, moving)
     free = np.arange(first.input_size) if first else moving
-    return Lowered(plain_a, plain_b, moving, first, free, question)
+    return Lowered(plain_a, plain_b, moving, first, free, question, claim.region)
 
 
 def _first_stages(region: Region, moving: Indices) -> PlainNetwork | None:
@@ -73,16 +90,19 @@ def _first_stages(region: Region, moving: Indices) -> PlainNetwork | None:
 
 
 def _lowered(network: Network, claim: Claim, slack: float) -> tuple[PlainNetwork, Indices]:
-    plain = _plain(network, claim.arithmetic, slack)
+    least = claim.region.lower if takes_roots(network) else None
+    plain = _plain(network, claim.arithmetic, slack, least)
     return restrict(plain, claim.region.lower, claim.region.upper)
 
 
 @remembered
-def _plain(network: Network, arithmetic: Arithmetic, slack: float) -> PlainNetwork:
-    plain = lower(network, arithmetic)
+def _plain(
+    network: Network, arithmetic: Arithmetic, slack: float, least: Floats | None
+) -> PlainNetwork:
+    plain = lower(network, arithmetic, least)
     if slack:
         *stages, logits = plain.stages
         assert logits.kind == "linear"
-        logits = disturbed(logits, error(logits.bias, absolute=slack))
+        logits = disturbed(logits._replace(known=None), error(logits.bias, absolute=slack))
         plain = plain._replace(stages=(*stages, logits))
     return plain

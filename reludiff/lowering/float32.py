@@ -23,7 +23,7 @@ CEILING = 2.0**64
 # than this, either way. It bounds what an underflow or overflow between them can hide.
 FOLDED_RANGE = 2.0**40
 
-# Assumed of a runtime's Sigmoid, Tanh, Softplus, Softmax and LogSoftmax: the absolute error.
+# Assumed of a runtime's Sigmoid, Tanh, Erf, Softmax and the like: the absolute error.
 ALLOWANCE = 2.0**-20
 
 
@@ -42,7 +42,7 @@ def input_noise(size: int) -> Noise:
 
 def result_noise(bias: Floats, roundings: int, absolute: Floats | float = 0.0) -> Noise:
     """Bound a few roundings of a stage's result, each of which may flush it to zero."""
-    relative = _gamma(roundings)
+    relative = gamma(roundings)
     return error(bias, of_sum=relative, absolute=absolute + (roundings + 1) * TINY, sum_limit=HUGE)
 
 
@@ -84,11 +84,12 @@ def sum_noise(stage: Stage, bias_magnitude: Floats) -> Noise:
         flushed += 2 * TINY * CEILING * count
     growth = (1 + SLACK) / (1 - additions * UNIT)
     of_sum = additions * UNIT / 2 * growth
-    of_terms = _gamma(roundings) * growth + of_sum
+    of_terms = gamma(roundings) * growth + of_sum
     return Noise(of_terms, of_sum, padded(flushed * growth), bias_magnitude, HUGE / spread)
 
 
-def _gamma(roundings: int) -> float:
+def gamma(roundings: int) -> float:
+    """Bound the relative error of so many roundings in a row."""
     return roundings * UNIT / (1 - roundings * UNIT) * (1 + SLACK)
 
 

@@ -32,12 +32,20 @@ class Noise(NamedTuple):
 
 
 class PlainStage(NamedTuple):
-    """kind(sum of the terms + bias + noise), element by element."""
+    """kind(sum of the terms + bias + noise), element by element.
+
+    Attributes:
+        known: For each neuron, the least and the most that its noisy sum is in any execution of the
+            original network. Other choices of the noise may leave that range.
+        starts_product: This stage and the next are those of `products.product`.
+    """
 
     terms: tuple[Term, ...]
     bias: Floats
     kind: Kind
     noise: Noise | None
+    known: Floats | None = None
+    starts_product: bool = False
 
 
 class PlainNetwork(NamedTuple):

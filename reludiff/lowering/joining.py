@@ -6,26 +6,30 @@ are only reordered, and padded with ones that nothing reads. A poor matching cos
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
-from reludiff.lowering.form import PlainNetwork, PlainStage
+from reludiff.lowering.form import Kind, PlainNetwork, PlainStage
 from reludiff.lowering.joint import Joint, JointStage, JointTerm
-from reludiff.network import Dense, LinearMap, Stencil, Term
+from reludiff.network import CURVES, Dense, LinearMap, Stencil, Term
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.clock import check_time
 from reludiff.support.errors import InputError
 from reludiff.support.remembering import remembered
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
 ABSENT = -1
+_ANYTHING = (-np.inf, np.inf)
 
 
 class Link(NamedTuple):
     """One joint stage: the index of a stage of A and of one of B, either of which may be ABSENT.
 
     Joint neuron i is neuron `neurons_a[i]` of A's stage against `neurons_b[i]` of B's. An ABSENT
-    neuron is a twin whose sum is zero. None stands for all of a stage's neurons, in order.
+    neuron is a twin with a constant sum. None stands for all of a stage's neurons, in order.
     """
 
     a: int
@@ -115,12 +119,14 @@ class _Side:
             return stage
         if neurons is not None:
             _check_neurons(neurons, len(stage.bias))
+        idle = _idle_sum(stage.kind)
         noise = stage.noise and stage.noise._replace(
             absolute=_taken(stage.noise.absolute, neurons),
-            bias_magnitude=_taken(stage.noise.bias_magnitude, neurons),
+            bias_magnitude=_taken(stage.noise.bias_magnitude, neurons, idle),
         )
         terms = tuple(self._moved(term, neurons) for term in stage.terms)
-        return PlainStage(terms, _taken(stage.bias, neurons), stage.kind, noise)
+        known = None if stage.known is None else _taken(stage.known, neurons, _ANYTHING)
+        return PlainStage(terms, _taken(stage.bias, neurons, idle), stage.kind, noise, known)
 
     def outputs(self) -> PlainStage:
         """Return a stage that copies the network's outputs, in their own order."""
@@ -139,12 +145,17 @@ def _check_neurons(neurons: Indices, width: int) -> None:
         raise _invalid("it does not list each neuron of a stage once")
 
 
-def _taken(values: Floats, indices: Indices | None) -> Floats:
-    """Return `values[indices]`, with zeros where an index is ABSENT."""
+def _idle_sum(kind: Kind) -> float:
+    """Return a twin's sum, which must lie in its curve's domain."""
+    return 0.0 if kind == "linear" or CURVES[kind].domain == "any" else 1.0
+
+
+def _taken(values: Floats, indices: Indices | None, fill: ArrayLike = 0) -> Floats:
+    """Return `values[indices]`, with `fill` where an index is ABSENT."""
     if indices is None:
         return values
     taken = values[indices]
-    taken[indices == ABSENT] = 0
+    taken[indices == ABSENT] = fill
     return taken
 
 
@@ -175,13 +186,15 @@ def _joined(a: PlainStage | None, b: PlainStage | None, shared: set[int]) -> Joi
     # it. Two equal stages with noise are not shared, since each may round in its own way.
     if all(term.source in shared for term in stage.terms) and (not a or not b or _same(a, b)):
         terms = tuple(JointTerm(source, linear, linear) for source, linear in stage.terms)
-        return JointStage(terms, stage.bias, stage.bias, stage.kind, stage.noise, stage.noise, True)
+        bias, noise, known = stage.bias, stage.noise, stage.known
+        return JointStage(terms, bias, bias, stage.kind, noise, noise, True, known, known)
     if not a or not b:
-        twin = PlainStage((), np.zeros(len(stage.bias)), stage.kind, None)
+        twin = PlainStage((), np.full(len(stage.bias), _idle_sum(stage.kind)), stage.kind, None)
         a, b = a or twin, b or twin
     if a.kind != b.kind or len(a.bias) != len(b.bias):
         raise _invalid("it links stages of different widths or activations")
-    return JointStage(_merged(a.terms, b.terms), a.bias, b.bias, a.kind, a.noise, b.noise, False)
+    terms = _merged(a.terms, b.terms)
+    return JointStage(terms, a.bias, b.bias, a.kind, a.noise, b.noise, False, a.known, b.known)
 
 
 def _merged(terms_a: tuple[Term, ...], terms_b: tuple[Term, ...]) -> tuple[JointTerm, ...]:

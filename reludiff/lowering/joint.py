@@ -28,6 +28,7 @@ class JointStage(NamedTuple):
         shared: Both sides are one and the same computation, noise included, so that they never
             differ. Each term then has `a is b`, the biases and noises are equal, and each source is
             the input or another shared stage.
+        known_a, known_b: Each side's `PlainStage.known`.
     """
 
     terms: tuple[JointTerm, ...]
@@ -37,6 +38,8 @@ class JointStage(NamedTuple):
     noise_a: Noise | None
     noise_b: Noise | None
     shared: bool
+    known_a: Floats | None = None
+    known_b: Floats | None = None
 
 
 class Joint(NamedTuple):

@@ -20,6 +20,8 @@ _GROWTH: dict[Kind, tuple[float, float]] = {
     "sigmoid": (0, 1),
     "tanh": (0, 1),
     "softplus": (1, 1),
+    **dict.fromkeys(["gelu", "gelu_tanh", "silu", "mish", "hardswish", "elu"], (1, 0)),
+    **dict.fromkeys(["softsign", "erf", "sin", "cos"], (0, 1)),
 }
 
 

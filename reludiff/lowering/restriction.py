@@ -54,7 +54,7 @@ def _folded(stage: PlainStage, free: Indices, point: Floats, width: Floats) -> P
         magnitude = padded(stage.noise.bias_magnitude + size)
         noise = in_turn(noise, stage.noise._replace(bias_magnitude=magnitude))
     terms = tuple(Term(0, _on_inputs(t.map, free)) if t.source == 0 else t for t in stage.terms)
-    return PlainStage(terms, bias, stage.kind, noise)
+    return stage._replace(terms=terms, bias=bias, noise=noise)
 
 
 def _on_inputs(linear: LinearMap, kept: Indices) -> LinearMap:
@@ -77,6 +77,7 @@ def _without_input_rounding(plain: PlainNetwork, sizes: Floats) -> PlainNetwork:
     if not (
         noise
         and rest
+        and not any(s.starts_product and t.source == 1 for s in rest for t in s.terms)
         and first.kind == "linear"
         and is_copy(first.terms, 0)
         and not first.bias.any()
@@ -105,4 +106,4 @@ def _reading_input(stage: PlainStage, rounding: Noise) -> PlainStage:
         inherited = error(stage.bias, of_terms=rounding.of_sum, absolute=padded(flushed))
         noise = in_turn(inherited, noise) if noise else inherited
     terms = tuple(Term(max(source - 1, 0), linear) for source, linear in stage.terms)
-    return PlainStage(terms, stage.bias, stage.kind, noise)
+    return stage._replace(terms=terms, noise=noise)

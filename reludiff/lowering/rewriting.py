@@ -7,8 +7,9 @@ from typing import assert_never
 
 import numpy as np
 
-from reludiff.lowering import float32, piecewise, trees
+from reludiff.lowering import float32, functions, piecewise, trees
 from reludiff.lowering.builder import Builder
+from reludiff.lowering.execution import GATED_LIMIT, execution_noise, share_of_argument
 from reludiff.lowering.forks import fork_noises
 from reludiff.lowering.form import Noise, PlainNetwork, PlainStage
 from reludiff.lowering.fusion import fusion_noises
@@ -17,10 +18,12 @@ from reludiff.lowering.noise import (
     disturbed,
     error,
     in_turn,
-    padded,
     shifted,
     without_terms,
 )
+from reludiff.lowering.norms import normalise
+from reludiff.lowering.products import Factor, product
+from reludiff.lowering.signs import is_root, takes_roots, unsigned_sums
 from reludiff.network import (
     Activation,
     Arithmetic,
@@ -38,37 +41,35 @@ from reludiff.network import (
     Relu,
     Round,
     Softmax,
-    Softplus,
     Stage,
     Term,
 )
 from reludiff.network.stages import is_copy
 from reludiff.support.arrays import Floats
-from reludiff.support.errors import InputError
 
 
-def lower(network: Network, arithmetic: Arithmetic = "real") -> PlainNetwork:
-    """Return a plain network that can give whatever `network` gives in this arithmetic."""
-    for stage in network.stages:
-        if isinstance(new := stage.activation, Elu | Power | Product | Normalise) or (
-            isinstance(new, Curve) and new.kind not in ("relu", "sigmoid", "tanh", "softplus")
-        ):
-            raise InputError(f"{network.name}: {type(new).__name__} cannot be verified yet")
+def lower(
+    network: Network, arithmetic: Arithmetic = "real", least: Floats | None = None
+) -> PlainNetwork:
+    """Return a plain network that can give whatever `network` gives in this arithmetic.
+
+    With `least`, it need only do so for inputs that are no smaller.
+    """
     if arithmetic == "real" and all(stages := list(map(_as_it_is, network.stages))):
         return PlainNetwork(network.input_size, tuple(filter(None, stages)))
     with np.errstate(all="ignore"):
-        return _Rewriter(network, arithmetic == "float32").run()
+        return _Rewriter(network, arithmetic == "float32", least).run()
 
 
 def _as_it_is(stage: Stage) -> PlainStage | None:
     curve = stage.activation
-    if stage.tolerance or not isinstance(curve, Curve | None):
+    if stage.tolerance or not isinstance(curve, Curve | None) or is_root(curve):
         return None
     return PlainStage(stage.terms, stage.bias, curve.kind if curve else "linear", None)
 
 
 class _Rewriter:
-    def __init__(self, network: Network, in_float32: bool) -> None:
+    def __init__(self, network: Network, in_float32: bool, least: Floats | None) -> None:
         self.network = network
         self.in_float32 = in_float32
         self.builder = Builder(network.input_size)
@@ -76,6 +77,8 @@ class _Rewriter:
         self.readers = Counter(term.source for stage in network.stages for term in stage.terms)
         self.forks = fork_noises(network) if in_float32 else {}
         self.fusions = fusion_noises(network) if in_float32 else {}
+        self.unsigned = unsigned_sums(network, least, in_float32) if takes_roots(network) else []
+        self.multiplies = any(isinstance(s.activation, Product | Normalise) for s in network.stages)
 
     def run(self) -> PlainNetwork:
         builder, size = self.builder, self.network.input_size
@@ -85,6 +88,9 @@ class _Rewriter:
         done = 0
         while done < len(self.network.stages):
             sums, activation, done = self._merged_from(done)
+            if is_root(activation):
+                least = np.where(self.unsigned[done - 1], 0.0, -np.inf)
+                sums = sums._replace(known=np.stack([least, np.full(len(least), np.inf)], axis=1))
             self.values[done] = self._activate(sums, activation)
         return PlainNetwork(size, tuple(builder.stages))
 
@@ -146,14 +152,27 @@ class _Rewriter:
         if not self.in_float32:
             return folding
         noise = in_turn(folding, float32.sum_noise(stage, magnitude))
+        read = (self.network.stages[source - 1].activation for source, _ in stage.terms if source)
+        if any(isinstance(activation, Normalise) for activation in read):
+            # A kernel may first add the shift to the scaled mean, which rounds it once more.
+            noise = in_turn(noise, error(magnitude, of_terms=float32.gamma(2)))
         return in_turn(self.forks.get(stage), in_turn(self.fusions.get(stage), noise))
 
     def _activate(self, sums: PlainStage, activation: Activation | None) -> int:
         builder = self.builder
-        value = self._exact_activation(sums, activation)
+        if self.in_float32 and (share := share_of_argument(activation)):
+            z = builder.add(disturbed(sums, error(sums.bias, sum_limit=GATED_LIMIT)))
+            exact = self._exact_activation(builder.mix("linear", (z, 1.0)), activation)
+            result = builder.mix("linear", (exact, 1.0))
+            value = builder.add(result._replace(terms=result.terms + builder.share_of(z, share)))
+        else:
+            value = self._exact_activation(sums, activation)
         last = builder.stages[value - 1]
-        noise = _execution_noise(activation, 0 * last.bias) if self.in_float32 else None
+        noise = execution_noise(activation, 0 * last.bias) if self.in_float32 else None
         if noise is None:
+            # A product would square what intervals lose on a gate such as HardSigmoid.
+            if self.multiplies and isinstance(activation, Clip) and last.kind == "linear":
+                builder.know(value, activation.lower, activation.upper)
             return value
         if last.kind != "linear":
             value = builder.add(builder.mix("linear", (value, 1.0)))
@@ -179,8 +198,15 @@ class _Rewriter:
                 return trees.softmax(builder, sums, activation.groups)
             case LogSoftmax():
                 return trees.log_softmax(builder, sums, activation.groups)
-            case Elu() | Power() | Product() | Normalise():
-                raise NotImplementedError
+            case Elu():
+                return functions.elu(builder, sums, activation)
+            case Power():
+                return functions.power(builder, sums, activation.exponent)
+            case Product():
+                z = builder.add(sums)
+                return product(builder, *(Factor(z, side) for side in activation.pairs.T))
+            case Normalise():
+                return normalise(builder, sums, activation, self.in_float32)
         assert_never(activation)
 
 
@@ -198,41 +224,3 @@ def _rounding_noise(rounding: Round, bias: Floats) -> Noise:
         absolute=rounding.smallest_normal,
         sum_limit=rounding.largest,
     )
-
-
-def _execution_noise(activation: Activation | None, zeros: Floats) -> Noise | None:
-    """Bound what a float32 activation adds to its exact result.
-
-    One that only selects (Relu, MaxPool) adds nothing: `sum_noise` covers a flushed operand.
-    """
-    match activation:
-        case None | MaxPool() | Round():
-            return None
-        case Relu():
-            return None
-        case Softplus():
-            return float32.result_noise(zeros, 4, float32.ALLOWANCE)
-        case Curve():
-            return error(zeros, absolute=float32.ALLOWANCE)
-        case Elu() | Power() | Product() | Normalise():
-            raise NotImplementedError
-        case Softmax() | LogSoftmax():
-            summing = 2 * activation.groups.shape[1] * float32.UNIT
-            return float32.result_noise(zeros, 4, float32.ALLOWANCE + summing)
-        case LeakyRelu():
-            return _product_noise(activation.slopes, zeros)
-        case Quantize():
-            return _product_noise(activation.scale, zeros)
-        case Clip():
-            ends = np.concatenate([activation.lower, activation.upper], axis=None)
-            if not float32.is_float32(ends) or float32.is_subnormal(ends).any():
-                return float32.result_noise(zeros, 2)
-            return None
-    assert_never(activation)
-
-
-def _product_noise(factors: Floats, zeros: Floats) -> Noise:
-    """Bound storing a constant factor and multiplying by it. One out of range allows no proof."""
-    if float32.is_subnormal(factors).any() or np.abs(factors).max() >= float32.HUGE:
-        return error(zeros, sum_limit=0.0)
-    return float32.result_noise(zeros, 3, padded(float32.TINY * np.abs(factors)))

@@ -1,7 +1,7 @@
 """The functions of one sum that the core bounds, each described here and nowhere else in Python.
 
 A formula maps an array, keeping its precision. In float64 it is good to
-`exact.activations.LIBRARY_ERROR`, so none may cancel. Outside its domain it is NaN or infinite.
+`lowering.intervals.LIBRARY_ERROR`, so none may cancel. Outside its domain it is NaN or infinite.
 """
 
 from __future__ import annotations

@@ -8,7 +8,7 @@ import pytest
 from reludiff.formats.networks import load
 from reludiff.formats.onnx import to_model
 from reludiff.lowering import lower
-from reludiff.network import LogSoftmax, Sigmoid, Softmax, Tanh
+from reludiff.network import CURVES, Elu, Exp, LogSoftmax, Normalise, Power, Sigmoid, Softmax, Tanh
 from tests.lowering.containment import assert_contains, chain
 from tests.oracles import exact, generators
 
@@ -79,3 +79,48 @@ def test_a_model_quantised_to_int8(tmp_path, symmetric, arithmetic):
         extra_options={"ActivationSymmetric": symmetric},
     )
     assert_runs_contained(onnx.load(tmp_path / "int8.onnx"), points, arithmetic)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(curve() for curve in CURVES.values()),
+        *map(Power, (2, 3, 7, -2, 0.5, -1.5, float(np.float32(1.3)))),
+        Elu(1.75, 1.0625),
+        Elu(0.375, 1, 0.375),
+    ],
+    ids=lambda function: str(function.definition()),
+)
+def test_the_allowance_for_a_function_at_its_worst_points(function):
+    z = np.concatenate([np.geomspace(1e-4, 1e4, 4000), np.linspace(0.01, 20, 6000)])
+    if getattr(function, "domain", "any") == "any":
+        z = np.concatenate([z, -z])
+    z = z[np.abs(z) < 80] if isinstance(function, Exp | Power) else z
+    z = z.astype(np.float32)[:, None]
+    model = to_model(chain(function))
+    (y,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"input": z})
+    true = function(z.astype(float))
+    errors = np.abs(y - true)
+    scales = (1, np.abs(z), np.abs(true) + 1e-30)
+    plain = lower(chain(function), "float32")
+    for i in {int((errors / scale).argmax()) for scale in scales}:
+        assert_contains(plain, z[i], exact.fractions(y[i]))
+
+
+@pytest.mark.parametrize("mean", [0.0, 3.0, 30.0])
+@pytest.mark.parametrize("centred", [True, False])
+def test_the_ways_to_normalise(mean, centred):
+    n, epsilon = 12, np.float32(1e-5)
+    network = chain(Normalise([range(n)], float(epsilon), centred), size=n)
+    z = (np.random.default_rng(0).normal(size=(3, n)) + mean).astype(np.float32)
+    session = onnxruntime.InferenceSession(to_model(network).SerializeToString())
+    runs = [*session.run(None, {"input": z}), network(z, "float32")]
+    if centred:
+        m = z.cumsum(axis=1)[:, -1:] / n
+        r = 1 / np.sqrt((z * z).cumsum(axis=1)[:, -1:] / n - m * m + epsilon)
+        runs.append(z * r - m * r)
+    plain = lower(network, "float32")
+    for x, ys in zip(z, np.stack(runs, axis=1), strict=True):
+        lowest, highest = np.array(exact.reach(plain, x), float).T
+        assert ((lowest <= ys) & (ys <= highest)).all()
+        assert (highest - lowest).max() < 1e-4 * (1 + mean**2)

@@ -71,7 +71,7 @@ def trace_plain(plain, x, share=None):
     Raises OverflowError past a noise's limits.
     """
     values, layers = [fractions(x)], []
-    for k, (terms, bias, kind, noise) in enumerate(plain.stages):
+    for k, (terms, bias, kind, noise, *_) in enumerate(plain.stages):
         sums = []
         for i, row in enumerate(operands(terms, len(bias), values)):
             total = Fraction(bias[i]) + sum(w * v for w, v in row)
@@ -115,17 +115,19 @@ def side(joint, which):
 def reach(plain, x):
     """A (lower, upper) pair around all that the noises can make of each output, by intervals.
 
-    It is for curves that rise.
+    Of the turns of curves it knows only the square's, so any other is for narrow ranges.
     """
     values = [[(v, v) for v in fractions(x)]]
-    for terms, bias, kind, noise in plain.stages:
+    for terms, bias, kind, noise, *_ in plain.stages:
         ends = []
         for i, row in enumerate(operands(terms, len(bias), values)):
             products = [sorted((w * low, w * high)) for w, (low, high) in row]
             low, high = (Fraction(bias[i]) + sum(p[end] for p in products) for end in (0, 1))
             size = sum(max(-p[0], p[1]) for p in products)
             radius = noise_bound(noise, i, size, max(-low, high)) if noise else 0
-            ends.append((curves.value(kind, low - radius), curves.value(kind, high + radius)))
+            low, high = low - radius, high + radius
+            inner = [curves.value(kind, z) for z in (low, min(max(low, Fraction(0)), high), high)]
+            ends.append((min(inner), max(inner)))
         values.append(ends)
     return values[-1]
 

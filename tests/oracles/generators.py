@@ -12,6 +12,8 @@ from reludiff.network import Dense, Network, Stage, Stencil, Term
 PIECEWISE = ("none", "relu", "leaky", "clip", "maxpool")
 SMOOTH = ("sigmoid", "tanh", "softplus", "softmax", "logsoftmax")
 ROUNDING = ("round", "quantize")
+CURVED = ("gelu", "gelu_tanh", "silu", "mish", "hardswish", "softsign", "erf", "sin", "cos")
+COMPOUND = ("elu", "selu", "celu", "square", "cube", "product", "layernorm", "rmsnorm")
 ALL = PIECEWISE + SMOOTH + ROUNDING
 SCALES = (1e-30, 1e-10, 1e-3, 1.0, 1e3, 1e10, 1e30)
 
@@ -94,11 +96,21 @@ def random_activation(rng, kind, width, scale=1.0):
         case "quantize":
             lowest = -rng.integers(256, size=shape) * rng.integers(2)
             return nn.Quantize(np.abs(normal(rng, shape, 0.02 * scale)), lowest, lowest + 255)
+        case "selu":
+            return nn.Elu(*normal(rng, 2))
+        case "celu":
+            alpha = abs(normal(rng, ())) + 0.25
+            return nn.Elu(_shortened(alpha), 1, _shortened(alpha))
+        case "cube":
+            return nn.Power(3)
+        case "product":
+            return nn.Product(rng.integers(width, size=(rng.integers(1, 6), 2)))
+        case "layernorm" | "rmsnorm":
+            groups = rng.permutation(width).reshape(2 if width % 2 == 0 and shape else 1, -1)
+            return nn.Normalise(groups, 2.0 ** -int(rng.integers(2, 11)), kind == "layernorm")
         case "none":
             return None
-    return {"relu": nn.Relu, "sigmoid": nn.Sigmoid, "tanh": nn.Tanh, "softplus": nn.Softplus}[
-        kind
-    ]()
+    return nn.CURVES[kind]()
 
 
 def convolution(weights, side):

@@ -21,7 +21,7 @@ from reludiff.certificate.trusted.bounds import Bounds
 from reludiff.certificate.trusted.layers import A, B
 from reludiff.claim.focus import Focus
 from reludiff.claim.question import SameClass, Within
-from reludiff.exact.activations import LIBRARY_ERROR
+from reludiff.lowering.intervals import LIBRARY_ERROR
 from reludiff.support.arrays import Floats, Indices
 
 
