@@ -26,7 +26,8 @@ class Term(NamedTuple):
 class Layer(NamedTuple):
     """Each side computes weights * sources + bias + noise, then a ReLU, a `curve` or neither.
 
-    Layer 0 is the input. In a layer that `is_shared` the two sides are always equal.
+    Layer 0 is the input. In a layer that `is_shared` the two sides are always equal. `known` has,
+    for each side, the (neurons, 2) ends that the networks' own sums never pass, or None.
     """
 
     neurons: slice
@@ -36,6 +37,7 @@ class Layer(NamedTuple):
     is_shared: bool
     is_relu: bool = False
     curve: Curve | None = None
+    known: tuple[Floats | None, Floats | None] = (None, None)
 
     @property
     def width(self) -> int:
@@ -78,6 +80,7 @@ def pair_of(joint: Joint) -> Pair:
         bias, noise = np.stack([stage.bias_a, stage.bias_b]), (stage.noise_a, stage.noise_b)
         neurons = slice(start, start + width)
         curve = None if stage.kind in ("linear", "relu") else CURVES[stage.kind]
-        layers.append(Layer(neurons, terms, bias, noise, stage.shared, stage.kind == "relu", curve))
+        is_relu, known = stage.kind == "relu", (stage.known_a, stage.known_b)
+        layers.append(Layer(neurons, terms, bias, noise, stage.shared, is_relu, curve, known))
         steps += 16 + sum(2 * max(maps.fan_in, maps.fan_out) + 8 for _, maps in terms)
     return Pair(tuple(layers), math.ldexp(steps, -51))

@@ -13,7 +13,7 @@ from reludiff.support.arrays import Floats, Indices
 
 
 class Ranges(NamedTuple):
-    """What holds for every input of a box, and every noise, that meets the splits above it.
+    """What holds for each input of a box, and each noise, that meets the splits and `known`.
 
     Attributes:
         low: (3, boxes, neurons) lower ends of A's sums, of B's, and of B's less A's. Likewise
@@ -32,6 +32,9 @@ class Ranges(NamedTuple):
         low[:DELTA, : pair.inputs], high[:DELTA, : pair.inputs] = lower, upper
         for layer in pair.layers:
             noise[:, layer.neurons] = [[np.inf if each else 0.0] for each in layer.noise]
+            for side, known in enumerate(layer.known):
+                if known is not None:
+                    low[side, layer.neurons], high[side, layer.neurons] = known.T
             if layer.is_shared:
                 low[DELTA, layer.neurons] = high[DELTA, layer.neurons] = 0.0
         return cls(low, high, noise)
