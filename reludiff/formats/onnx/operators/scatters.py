@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial, reduce
 
 import numpy as np
 
@@ -88,9 +89,8 @@ def _scattered(node: Node, targets: Indices) -> Tensor:
         sums = node.builder.weighted(np.ones((1, most)), taps, 0 * rows, rows)
         data = x if isinstance(x, Signal) else node.reals(0)
         return add(node, data, Signal(sums, x.shape, x.dtype))
-    if most > 1:
-        raise InputError("adding several constants to one entry is not supported")
-    return add(node, x, np.append(node.reals(2), 0.0)[table].reshape(x.shape))
+    rounds = np.append(node.reals(2), 0.0)[table.T]
+    return reduce(partial(add, node), rounds.reshape(-1, *x.shape), x)
 
 
 def _grouped(targets: Indices, size: int, most: int) -> Indices:
