@@ -8,7 +8,22 @@ import numpy as np
 
 from reludiff.claim.question import Scores
 from reludiff.claim.region import Region
-from reludiff.network import Arithmetic, Clip, LogSoftmax, Network, Sigmoid, Softmax, Stage, Tanh
+from reludiff.network import (
+    Arithmetic,
+    Clip,
+    Erf,
+    Exp,
+    LogSoftmax,
+    Network,
+    Power,
+    Product,
+    Reciprocal,
+    Sigmoid,
+    Softmax,
+    Softsign,
+    Stage,
+    Tanh,
+)
 from reludiff.network.activations import Activation
 from reludiff.network.linear import LinearMap
 from reludiff.support.arrays import Floats
@@ -17,6 +32,9 @@ from reludiff.support.remembering import once
 
 # Outputs look like one distribution if they are this close to one, at every sample.
 _NEARLY = 0.02
+
+# What a probability can be written with.
+_MAY_SQUASH = Clip | Tanh | Erf | Softsign | Exp | Reciprocal | Power | Product
 
 
 def final_softmax(network: Network) -> tuple[Softmax | LogSoftmax | None, tuple[Stage, ...]]:
@@ -50,14 +68,28 @@ def check_one_softmax(network: Network, classes: Sequence[int]) -> None:
 
 
 def check_has_logits(network: Network) -> None:
-    """Refuse to pass off as logits what a Softmax has made."""
+    """Refuse to pass off as logits what a Softmax has made. Attention's is no head."""
     if final_softmax(network)[0] is None:
-        for stage in network.stages:
+        for stage in _outside_attention(network):
             if isinstance(stage.activation, Softmax | LogSoftmax):
                 raise InputError(
                     f"{network.name}: its {type(stage.activation).__name__} cannot be left off, "
                     "since it is not the whole output: for logits, export it without that"
                 )
+
+
+def _outside_attention(network: Network) -> list[Stage]:
+    """Return the stages that reach the output other than through a product and then a layer."""
+    paths = {(len(network.stages), False)}  # a value, and whether a layer comes after it
+    found = []
+    for value, stage in reversed(list(enumerate(network.stages, 1))):
+        for before_layer in (False, True):
+            if (value, before_layer) in paths:
+                found.append(stage)
+                is_weighed = before_layer or stage.is_layer
+                if not (is_weighed and isinstance(stage.activation, Product)):
+                    paths.update((term.source, is_weighed) for term in stage.terms)
+    return found
 
 
 def scores_of(
@@ -90,8 +122,8 @@ def scores_of(
         doubt = "are made from a Sigmoid or a Softmax"
     elif adds_up:
         doubt = "add up to 1 with no Softmax"
-    elif any(isinstance(step, Clip | Tanh) for step in head) and _are_shares(y[:, classes]):
-        doubt = "are made from a Clip or a Tanh, and lie between 0 and 1"
+    elif any(isinstance(step, _MAY_SQUASH) for step in head) and _are_shares(y[:, classes]):
+        doubt = "are made from a Clip, a Tanh or the like, and lie between 0 and 1"
     else:
         return "logits"
     raise InputError(

@@ -92,6 +92,8 @@ class _Matching:
             raise _NoCounterpart(
                 "a quantiser is followed by a step that may or may not belong to the layer"
             )
+        if end.is_gate != mine.ends[0].is_gate:
+            raise _NoCounterpart("only one of them has its activation spelt out in several nodes")
         if end.size != mine.ends[0].size:
             raise _NoCounterpart(
                 f"it has {mine.ends[0].size} neurons, but layer {found[0]} there has {end.size}"

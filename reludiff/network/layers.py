@@ -3,6 +3,9 @@
 A layer is a stage with weights, and the fixed stages that lead from it to its activation. A float
 graph folds them all into one stage. A graph that rounds after every node has a stage for each bias,
 BatchNormalization and residual sum, and its quantiser may have taken the activation's place.
+
+A normalisation counts as such a step, unless the value also goes round it. A product does not: each
+of its factors may be a layer's output.
 """
 
 from __future__ import annotations
@@ -14,7 +17,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from reludiff.network.activations import Activation, Clip, MaxPool, Quantize, Round
+from reludiff.network.activations import (
+    Activation,
+    Clip,
+    MaxPool,
+    Normalise,
+    Product,
+    Quantize,
+    Round,
+)
 from reludiff.network.curves import Relu
 from reludiff.network.linear import Dense
 from reludiff.support.arrays import Floats
@@ -31,6 +42,7 @@ class End(NamedTuple):
         is_activated_later: Whether one of those steps is an activation.
         joins: How many further values have been added into the layer by then.
         is_added: Whether it is itself only added to another value.
+        is_gate: Whether it is a part of an activation that is spelt out, as in x * Sigmoid(x).
     """
 
     value: int
@@ -40,6 +52,7 @@ class End(NamedTuple):
     is_activated_later: bool = False
     joins: int = 0
     is_added: bool = False
+    is_gate: bool = False
 
 
 class Layer(NamedTuple):
@@ -153,7 +166,20 @@ class _Flow:
         readers = [self.stage[reader] for reader in self._readers[value]]
         is_added = len(readers) == 1 and not readers[0].is_layer and len(readers[0].terms) > 1
         place = self._as_stored(value), stage.output_size, stage.activation
-        return End(*place, goes_on, is_activated, joins, is_added)
+        return End(*place, goes_on, is_activated, joins, is_added, self._is_gate(value, first))
+
+    def _is_gate(self, value: int, first: int) -> bool:
+        """Whether a product reads one of the layer's earlier values, other than through this one."""
+        earlier = {own for own in self.path(first) if own < value}
+        seen, waiting = {value, *earlier}, list(earlier)
+        while waiting:
+            for reader in set(self._readers[waiting.pop()]) - seen:
+                stage = self.stage[reader]
+                if isinstance(stage.activation, Product):
+                    return True
+                seen.add(reader)
+                waiting += [reader] * (not stage.is_layer)
+        return False
 
     def _later_activations(self, value: int, first: int) -> list[int]:
         steps = takewhile(lambda later: _is_entrywise(self.stage[later]), self._after(value, first))
@@ -188,17 +214,19 @@ class _Flow:
             yield value
 
     def _carries(self, reader: int, value: int, first: int) -> bool:
-        stage = self.stage[reader]
+        stage, is_only = self.stage[reader], len(self._readers[value]) == 1
+        if isinstance(stage.activation, Product):
+            return False
         return (
             self._owner.get(reader, first) == first
             and self.stage[value].output_size == stage.output_size
-            and (len(self._readers[value]) == 1 or len(stage.terms) == 1)
+            and (is_only or (len(stage.terms) == 1 and not isinstance(stage.activation, Normalise)))
         )
 
     def _changes(self, value: int) -> bool:
         """Whether a stage does more than round, or repeat a quantiser's cut at zero."""
         stage = self.stage[value]
-        if not _copies(stage) or stage.bias.any():
+        if not _copies(stage) or stage.bias.any() or isinstance(stage.activation, Normalise):
             return True
         if isinstance(stage.activation, Relu):
             return not cuts_at_zero(self.stage[stage.terms[0].source].activation)
@@ -222,7 +250,7 @@ def _added(stages: Iterable[Stage]) -> Floats:
 
 
 def _activates(stage: Stage) -> bool:
-    return not isinstance(stage.activation, Round | Quantize | None)
+    return not isinstance(stage.activation, Round | Quantize | Normalise | None)
 
 
 def _is_entrywise(stage: Stage) -> bool:
