@@ -13,6 +13,7 @@ from reludiff.lowering.execution import GATED_LIMIT, execution_noise, share_of_a
 from reludiff.lowering.forks import fork_noises
 from reludiff.lowering.form import Noise, PlainNetwork, PlainStage
 from reludiff.lowering.fusion import fusion_noises
+from reludiff.lowering.masks import masked_softmax, unmasked
 from reludiff.lowering.noise import (
     bias_magnitude,
     disturbed,
@@ -70,7 +71,10 @@ def _as_it_is(stage: Stage) -> PlainStage | None:
 
 class _Rewriter:
     def __init__(self, network: Network, in_float32: bool, least: Floats | None) -> None:
-        self.network = network
+        self.multiplies = any(isinstance(s.activation, Product | Normalise) for s in network.stages)
+        # Networks with no product keep their masks, and so the numbering that stored proofs use.
+        self.network, self.masks = unmasked(network) if self.multiplies else (network, {})
+        network = self.network
         self.in_float32 = in_float32
         self.builder = Builder(network.input_size)
         self.values = {0: 0}  # the plain network's number for each of the network's values
@@ -78,7 +82,6 @@ class _Rewriter:
         self.forks = fork_noises(network) if in_float32 else {}
         self.fusions = fusion_noises(network) if in_float32 else {}
         self.unsigned = unsigned_sums(network, least, in_float32) if takes_roots(network) else []
-        self.multiplies = any(isinstance(s.activation, Product | Normalise) for s in network.stages)
 
     def run(self) -> PlainNetwork:
         builder, size = self.builder, self.network.input_size
@@ -87,6 +90,11 @@ class _Rewriter:
             self.values[0] = builder.add(rounded)
         done = 0
         while done < len(self.network.stages):
+            if mask := self.masks.get(stage := self.network.stages[done]):
+                done += 1
+                value = masked_softmax(builder, self._sums(stage), mask)
+                self.values[done] = self._executed(value, stage.activation)
+                continue
             sums, activation, done = self._merged_from(done)
             if is_root(activation):
                 least = np.where(self.unsigned[done - 1], 0.0, -np.inf)
@@ -130,7 +138,7 @@ class _Rewriter:
         Rounding and quantising are monotone and keep zero, so they commute with a ReLU.
         """
         stage = self.network.stages[k]
-        if self.readers[k] != 1 or not is_copy(stage.terms, k):
+        if self.readers[k] != 1 or not is_copy(stage.terms, k) or stage in self.masks:
             return False
         then = stage.activation
         commutes = isinstance(then, Round) or (
@@ -167,7 +175,11 @@ class _Rewriter:
             value = builder.add(result._replace(terms=result.terms + builder.share_of(z, share)))
         else:
             value = self._exact_activation(sums, activation)
-        last = builder.stages[value - 1]
+        return self._executed(value, activation)
+
+    def _executed(self, value: int, activation: Activation | None) -> int:
+        """Add a runtime's error to an activation's exact result."""
+        builder, last = self.builder, self.builder.stages[value - 1]
         noise = execution_noise(activation, 0 * last.bias) if self.in_float32 else None
         if noise is None:
             # A product would square what intervals lose on a gate such as HardSigmoid.

@@ -169,7 +169,7 @@ class _Flow:
         return End(*place, goes_on, is_activated, joins, is_added, self._is_gate(value, first))
 
     def _is_gate(self, value: int, first: int) -> bool:
-        """Whether a product reads one of the layer's earlier values, other than through this one."""
+        """Whether a product reads an earlier value of the layer, other than through this one."""
         earlier = {own for own in self.path(first) if own < value}
         seen, waiting = {value, *earlier}, list(earlier)
         while waiting:
