@@ -14,6 +14,7 @@ from reludiff.claim.units import headers_differ, in_raw_units, to_network_units,
 from reludiff.engine.history import advice_if_hopeless
 from reludiff.engine.verdict import Outcome
 from reludiff.network import Network, Quantize
+from reludiff.network.stages import LITERT, described
 from reludiff.support.arrays import Floats
 from reludiff.support.text import rounded_down, rounded_up
 
@@ -28,6 +29,7 @@ def notes_on(
     notes = (
         _on_softmax(query),
         _on_arithmetic(query),
+        *_on_litert(query),
         _on_headers(query),
         _on_counterexample(query, result),
         _on_boundaries(query, result),
@@ -91,6 +93,15 @@ def _on_arithmetic(query: Query) -> str:
     if demanded != "float32" or chosen == demanded:
         return ""
     return f"The spec's types call for float32, but this answer is for {chosen}, as was asked."
+
+
+def _on_litert(query: Query) -> Iterator[str]:
+    """A TFLite file is there to be run by LiteRT, so say where the answer is not about that."""
+    if query.hazards_in_words():  # the answer is withdrawn, in these words
+        return
+    for side, network in zip("AB", query.given, strict=True):
+        for words in described(each for each in network.hazards if each.runtime == LITERT):
+            yield f"This is about {side} as written, and not as a device runs it: {words}"
 
 
 def _on_headers(query: Query) -> str:

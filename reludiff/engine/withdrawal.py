@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from reludiff.claim.query import Query
 from reludiff.claim.result import Result
+from reludiff.network.stages import LITERT
 from reludiff.support.text import rounded_up
 
 
@@ -15,6 +16,8 @@ def heeding_hazards(query: Query, result: Result) -> Result:
     if not (hazards := query.hazards_in_words()):
         return result
     advice = "If the graphs run node by node, as with ORT_DISABLE_ALL, say so with --as-written."
+    if any(hazard.runtime == LITERT for network in query.given for hazard in network.hazards):
+        advice = "No setting of LiteRT runs this as written."
     return withdrawn(result, *hazards, advice + what_was_proved(result, "As written"))
 
 

@@ -1,4 +1,4 @@
-"""Loading and saving networks in either format."""
+"""Loading and saving networks in each format."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 _ONNX_START = b"\x08"  # the tag of ir_version, a model's first field
 _NNET_STARTS = (b"//", *(b"%d" % digit for digit in range(10)))
 _UTF16_MARKS = b"\xff\xfe", b"\xfe\xff"
-_FORMATS = ".nnet", ".onnx"
+_TFLITE_MARK = b"TFL3"  # after the offset of the root table
+FORMATS = ".nnet", ".onnx", ".tflite"
 _OTHER_FORMATS = (
     (b"PK\x03\x04", "a zip archive, such as a PyTorch or Keras file: export the model to ONNX"),
     (b"\x89HDF", "an HDF5 file, such as a Keras model: export the model to ONNX"),
@@ -29,7 +30,7 @@ _OTHER_FORMATS = (
 @in_standard_mode
 @keeping_pipes()
 def load(source: PathLike | onnx.ModelProto) -> Network:
-    """Read a `.nnet` or ONNX file, gzipped or not, or take an `onnx.ModelProto`.
+    """Read a `.nnet`, ONNX or TFLite file, gzipped or not, or take an `onnx.ModelProto`.
 
     A file's content decides its format, and its name where the content leaves doubt.
 
@@ -37,8 +38,13 @@ def load(source: PathLike | onnx.ModelProto) -> Network:
         InputError: The file is missing or malformed, or holds something unsupported.
     """
     if isinstance(source, str | os.PathLike):
-        if not holds_onnx(source):
+        held = format_held(source)
+        if held == ".nnet":
             return read_nnet(source)
+        if held == ".tflite":
+            from reludiff.formats.tflite import read_tflite
+
+            return read_tflite(source)
         from reludiff.formats.onnx import from_model, read_model
 
         return from_model(read_model(source), os.fspath(source))
@@ -75,15 +81,20 @@ def format_of(path: PathLike) -> str:
     return os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]
 
 
-def holds_onnx(path: PathLike) -> bool:
-    """Whether a file is ONNX rather than `.nnet`. Other well-known formats are refused by name."""
+def format_held(path: PathLike) -> str:
+    """Return which of `FORMATS` a file holds. Other well-known formats are refused by name."""
     with reading(path) as file:
         start = file.read(4096)
+    if start[4:8] == _TFLITE_MARK:
+        return ".tflite"
     for magic, what in _OTHER_FORMATS:
         if start.startswith(magic):
             raise InputError(f"{path}: this is {what}")
     if start.startswith(_ONNX_START):
-        return True
-    if b"\0" in start and not start.startswith(_UTF16_MARKS) and format_of(path) not in _FORMATS:
-        raise InputError(f"{path}: this is neither ONNX nor .nnet: export the model to ONNX")
-    return format_of(path) == ".onnx" and not start.startswith(_NNET_STARTS)
+        return ".onnx"
+    if b"\0" in start and not start.startswith(_UTF16_MARKS) and format_of(path) not in FORMATS:
+        raise InputError(
+            f"{path}: this is neither ONNX, TFLite nor .nnet: export the model to ONNX"
+        )
+    is_named = format_of(path) in FORMATS and not start.startswith(_NNET_STARTS)
+    return format_of(path) if is_named else ".nnet"

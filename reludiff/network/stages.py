@@ -297,6 +297,7 @@ def _check_stage(stage: Stage, sizes: list[int], place: str) -> None:
 
 
 _OTHERS = "other node"
+ONNXRUNTIME, LITERT = "a default onnxruntime session", "LiteRT"
 
 
 class Hazard(NamedTuple):
@@ -305,15 +306,16 @@ class Hazard(NamedTuple):
     node: str
     effect: str
     remedy: str
+    runtime: str = ONNXRUNTIME
 
 
 def described(hazards: Iterable[Hazard]) -> list[str]:
     """Return words for each kind of hazard, which name its first node."""
-    nodes: dict[tuple[str, str], list[str]] = {}
-    for node, effect, remedy in hazards:
-        nodes.setdefault((effect, remedy), []).append(node)
+    nodes: dict[tuple[str, str, str], list[str]] = {}
+    for node, effect, remedy, runtime in hazards:
+        nodes.setdefault((runtime, effect, remedy), []).append(node)
     return [
         f"at {first}{f' and {counted(len(rest), _OTHERS)}' if rest else ''}, "
-        f"a default onnxruntime session {effect}. {remedy}."
-        for (effect, remedy), (first, *rest) in nodes.items()
+        f"{runtime} {effect}. {remedy}."
+        for (runtime, effect, remedy), (first, *rest) in nodes.items()
     ]

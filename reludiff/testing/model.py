@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import onnx
 
-from reludiff.formats.networks import holds_onnx, load
+from reludiff.formats.networks import format_held, load
 from reludiff.formats.onnx import read_model, to_model
 from reludiff.formats.onnx.editor import Graph, TensorType
 from reludiff.formats.onnx.graph import compared_outputs
@@ -55,7 +55,7 @@ class Model:
         if isinstance(source, Model):
             return source
         is_onnx = isinstance(source, onnx.ModelProto) or (
-            isinstance(source, str | os.PathLike) and holds_onnx(source)
+            isinstance(source, str | os.PathLike) and format_held(source) == ".onnx"
         )
         obstacle = ""
         try:

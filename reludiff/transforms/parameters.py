@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
-from reludiff.formats.networks import holds_onnx, load
+from reludiff.formats.networks import format_held, load
 from reludiff.network import Network, Stage, Term
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
@@ -42,7 +42,7 @@ def with_weights(source: Network | PathLike | onnx.ModelProto) -> Network | Unre
 
         if isinstance(source, onnx.ModelProto):
             unread = UnreadModel.of(source, source.graph.name or "network")
-        elif isinstance(source, str | os.PathLike) and holds_onnx(source):
+        elif isinstance(source, str | os.PathLike) and format_held(source) == ".onnx":
             unread = UnreadModel.of(read_model(source), os.fspath(source))
         else:
             raise

@@ -19,13 +19,12 @@ from reludiff.claim.sweep import Sweep
 from reludiff.cli.exits import FALSIFIED, OK
 from reludiff.cli.flags import add_json_argument
 from reludiff.cli.printing import ProgressBar, print_fields, print_json, say
-from reludiff.formats.networks import format_of, load
+from reludiff.formats.networks import FORMATS, format_of, load
 from reludiff.report.one_result import parameters_in_words
 from reludiff.support.errors import InputError
 from reludiff.support.text import counted, index_ranges
 
 _MOST_BOXES, _MOST_INPUTS = 4, 12
-_NETWORK_FILES = (".nnet", ".onnx")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if format_of(args.certificate) in _NETWORK_FILES and format_of(args.b) not in _NETWORK_FILES:
+    if format_of(args.certificate) in FORMATS and format_of(args.b) not in FORMATS:
         raise InputError("the certificate comes first: reludiff check CERTIFICATE A B")
     a, b = load(args.a), load(args.b)
     try:

@@ -19,7 +19,7 @@ _HEADER_ROWS = 16
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("network", metavar="NET", help="a .nnet or ONNX file, gzipped or not")
+    parser.add_argument("network", metavar="NET", help=".nnet, ONNX or TFLite, gzipped or not")
     add_json_argument(parser)
 
 
@@ -61,7 +61,7 @@ def _describe(network: Network) -> dict[str, Any]:
     ending = {network.layer_output(number) - 1: number for number in number_of.values()}
     return {
         "schema": SCHEMA,
-        "format": ".nnet" if network.model is None else "ONNX",
+        "format": _format(network),
         "inputs": network.input_size,
         "input_shape": network.input_shape,
         "outputs": network.output_size,
@@ -78,6 +78,14 @@ def _describe(network: Network) -> dict[str, Any]:
         ],
         "header": network.header and network.header._asdict(),
     }
+
+
+def _format(network: Network) -> str:
+    if network.model is None:
+        return ".nnet"
+    from reludiff.formats.onnx.origin import has_origin
+
+    return "TFLite" if has_origin(network.model) else "ONNX"
 
 
 def _stage(stage: Stage, layer: int | None) -> dict[str, Any]:

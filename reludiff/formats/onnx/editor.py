@@ -146,6 +146,7 @@ class Graph:
             functions=self.model.functions,
             producer_name="reludiff",
         )
+        model.metadata_props.extend(self.model.metadata_props)
         for node in model.graph.node:
             node.output[:] = [renamed.get(name, name) for name in node.output]
         return model

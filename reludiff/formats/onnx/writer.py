@@ -9,6 +9,7 @@ import onnx
 from onnx import TensorProto
 
 from reludiff.formats.onnx.draft import Draft
+from reludiff.formats.onnx.origin import drop_origin
 from reludiff.formats.onnx.reader import from_model
 from reludiff.formats.onnx.recognition import Convolution, as_convolution
 from reludiff.formats.onnx.tensors import DType, check_size
@@ -55,6 +56,7 @@ def to_model(network: Network, round_weights: bool = False) -> onnx.ModelProto:
     if network.model is not None and from_model(network.model).digest() == network.digest():
         model = onnx.ModelProto()
         model.CopyFrom(network.model)
+        drop_origin(model)
         return model
     try:
         draft = _written(network, np.float32)

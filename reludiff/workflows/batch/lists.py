@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from reludiff.claim.options import Options
-from reludiff.formats.networks import format_of
+from reludiff.formats.networks import FORMATS, format_of
 from reludiff.formats.tables import DELIMITERS, Line, filled_lines
 from reludiff.formats.vnnlib import Spec, read_vnnlib
 from reludiff.support.errors import InputError
@@ -78,7 +78,7 @@ def _is_row(line: Line, top: Line, header: list[str], delimiter: str, folder: st
     if line.number > top.number and len(cells) == len(header):
         return True
     return line != top and any(
-        format_of(path) in (".nnet", ".onnx") or os.path.isfile(os.path.join(folder, path))
+        format_of(path) in FORMATS or os.path.isfile(os.path.join(folder, path))
         for path in (cells.get("a", ""), cells.get("b", ""))
     )
 

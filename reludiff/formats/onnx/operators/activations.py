@@ -10,6 +10,8 @@ import numpy as np
 from reludiff.formats.onnx.builder import Signal, Tensor, spread
 from reludiff.formats.onnx.nodes import Node, along_axis, normal_axis, operator
 from reludiff.formats.onnx.operators.constants import evaluated
+from reludiff.formats.onnx.operators.rounding import clipped_integers
+from reludiff.formats.onnx.tensors import is_float
 from reludiff.network import (
     Activation,
     Clip,
@@ -51,7 +53,7 @@ def prelu(node: Node) -> Tensor:
     return _applied(node, LeakyRelu(spread(slopes, x.shape)))
 
 
-@operator("Clip", 3, min=float, max=float)
+@operator("Clip", 3, takes_integers=True, min=float, max=float)
 def clip(node: Node) -> Tensor:
     x = node.tensor()
     lower, upper = _end(node, 1, "min", -math.inf), _end(node, 2, "max", math.inf)
@@ -60,7 +62,7 @@ def clip(node: Node) -> Tensor:
         raise InputError(f"it cannot clip to the range from {lower} to {upper}")
     if not isinstance(x, Signal):
         return evaluated(node, lambda values: np.clip(values, lower, upper), x)
-    return _clipped(node, x, lower, upper)
+    return (_clipped if is_float(x.dtype) else clipped_integers)(node, x, lower, upper)
 
 
 @operator("Max Min", 2, "one of two")

@@ -10,7 +10,7 @@ import numpy as np
 from reludiff.formats.onnx.builder import Builder, Signal, Tensor, spread
 from reludiff.formats.onnx.nodes import Node, along_axis, normal_axis, operator
 from reludiff.formats.onnx.tensors import Array, DType, is_float, numpy_type
-from reludiff.network import Quantize, Round
+from reludiff.network import Clip, Quantize, Round
 from reludiff.network.activations import FloatFormat
 from reludiff.support.errors import InputError
 
@@ -91,6 +91,15 @@ def dequantize(node: Node) -> Tensor:
     if is_float(x.dtype) or not _undoes(node, _quantiser(x, scale, zero, x.dtype)):
         raise InputError("it does not have the scale and zero point of a QuantizeLinear before it")
     return replace(x, dtype=dtype, grid=x.grid if isinstance(x.grid, Grid) else None)
+
+
+def clipped_integers(node: Node, x: Signal, lower: float, upper: float) -> Signal:
+    """Clip a quantiser's integers. Each end is a float32 times a small integer, and so is exact."""
+    if not isinstance(x.grid, Grid):
+        raise InputError("it clips integers that have several scales")
+    zero = _INTEGER_RANGES[x.dtype.name][0] - x.grid.lowest
+    ends = ((end - zero) * x.grid.scale for end in (lower, upper))
+    return node.builder.activated(x, Clip(*ends), x.grid)
 
 
 def _converted(node: Node, dtype: DType) -> Tensor:
