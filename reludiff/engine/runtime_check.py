@@ -15,7 +15,8 @@ from reludiff.engine.evidence import witness_candidates
 from reludiff.engine.verdict import in_network_units
 from reludiff.engine.withdrawal import what_was_proved, withdrawn
 from reludiff.exact import outputs_violate
-from reludiff.runtimes import Runtime, RuntimeFailure
+from reludiff.network.stages import LITERT
+from reludiff.runtimes import Builtin, Runtime, RuntimeFailure
 from reludiff.runtimes.parts import model_for
 from reludiff.support.arrays import Floats
 from reludiff.support.clock import OutOfTime, seconds_left
@@ -46,6 +47,8 @@ class RuntimeCheck:
     def __init__(self, query: Query, runtime: Runtime) -> None:
         self._query, self._runtime = query, runtime
         self._models = [*map(model_for, query.given, (query.a, query.b))]
+        taken = [*map(runtime.takes, self._models)]
+        self._on = [runtime if takes or not any(taken) else Builtin() for takes in taken]
         self._count = min(network.affordable_rows(_SAMPLES) for network in (query.a, query.b))
         self._runs: list[_Run] = []
         self.seconds = 0.0
@@ -64,6 +67,12 @@ class RuntimeCheck:
     def judged(self, result: Result, worst_points: list[Floats]) -> Result:
         """Run the worst inputs too, and let no pass stand that a run breaks or that lacks one."""
         name, missing = self._runtime.name, self._run_worst(result, worst_points)
+        for side, on in zip("AB", self._on, strict=True):
+            if on is not self._runtime:
+                note = (
+                    f"{name} cannot run {side}, so its outputs are those of the graph as written."
+                )
+                result = replace(result, notes=(*result.notes, note))
         if self._runs:
             gaps = [self._gap(run) for run in self._runs]
             worst = self._runs[int(np.argmax(gaps))]
@@ -105,7 +114,7 @@ class RuntimeCheck:
             witness_candidates(p, region.roots[k])[0] for p, k in zip(points, homes, strict=True)
         ]
         x = np.array([region.input_at(p, k)[0] for p, k in zip(points, homes, strict=True)])
-        a, b = (self._runtime.outputs(model, x) for model in self._models)
+        a, b = (on.outputs(model, x) for on, model in zip(self._on, self._models, strict=True))
         if not a.shape == b.shape == (len(x), self._query.a.output_size):
             raise RuntimeFailure(self._runtime.name, "error", "gave the wrong number of outputs")
         self._runs += map(_Run, x, points, homes, a, b)
@@ -153,6 +162,8 @@ class RuntimeCheck:
         if query.hazards_in_words():  # these get notes of their own
             return ""
         causes = query.with_claim(arithmetic="float32", as_written=False).hazards_in_words()
+        if any(each.runtime == LITERT for network in query.given for each in network.hazards):
+            return proved  # a note says how its kernels differ
         if is_real and not causes:
             causes = ["--arithmetic float32 covers a runtime's rounding."]
         return " ".join([proved, *causes])

@@ -6,10 +6,15 @@ import contextlib
 import importlib.util
 from collections.abc import Iterator, Sequence
 
+import onnx
+
+from reludiff.formats.onnx.origin import has_origin
 from reludiff.runtimes.adapters import ADAPTERS
 from reludiff.runtimes.base import Runtime, RuntimeFailure
 from reludiff.runtimes.builtin import Builtin
+from reludiff.runtimes.feeds import Tensors
 from reludiff.runtimes.isolated import Isolated
+from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError, check_positive, require
 
 __all__ = [
@@ -28,9 +33,25 @@ NAMES = (Builtin.name, *ADAPTERS)
 PATIENCE = 30.0
 
 
-def installed() -> list[str]:
-    """Return the external runtimes that can be used here; onnx's reference is always one."""
-    return [name for name, entry in ADAPTERS.items() if importlib.util.find_spec(entry.package)]
+class _OnlyTflite(Isolated):
+    def takes(self, model: onnx.ModelProto) -> bool:
+        return has_origin(model)
+
+    def run(self, model: onnx.ModelProto, feeds: Tensors) -> list[Floats]:
+        if not self.takes(model):
+            raise InputError(
+                f"{self.name} runs only TFLite files: name another runtime for the rest"
+            )
+        return super().run(model, feeds)
+
+
+def installed(for_tflite: bool = False) -> list[str]:
+    """Return the external runtimes that are here: for any graph, or else for TFLite files alone.
+
+    onnx's reference is always one of the first kind.
+    """
+    fitting = (name for name, entry in ADAPTERS.items() if entry.only_tflite == for_tflite)
+    return [name for name in fitting if importlib.util.find_spec(ADAPTERS[name].package)]
 
 
 def general() -> str:
@@ -50,14 +71,15 @@ def open_runtime(name: str | None = None, patience: float = PATIENCE) -> Runtime
     name = name or general()
     if name == Builtin.name:
         return Builtin()
-    if name in ADAPTERS and name not in installed():
-        require(ADAPTERS[name].package, "runtimes")
+    if name in ADAPTERS and not importlib.util.find_spec(ADAPTERS[name].package):
+        require(ADAPTERS[name].package, ADAPTERS[name].extra)
     if name not in ADAPTERS and ":" not in name:
         raise InputError(
             f"there is no runtime {name!r}: choose from {', '.join(NAMES)}, "
             "or name your own as FILE.py:FUNCTION"
         )
-    return Isolated(name, patience)
+    only_tflite = name in ADAPTERS and ADAPTERS[name].only_tflite
+    return (_OnlyTflite if only_tflite else Isolated)(name, patience)
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import onnx
 
 from reludiff.formats.onnx.editor import Graph
+from reludiff.runtimes.litert import load_litert
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import require
 
@@ -70,6 +71,8 @@ def _tract_fact(value: Floats) -> str:
 class Entry(NamedTuple):
     package: str
     load: Adapter
+    extra: str = "runtimes"
+    only_tflite: bool = False
 
 
 ADAPTERS = {
@@ -77,4 +80,8 @@ ADAPTERS = {
     "onnxruntime-unoptimised": Entry("onnxruntime", partial(load_onnxruntime, optimise=False)),
     "reference": Entry("onnx", load_reference),
     "tract": Entry("tract", load_tract),
+    "litert": Entry("ai_edge_litert", load_litert, "litert", True),
+    "litert-reference": Entry(
+        "ai_edge_litert", partial(load_litert, resolver="BUILTIN_REF"), "litert", True
+    ),
 }

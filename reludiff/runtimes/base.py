@@ -46,6 +46,10 @@ class Runtime(ABC):
     def run(self, model: onnx.ModelProto, feeds: Tensors) -> list[Floats]:
         """Return each output of the untouched model as (n, *shape). Spare feeds are ignored."""
 
+    def takes(self, model: onnx.ModelProto) -> bool:
+        """Whether the model comes of a kind of file that this runtime is for."""
+        return True
+
     def close(self) -> None:  # noqa: B027
         """Give back whatever the runtime holds."""
 

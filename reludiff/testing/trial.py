@@ -182,7 +182,9 @@ def tolerance_for(model: onnx.ModelProto, tolerance: float | None) -> float:
     return tolerance
 
 
-def rivals(named: Sequence[str | Runtime], with_builtin: bool) -> list[str | Runtime]:
+def rivals(
+    named: Sequence[str | Runtime], with_builtin: bool, is_tflite: bool = False
+) -> list[str | Runtime]:
     """Return two or more runtimes for one model. A lone one is given an opponent."""
     chosen: list[str | Runtime] = [named] if isinstance(named, str) else list(named)
     names = [r.name if isinstance(r, Runtime) else r for r in chosen]
@@ -190,14 +192,15 @@ def rivals(named: Sequence[str | Runtime], with_builtin: bool) -> list[str | Run
         raise InputError("a runtime is named twice")
     # Two settings of onnxruntime share their kernels, and would outvote a runtime that is right.
     others = [Builtin.name] * with_builtin + [
-        n for n in installed() if n != "onnxruntime-unoptimised"
+        n for n in installed(is_tflite) if n != "onnxruntime-unoptimised"
     ]
     if len(chosen) < 2:
         others = [name for name in others if name not in names]
         chosen = [*others[:1], *chosen] if chosen else [*others]
     if len(chosen) < 2:
+        extra = "litert" if is_tflite else "runtimes"
         raise InputError(
             "this needs two runtimes that can run the model: install reludiff with the extra "
-            "'runtimes' (in a checkout, pip install '.[runtimes]')"
+            f"'{extra}' (in a checkout, pip install '.[{extra}]')"
         )
     return chosen

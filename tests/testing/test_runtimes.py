@@ -6,12 +6,14 @@ from reludiff.runtimes import NAMES, RuntimeFailure, open_runtime
 from reludiff.support.errors import InputError
 from tests.testing.faulty import FRAGILE
 
+FOR_ONNX = [name for name in NAMES if not name.startswith("litert")]
+
 
 def lone(operator):
     return parsed(f"g (float[N, 2] x) => (float[N, 2] y) {{ y = {operator}(x) }}")
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", FOR_ONNX)
 def test_each_runtime_gives_outputs_and_inner_tensors(name, runtime):
     text = "g (float[N, 2] x) => (float[N, 2] y) { a = Neg(x) b = Relu(a) y = Add(b, x) }"
     x = np.array([[1, -2], [-3, 4], [5, 6]])
@@ -21,7 +23,7 @@ def test_each_runtime_gives_outputs_and_inner_tensors(name, runtime):
     assert inner["b"].tolist() == np.maximum(-x[:, None], 0).tolist()
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name != "reference"])
+@pytest.mark.parametrize("name", [name for name in FOR_ONNX if name != "reference"])
 def test_the_runtimes_agree_with_the_reference(name, runtime):
     x = np.random.default_rng(0).normal(size=(2, 36))
     cases = [(convolutional_model(), x)] + [(lstm_model(), x[:, :15])] * (name != "builtin")

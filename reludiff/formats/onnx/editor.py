@@ -16,6 +16,8 @@ from reludiff.formats.onnx.graph import STANDARD_DOMAINS, live_nodes, names_read
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
 
+COMPUTED = "/computed"  # ends the name of a result whose readers get an input instead
+
 _FIRST_IR_WITH_PLAIN_INITIALIZERS = 4
 _FIRST_OPSET_THAT_THE_REFERENCE_DEQUANTISES = 19
 
@@ -131,7 +133,7 @@ class Graph:
         read = {name for node in nodes for name in reads(node)}
         inputs = [v for v in self.inputs if v.name not in given and v.name in {*read, *outputs}]
         inputs += [_typed_like(name, array) for name, array in given.items() if name in read]
-        renamed = {name: f"{name}/computed" for name in read & given.keys() & self.producer.keys()}
+        renamed = {name: name + COMPUTED for name in read & given.keys() & self.producer.keys()}
         results = [
             _typed_like(renamed.get(name, name), given[name])
             if name in given

@@ -38,12 +38,20 @@ class Written(NamedTuple):
     channels_first: bool = False
 
 
+class Held(NamedTuple):
+    """The TFLite tensor that an ONNX one holds."""
+
+    number: int
+    channels_first: bool = False
+
+
 class Graph:
     """Tensors go by their numbers in the program.
 
     Attributes:
         constants: The stored tensors, and those that have been worked out from them.
         written: The tensors that depend on the input.
+        holders: Each ONNX tensor that is one of those, in either layout.
         stem: What new nodes are named after.
     """
 
@@ -51,6 +59,7 @@ class Graph:
         self.tensors = program.tensors
         self.constants = {k: x for k, x in enumerate(self.tensors) if x.values is not None}
         self.written: dict[int, Written] = {}
+        self.holders: dict[str, Held] = {}
         self.stem = ""
         self._proto = onnx.GraphProto(name="tflite")
         self._taken: dict[str, int] = {}
@@ -89,7 +98,9 @@ class Graph:
         if x.channels_first == channels_first:
             return x.name
         order = TO_CHANNELS_FIRST if channels_first else TO_CHANNELS_LAST
-        return self.node("Transpose", x.name, perm=order)
+        name = self.node("Transpose", x.name, perm=order)
+        self.holders[name] = Held(number, channels_first)
+        return name
 
     def constant(self, x: Tensor, order: Sequence[int] = ()) -> str:
         """Return a constant in real units. An `order` pads its shape and transposes it."""
@@ -122,6 +133,7 @@ class Graph:
         elif limits != UNLIMITED:
             x = self.node("Clip", x, *(self.stored(np.float32(end)) for end in limits))
         self.written[number] = Written(x, channels_first)
+        self.holders[x] = Held(number, channels_first)
         shape = [tensor.shape[k] for k in TO_CHANNELS_FIRST] if channels_first else tensor.shape
         if x not in self._end_names.values():
             self._proto.value_info.append(_declared(x, shape))
@@ -135,6 +147,7 @@ class Graph:
 
     def begin_with(self, number: int) -> None:
         self._proto.input.append(_declared(self._end_names[number], self.tensors[number].shape))
+        self.holders[self._end_names[number]] = Held(number)
         self.define(number, self._end_names[number])
 
     def end_with(self, number: int) -> None:
@@ -142,6 +155,7 @@ class Graph:
         if any(value.name == name for value in (*self._proto.input, *self._proto.output)):
             name = self._fresh(name)
         self._proto.node.append(helper.make_node("Identity", [self.read(number)], [name]))
+        self.holders[name] = Held(number)
         self._proto.output.append(_declared(name, self.tensors[number].shape))
 
     def model(self) -> onnx.ModelProto:

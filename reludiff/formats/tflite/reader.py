@@ -12,7 +12,7 @@ from reludiff.formats.onnx import from_model
 from reludiff.formats.onnx.origin import with_origin
 from reludiff.formats.tflite import operators  # noqa: F401  (it fills RULES)
 from reludiff.formats.tflite.flatbuffer import Operator, Program, parse
-from reludiff.formats.tflite.graph import QUANTISED, Graph, Written
+from reludiff.formats.tflite.graph import QUANTISED, Graph, Held
 from reludiff.formats.tflite.steps import RULES, TABLES, Step
 from reludiff.network import Hazard, Network
 from reludiff.network.stages import LITERT
@@ -35,11 +35,11 @@ _HALF_PRECISION = (
 
 
 class Translated(NamedTuple):
-    """A program, the model that it became, and where that has each of its varying tensors."""
+    """A program, the model that it became, and the tensors that the two have in common."""
 
     program: Program
     model: onnx.ModelProto
-    written: dict[int, Written]
+    holders: dict[str, Held]
 
 
 def read_tflite(path: files.PathLike) -> Network:
@@ -54,7 +54,7 @@ def translated(content: bytes, name: str) -> Translated:
         with np.errstate(all="ignore"):
             program = parse(content, TABLES)
             graph = _graph_of(program)
-            return Translated(program, with_origin(graph.model(), content), graph.written)
+            return Translated(program, with_origin(graph.model(), content), graph.holders)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
 
