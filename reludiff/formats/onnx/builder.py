@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import bisect
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -68,12 +69,19 @@ class Builder:
         self._starts = [0, input_size]  # value k has the places from _starts[k] to _starts[k + 1]
         self._closed: dict[Affine, Indices] = {}
         self._entries = 0
+        self._spent: Counter[str] = Counter()
 
     def reserve(self, shape: Shape, limit: int = MAX_ENTRIES) -> None:
         """Count an array against the limits, before it is made."""
         self._entries += check_size(shape, limit)
         if self._entries > MAX_TOTAL_ENTRIES:
             raise InputError(f"the graph is larger than the limit of {MAX_TOTAL_ENTRIES:,} entries")
+
+    def spend(self, count: int, things: str, limit: int) -> None:
+        """Count things against a limit of their own on the whole model, before they are made."""
+        self._spent[things] += count
+        if self._spent[things] > limit:
+            raise InputError(f"it takes the model past the limit of {limit:,} {things}")
 
     def places(self, x: Signal) -> Indices:
         """Return the places of a tensor's entries, in its shape. This closes open sums."""
@@ -177,6 +185,10 @@ class Builder:
         """Close a tensor's sums with an activation. One that pools gives a flat tensor."""
         places = self._append(self.sums(x), activation)
         return Signal(places, x.shape if places.size == x.size else places.shape, x.dtype, grid)
+
+    def selected(self, places: Indices, activation: Activation) -> Indices:
+        """Apply an activation to a flat list of places, and return the places of its results."""
+        return self._append(self._selection(places, 1.0), activation)
 
     def _append(self, sums: Affine, activation: Activation | None) -> Indices:
         width = len(sums.bias)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -11,11 +12,12 @@ import onnx
 from onnx import AttributeProto, helper
 
 from reludiff.formats.onnx.builder import Builder, Signal, Tensor
-from reludiff.formats.onnx.tensors import Array, is_float
+from reludiff.formats.onnx.tensors import Array, Shape, is_float
+from reludiff.support.arrays import Indices
 from reludiff.support.errors import InputError
 
 # Which of a node's operands may depend on the network's input.
-Varying = Literal["none", "first", "one of two", "one of the last two", "any"]
+Varying = Literal["none", "first", "one of the last two", "any"]
 ANY_NUMBER = 1 << 20
 
 _ATTRIBUTE_TYPES: dict[type, tuple[int, ...]] = {
@@ -134,8 +136,6 @@ class Operator(NamedTuple):
             raise InputError(f"it has {len(varies)} inputs, and takes at most {self.most_inputs}")
         if self.varying == "none" and any(varies):
             raise InputError("it is supported on constants only")
-        if self.varying == "one of two" and sum(varies[:2]) > 1:
-            raise InputError("both of its operands depend on the network's input")
         if self.varying == "one of the last two" and (any(varies[:1]) or sum(varies) > 1):
             raise InputError("its condition and one of its other operands must be constants")
         if self.varying == "first" and any(varies[1:]):
@@ -178,6 +178,13 @@ def normal_axes(axes: Sequence[int], rank: int) -> tuple[int, ...]:
     if len(set(normal)) < len(normal):
         raise InputError(f"the axes {list(axes)} name one axis twice")
     return normal
+
+
+def groups_along(shape: Shape, axes: Sequence[int]) -> Indices:
+    """Return the numbers of a tensor's entries, with a row for those that differ only on `axes`."""
+    entries = np.arange(math.prod(shape)).reshape(shape)
+    count = math.prod(shape[axis] for axis in axes)
+    return np.moveaxis(entries, axes, range(-len(axes), 0)).reshape(-1, count)
 
 
 def along_axis(values: Array, axis: int, rank: int) -> Array:

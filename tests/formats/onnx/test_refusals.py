@@ -14,21 +14,21 @@ from tests.formats.onnx.test_rounding import small_cnn
 
 def test_every_unsupported_node_is_listed():
     g = Graph([1, 3])
-    first = g.Erf(g.Relu(g.x))
-    square = g.Mul(first, first)
-    g.Erf(g.Relu(g.Sqrt(g.Div(1.0, square)), slope=2))
+    first = g.Tan(g.Relu(g.x))
+    chosen = g.Where(first, 1.0, 2.0)
+    g.Tan(g.Relu(g.Floor(g.Pow(2.0, chosen)), slope=2))
     assert g.refusal().splitlines()[1:] == [
-        "  Erf 'erf1', 'erf6': this operator is not supported",
-        "  Mul 'mul2': both of its operands depend on the network's input",
-        "  Div 'div3': only its first operand may depend on the network's input",
-        "  Sqrt 'sqrt4': it is supported on constants only",
+        "  Tan 'tan1', 'tan6': this operator is not supported",
+        "  Where 'where2': its condition and one of its other operands must be constants",
+        "  Pow 'pow3': only its first operand may depend on the network's input",
+        "  Floor 'floor4': it is supported on constants only",
         "  Relu 'relu5': its attribute 'slope' is not supported",
     ]
 
 
 def test_nodes_that_no_output_needs_do_not_count():
     g = Graph([1, 3])
-    g.Erf(g.x)
+    g.Tan(g.x)
     assert g.network(g.Relu(g.x)).output_size == 3
 
 
@@ -129,7 +129,7 @@ def test_nodes_may_come_in_any_order():
 
 def test_names_cannot_steer_a_terminal():
     g = Graph([3])
-    g.Erf(g.x)
+    g.Tan(g.x)
     g.nodes[0].name, g.nodes[0].op_type = "\x1b[2J", "\x1b[31m"
     assert "\x1b" not in g.refusal()
 

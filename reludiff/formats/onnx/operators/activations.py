@@ -4,19 +4,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable
+from dataclasses import replace
+from functools import partial, reduce
 
 import numpy as np
 
+from reludiff.formats.onnx.affine import Factors
 from reludiff.formats.onnx.builder import Signal, Tensor, spread
-from reludiff.formats.onnx.nodes import Node, along_axis, normal_axis, operator
+from reludiff.formats.onnx.nodes import (
+    ANY_NUMBER,
+    Node,
+    along_axis,
+    groups_along,
+    normal_axis,
+    operator,
+)
 from reludiff.formats.onnx.operators.constants import evaluated
 from reludiff.formats.onnx.operators.rounding import clipped_integers
-from reludiff.formats.onnx.tensors import is_float
+from reludiff.formats.onnx.tensors import MAX_NEURONS, check_size, is_float
 from reludiff.network import (
     Activation,
     Clip,
     LeakyRelu,
     LogSoftmax,
+    MaxPool,
     Relu,
     Sigmoid,
     Softmax,
@@ -65,13 +76,21 @@ def clip(node: Node) -> Tensor:
     return (_clipped if is_float(x.dtype) else clipped_integers)(node, x, lower, upper)
 
 
-@operator("Max Min", 2, "one of two")
+@operator("Max Min", ANY_NUMBER, "any")
 def max_or_min(node: Node) -> Tensor:
     """Against a constant, each is one half of a clip."""
-    is_max, slot = node.proto.op_type == "Max", int(isinstance(node.tensor(0), Signal))
-    x, end = node.tensor(1 - slot), node.constant(slot)
-    if not isinstance(x, Signal):
-        return evaluated(node, np.maximum if is_max else np.minimum, end, x)
+    is_max = node.proto.op_type == "Max"
+    operands = [node.tensor(slot) for slot in range(len(node.inputs) or 1)]
+    if len({x.dtype for x in operands}) > 1:
+        raise InputError("its inputs differ in type")
+    signals = [x for x in operands if isinstance(x, Signal)]
+    constants = [x for x in operands if not isinstance(x, Signal)]
+    if not constants:
+        return _extreme(node, signals, 1 if is_max else -1)
+    end = reduce(partial(evaluated, node, np.maximum if is_max else np.minimum), constants)
+    if not signals:
+        return end
+    x = _extreme(node, signals, 1 if is_max else -1)
     if not np.all(end < np.inf if is_max else end > -np.inf):
         raise InputError("its result would be NaN or infinite")
     x = node.builder.broadcast(x, end.shape)
@@ -89,11 +108,8 @@ def softmax(node: Node) -> Signal:
     x = node.signal()
     default = 1 if node.opset < 13 else -1
     axis = normal_axis(default if node["axis"] is None else node["axis"], x.ndim)
-    entries = np.arange(x.size).reshape(x.shape)
-    if node.opset < 13:  # all axes from `axis` on count as one
-        groups = entries.reshape(math.prod(x.shape[:axis]), -1)
-    else:
-        groups = np.moveaxis(entries, axis, -1).reshape(-1, x.shape[axis])
+    # Before opset 13, all axes from `axis` on count as one.
+    groups = groups_along(x.shape, range(axis, x.ndim) if node.opset < 13 else [axis])
     kind = Softmax if node.proto.op_type == "Softmax" else LogSoftmax
     return node.builder.activated(x, kind(groups))
 
@@ -103,6 +119,21 @@ def _applied(node: Node, activation: Activation, grid: Hashable = None) -> Tenso
     if isinstance(x, Signal):
         return node.builder.activated(x, activation, grid)
     return evaluated(node, lambda values: activation(values.astype(np.float64)), x)
+
+
+def _extreme(node: Node, signals: list[Signal], sign: int) -> Signal:
+    """Return the largest of the tensors, or for a negative sign minus the largest of minus them."""
+    if len(signals) == 1:
+        return signals[0]
+    builder, signs = node.builder, Factors(np.array(sign))
+    shape = np.broadcast_shapes(*(x.shape for x in signals))
+    check_size((len(signals), *shape), MAX_NEURONS)
+    places = np.stack([np.broadcast_to(builder.places(x), shape) for x in signals])
+    joined = Signal(places.ravel(), places.shape, signals[0].dtype)
+    largest = builder.activated(
+        builder.scaled(joined, signs), MaxPool(groups_along(places.shape, [0]))
+    )
+    return replace(builder.scaled(largest, signs), shape=shape)
 
 
 def _clipped(node: Node, x: Signal, lower: Floats | float, upper: Floats | float) -> Signal:

@@ -1,4 +1,4 @@
-"""Sums of tensors, products with constants, and normalisation."""
+"""Sums, products and quotients of tensors, and normalisation by stored statistics."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ from functools import partial, reduce
 import numpy as np
 
 from reludiff.formats.onnx.affine import Factors, Use
+from reludiff.formats.onnx.bilinear import entrywise_product
 from reludiff.formats.onnx.builder import Signal, Tensor
 from reludiff.formats.onnx.nodes import ANY_NUMBER, Node, along_axis, operator
 from reludiff.formats.onnx.operators.constants import evaluated
 from reludiff.formats.onnx.operators.layout import rearranged
 from reludiff.formats.onnx.tensors import Array
+from reludiff.network import Reciprocal
 from reludiff.support.errors import InputError
 
 # A runtime may distribute BatchNormalization's factor over x and the mean, so that its errors
@@ -71,18 +73,24 @@ def negate(node: Node) -> Tensor:
     return multiply(node, node.tensor(), np.array(-1))
 
 
-@operator("Mul", 2, "one of two", broadcast=False, axis=int)
+@operator("Mul", 2, "any", broadcast=False, axis=int)
 def multiply_node(node: Node) -> Tensor:
     a, b = _operands(node)
     x, factors = (b, a) if isinstance(b, Signal) else (a, b)
+    if isinstance(x, Signal) and isinstance(factors, Signal):
+        return entrywise_product(node.builder, factors, x)
     assert not isinstance(factors, Signal)
     return multiply(node, x, factors)
 
 
-@operator("Div", 2, broadcast=False, axis=int)
+@operator("Div", 2, "any", broadcast=False, axis=int)
 def divide_node(node: Node) -> Tensor:
     a, b = _operands(node)
-    assert not isinstance(b, Signal)
+    if isinstance(b, Signal):
+        inverse = node.builder.activated(b, Reciprocal())
+        if isinstance(a, Signal):
+            return entrywise_product(node.builder, a, inverse)
+        return multiply(node, inverse, a)
     if isinstance(a, Signal):
         return divide(node, a, b)
     if a.dtype.kind not in "iu":

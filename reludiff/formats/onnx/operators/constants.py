@@ -13,13 +13,9 @@ from reludiff.formats.onnx.tensors import Array, to_array
 from reludiff.support.errors import InputError
 
 _FUNCTIONS: dict[str, np.ufunc] = {
-    "Abs": np.abs,
     "Ceil": np.ceil,
     "Floor": np.floor,
-    "Pow": np.power,
-    "Reciprocal": np.reciprocal,
     "Round": np.rint,
-    "Sqrt": np.sqrt,
 }
 _PREDICATES: dict[str, np.ufunc] = {
     "And": np.logical_and,

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from reludiff.formats.onnx.affine import MAX_SPAN, Use
+from reludiff.formats.onnx.bilinear import matrix_product
 from reludiff.formats.onnx.builder import Signal, Tensor
 from reludiff.formats.onnx.nodes import Node, along_axis, operator
 from reludiff.formats.onnx.operators.arithmetic import add, multiply
@@ -23,12 +24,12 @@ from reludiff.support.errors import InputError
 _INTEGER_KERNEL_ROUNDINGS = 5
 
 
-@operator("MatMul", 2, "one of two")
+@operator("MatMul", 2, "any")
 def matmul(node: Node) -> Tensor:
     return _product(node, _factor(node, 0), _factor(node, 1), (-2, -1))
 
 
-@operator("Gemm", 3, "one of two", alpha=1.0, beta=1.0, transA=False, transB=False, broadcast=False)
+@operator("Gemm", 3, "any", alpha=1.0, beta=1.0, transA=False, transB=False, broadcast=False)
 def gemm(node: Node) -> Tensor:
     if not (math.isfinite(node["alpha"]) and abs(node["beta"]) <= MAX_SPAN):
         raise InputError(f"its alpha must be finite, and its beta at most {MAX_SPAN:g} in size")
@@ -108,6 +109,8 @@ def _product(node: Node, a: Tensor, b: Tensor, channel_axes: tuple[int, int]) ->
     if not isinstance(a, Signal) and not isinstance(b, Signal):
         node.builder.reserve((*shape, -(-a.shape[-1] // 64)))  # a limit on time too
         return np.asarray(a @ b).astype(a.dtype)
+    if isinstance(a, Signal) and isinstance(b, Signal):
+        return matrix_product(node.builder, a, b, shape)
     slot = int(isinstance(a, Signal))
     x = a if isinstance(a, Signal) else b
     assert isinstance(x, Signal)
