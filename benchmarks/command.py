@@ -19,6 +19,7 @@ EXPERIMENTS = {
     "startup": "a small verify as a whole process, and reading HAR.nnet",
     "timeouts": "how soon a run ends after --timeout, on large networks",
     "convolutions": "one pass, brightness and time limits on deployed CNNs and a ResNet-18",
+    "layers": "smooth activations, norms, LSTMs and attention as the radius grows",
     "kernels": "the arithmetic rate of a pass with each kernel",
     "search": "neuron splits, an unrelated pair, a lattice and ACAS Xu, on one thread",
     "deployed": "bounds on fp16 and int8 models against onnxruntime's runs",

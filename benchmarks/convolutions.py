@@ -21,6 +21,7 @@ from benchmarks.networks import box_file, cache_path, reference_file
 from benchmarks.resnet import INPUT_SHAPE, resnet18
 from benchmarks.tools import MEASURED, Limits, executable, execute, split_peak
 from benchmarks.windows import rate_rows, scaling_rows
+from reludiff.cli.flags import seconds
 from reludiff.cli.printing import print_table, say
 from reludiff.formats.networks import load, save
 from reludiff.support.arrays import Floats
@@ -66,8 +67,8 @@ def command(*words: object, threads: int, timeout: float, python: Path | None = 
     upper, lower = result["upper_bound"], result["lower_bound"]
     verdict = result["verdict"] + (f" ({result['reason']})" if result["reason"] else "")
     looseness = upper / lower if upper and lower else None
-    seconds, boxes = result["seconds"], result["nodes"]
-    return Run(verdict, seconds, boxes, upper, lower, looseness, peak and peak / 1024)
+    effort = result["seconds"], result["nodes"]
+    return Run(verdict, *effort, upper, lower, looseness, peak and peak / 1024)
 
 
 def tiny(name: str, white: float) -> Pair:
@@ -114,7 +115,7 @@ def few_parameters() -> Rows:
             yield pair.name, "a free 2x2 patch", *free
 
 
-def public() -> Rows:
+def public(for_each: float | None) -> Rows:
     listing = reference_file("deployed/public/suite.csv")
     for row in csv.DictReader(listing.read_text().splitlines()):
         name, network = row["network"].partition("/")[0], listing.parent / row["network"]
@@ -123,7 +124,7 @@ def public() -> Rows:
         except InputError:
             yield name, None, *Run("does not load")
             continue
-        timeout = 20 if name in _TIGHT else 10
+        timeout = for_each or (20 if name in _TIGHT else 10)
         words = "bound", network, copy, "--vnnlib", listing.parent / row["spec"]
         yield name, timeout, *command(*words, threads=1 if name in _TIGHT else 2, timeout=timeout)
 
@@ -143,7 +144,9 @@ def _ratio(top: float | None, bottom: float | None) -> float | None:
     return top / bottom if top and bottom else None
 
 
-def _parts(against: Path | None) -> dict[str, tuple[tuple[str, ...], Callable[[], Rows]]]:
+def _parts(
+    against: Path | None = None, timeout: float | None = None
+) -> dict[str, tuple[tuple[str, ...], Callable[[], Rows]]]:
     ratios = "two threads' gain", "times as fast", "bound over the other's"
     return {
         "one-pass": (
@@ -153,19 +156,20 @@ def _parts(against: Path | None) -> dict[str, tuple[tuple[str, ...], Callable[[]
         "rate": (("kernel", "GFLOP/s", "share of dgemm", "share of sgemm"), rate_rows),
         "scaling": (("network", "products", "seconds", "over the first", "bound"), scaling_rows),
         "parameters": (("pair", "region", *_RUN), few_parameters),
-        "public": (("against its fp16 weights", "timeout", *_RUN), public),
+        "public": (("against its fp16 weights", "timeout", *_RUN), partial(public, timeout)),
         "resnet18": (("against its fp16 weights", *_RUN), deep),
     }
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--only", choices=_parts(None), action="append", help="one part; may be repeated")
+    add("--only", choices=_parts(), action="append", help="one part; may be repeated")
     add("--against", type=executable, metavar="PYTHON", help="one with another version of reludiff")
+    add("--timeout", type=seconds, metavar="S", help="for each public network (default: 10 or 20)")
 
 
 def run(args: argparse.Namespace) -> int:
-    parts = _parts(args.against)
+    parts = _parts(args.against, args.timeout)
     for name in args.only or parts:
         header, rows = parts[name]
         say(name)
