@@ -26,6 +26,7 @@ from reludiff.claim.query import Query, digest_of, make_query
 from reludiff.claim.question import SameClass, Within
 from reludiff.claim.result import Counterexample
 from reludiff.exact import violating_outputs
+from reludiff.formats.networks import Source, load_to_fit
 from reludiff.lowering.claims import lower_query
 from reludiff.network import Network
 from reludiff.support.arrays import Floats
@@ -37,8 +38,8 @@ from reludiff.support.floating import in_standard_mode
 @in_standard_mode
 def check(
     certificate: PathLike | Certificate,
-    a: Network,
-    b: Network,
+    a: Source,
+    b: Source,
     progress: Callable[[float], None] | None = None,
 ) -> Confirmation:
     """Confirm a certificate without the verifier, and return the claim that it settles.
@@ -53,11 +54,10 @@ def check(
         CertificateError: The certificate is rejected.
         InputError: The file cannot be read, or is no certificate.
     """
-    if not (isinstance(a, Network) and isinstance(b, Network)):
-        raise InputError("A and B must be networks: read files with reludiff.load")
     if not isinstance(certificate, Certificate):
         certificate = read_certificate(certificate)
     claim, evidence, empty = certificate
+    a, b = load_to_fit(a, claim.region), load_to_fit(b, claim.region)
     try:
         with np.errstate(all="ignore"):
             query = _query_of(claim, a, b)

@@ -69,6 +69,8 @@ def write_certificate(path: PathLike, certificate: Certificate) -> None:
     claim, evidence, empty = certificate
     version, own, arrays = _region_parts(claim.region)
     fields = claim.terms() | {"digests": claim.digests, "region": claim.region.description}
+    layout = max(claim.region.shapes, key=len)  # it fixes the sizes that a model leaves open
+    fields |= {"layout": layout} if len(layout) > 1 else {}
     fields |= own | {"question": fields["question"][1]} | ({"empty": empty} if empty else {})
     if isinstance(evidence, Proof):
         fields["matching"] = evidence.matching and [list(link) for link in evidence.matching]
@@ -122,15 +124,17 @@ def _region_parts(region: Region) -> tuple[int, dict[str, Any], dict[str, Any]]:
 
 def _region(version: int, fields: dict[str, Any], arrays: dict[str, Floats]) -> Region:
     label = _typed(fields["region"], str)
+    layout = [_typed(size, int) for size in _typed(fields.get("layout", []), list)]
     if version == _BOXES:
         ends = zip(arrays["lower"], arrays["upper"], strict=True)
-        return Region([Box(*each) for each in ends], label)
+        return Region([Box(*each).reshaped(layout or [-1]) for each in ends], label)
     terms = fields["perturbation"]
     radius = arrays["radii"] if terms["radius"] is None else fraction(_typed(terms["radius"], str))
     amounts = terms["brightness"], terms["contrast"], *terms["clip"]
     brightness, contrast, low, high = (fraction(_typed(each, str)) for each in amounts)
     perturbation = Perturbation(radius, brightness, contrast, arrays.get("directions"), (low, high))
-    return Sweep(arrays["samples"], perturbation, label)
+    samples = arrays["samples"]
+    return Sweep(samples.reshape(len(samples), *(layout or [-1])), perturbation, label)
 
 
 def _first_line(content: bytes, path: PathLike) -> tuple[int, bytes]:

@@ -55,7 +55,9 @@ class Query(NamedTuple):
 
     def in_words(self) -> str:
         question, layer = self.claim.question, self.claim.layer
-        where = " on the logits" if self.leaves_off_softmax else ""
+        choice = next((network.choice for network in self.given if network.choice), None)
+        where = f" on the scores under the {choice}" if choice else ""
+        where = " on the logits" if self.leaves_off_softmax else where
         where = where if layer is None else f" at layer {layer}"
         if isinstance(question, HowFar):
             return f"how large |B - A| gets{where}"
@@ -82,8 +84,6 @@ def make_query(
 ) -> Query:
     """Settle what a call's arguments claim, and raise InputError for any that cannot be used."""
     check_options(options)
-    if not (isinstance(a, Network) and isinstance(b, Network)):
-        raise InputError("A and B must be networks: read files with reludiff.load")
     region, layer = Region.of(region), options.get("layer")
     if layer is not None and not isinstance(question, HowFar) and epsilon_of(question) is None:
         raise InputError("a hidden layer can be asked about epsilon only")
@@ -101,6 +101,9 @@ def make_query(
     cut = claimed_pair(a, b, claim.layer, claim.logits, claim.units, region)
     query = Query(claim, (a, b), *cut)
     query = query.with_claim(outputs=_chosen_outputs(query, options))
+    if layer is None and not claim.logits:
+        for network in query.given:
+            _check_asks_about_choice(network, query.claim)
     if isinstance(question, SameClass):
         return _about_classes(query, question)
     if claim.logits and layer is None:
@@ -138,6 +141,20 @@ def _as_claimed(
             network = replace(network, header=header)
         network = in_raw_units(network, region)
     return network
+
+
+def _check_asks_about_choice(network: Network, claim: Claim) -> None:
+    """A model that ends in ArgMax gives a class, and only top-1 on all its scores is about that."""
+    if network.choice is None:
+        return
+    question, is_lowest = claim.question, network.choice == "ArgMin"
+    is_whole = len(claim.outputs) == network.output_size
+    if not (isinstance(question, SameClass) and question.argmin == is_lowest and is_whole):
+        raise InputError(
+            f"{network.name} ends in {network.choice}, so its output is a class. To compare that, "
+            f"verify --top1{' --argmin' * is_lowest} on all outputs; to ask about the scores "
+            "under it, add --logits"
+        )
 
 
 def _about_classes(query: Query, question: SameClass) -> Query:

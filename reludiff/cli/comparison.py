@@ -18,7 +18,6 @@ from reludiff.cli.exits import exit_code, worst
 from reludiff.cli.printing import ProgressBar, print_json
 from reludiff.cli.results import print_result, print_samples, shown_on
 from reludiff.engine.solve import Answer, solve
-from reludiff.formats.networks import load
 from reludiff.network import Network
 from reludiff.report.many_results import combined, tally, worst_first
 from reludiff.support.clock import time_limit
@@ -26,6 +25,7 @@ from reludiff.support.errors import InputError
 from reludiff.support.floating import in_standard_mode
 from reludiff.support.remembering import remembering
 from reludiff.workflows.regions import Request, region_files
+from reludiff.workflows.sizing import load_for
 
 _LEAST_SECONDS_FOR_FIGURES = 2.0
 
@@ -48,7 +48,7 @@ def compare(args: argparse.Namespace, question: Question | None) -> int:
     """
     inputs = [args.a, args.b, *region_files(vars(args))]
     flags.check_outputs(args, ("report", "certificate", "checkpoint"), inputs)
-    a, b = load(args.a), load(args.b)
+    a, b = (load_for(path, flags.source_from(args)) for path in (args.a, args.b))
     requests = flags.requests_from(args, a, other=b)
     if len(requests) > 1 and (args.certificate or args.checkpoint):  # one file, so one search
         requests = [Request(flags.region_from(args, a, other=b))]

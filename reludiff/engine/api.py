@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from reludiff.claim.options import Options, question_of
-from reludiff.claim.query import Query, make_query
+from reludiff.claim.query import make_query
 from reludiff.claim.question import HowFar, Question, Scores
 from reludiff.claim.region import Box, Region
 from reludiff.claim.result import Result, largest_found
 from reludiff.engine.solve import solve
-from reludiff.network import Network
+from reludiff.formats.networks import Source, load_to_fit
 from reludiff.support.errors import InputError
 from reludiff.support.floating import in_standard_mode
 from reludiff.support.text import rounded_up
@@ -21,8 +21,8 @@ __all__ = ["assert_equivalent", "bound", "verify"]
 
 @in_standard_mode
 def verify(
-    a: Network,
-    b: Network,
+    a: Source,
+    b: Source,
     region: Box | Region | Sequence[Box],
     epsilon: float | None = None,
     *,
@@ -66,13 +66,13 @@ def verify(
     )
     question = question or asked
     assert question is not None
-    return _answer(make_query(a, b, region, question, options), options)
+    return _answer(a, b, Region.of(region), question, options)
 
 
 @in_standard_mode
 def bound(
-    a: Network,
-    b: Network,
+    a: Source,
+    b: Source,
     region: Box | Region | Sequence[Box],
     gap: float = 0.05,
     **options: Unpack[Options],
@@ -83,12 +83,12 @@ def bound(
     stops sooner, both bounds still hold and `reason` says why. The verdict is "bounded", or
     "unknown" if no finite bound was reached.
     """
-    return _answer(make_query(a, b, region, HowFar(gap), options), options)
+    return _answer(a, b, Region.of(region), HowFar(gap), options)
 
 
 def assert_equivalent(
-    a: Network,
-    b: Network,
+    a: Source,
+    b: Source,
     region: Box | Region | Sequence[Box],
     epsilon: float | None = None,
     **options: Any,
@@ -114,7 +114,8 @@ def assert_equivalent(
     )
 
 
-def _answer(query: Query, options: Options) -> Result:
+def _answer(a: Source, b: Source, region: Region, question: Question, options: Options) -> Result:
+    query = make_query(load_to_fit(a, region), load_to_fit(b, region), region, question, options)
     result, certify = solve(query, options)
     certify()
     return result

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
+
+import numpy as np
 
 from reludiff.formats.nnet import read_nnet, write_nnet
+from reludiff.formats.pytorch import exported, is_module
 from reludiff.network import Network
 from reludiff.support.errors import InputError
 from reludiff.support.files import PathLike, keeping_pipes, reading, write_bytes
@@ -13,6 +17,11 @@ from reludiff.support.floating import in_standard_mode
 
 if TYPE_CHECKING:
     import onnx
+    import torch
+
+    from reludiff.claim.region import Region
+
+Source: TypeAlias = "Network | PathLike | onnx.ModelProto"
 
 _ONNX_START = b"\x08"  # the tag of ir_version, a model's first field
 _NNET_STARTS = (b"//", *(b"%d" % digit for digit in range(10)))
@@ -27,16 +36,36 @@ _OTHER_FORMATS = (
 )
 
 
-@in_standard_mode
-@keeping_pipes()
-def load(source: PathLike | onnx.ModelProto) -> Network:
-    """Read a `.nnet`, ONNX or TFLite file, gzipped or not, or take an `onnx.ModelProto`.
+def load(source: Source | torch.nn.Module, example: Any = None) -> Network:
+    """Read a `.nnet`, ONNX or TFLite file, gzipped or not, an `onnx.ModelProto`, or a module.
 
-    A file's content decides its format, and its name where the content leaves doubt.
+    A file's content decides its format, and its name where the content leaves doubt. A
+    `torch.nn.Module` is exported to ONNX in memory, in evaluation mode, and is left as it was.
+
+    Args:
+        example: An input, or a tuple with one for each of several. A module needs it, as a batch of
+            one. For an ONNX model it fixes the sizes that are left open.
 
     Raises:
         InputError: The file is missing or malformed, or holds something unsupported.
     """
+    examples = () if example is None else example if isinstance(example, tuple) else (example,)
+    if is_module(source):
+        source = exported(source, examples)
+    return load_sized(cast("Source", source), lambda: [tuple(np.shape(x)) for x in examples])
+
+
+def load_to_fit(source: Source, region: Region) -> Network:
+    """Read a network, with any sizes that it leaves open as a region's inputs have them."""
+    return load_sized(source, lambda: [max(region.shapes, key=len)])
+
+
+@in_standard_mode
+@keeping_pipes()
+def load_sized(source: Source, shapes: Callable[[], Sequence[tuple[int, ...]]]) -> Network:
+    """Read a network, and ask for the shapes of its inputs only if it leaves sizes open."""
+    if isinstance(source, Network):
+        return source
     if isinstance(source, str | os.PathLike):
         held = format_held(source)
         if held == ".nnet":
@@ -45,14 +74,19 @@ def load(source: PathLike | onnx.ModelProto) -> Network:
             from reludiff.formats.tflite import read_tflite
 
             return read_tflite(source)
-        from reludiff.formats.onnx import from_model, read_model
+    elif type(source).__name__ != "ModelProto":
+        raise InputError(
+            "a network is a path, an onnx.ModelProto or what reludiff.load(module, example) gives, "
+            f"not {type(source).__name__}"
+        )
+    from reludiff.formats.onnx import from_model, read_model
+    from reludiff.formats.onnx.sizes import sized
 
-        return from_model(read_model(source), os.fspath(source))
-    if type(source).__name__ != "ModelProto":
-        raise InputError(f"a network is a path or an onnx.ModelProto, not {type(source).__name__}")
-    from reludiff.formats.onnx import from_model
-
-    return from_model(source, source.graph.name or "network")
+    if isinstance(source, str | os.PathLike):
+        model, name = read_model(source), os.fspath(source)
+    else:
+        model, name = source, source.graph.name or "network"
+    return from_model(sized(model, name, shapes), name)
 
 
 @in_standard_mode

@@ -59,7 +59,7 @@ def read_samples(
     return Samples(inputs, None if own is None else _classes(own(), len(inputs), os.fspath(path)))
 
 
-def read_inputs(path: PathLike, size: int) -> Samples:
+def read_inputs(path: PathLike, size: int | None) -> Samples:
     """Read samples and leave their labels aside, so those may be words or regression targets."""
     return Samples(_read(path, size)[0])
 

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 Arithmetic = Literal["real", "float32"]
+Choice = Literal["ArgMax", "ArgMin"]
 
 _MOMENT = 1 << 27  # multiplications
 _TRACE_ENTRIES = 1 << 24  # how many values a call holds at once, unless one input needs more
@@ -124,6 +125,7 @@ class Network:
         model: The ONNX model that it was read from, so that transforms can keep the user's graph.
         inputs, outputs: The tensors that the flat vectors join, if a file has named them.
         hazards: Where a runtime is known to leave the float32 bounds. A part keeps the whole's.
+        choice: What the model ends in, if it gives a class. The stages give the scores under that.
     """
 
     input_size: int
@@ -134,6 +136,7 @@ class Network:
     inputs: tuple[Port, ...] = ()
     outputs: tuple[Port, ...] = ()
     hazards: tuple[Hazard, ...] = ()
+    choice: Choice | None = None
 
     def __post_init__(self) -> None:
         if self.input_size < 1 or not self.stages:
@@ -201,6 +204,13 @@ class Network:
         outputs = np.concatenate([self.trace(rows[k : k + step], arithmetic)[-1] for k in starts])
         return outputs[0] if np.ndim(x) == 1 else outputs
 
+    def decided(self, outputs: Floats) -> Floats:
+        """Return what the model itself gives for these (n, outputs): them, or each row's class."""
+        if self.choice is None:
+            return outputs
+        classes = outputs.argmax(axis=1) if self.choice == "ArgMax" else outputs.argmin(axis=1)
+        return np.where(np.isnan(outputs).any(axis=1), np.nan, classes)[:, None]
+
     def trace(self, x: ArrayLike, arithmetic: Arithmetic = "real") -> list[Floats]:
         """Return every value, as (n, size): the input, then each stage's output.
 
@@ -231,7 +241,7 @@ class Network:
 
     def up_to_value(self, value: int) -> Network:
         """Return the network whose output is this value."""
-        return replace(self, stages=self.stages[:value], model=None, outputs=())
+        return replace(self, stages=self.stages[:value], model=None, outputs=(), choice=None)
 
     @remembered
     def logits(self) -> Network:
@@ -240,7 +250,7 @@ class Network:
             stage = self.stages[k]
             if isinstance(stage.activation, Softmax | LogSoftmax):
                 stages = (*self.stages[:k], replace(stage, activation=None))
-                return replace(self, stages=stages, model=None)
+                return replace(self, stages=stages, model=None, choice=None)
             only_rounds = isinstance(stage.activation, Round | Quantize | None)
             if not (only_rounds and is_copy(stage.terms, k) and not stage.bias.any()):
                 break

@@ -32,7 +32,7 @@ class Builtin(Runtime):
         for name in graph.outputs:
             try:
                 network, x = as_network(graph.extract([name]), feeds)
-                values = network(x)
+                values = network.decided(network(x))
             except InputError as error:
                 raise RuntimeFailure(
                     self.name, "error", f"refused the model: {one_line(error)}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from reludiff.formats.onnx import to_model
@@ -20,7 +21,7 @@ def model_for(whole: Network, part: Network) -> onnx.ModelProto:
     A network that has no graph is written in float32.
     """
     if whole.model is None:
-        return to_model(part, round_weights=True)
+        return to_model(replace(part, choice=None), round_weights=True)
     graph, end = Graph(whole.model), len(part.stages)
     keeps_activation = part.stages[-1].activation is whole.stages[end - 1].activation
     if end == len(whole.stages) and keeps_activation:

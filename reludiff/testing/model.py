@@ -61,6 +61,8 @@ class Model:
         try:
             if not (is_onnx and graph_only):
                 network = source if isinstance(source, Network) else load(source)
+                if network.choice:
+                    raise InputError(f"{network.name} ends in {network.choice}: use verify --top1")
                 return cls(network.name, network.model, network)
         except InputError as error:
             if not is_onnx:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
-from reludiff.formats.networks import format_held, load
+from reludiff.formats.networks import Source, format_held, load
 from reludiff.network import Network, Stage, Term
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
-from reludiff.support.files import PathLike, keeping_pipes
+from reludiff.support.files import keeping_pipes
 
 if TYPE_CHECKING:
     import onnx
@@ -30,10 +30,10 @@ Change: TypeAlias = Callable[[int, Floats], Floats]
 
 
 @keeping_pipes()
-def with_weights(source: Network | PathLike | onnx.ModelProto) -> Network | UnreadModel:
+def with_weights(source: Source) -> Network | UnreadModel:
     """Return a network, or what is known of an ONNX graph that cannot be read as one."""
     try:
-        return source if isinstance(source, Network) else load(source)
+        return load(source)
     except InputError as refusal:
         import onnx
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from reludiff.formats.networks import Source, load
 from reludiff.network import Dense, Network, Stage, Term
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
@@ -14,7 +15,7 @@ from reludiff.transforms.parameters import change_parameters, chosen_layers
 
 
 def prune(
-    network: Network, fraction: float, neurons: bool = False, layers: Sequence[int] | None = None
+    network: Source, fraction: float, neurons: bool = False, layers: Sequence[int] | None = None
 ) -> Network:
     """Return a copy without the smallest weights of each layer, or without its weakest neurons.
 
@@ -29,6 +30,7 @@ def prune(
     """
     if not 0 <= fraction <= 1:
         raise InputError(f"the fraction to prune must lie between 0 and 1, not {fraction}")
+    network = load(network)
     chosen = chosen_layers(network, layers)
     name = f"{network.name} (pruned)"
     if not neurons:

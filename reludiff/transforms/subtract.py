@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from reludiff.claim.units import headers_differ
+from reludiff.formats.networks import Source, load
 from reludiff.network import Dense, Header, Network, Relu, Stage, Stencil, Term
 from reludiff.network.layouts import check_ports
 from reludiff.support.arrays import Floats
@@ -22,7 +23,7 @@ class _Layer(NamedTuple):
     bias: Floats
 
 
-def subtract(a: Network, b: Network, artifact: bool = False) -> Network:
+def subtract(a: Source, b: Source, artifact: bool = False) -> Network:
     """Return a network that computes B(x) - A(x), exactly over the reals.
 
     Two chains of dense ReLU layers give one such chain, which any tool reads, even if they differ
@@ -32,11 +33,15 @@ def subtract(a: Network, b: Network, artifact: bool = False) -> Network:
         artifact: Use the layout of ReluDiff's artifact, for dense chains: both output layers stay
             as they are, and one more affine layer subtracts them. The sign is still B - A.
     """
+    a, b = load(a), load(b)
     if (a.input_size, a.output_size) != (b.input_size, b.output_size):
         raise InputError(
             f"{a.name} maps {a.input_size} inputs to {a.output_size} outputs, "
             f"but {b.name} maps {b.input_size} to {b.output_size}"
         )
+    for network in (a, b):
+        if network.choice:
+            raise InputError(f"{network.name} ends in {network.choice}: export its scores instead")
     check_ports("inputs", (a.name, b.name), a.inputs, b.inputs)
     check_ports("outputs", (a.name, b.name), a.outputs, b.outputs)
     name = f"{b.name} - {a.name}"

@@ -17,6 +17,7 @@ from reludiff.claim.region import Box, Region
 from reludiff.claim.result import SCHEMA, Result
 from reludiff.claim.units import to_network_units
 from reludiff.engine.api import verify
+from reludiff.formats.networks import Source, load_to_fit
 from reludiff.network import Network
 from reludiff.support.errors import InputError
 from reludiff.transforms.number_formats import number_format
@@ -103,7 +104,7 @@ class Compression:
 
 
 def compress(
-    network: Network,
+    network: Source,
     region: Box | Region | Sequence[Box],
     epsilon: float,
     *,
@@ -126,6 +127,7 @@ def compress(
             Ctrl-C, the best copy so far is returned.
     """
     question, region = Within(epsilon), Region.of(region)
+    network = load_to_fit(network, region)
     numbers = list(dict.fromkeys(map(number_format, formats)))
     chosen = chosen_layers(network, layers)
     _check(network, region, proof_timeout, options)

@@ -146,7 +146,7 @@ def test_the_boxes_that_close_make_up_the_region_and_a_lesser_depth_leaves_it_op
         ({"epsilon": None, "top1": True, "confidence": 1}, "between 0 and 1"),
         ({"epsilon": None, "top1": True, "layer": 0}, "epsilon only"),
         ({"epsilon": None, "question": SPEC, "outputs": [0]}, "names its own outputs"),
-        ({"a": "a.nnet"}, "must be networks"),
+        ({"a": 3}, "a network is a path"),
         ({"b": linear([[1.0, 1.0]], [0.0])}, "has 1 inputs, but"),
         ({"b": linear([[1.0], [1.0]], [0.0, 0.0])}, "has 1 outputs, but"),
         ({"region": cube(2)}, "the region has 2 inputs"),

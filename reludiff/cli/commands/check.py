@@ -19,7 +19,7 @@ from reludiff.claim.sweep import Sweep
 from reludiff.cli.exits import FALSIFIED, OK
 from reludiff.cli.flags import add_json_argument
 from reludiff.cli.printing import ProgressBar, print_fields, print_json, say
-from reludiff.formats.networks import FORMATS, format_of, load
+from reludiff.formats.networks import FORMATS, format_of
 from reludiff.report.one_result import parameters_in_words
 from reludiff.support.errors import InputError
 from reludiff.support.text import counted, index_ranges
@@ -37,10 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if format_of(args.certificate) in FORMATS and format_of(args.b) not in FORMATS:
         raise InputError("the certificate comes first: reludiff check CERTIFICATE A B")
-    a, b = load(args.a), load(args.b)
     try:
         with ProgressBar("confirmed", 1.0) as bar:
-            confirmed = check(args.certificate, a, b, bar)
+            confirmed = check(args.certificate, args.a, args.b, bar)
     except CertificateError as error:
         if args.json:
             print_json({"schema": SCHEMA, "confirmed": False, "reason": str(error)})

@@ -11,7 +11,7 @@ import tempfile
 
 from reludiff.claim.result import Units
 from reludiff.cli import flags
-from reludiff.cli.copies import add_copy_arguments, load_original, save_copy
+from reludiff.cli.copies import add_copy_arguments, check_target, save_copy
 from reludiff.cli.exits import INTERRUPTED, OK, UNKNOWN
 from reludiff.cli.flags import name_list, seconds
 from reludiff.cli.printing import ProgressBar, print_json, print_table, say
@@ -28,6 +28,7 @@ from reludiff.workflows.compress import (
     Compression,
     compress,
 )
+from reludiff.workflows.sizing import load_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +53,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    network = load_original(args.network, args.out)
+    check_target(args.network, args.out)
+    network = load_for(args.network, flags.source_from(args))
     _check_format_fits(network, args.out, args.units)
     tried: list[Attempt] = []
     with ProgressBar("compress", unit="mix") as bar:

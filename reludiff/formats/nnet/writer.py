@@ -44,6 +44,8 @@ def needs_affine_mark(network: Network) -> bool:
 
 
 def _check_expressible(network: Network) -> None:
+    if network.choice:
+        raise InputError(f"{network.name}: .nnet cannot hold its final {network.choice}")
     for number, stage in enumerate(network.stages):
         if [term.source for term in stage.terms] != [number]:
             raise _refusal(network, number, "reads something other than the layer before it")

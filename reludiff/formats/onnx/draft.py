@@ -12,6 +12,7 @@ from onnx import helper
 from reludiff.formats.onnx.editor import Editor
 from reludiff.formats.onnx.tensors import Array
 from reludiff.network import Port
+from reludiff.network.stages import Choice
 from reludiff.support import files
 from reludiff.support.errors import InputError
 
@@ -82,8 +83,11 @@ class Draft(Editor):
             x = self.node("Pad", x, self.integers([0, 0, 0, 1]))
         return self.node("Gather", x, self.integers(np.where(indices < 0, size, indices)), axis=1)
 
-    def end_with(self, x: str) -> None:
-        """Make a tensor the graph's output."""
+    def end_with(self, x: str, choice: Choice | None = None) -> None:
+        """Make a tensor the graph's output, or the class that is chosen by it."""
+        if choice:
+            x, declared = self.node(choice, x, axis=1), self._proto.output[0].type.tensor_type
+            declared.elem_type, declared.shape.dim[1].dim_value = onnx.TensorProto.INT64, 1
         if not self._proto.node or self._proto.node[-1].output[0] != x:
             self.node("Identity", x)
         self._proto.node[-1].output[0] = self._proto.output[0].name

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Sequence
 
 import numpy as np
+import onnx
 
 from reludiff.formats.onnx.builder import Builder, Signal
+from reludiff.formats.onnx.nodes import normal_axis
+from reludiff.formats.onnx.tensors import Shape
 from reludiff.network import Activation, LogSoftmax, MaxPool, Softmax
+from reludiff.network.stages import Choice
 from reludiff.support.arrays import Indices, frozen
 from reludiff.support.errors import InputError
 
@@ -27,6 +32,17 @@ def end_with(builder: Builder, outputs: Sequence[Signal]) -> None:
     else:
         builder.name = "output"
         builder.places(Signal(builder.sums(joined), joined.shape, joined.dtype))
+
+
+def choice_among(node: onnx.NodeProto, shape: Shape) -> Choice:
+    """Check that a final ArgMax or ArgMin picks one of all the scores under it."""
+    axis = next((attribute.i for attribute in node.attribute if attribute.name == "axis"), 0)
+    if shape[normal_axis(axis, len(shape))] != math.prod(shape):
+        raise InputError(
+            f"its final {node.op_type} along axis {axis} of {list(shape)} is not one choice among "
+            "all the scores: export the scores instead, and compare them with --top1 and --outputs"
+        )
+    return "ArgMax" if node.op_type == "ArgMax" else "ArgMin"
 
 
 def _reorder_last_stage(builder: Builder, order: Indices) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import graphlib
 import itertools
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import onnx
 
@@ -20,6 +21,7 @@ STANDARD_DOMAINS = ("", "ai.onnx")
 _LONGEST_LABEL_PATH = 32
 _PASSING_ON = ("Identity", "ai.onnx.ml.ZipMap")
 _CLASSIFIER = "ai.onnx.ml.LinearClassifier"  # it gives the class, and then the scores
+_KEEPING_A_CLASS = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _NAMING_A_CLASS = ("Identity", "Cast", "Reshape", "ai.onnx.ml.ArrayFeatureExtractor")
 
 
@@ -65,19 +67,21 @@ def real_inputs(graph: onnx.GraphProto) -> dict[str, tuple[Shape, DType]]:
     return inputs
 
 
+def final_choice(graph: onnx.GraphProto) -> onnx.NodeProto | None:
+    """Return the ArgMax or ArgMin whose result is a graph's only output, if there is one."""
+    if len(graph.output) != 1:
+        return None
+    producers = {name: node for node in graph.node for name in node.output}
+    node = producers.get(_origin(producers, graph.output[0].name, _KEEPING_A_CLASS))
+    return node if node and kind_of(node) in ("ArgMax", "ArgMin") and node.input else None
+
+
 def compared_outputs(graph: onnx.GraphProto) -> list[str]:
     """Return the outputs, less any class label that only names the largest of another output."""
     if not 0 < len(graph.output) <= MAX_OUTPUTS:
         raise InputError(f"its graph must have 1 to {MAX_OUTPUTS:,} outputs")
     producers = {name: node for node in graph.node for name in node.output}
-
-    def origin(name: str, through: Sequence[str]) -> str:
-        for _ in range(_LONGEST_LABEL_PATH):
-            node = producers.get(name)
-            if node is None or kind_of(node) not in through or not node.input:
-                break
-            name = node.input[-1 if node.op_type == "ArrayFeatureExtractor" else 0]
-        return name
+    origin = partial(_origin, producers)
 
     def is_label(name: str) -> bool:
         node = producers.get(label := origin(name, _NAMING_A_CLASS))
@@ -133,6 +137,16 @@ def all_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     return [*graph.node, *itertools.chain.from_iterable(inner)]
 
 
+def _origin(producers: dict[str, onnx.NodeProto], name: str, through: Sequence[str]) -> str:
+    """Follow a tensor back through nodes of these kinds."""
+    for _ in range(_LONGEST_LABEL_PATH):
+        node = producers.get(name)
+        if node is None or kind_of(node) not in through or not node.input:
+            break
+        name = node.input[-1 if node.op_type == "ArrayFeatureExtractor" else 0]
+    return name
+
+
 def _producers(graph: onnx.GraphProto) -> dict[str, int]:
     given = {value.name for value in graph.input} | stored_tensors(graph).keys()
     producers: dict[str, int] = {}
@@ -154,7 +168,8 @@ def _declared(value: onnx.ValueInfoProto) -> tuple[Shape, DType]:
     for axis, dim in enumerate(declared.shape.dim):
         if axis > 0 and dim.dim_value < 1:
             raise InputError(
-                f"axis {axis} of its input {value.name!r} has no fixed size: export the model "
-                "with at most the first axis dynamic"
+                f"axis {axis} of its input {value.name!r} has no fixed size: let a sample fix it, "
+                "with --center or reludiff.load(path, example), or export the model with at most "
+                "the first axis dynamic"
             )
     return tuple(max(dim.dim_value, 1) for dim in declared.shape.dim), dtype

@@ -14,7 +14,7 @@ from reludiff.formats.onnx import folding, operators
 from reludiff.formats.onnx import graph as graphs
 from reludiff.formats.onnx.affine import Affine
 from reludiff.formats.onnx.builder import Builder, Signal, Tensor
-from reludiff.formats.onnx.ending import end_with
+from reludiff.formats.onnx.ending import choice_among, end_with
 from reludiff.formats.onnx.hazards import find_hazards
 from reludiff.formats.onnx.nodes import OPERATORS, Node, Operator
 from reludiff.formats.onnx.tensors import MAX_NEURONS, MISFITS, check_size, is_float, to_array
@@ -50,10 +50,14 @@ class Translation:
             with np.errstate(all="ignore"):
                 self._opset = graphs.opset_of(model)
                 self._stored = graphs.stored_tensors(self._graph)
-                self.outputs = graphs.compared_outputs(self._graph)
+                chooser = graphs.final_choice(self._graph)
+                self.outputs = (
+                    chooser.input[:1] if chooser else graphs.compared_outputs(self._graph)
+                )
                 inputs = self._read_inputs()
                 self._read_nodes()
                 end_with(self.builder, [self._output(output) for output in self.outputs])
+                choice = chooser and choice_among(chooser, self.tensors[chooser.input[0]].shape)
                 hazards = find_hazards(self._nodes, self.tensors, self.outputs)
         except MISFITS as error:
             raise InputError(f"{name}: {error}") from error
@@ -61,7 +65,14 @@ class Translation:
         size = sum(math.prod(port.shape) for port in inputs)
         outputs = tuple(Port(output, self.tensors[output].shape) for output in self.outputs)
         self.network = Network(
-            size, stages, name, model=model, inputs=inputs, outputs=outputs, hazards=hazards
+            size,
+            stages,
+            name,
+            model=model,
+            inputs=inputs,
+            outputs=outputs,
+            hazards=hazards,
+            choice=choice,
         )
 
     def _read_inputs(self) -> tuple[Port, ...]:
@@ -160,8 +171,11 @@ def _operator(
     folding.check_is_not_random(node)
     if is_constant:
         return folding.reference_operator(node, opset)
-    if kind == "ArgMax":
-        raise InputError("export the scores instead of the class, and compare them with --top1")
+    if kind in ("ArgMax", "ArgMin"):
+        raise InputError(
+            "it is supported only where it gives the model's one output: export the scores "
+            "instead of the class, and compare them with --top1"
+        )
     raise InputError("this operator is not supported")
 
 

@@ -81,7 +81,7 @@ def _written(network: Network, dtype: type) -> Draft:
         values.append(
             _write_activation(draft, activation, sums, stage.width) if activation else sums
         )
-    draft.end_with(values[-1])
+    draft.end_with(values[-1], network.choice)
     return draft
 
 

@@ -22,10 +22,10 @@ from reludiff.claim.region import Region
 from reludiff.claim.result import SCHEMA, Progress, plain
 from reludiff.claim.sweep import Sweep
 from reludiff.engine.solve import solve as solve_query
-from reludiff.formats.networks import load
 from reludiff.support.errors import OUT_OF_MEMORY, InputError
 from reludiff.support.floating import in_standard_mode
 from reludiff.workflows.regions import RegionSource
+from reludiff.workflows.sizing import load_for
 
 VERSION = 1
 
@@ -105,7 +105,7 @@ def keys_of(instance: Instance) -> list[str]:
 
 
 def _read(instance: Instance) -> Query:
-    a, b = load(instance.a), load(instance.b)
+    a, b = (load_for(path, instance.region) for path in (instance.a, instance.b))
     request = instance.region.read_whole(a, instance.options.get("units", "network"), other=b)
     question = instance.question or request.question
     if question is None:

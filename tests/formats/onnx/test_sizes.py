@@ -1,0 +1,88 @@
+"""A sample fixes the sizes that a model leaves open."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+import reludiff
+from reludiff.cli import main
+from tests.formats.onnx.graphs import Graph
+
+X = np.random.default_rng(0).random((3, 5, 7)).astype(np.float32)
+
+
+def convolution(shape=("n", 3, "h", "w")):
+    g = Graph(list(shape))
+    g.Conv(g.x, g.random(2, 3, 3, 3))
+    return g.model()
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(convolution(), "a.onnx")
+    assert main(["truncate", "a.onnx", "b.onnx"]) == 0
+    np.save("x.npy", X[None])
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 7), (1, 3, 5, 7), (9, 3, 5, 7), (9, 1, 3, 5, 7)])
+def test_the_last_axes_of_an_example_count(shape):
+    model = convolution()
+    network = reludiff.load(model, np.zeros(shape))
+    assert network.digest() == reludiff.load(convolution([1, 3, 5, 7])).digest()
+    assert reludiff.truncate(network).input_shape == (1, 3, 5, 7)
+    assert model == convolution()
+
+
+@pytest.mark.parametrize(
+    ("declared", "shape"),
+    [(["n", 3, "h", "w"], (5, 7, 3)), (["n", 3, "h", "w"], (105,)), (["n", 3, "s", "s"], X.shape)],
+)
+def test_an_example_that_does_not_fit_is_refused(declared, shape):
+    with pytest.raises(reludiff.InputError, match=r"^test: its input 'x' takes .* does not fit"):
+        reludiff.load(convolution(declared), np.zeros(shape))
+
+
+def test_a_batch_that_is_not_first_is_not_taken_for_many_samples():
+    g = Graph(["steps", "batch", 2])
+    g.Relu(g.x)
+    assert reludiff.load(g.model(), np.zeros((8, 1, 2))).input_shape == (8, 1, 2)
+
+
+def test_several_inputs_take_an_example_each():
+    g = Graph(["n", "width"])
+    g.inputs.append(helper.make_tensor_value_info("z", 1, ["n", "width"]))
+    g.Add(g.x, "z")
+    assert reludiff.load(g.model(), (np.zeros(4), np.zeros(4))).input_size == 8
+    with pytest.raises(reludiff.InputError, match="an example for each"):
+        reludiff.load(g.model(), np.zeros(4))
+
+
+@pytest.mark.usefixtures("files")
+@pytest.mark.parametrize("region", ["--radius 0.01", "--brightness 0.1"])
+def test_verify_and_check(region, capsys):
+    claim = f"verify --center x.npy {region} a.onnx b.onnx 0.05 --threads 1 --certificate proof"
+    assert main(claim.split()) == 0
+    assert main(["check", "proof", "a.onnx", "b.onnx"]) == 0
+    assert "Confirmed" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("files")
+def test_a_batch_fixes_each_row_by_its_own_sample(tmp_path):
+    np.save("wide.npy", np.ones((1, 3, 3, 9)))
+    rows = [f"a.onnx,b.onnx,{name}.npy,0.01,0.05\n" for name in ("x", "wide")]
+    (tmp_path / "list.csv").write_text("a,b,center,radius,epsilon\n" + "".join(rows))
+    assert main(["batch", "list.csv", "--out", "out.jsonl", "--threads", "1"]) == 0
+    records = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
+    assert [len(record["outputs"]) for record in records] == [2 * 3 * 5, 2 * 7]
+
+
+@pytest.mark.usefixtures("files")
+def test_a_region_fixes_them_in_python_and_nothing_else_does(capsys):
+    result = reludiff.bound("a.onnx", "b.onnx", reludiff.Box(X, X + 0.01), threads=1)
+    assert 0 < result.lower_bound <= result.upper_bound < 0.05
+    assert main(["info", "a.onnx"]) == 2
+    assert "let a sample fix it" in capsys.readouterr().err
