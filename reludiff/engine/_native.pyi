@@ -7,6 +7,7 @@ from reludiff.engine.search import Status
 from reludiff.lowering import Joint
 from reludiff.support.arrays import Floats, Indices
 
+KINDS: tuple[str, ...]
 MAX_DEPTH: int
 
 def kernels() -> tuple[str, ...]: ...

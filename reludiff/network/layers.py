@@ -215,7 +215,7 @@ class _Flow:
 
     def _carries(self, reader: int, value: int, first: int) -> bool:
         stage, is_only = self.stage[reader], len(self._readers[value]) == 1
-        if isinstance(stage.activation, Product):
+        if isinstance(stage.activation, Product) or _is_recurrent_step(stage):
             return False
         return (
             self._owner.get(reader, first) == first
@@ -251,6 +251,12 @@ def _added(stages: Iterable[Stage]) -> Floats:
 
 def _activates(stage: Stage) -> bool:
     return not isinstance(stage.activation, Round | Quantize | Normalise | None)
+
+
+def _is_recurrent_step(stage: Stage) -> bool:
+    """Its weights are learned, though the layer is the stage that gathers all steps."""
+    wide = (term.map.weights for term in stage.terms if term.map.fan_in > 2)
+    return not stage.is_layer and any(weights.min() < 0 < weights.max() for weights in wide)
 
 
 def _is_entrywise(stage: Stage) -> bool:

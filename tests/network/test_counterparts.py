@@ -87,6 +87,34 @@ def branches(m, seeds=(1, 2)):
     return m.stored(m.g.Add(*(m.relu(m.product(m.x, seed)) for seed in seeds)), positive=True)
 
 
+def layer_norm(m, x):
+    return m.g.LayerNormalization(x, m.values(7, 4, low=0.5), m.values(8, 4))
+
+
+def norm_before_the_activation(m):
+    return m.relu(layer_norm(m, m.stored(m.product(m.x, 1))))
+
+
+def norm_that_a_link_goes_round(m):
+    m.ends.append(x := m.stored(m.product(m.x, 1)))
+    return m.stored(m.g.Add(m.relu(m.product(m.stored(layer_norm(m, x)), 2)), x))
+
+
+def gate(m):
+    opening = m.relu(m.product(m.x, 2))
+    m.ends.append(x := m.stored(m.product(m.x, 1)))
+    return m.stored(m.g.Mul(opening, x))
+
+
+def before_a_recurrent_layer(m):
+    m.ends.append(x := m.stored(m.product(m.x, 1)))
+    y = m.g.RNN(
+        m.g.Reshape(x, [1, 1, 4]), m.values(2, 1, 4, 4), m.values(3, 1, 4, 4), hidden_size=4
+    )
+    m.ends.append(y)
+    return m.g.Reshape(y, [1, 4])
+
+
 def built(architecture, style, **arguments):
     m = Model(style)
     m.product(architecture(m, **arguments), 99)
@@ -110,6 +138,10 @@ def network(*arguments, **settings):
         shortcut_last,
         pooled,
         branches,
+        norm_before_the_activation,
+        norm_that_a_link_goes_round,
+        gate,
+        before_a_recurrent_layer,
     ],
 )
 def test_both_cuts_end_at_the_layers_activation(architecture, style):
@@ -130,6 +162,18 @@ def test_a_float16_layer_ends_after_its_activation_is_rounded(activation):
     for cut in (cut_at_layer(a, b, 0)[1], cut_at_layer(b, a, 0)[0]):
         assert np.array_equal(cut(X), cut(X).astype(np.float16))
         assert_close(cut(X), a.up_to_layer(0)(X), 5e-3)
+
+
+def test_a_part_of_an_activation_is_not_compared_with_the_whole():
+    def spelt_out(m):
+        x = m.product(m.x, 1)
+        return m.g.Mul(x, m.stored(m.g.Sigmoid(x)))
+
+    def whole(m):
+        return m.g.Gelu(m.product(m.x, 1))
+
+    with pytest.raises(InputError, match="spelt out"):
+        cut_at_layer(network(whole, "float32"), network(spelt_out, "quantised"), 0)
 
 
 def test_a_fault_in_the_bias_behind_a_quantiser_is_falsified():
