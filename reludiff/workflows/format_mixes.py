@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from reludiff.network import Network
+from reludiff.network.stages import only_selects
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
 from reludiff.transforms.number_formats import NumberFormat, number_format
@@ -49,10 +50,12 @@ def build_ladders(
     for layer in sorted(layers):
         top = Rung(UNCHANGED, storage_bits(tensors[layer], UNCHANGED), 0.0)
         rungs: list[Rung] = []
+        # Changing stages is quicker, but a recurrent layer's own stage only gathers its steps.
+        quickest = network if only_selects(network.stages[network.layers[layer]]) else stages_only
         for number in sorted(formats, key=lambda number: storage_bits(tensors[layer], number)):
             check_time()
             try:
-                copy = round_layers(stages_only, {layer: number}, network.name)
+                copy = round_layers(quickest, {layer: number}, network.name)
             except InputError:  # a weight overflows this format
                 continue
             with np.errstate(all="ignore"):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,22 @@ from reludiff.cli.exits import OK
 from reludiff.cli.flags import add_json_argument
 from reludiff.cli.printing import print_fields, print_json, print_table, say
 from reludiff.formats.networks import load
-from reludiff.network import Dense, Header, Network, Port, Round, Stage
+from reludiff.network import Dense, Header, Network, Port, Round, Stage, Stencil
 from reludiff.support.arrays import Floats
 
 _HEADER_ROWS = 16
+# A stage holds these nodes' weights in another arrangement, or not at all.
+_REARRANGED = {"ConvTranspose": "convolution"} | dict.fromkeys(("LSTM", "GRU", "RNN"), "recurrent")
+
+
+class _Learned(NamedTuple):
+    kind: str
+    weights: list[Floats]
+    biases: list[Floats]
+
+    @property
+    def parameters(self) -> Floats:
+        return np.concatenate([values.ravel() for values in self.weights + self.biases])
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +69,9 @@ def _with_ports(size: int, ports: tuple[Port, ...]) -> str:
 
 
 def _describe(network: Network) -> dict[str, Any]:
-    layers = [network.stages[k] for k in network.layers]
+    layers = [_learned(network.stages[k]) for k in network.layers]
+    for number, layer in _as_stored(network):
+        layers[number] = layer
     number_of = {k: number for number, k in enumerate(network.layers)}
     ending = {network.layer_output(number) - 1: number for number in number_of.values()}
     return {
@@ -68,12 +83,12 @@ def _describe(network: Network) -> dict[str, Any]:
         "input_tensors": network.inputs,
         "output_tensors": network.outputs,
         "layers": len(layers),
-        "parameters": sum(len(_parameters(layer)) for layer in layers),
-        "weight_format": _narrowest_format([m.weights for s in layers for _, m in s.terms]),
-        "bias_format": _narrowest_format([layer.bias for layer in layers]),
+        "parameters": sum(len(layer.parameters) for layer in layers),
+        "weight_format": _narrowest_format([w for layer in layers for w in layer.weights]),
+        "bias_format": _narrowest_format([b for layer in layers for b in layer.biases]),
         "digest": network.digest(),
         "stages": [
-            _stage(stage, number_of.get(k)) | {"ends_layer": ending.get(k)}
+            _stage(stage, number_of.get(k), layers) | {"ends_layer": ending.get(k)}
             for k, stage in enumerate(network.stages)
         ],
         "header": network.header and network.header._asdict(),
@@ -88,31 +103,41 @@ def _format(network: Network) -> str:
     return "TFLite" if has_origin(network.model) else "ONNX"
 
 
-def _stage(stage: Stage, layer: int | None) -> dict[str, Any]:
-    parameters = _parameters(stage)
-    is_dense = any(isinstance(term.map, Dense) for term in stage.terms)
+def _stage(stage: Stage, number: int | None, layers: list[_Learned]) -> dict[str, Any]:
+    values = None if number is None else layers[number].parameters
     return {
-        "layer": layer,
+        "layer": number,
         "name": stage.name or None,
-        "kind": ("dense" if is_dense else "convolution") if stage.is_layer else "fixed",
+        "kind": "fixed" if number is None else layers[number].kind,
         "activation": type(stage.activation).__name__ if stage.activation else None,
         "outputs": stage.output_size,
-        "parameters": len(parameters) if stage.is_layer else None,
-        "zeros": int((parameters == 0).sum()) if stage.is_layer else None,
-        "largest": float(np.abs(parameters).max()) if stage.is_layer else None,
+        "parameters": None if values is None else len(values),
+        "zeros": None if values is None else int((values == 0).sum()),
+        "largest": None if values is None else float(np.abs(values).max()),
     }
 
 
-def _parameters(stage: Stage) -> Floats:
+def _learned(stage: Stage) -> _Learned:
     """Return the weights, and a bias per kernel: a convolution's positions share theirs."""
-    if not stage.terms:
-        return stage.bias
-    linear = max((term.map for term in stage.terms), key=lambda linear: linear.weights.size)
+    maps = [term.map for term in stage.terms]
+    kind = "dense" if any(isinstance(m, Dense) for m in maps) else "convolution"
+    linear = max(maps, key=lambda linear: linear.weights.size, default=None)
     biases = stage.bias
-    if not isinstance(linear, Dense):
+    if isinstance(linear, Stencil):
         biases = biases[np.unique(linear.kernel_of, return_index=True)[1]]
-    learned = [m.weights.ravel() for _, m in stage.terms if m is linear or m.fan_in > 1]
-    return np.concatenate([*learned, biases])
+    return _Learned(kind, [m.weights for m in maps if m is linear or m.fan_in > 1], [biases])
+
+
+def _as_stored(network: Network) -> Iterator[tuple[int, _Learned]]:
+    """Yield the layers that only the graph can describe."""
+    nodes = network.model.graph.node if network.model else []
+    if network.model and any(node.op_type in _REARRANGED for node in nodes):
+        from reludiff.formats.onnx.parameters import layers_of
+
+        for number, (_, *tensors) in enumerate(layers_of(network.model, network.name)):
+            if kind := _REARRANGED.get(nodes[tensors[0][0].node].op_type):
+                weights, biases = ([p.values.astype(np.float64) for p in each] for each in tensors)
+                yield number, _Learned(kind, weights, biases)
 
 
 def _narrowest_format(arrays: list[Floats]) -> str:

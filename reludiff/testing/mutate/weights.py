@@ -12,6 +12,8 @@ from reludiff.support.arrays import Floats
 from reludiff.support.text import counted
 from reludiff.testing.mutate.mutation import Mutation
 
+_FILTER_AXES = {"Conv": 0, "ConvTranspose": 1}
+
 
 class Slot:
     """A constant operand of a node. `rows` is a writable view of it with one row per neuron."""
@@ -106,12 +108,12 @@ def _neurons(edit: Mutation, layer: GraphLayer) -> Neurons:
     if node.op_type in RECURRENT:
         weights = [Slot(edit, node, k, 0) for k in (1, 2) if fixed >= {1, 2}]
         return Neurons(layer, weights, [Slot(edit, node, 3, 0)] if fixed >= {2, 3} else [])
-    if node.op_type not in ("Gemm", "MatMul", "Conv"):
+    if node.op_type not in ("Gemm", "MatMul", *_FILTER_AXES):
         return Neurons(layer, [], [])
     position = min(fixed)
     if edit.graph.constant(node.input[position]).ndim < 2:
         return Neurons(layer, [], [])
-    axis = 0 if node.op_type == "Conv" else _matrix_axes(node, position)[0]
+    axis = _FILTER_AXES.get(node.op_type, _matrix_axes(node, position)[0])
     slot = Slot(edit, node, position, axis)
     places = [(node, 2)] if 2 in fixed else []
     for following in layer.nodes[1:2]:
