@@ -12,12 +12,38 @@
 #include <stddef.h>
 #include <stdint.h>
 
+typedef struct {
+    double lo, hi;
+} rd_range;
+
 /* ---- The pair of networks ---- */
 
 enum { RD_A, RD_B, RD_DELTA };
 
-/* The activations. Each has a descriptor in relax/activation.c. */
-typedef enum { RD_LINEAR, RD_RELU, RD_SIGMOID, RD_TANH, RD_SOFTPLUS } rd_kind;
+/* The activations. All but the first two are curves, with a descriptor in relax/activation.c. */
+typedef enum {
+    RD_LINEAR,
+    RD_RELU,
+    RD_SIGMOID,
+    RD_TANH,
+    RD_SOFTPLUS,
+    RD_GELU,
+    RD_GELU_TANH,
+    RD_SILU,
+    RD_MISH,
+    RD_HARDSWISH,
+    RD_ELU,
+    RD_SOFTSIGN,
+    RD_SQUARE,
+    RD_EXP,
+    RD_LOG,
+    RD_RECIPROCAL,
+    RD_SQRT,
+    RD_RSQRT,
+    RD_ERF,
+    RD_SIN,
+    RD_COS
+} rd_kind;
 
 /* Null past the last kind. */
 const char *rd_kind_name(int kind);
@@ -47,6 +73,7 @@ typedef struct {
     const rd_term *terms;
     const double *bias[2];
     rd_noise noise[2];
+    const rd_range *known[2]; /* if not null, where each noisy sum lies whenever the network runs */
 } rd_stage;
 
 /* ---- The question ---- */
@@ -125,10 +152,6 @@ const char *rd_kernel_name(int kernel);
 typedef enum { RD_ON_INPUT, RD_ON_A, RD_ON_B, RD_ON_CASE } rd_split;
 
 enum { RD_MAX_DEPTH = 4095 };
-
-typedef struct {
-    double lo, hi;
-} rd_range;
 
 /* One pass over one box. Gives three ranges per neuron (A's sum, B's, their difference) and one
  * bound per case. Returns false if memory ran out. */

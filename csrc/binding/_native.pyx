@@ -121,6 +121,8 @@ cdef class Prepared(_Holder):
             stage.bias[1] = self.reals(given.bias_b, stage.width)
             self.set_noise(&stage.noise[0], given.noise_a, stage.width)
             self.set_noise(&stage.noise[1], given.noise_b, stage.width)
+            stage.known[0] = self.known_ranges(given.known_a, stage.width)
+            stage.known[1] = self.known_ranges(given.known_b, stage.width)
             stage.terms = term
             stage.term_count = len(given.terms)
             for source, a, b in given.terms:
@@ -138,6 +140,14 @@ cdef class Prepared(_Holder):
             noise.terms_limit, noise.sum_limit = given.terms_limit, given.sum_limit
             noise.absolute = self.reals(given.absolute, width)
             noise.bias_magnitude = self.reals(given.bias_magnitude, width)
+
+    cdef const rd_range *known_ranges(self, given, int width) except? NULL:
+        if given is None:
+            return NULL
+        cdef const rd_range *ranges = <const rd_range *>self.reals(given, 2 * width)
+        for i in range(width):
+            require(ranges[i].lo <= ranges[i].hi, "an empty known range")
+        return ranges
 
     cdef set_term(self, rd_term *term, int source, a, b, int width):
         either = a if a is not None else b

@@ -24,6 +24,9 @@ cdef extern from "reludiff.h" nogil:
         const double *absolute
         const double *bias_magnitude
 
+    ctypedef struct rd_range:
+        double lo, hi
+
     ctypedef struct rd_stage:
         int width, term_count
         rd_kind kind
@@ -31,6 +34,7 @@ cdef extern from "reludiff.h" nogil:
         const rd_term *terms
         const double *bias[2]
         rd_noise noise[2]
+        const rd_range *known[2]
 
     ctypedef struct rd_question:
         int row_count, case_count, group
@@ -66,9 +70,6 @@ cdef extern from "reludiff.h" nogil:
         uint64_t most_nodes
         size_t frontier_bytes, memory_limit
         rd_gemm *gemm[2]
-
-    ctypedef struct rd_range:
-        pass
 
     ctypedef struct rd_search:
         pass

@@ -156,18 +156,22 @@ void rd_update_live(rd_bounder *b, int k) {
     layer->version++;
 }
 
-typedef enum { SOUND, EMPTY, MAY_OVERFLOW } stage_state;
+typedef enum { SOUND, EMPTY, MAY_FAIL } stage_state;
 
 /* Ranges hold at every input that meets the path's constraints, so crossed ends show that none
- * does. Where a runtime may overflow, even a neuron that nothing reads rules out a proof. */
+ * does. Where a runtime may overflow, or a sum leave its curve's domain, even a neuron that nothing
+ * reads rules out a proof. */
 static stage_state examine(const rd_bounder *b, int k) {
     const rd_stage *stage = &b->model->stages[k];
-    bool empty = false;
-    if (!b->has_phases && !stage->noise[RD_A].absolute && !stage->noise[RD_B].absolute)
+    bool empty = false, has_domain = !rd_is_defined(stage->kind, RD_EVERYTHING);
+    if (!b->has_phases && !has_domain && !stage->noise[RD_A].absolute &&
+        !stage->noise[RD_B].absolute)
         return SOUND;
     for (const rd_neuron *n = rd_neurons(b, k), *end = n + stage->width; n != end; n++) {
         if (!(n->noise[RD_A] < INFINITY && n->noise[RD_B] < INFINITY))
-            return MAY_OVERFLOW;
+            return MAY_FAIL;
+        if (has_domain && rd_may_be_undefined(stage->kind, n))
+            return MAY_FAIL;
         for (int q = RD_A; q <= RD_DELTA; q++)
             empty |= b->has_phases && n->sum[q].lo > n->sum[q].hi;
     }

@@ -124,8 +124,13 @@ static recipe constant(double value) { return (recipe){RD_A, RD_UPPER, 0, value}
 static recipe same(int quantity, int end) { return (recipe){quantity, end, 1, 0}; }
 static double end_of(rd_range r, int end) { return end == RD_UPPER ? r.hi : r.lo; }
 
+/* A line in a quantity. One that falls is highest where the quantity is lowest. */
+static recipe along(rd_line line, int quantity, int end) {
+    return (recipe){quantity, line.slope < 0 ? !end : end, line.slope, line.offset};
+}
+
 /* ReluVal's rule: at an unstable ReLU the lower function is 0, and the upper one stays only if it
- * is nowhere negative. A smooth activation takes its two lines. */
+ * is nowhere negative. A curve takes its two lines. */
 static recipe relax_output(rd_kind kind, const rd_neuron *n, rd_range ends[3][2], int side,
                            int end) {
     rd_range sum = n->sum[side];
@@ -136,7 +141,7 @@ static recipe relax_output(rd_kind kind, const rd_neuron *n, rd_range ends[3][2]
     if (kind != RD_RELU) {
         rd_line lines[2];
         rd_lines(kind, sum, lines);
-        return (recipe){side, end, lines[end].slope, lines[end].offset};
+        return along(lines[end], side, end);
     }
     if (end == RD_LOWER)
         return constant(0);
@@ -149,9 +154,12 @@ static recipe relax_difference(rd_kind kind, const rd_neuron *n, rd_range ends[3
     if (rd_is_identity(kind, n))
         return same(RD_DELTA, end);
     if (kind != RD_RELU) {
-        rd_shape shape;
-        rd_shape_of(kind, n, true, &shape);
-        return (recipe){RD_DELTA, end, shape.d[end].slope, shape.d[end].offset};
+        rd_line lines[2];
+        rd_lines_in_delta(rd_mean_slopes(kind, n), n->sum[RD_DELTA], lines);
+        if (isfinite(lines[end].slope))
+            return along(lines[end], RD_DELTA, end);
+        rd_outputs(kind, n, outputs);
+        return constant(end_of(outputs[RD_DELTA], end));
     }
     if (z.hi <= 0) /* d = b */
         return relax_output(kind, n, ends, RD_B, end);

@@ -49,6 +49,8 @@ void rd_learn(rd_bounder *b, int k, int i, int quantity, rd_range exact) {
                                      : rd_widen(known, n->noise[quantity]);
     }
     rd_narrow(&n->sum[quantity], exact);
+    if (quantity != RD_DELTA && stage->known[quantity])
+        rd_narrow(&n->sum[quantity], stage->known[quantity][i]);
     if (stage->shared) {
         n->sum[RD_B] = n->sum[RD_A];
         n->mass[RD_B] = n->mass[RD_A];

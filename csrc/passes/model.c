@@ -1,5 +1,7 @@
 #include "passes/model.h"
 
+#include "relax/activation.h"
+
 static int larger(int x, int y) { return x > y ? x : y; }
 
 /* The most products of a term that one source neuron enters. `scratch` has room for a count per
@@ -55,7 +57,8 @@ static void lay_out(rd_model *model, int *scratch) {
         }
         model->noisy |= is_loud(&stage->noise[RD_A], stage->width) ||
                         is_loud(&stage->noise[RD_B], stage->width);
-        model->has_limits |= has_limit(&stage->noise[RD_A]) || has_limit(&stage->noise[RD_B]);
+        model->has_limits |= has_limit(&stage->noise[RD_A]) || has_limit(&stage->noise[RD_B]) ||
+                             !rd_is_defined(stage->kind, RD_EVERYTHING);
     }
     for (int k = 1; k <= model->last; k++) {
         for (int t = 0; t < model->stages[k].term_count; t++) {

@@ -59,7 +59,7 @@ typedef struct {
 static inline d_plane choose_d_plane(rd_kind kind, const rd_neuron *n, const rd_shape *shape,
                                      int end) {
     if (shape->from_delta[end])
-        return (d_plane){0, 0, shape->d[end].slope, shape->d[end].offset};
+        return (d_plane){0, shape->d_on_z[end], shape->d[end].slope, shape->d[end].offset};
     rd_line b = shape->b[end];
     if (rd_bends(kind, n->sum[RD_A]))
         return (d_plane){-1, b.slope, b.slope, b.offset};
@@ -82,8 +82,9 @@ static inline void set_d_plane(const margins *m, double *fields, int end, d_plan
     fields[RD_D_OFFSET + end] = pay(m, end, offset, error);
 }
 
-static inline void set_bent(const rd_bounder *b, const margins *m, int k, void *plane,
-                            const rd_neuron *n, const sum_terms sums[3]) {
+/* Returns what a curve adds to `reach`. */
+static inline double set_bent(const rd_bounder *b, const margins *m, int k, void *plane,
+                              const rd_neuron *n, const sum_terms sums[3]) {
     rd_kind kind = b->model->stages[k].kind;
     double fields[RD_PLANE_SIZE];
     rd_shape shape;
@@ -98,6 +99,7 @@ static inline void set_bent(const rd_bounder *b, const margins *m, int k, void *
         set_d_plane(m, fields, end, choose_d_plane(kind, n, &shape, end), sums, n->noise);
     for (int f = 0; f < RD_PLANE_SIZE; f++)
         rd_store(b, plane, (size_t)f, fields[f]);
+    return rd_is_curve(kind) ? 4 * rd_height(n, &shape) : 0;
 }
 
 /* One offset of a neuron that passes its sum on. */
@@ -121,7 +123,7 @@ static inline void set_input(const rd_bounder *b, const margins *m, void *plane,
     set_offset(b, m, plane, RD_B_OFFSET, rd_centre(b->box[i]), rd_radius(b->box[i]));
 }
 
-/* At least |a| + |b| + |d| + 1, since |f(z)| <= |z| + 1 and |d| <= |delta|. */
+/* At least |z| + |y| + |delta| + 1, and unless f is a curve, |a| + |b| + |d| + 1. */
 static inline double reach(const rd_neuron *n) {
     return rd_magnitude(n->sum[RD_A]) + rd_magnitude(n->sum[RD_B]) +
            rd_magnitude(n->sum[RD_DELTA]) + 3;
@@ -150,7 +152,7 @@ double rd_write_planes(const rd_bounder *b, int k, const int *listed, int bent, 
             masses += n->mass[q];
         }
         if (p < bent)
-            set_bent(b, &m, k, plane, n, sums);
+            reaches += set_bent(b, &m, k, plane, n, sums);
         else
             set_straight(b, &m, plane, n, sums);
     }

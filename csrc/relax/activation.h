@@ -1,16 +1,8 @@
-/* What is known of one activation f on a range: a descriptor for each rd_kind.
- *
- * Every f so far rises with a slope of at most 1, and has |f(0)| <= 1. A descriptor need not, but
- * these rely on it, and must change with the first f that does not:
- *
- *   slopes >= 0                         rd_outputs, the recipes in passes/forward.c, and the
- *                                       gradient in search/branch.c
- *   |f(z)| <= |z| + 1, |d| <= |delta|   `reach` in passes/planes.c, and the sizes in
- *                                       tune/single_row.c */
+/* What is known of one activation f on a range. A curve may fall, and have any slope. */
 #ifndef RD_ACTIVATION_H
 #define RD_ACTIVATION_H
 
-#include "support/rounding.h"
+#include "relax/curve.h"
 
 enum { RD_UPPER, RD_LOWER };
 
@@ -20,7 +12,7 @@ typedef struct {
 
 static inline double rd_line_at(rd_line line, double x) { return line.slope * x + line.offset; }
 
-/* A line above max(low * x, high * x) on a range, for 0 <= low <= high.
+/* A line above max(low * x, high * x) on a range, for low <= high.
  *
  * The function is convex, so it lies under any line that is above it at both ends, whatever the
  * slope. We take the chord's slope as computed, and the larger of the two offsets. */
@@ -34,79 +26,62 @@ static inline rd_line rd_chord(double low, double high, rd_range x) {
     return (rd_line){slope, rd_above(offset, fabs(offset))};
 }
 
-typedef struct rd_activation rd_activation;
-struct rd_activation {
-    const char *name;
-
-    /* f and its derivative at a point, to within rounding. */
-    double (*value)(double z), (*derivative)(double z);
-
-    /* On a range: enclosures of f and of its chords' slopes, and an upper and a lower line. */
-    rd_range (*image)(const rd_activation *, rd_range z);
-    rd_range (*slopes)(const rd_activation *, rd_range z);
-    void (*lines)(const rd_activation *, rd_range z, rd_line lines[2]);
-
-    /* For a curve that is convex up to `inflection` and concave beyond: about where it has a given
-     * slope, on the concave side if `sign` is 1 and on the convex side if it is -1. */
-    double inflection, (*point_of_slope)(double slope, double sign);
-};
-
-/* Null past the last kind. */
-const rd_activation *rd_activation_of(rd_kind);
-
 /* Neither the identity nor a ReLU, so f is rounded and f(0) need not be 0. */
 static inline bool rd_is_curve(rd_kind kind) { return kind != RD_LINEAR && kind != RD_RELU; }
 
-/* ---- ReLU's descriptor, which is here so that the passes can inline it ---- */
+/* Null unless the kind is a curve. */
+const rd_curve *rd_curve_of(rd_kind);
+
+/* Whether f is defined, and does not overflow, on the whole range. */
+static inline bool rd_is_defined(rd_kind kind, rd_range z) {
+    return !rd_is_curve(kind) || rd_admits(rd_curve_of(kind), z);
+}
 
 static inline double rd_relu(double z) { return z < 0 ? 0 : z; }
 
-static inline rd_range rd_relu_image(const rd_activation *f, rd_range z) {
-    (void)f;
-    return (rd_range){rd_relu(z.lo), rd_relu(z.hi)};
+/* f and f' at a point, to within rounding. */
+static inline double rd_activate(rd_kind kind, double z) {
+    if (rd_is_curve(kind))
+        return rd_curve_of(kind)->jet(z, true).of[RD_VALUE];
+    return kind == RD_RELU ? rd_relu(z) : z;
 }
 
-static inline rd_range rd_relu_slopes(const rd_activation *f, rd_range z) {
-    (void)f;
-    return (rd_range){z.lo >= 0, z.lo >= 0 || z.hi > 0};
+static inline double rd_derivative(rd_kind kind, double z) {
+    if (rd_is_curve(kind))
+        return rd_curve_of(kind)->jet(z, true).of[RD_SLOPE];
+    return kind == RD_LINEAR || z > 0;
+}
+
+/* Enclosures of f, and of its chords' slopes. */
+static inline rd_range rd_image(rd_kind kind, rd_range z) {
+    if (kind == RD_RELU)
+        return (rd_range){rd_relu(z.lo), rd_relu(z.hi)};
+    return kind == RD_LINEAR ? z : rd_curve_values(rd_curve_of(kind), RD_VALUE, z);
+}
+
+static inline rd_range rd_slopes(rd_kind kind, rd_range z) {
+    if (kind == RD_RELU)
+        return (rd_range){z.lo >= 0, z.lo >= 0 || z.hi > 0};
+    return kind == RD_LINEAR ? (rd_range){1, 1} : rd_curve_values(rd_curve_of(kind), RD_SLOPE, z);
+}
+
+static inline void rd_lines_of_fit(rd_fit fit, rd_line lines[2]) {
+    lines[RD_UPPER] = (rd_line){fit.slope, fit.offsets.hi};
+    lines[RD_LOWER] = (rd_line){fit.slope, fit.offsets.lo};
 }
 
 /* Under a ReLU, any slope from 0 to 1 through the origin holds. The least area would have slope 1
  * once hi > -lo, but keeping a >= 0 is worth more than that: on deep networks, waiting for
  * hi > -2 lo closes a region in a quarter fewer boxes. */
-static inline void rd_relu_lines(const rd_activation *f, rd_range z, rd_line lines[2]) {
-    (void)f;
-    lines[RD_UPPER] = rd_chord(0, 1, z);
-    lines[RD_LOWER] = (rd_line){z.hi > -2 * z.lo ? 1 : 0, 0};
-}
-
-/* ---- Any kind, by its descriptor ---- */
-
-static inline double rd_activate(rd_kind kind, double z) {
-    return kind == RD_RELU ? rd_relu(z) : rd_activation_of(kind)->value(z);
-}
-
-static inline rd_range rd_image(rd_kind kind, rd_range z) {
-    if (kind == RD_RELU)
-        return rd_relu_image(NULL, z);
-    const rd_activation *f = rd_activation_of(kind);
-    return f->image(f, z);
-}
-
-static inline rd_range rd_slopes(rd_kind kind, rd_range z) {
-    if (kind == RD_RELU)
-        return rd_relu_slopes(NULL, z);
-    const rd_activation *f = rd_activation_of(kind);
-    return f->slopes(f, z);
-}
-
 static inline void rd_lines(rd_kind kind, rd_range z, rd_line lines[2]) {
     if (kind == RD_RELU) {
-        rd_relu_lines(NULL, z, lines);
-        return;
+        lines[RD_UPPER] = rd_chord(0, 1, z);
+        lines[RD_LOWER] = (rd_line){z.hi > -2 * z.lo ? 1 : 0, 0};
+    } else if (kind == RD_LINEAR) {
+        lines[RD_UPPER] = lines[RD_LOWER] = (rd_line){1, 0};
+    } else {
+        rd_lines_of_fit(rd_fit_curve(rd_curve_of(kind), RD_VALUE, z), lines);
     }
-    const rd_activation *f = rd_activation_of(kind);
-    f->lines(f, z, lines);
 }
 
 #endif

@@ -101,7 +101,7 @@ void rd_try_point(rd_attacker *a, const rd_node *node, const double *point) {
 static double smoothed_slope(rd_kind kind, double sum, double spread) {
     if (kind == RD_RELU && spread > 0 && spread < INFINITY)
         return 0.5 + 0.5 * sum / sqrt(sum * sum + spread * spread);
-    return rd_activation_of(kind)->derivative(sum);
+    return rd_derivative(kind, sum);
 }
 
 /* Case c's gradient at the point that was last tried, into the inputs' `gradient.a`. */

@@ -37,6 +37,8 @@ static void interval_gradient(const rd_bounder *b, int side, rd_gradient g) {
             rd_range s = rd_slopes(stage->kind, rd_neurons(b, k)[i].sum[side]);
             double lo = c[i] - r[i], hi = c[i] + r[i];
             rd_range product = {lo * (lo < 0 ? s.hi : s.lo), hi * (hi > 0 ? s.hi : s.lo)};
+            if (s.lo < 0)
+                product = rd_multiply((rd_range){lo, hi}, s);
             c[i] = rd_centre(product);
             r[i] = rd_width(product) / 2;
         }

@@ -72,6 +72,15 @@ static inline void rd_narrow(rd_range *r, rd_range other) {
     rd_improve(&r->hi, other.hi);
 }
 
+/* Holds every product of finite numbers from the two ranges. */
+static inline rd_range rd_multiply(rd_range x, rd_range y) {
+    double p = x.lo * y.lo, q = x.lo * y.hi, r = x.hi * y.lo, s = x.hi * y.hi;
+    double lo = rd_min(rd_min(p, q), rd_min(r, s)), hi = rd_max(rd_max(p, q), rd_max(r, s));
+    rd_range product = RD_EVERYTHING;
+    rd_narrow(&product, (rd_range){rd_below(lo, fabs(lo)), rd_above(hi, fabs(hi))});
+    return product;
+}
+
 /* Round to nearest, keep subnormals and trap nothing, whatever another library has set. */
 void rd_reset_floating_point(void);
 

@@ -36,7 +36,7 @@ static rd_line pick_line(rd_kind kind, rd_range sum, const rd_line lines[2], dou
 static rd_piece relax(rd_kind kind, const rd_neuron *n, const rd_shape *shape,
                       const rd_tuning *tuning, double on_a, double on_d) {
     if (rd_is_identity(kind, n))
-        return (rd_piece){on_a, 0, on_d, {1, 0}, {1, 0}, {1, 0}, RD_UPPER};
+        return (rd_piece){on_a, 0, on_d, {1, 0}, {1, 0}, {1, 0}, RD_UPPER, 0};
     rd_piece piece = {.end = on_d > 0 ? RD_UPPER : RD_LOWER};
     piece.on_d = tuning->from_delta[piece.end] * on_d;
     piece.on_b = on_d - piece.on_d;
@@ -44,6 +44,7 @@ static rd_piece relax(rd_kind kind, const rd_neuron *n, const rd_shape *shape,
     piece.a = pick_line(kind, n->sum[RD_A], shape->a, piece.on_a, tuning->slope[RD_A]);
     piece.b = pick_line(kind, n->sum[RD_B], shape->b, piece.on_b, tuning->slope[RD_B]);
     piece.d = shape->d[piece.end];
+    piece.d_on_z = shape->d_on_z[piece.end];
     return piece;
 }
 
@@ -54,15 +55,15 @@ static void step_through_neuron(rd_row *r, int k, rd_kind kind, int i, totals *t
     const rd_neuron *n = &b->neurons[index];
     const rd_tuning *tuning = &r->tuning[index];
     rd_vectors *row = &r->coefficients;
-    rd_piece p = relax(kind, n, &r->shapes[index], tuning, row->a[index],
-                       stage->shared ? 0 : row->d[index]);
+    rd_piece p =
+        relax(kind, n, &r->shapes[index], tuning, row->a[index], stage->shared ? 0 : row->d[index]);
     r->pieces[index] = p;
     r->values.only_a &= (p.on_b == 0) & (p.on_d == 0) & !b->phase[RD_B][index];
 
     double push_z = b->phase[RD_A][index] * (double)tuning->multiplier[RD_A];
     double push_y = b->phase[RD_B][index] * (double)tuning->multiplier[RD_B];
     double on_y = p.on_b * p.b.slope + push_y;
-    double on_z = row->z[index] = p.on_a * p.a.slope + push_z + on_y;
+    double on_z = row->z[index] = p.on_a * p.a.slope + p.on_d * p.d_on_z + push_z + on_y;
     double on_delta = row->delta[index] = stage->shared ? 0 : p.on_d * p.d.slope + on_y;
 
     double bias = rd_bias(stage, RD_A, i), bias_change = rd_bias(stage, RD_DELTA, i);
@@ -70,16 +71,22 @@ static void step_through_neuron(rd_row *r, int k, rd_kind kind, int i, totals *t
     t->constant += p.on_a * p.a.offset + p.on_b * p.b.offset + p.on_d * p.d.offset + on_z * bias +
                    on_delta * bias_change + noise;
 
-    /* The magnitudes that coefficients of z and of delta can multiply; a curve has |f| <= |z| + 1.
-     */
+    /* The magnitudes that coefficients of z and of delta can multiply. */
     double both_noises = n->noise[RD_A] + n->noise[RD_B];
     double of_delta = n->mass[RD_DELTA] + fabs(bias_change) + both_noises +
                       rd_magnitude(n->sum[RD_DELTA]) + fabs(p.d.offset);
     double of_z = n->mass[RD_A] + fabs(bias) + both_noises + rd_magnitude(n->sum[RD_A]) +
-                  fabs(p.a.offset) + fabs(p.b.offset) + rd_is_curve(stage->kind);
+                  fabs(p.a.offset) + fabs(p.b.offset);
     t->size += (fabs(p.on_a) + fabs(p.on_b) + fabs(push_z) + fabs(push_y)) * of_z +
                (fabs(p.on_d) + fabs(p.on_b) + fabs(push_y)) * of_delta;
     t->reach += of_z + of_delta + 1;
+    if (rd_is_curve(kind)) { /* whose slopes may exceed 1, and whose outputs its sums */
+        double height = rd_height(n, &r->shapes[index]);
+        t->size += (fabs(p.on_a) + fabs(p.on_b)) * 2 * height +
+                   (fabs(p.on_a * p.a.slope) + fabs(p.on_d * p.d_on_z) + fabs(on_y)) * of_z +
+                   (fabs(p.on_d * p.d.slope) + fabs(on_y)) * of_delta;
+        t->reach += 2 * height;
+    }
 }
 
 static void step_through_input(rd_row *r, totals *t) {
@@ -145,7 +152,7 @@ static void run_neuron(rd_row *r, const rd_stage *stage, int index) {
     double share = r->tuning[index].from_delta[piece->end];
     v->a[index] = rd_line_at(piece->a, z);
     v->d[index] = stage->shared ? 0
-                                : share * rd_line_at(piece->d, delta) +
+                                : share * rd_piece_d(piece, z, delta) +
                                       (1 - share) * (rd_line_at(piece->b, z + delta) - v->a[index]);
 }
 

@@ -16,8 +16,14 @@ typedef struct {
 typedef struct {
     double on_a, on_b, on_d; /* of f(z), of f(y), and of the bound on d from delta alone */
     rd_line a, b, d;
-    int end; /* which of d's bounds the row needs */
+    int end;       /* which of d's bounds the row needs */
+    double d_on_z; /* as in rd_shape */
 } rd_piece;
+
+/* The piece's bound on d from delta. */
+static inline double rd_piece_d(const rd_piece *piece, double z, double delta) {
+    return rd_line_at(piece->d, delta) + piece->d_on_z * z;
+}
 
 typedef struct {
     /* The caller sets these, once a backward pass has been over the box. */

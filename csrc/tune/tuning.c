@@ -128,7 +128,7 @@ static void step_neuron(rd_tuner *t, rd_tunable *tunable, double scale) {
         double apart = rd_line_at(piece->b, sums[RD_B]) - rd_line_at(piece->a, sums[RD_A]);
         double tilt = fabs(piece->b.slope - piece->a.slope) * rd_width(n->sum[RD_A]);
         descend(t, &tuning->from_delta[piece->end], m + 2 + piece->end,
-                on_d * (rd_line_at(piece->d, delta) - apart), fabs(on_d) * tilt, 1);
+                on_d * (rd_piece_d(piece, sums[RD_A], delta) - apart), fabs(on_d) * tilt, 1);
     }
 }
 

@@ -50,10 +50,18 @@ rd_band rd_band_of(rd_kind kind, const rd_neuron *n, double z_rest, double delta
         may_share = false;
     }
     double least = cost(band.d, z_rest, delta_rest);
+    if (rd_is_curve(kind)) {
+        rd_range slopes;
+        rd_slab plane = rd_curve_slab(rd_curve_of(kind), n, &slopes);
+        if (cost(plane, z_rest, delta_rest) < least) {
+            band.d = plane;
+            least = cost(plane, z_rest, delta_rest);
+        }
+    }
     if (band.d.error != 0) {
         rd_slab apart = from_both(own, activation_slab(kind, n->sum[RD_B]), n, may_share);
         double added = cost(apart, z_rest, delta_rest) + (may_share ? own.error : 0);
-        if (added < least) {
+        if (added < least || isnan(least)) {
             band = (rd_band){band.a, apart, may_share};
             least = added;
         }

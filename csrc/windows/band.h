@@ -4,11 +4,6 @@
 
 #include "relax/neuron.h"
 
-/* An output is within `error` of on_z * z + on_delta * delta + offset. */
-typedef struct {
-    double on_z, on_delta, offset, error;
-} rd_slab;
-
 static inline rd_slab rd_constant_slab(rd_range r) {
     return (rd_slab){0, 0, rd_centre(r), rd_radius(r)};
 }

@@ -12,7 +12,6 @@ from reludiff.claim.options import Branching, Options
 from reludiff.claim.query import Query
 from reludiff.claim.question import Question, SameClass
 from reludiff.claim.result import Method
-from reludiff.engine import _native
 from reludiff.engine.cases import CaseTable, case_table
 from reludiff.engine.leads import first_focus
 from reludiff.lowering import Joint, Matching
@@ -20,7 +19,6 @@ from reludiff.lowering.claims import lower_query
 from reludiff.lowering.pairing import match
 from reludiff.lowering.sparsity import sparsified
 from reludiff.support.arrays import Floats, Indices
-from reludiff.support.errors import InputError
 from reludiff.support.machine import memory_allowance, usable_cores
 from reludiff.support.remembering import once
 
@@ -92,8 +90,6 @@ def make_problem(
     as in their own run."""
     lowered, region = lower_query(query), query.claim.region
     a, b, moving, _, free, question, _ = lowered
-    if new := {stage.kind for stage in (*a.stages, *b.stages)} - set(_native.KINDS):
-        raise InputError(f"{min(new)} cannot be verified yet")
     if not _METHODS[method][1]:
         matching = None
     elif matching is None:
