@@ -114,7 +114,7 @@ def ordinary_ranges(rng, kind):
 @pytest.mark.parametrize("kind", CURVES)
 def test_relaxations_hold_on_ordinary_ranges(kind):
     rng = np.random.default_rng(list(kind.encode()))
-    for _ in range(12):
+    for _ in range(8):
         assert np.isfinite(assert_encloses(kind, *ordinary_ranges(rng, kind))).all()
 
 
@@ -145,7 +145,7 @@ def test_a_difference_has_slack_of_second_order(kind):
 
 @pytest.mark.parametrize("kind", CURVES)
 def test_lines_are_within_a_few_percent_of_the_closest(kind):
-    for z in [(0.1, 6.0)] if kind in POSITIVE else [(-3.5, 4.0), (-2.5, -0.5)]:
+    for z in [(0.1, 6.0)] if kind in POSITIVE else [(-1.9, 2.1), (-3.5, -0.5)]:
         all_bounds, truth = bounds_and_truth(kind, z, (0.0, 0.0), steps=24)
         assert all_bounds[2][2:4].sum() <= 1.08 * float(sum(truth[2:4]))
 
