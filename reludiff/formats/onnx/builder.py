@@ -26,7 +26,7 @@ from reludiff.formats.onnx.tensors import (
     Shape,
     check_size,
 )
-from reludiff.network import Activation, Dense, LinearMap, Stencil, Term
+from reludiff.network import Activation, Curve, Dense, LinearMap, Normalise, Power, Stencil, Term
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
 
@@ -183,7 +183,10 @@ class Builder:
 
     def activated(self, x: Signal, activation: Activation, grid: Hashable = None) -> Signal:
         """Close a tensor's sums with an activation. One that pools gives a flat tensor."""
-        places = self._append(self.sums(x), activation)
+        sums = self.sums(x)
+        if _has_domain(activation):  # its stage takes this node's name, for an error to give
+            sums = replace(self.sums(self.closed(x)) if sums.is_layer else sums, name=self.name)
+        places = self._append(sums, activation)
         return Signal(places, x.shape if places.size == x.size else places.shape, x.dtype, grid)
 
     def selected(self, places: Indices, activation: Activation) -> Indices:
@@ -236,6 +239,12 @@ class Builder:
 def spread(values: Array, shape: Shape) -> Floats:
     """Return a constant as one float64 per entry of a tensor."""
     return np.broadcast_to(values.astype(np.float64), shape).ravel()
+
+
+def _has_domain(activation: Activation) -> bool:
+    if isinstance(activation, Normalise):
+        return activation.epsilon == 0
+    return isinstance(activation, Curve | Power) and activation.domain != "any"
 
 
 def _simplest(stencil: Stencil) -> LinearMap:

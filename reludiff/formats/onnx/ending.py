@@ -12,7 +12,7 @@ import onnx
 from reludiff.formats.onnx.builder import Builder, Signal
 from reludiff.formats.onnx.nodes import normal_axis
 from reludiff.formats.onnx.tensors import Shape
-from reludiff.network import Activation, LogSoftmax, MaxPool, Softmax
+from reludiff.network import Activation, LogSoftmax, MaxPool, Normalise, Product, Softmax
 from reludiff.network.stages import Choice
 from reludiff.support.arrays import Indices, frozen
 from reludiff.support.errors import InputError
@@ -49,6 +49,8 @@ def _reorder_last_stage(builder: Builder, order: Indices) -> None:
     sums, activation = builder.stages[-1]
     if isinstance(activation, MaxPool):
         builder.stages[-1] = sums, MaxPool(activation.windows[order])
+    elif isinstance(activation, Product):
+        builder.stages[-1] = sums, Product(activation.pairs[order])
     else:
         builder.stages[-1] = sums.reordered(order), activation and _reordered(activation, order)
 
@@ -56,6 +58,9 @@ def _reorder_last_stage(builder: Builder, order: Indices) -> None:
 def _reordered(activation: Activation, order: Indices) -> Activation:
     if isinstance(activation, Softmax | LogSoftmax):
         return type(activation)(np.argsort(order)[activation.groups])
+    if isinstance(activation, Normalise):
+        groups = np.argsort(order)[activation.groups]
+        return Normalise(groups, activation.epsilon, activation.centred)
     moved = copy.copy(activation)
     for name, value in vars(activation).items():
         if np.ndim(value) == 1:  # one entry per neuron

@@ -34,7 +34,7 @@ from reludiff.network import (
     Softplus,
     Tanh,
 )
-from reludiff.support.arrays import Floats
+from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
 
 _SMOOTH = {curve.name: curve for curve in (Sigmoid, Tanh, Softplus)}
@@ -105,13 +105,16 @@ def smooth(node: Node) -> Tensor:
 
 @operator("Softmax LogSoftmax", axis=int)
 def softmax(node: Node) -> Signal:
+    kind = Softmax if node.proto.op_type == "Softmax" else LogSoftmax
+    return node.builder.activated(node.signal(), kind(softmax_groups(node)))
+
+
+def softmax_groups(node: Node) -> Indices:
     x = node.signal()
     default = 1 if node.opset < 13 else -1
     axis = normal_axis(default if node["axis"] is None else node["axis"], x.ndim)
     # Before opset 13, all axes from `axis` on count as one.
-    groups = groups_along(x.shape, range(axis, x.ndim) if node.opset < 13 else [axis])
-    kind = Softmax if node.proto.op_type == "Softmax" else LogSoftmax
-    return node.builder.activated(x, kind(groups))
+    return groups_along(x.shape, range(axis, x.ndim) if node.opset < 13 else [axis])
 
 
 def _applied(node: Node, activation: Activation, grid: Hashable = None) -> Tensor:

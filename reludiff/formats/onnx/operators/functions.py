@@ -1,12 +1,16 @@
-"""Mathematical functions of each entry."""
+"""Mathematical functions of each entry, and the lengths of vectors."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
+from onnx import helper
 
 from reludiff.formats.onnx.builder import Signal, Tensor
 from reludiff.formats.onnx.nodes import Node, operator
-from reludiff.formats.onnx.operators.constants import evaluated
+from reludiff.formats.onnx.operators.constants import evaluated, reduced_axes
+from reludiff.formats.onnx.operators.pooling import reduce_node
 from reludiff.network import (
     Activation,
     Cos,
@@ -56,3 +60,13 @@ def power(node: Node) -> Tensor:
     if exponent == 1:
         return x
     return node.builder.activated(x, _POWERS.get(exponent) or Power(exponent))
+
+
+@operator("ReduceSumSquare ReduceL2", 2, axes=list, keepdims=True, noop_with_empty_axes=False)
+def length(node: Node) -> Signal:
+    if not reduced_axes(node) and node.tensor().ndim:
+        raise InputError("runtimes disagree on what it does with no axes")
+    squares = node.builder.activated(node.signal(), Square())
+    summing = helper.make_node("ReduceSum", node.proto.input, node.proto.output)
+    total = reduce_node(replace(node, proto=summing, inputs=[squares, *node.inputs[1:]]))
+    return node.builder.activated(total, Sqrt()) if node.proto.op_type == "ReduceL2" else total
