@@ -13,7 +13,7 @@ from reludiff.engine.boundaries import where_they_part
 from reludiff.engine.problem import Problem
 from reludiff.engine.search import State
 from reludiff.exact import differences_reached, first_overflow, violating_outputs
-from reludiff.network import Quantize, Round
+from reludiff.network import Rounding
 from reludiff.support.arrays import Floats
 from reludiff.support.clock import check_time
 
@@ -41,7 +41,7 @@ class Evidence:
     def __init__(self, query: Query, attack: bool) -> None:
         self._query, self._claim, self._region = query, query.claim, query.claim.region
         stages = (*query.a.stages, *query.b.stages)
-        rounds = any(isinstance(stage.activation, Round | Quantize) for stage in stages)
+        rounds = any(isinstance(stage.activation, Rounding) for stage in stages)
         self._samples = attack and (rounds or query.claim.arithmetic == "float32")
         self._sampled_from: Floats | None = None
         self._tried: set[bytes] = set()

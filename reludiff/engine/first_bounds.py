@@ -14,7 +14,7 @@ from reludiff.engine.problem import Problem, Settings
 from reludiff.engine.search import Start
 from reludiff.exact.compensated import enclose_closely
 from reludiff.lowering.magnitudes import largest_difference
-from reludiff.network import Quantize, Round
+from reludiff.network import Rounding
 from reludiff.support.arrays import Floats
 from reludiff.support.clock import seconds_left
 
@@ -50,7 +50,7 @@ def _is_one_evaluation(query: Query) -> bool:
         query.claim.arithmetic == "real"
         and len(region.hulls) == 1
         and np.array_equal(region.hulls[0].lower, region.hulls[0].upper)
-        and not any(isinstance(stage.activation, Round | Quantize) for stage in stages)
+        and not any(isinstance(stage.activation, Rounding) for stage in stages)
     )
 
 

@@ -23,6 +23,7 @@ from reludiff.network import (
     Activation,
     Clip,
     Curve,
+    DynamicQuantize,
     Elu,
     LeakyRelu,
     LogSoftmax,
@@ -36,6 +37,7 @@ from reludiff.network import (
     Rsqrt,
     Softmax,
     Square,
+    ToInteger,
 )
 from reludiff.support.arrays import Floats
 
@@ -43,7 +45,7 @@ from reludiff.support.arrays import Floats
 def activate(activation: Activation, sums: Enclosure) -> Enclosure:
     """Enclose an activation's results."""
     match activation:
-        case Relu() | Clip() | MaxPool() | Round():  # these never fall, and are exact in float64
+        case Relu() | Clip() | MaxPool() | Round() | ToInteger():  # exact, and never falling
             return Enclosure(*activation(np.stack(sums)))
         case Curve():
             return on_curve(activation, sums)
@@ -54,6 +56,8 @@ def activate(activation: Activation, sums: Enclosure) -> Enclosure:
         case Power():
             ends = np.stack(with_kink(sums, *activation(np.stack(sums))))
             return where_defined(widened(ends[0], ends[1], LIBRARY_ERROR), activation.domain, sums)
+        case DynamicQuantize():
+            return _on_own_grid(sums)
         case Product():
             u, v = (sums.at(side) for side in activation.pairs.T)
             return times(u, v)
@@ -71,6 +75,20 @@ def with_kink(sums: Enclosure, at_lower: Floats, at_upper: Floats) -> Enclosure:
     inside = np.where((sums.lower < 0) & (sums.upper > 0), 0, at_lower)
     candidates = np.stack([at_lower, at_upper, inside])
     return Enclosure(candidates.min(axis=0), candidates.max(axis=0))
+
+
+def _on_own_grid(sums: Enclosure) -> Enclosure:
+    """Enclose the step, the zero point and the integers in turn. A tiny step moves little."""
+    steps = DynamicQuantize.STEPS
+    below = Enclosure(*(-end.min(keepdims=True, initial=0) for end in sums[::-1]))
+    above = (end.max(keepdims=True, initial=0) for end in sums)
+    step = widened(*((low + high) / steps for low, high in zip(below, above, strict=True)), SLACK)
+    if not step.lower[0] > 0:
+        return widened(sums.lower - step.upper, sums.upper + step.upper, SLACK)
+    per_step = widened(1 / step.upper, 1 / step.lower, SLACK)
+    zero, counts = (np.rint(times(x, per_step)) for x in (below, sums))
+    integers = np.clip(counts, -zero[::-1], steps - zero[::-1])
+    return times(Enclosure(*integers), step)
 
 
 def _standardised(normalise: Normalise, sums: Enclosure) -> Enclosure:

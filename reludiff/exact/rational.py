@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -26,9 +26,17 @@ from reludiff.network import (
     Relu,
     Round,
     Stage,
+    ToInteger,
 )
 from reludiff.support.arrays import Floats, round_down, round_up
 from reludiff.support.clock import check_time
+
+_Monotone: TypeAlias = Relu | Clip | MaxPool | Round | Quantize | ToInteger
+_TO_INTEGER: dict[str, Callable[[Any], int]] = {
+    "Floor": math.floor,
+    "Ceil": math.ceil,
+    "Round": round,
+}
 
 MOST_PRODUCTS = 30_000_000
 MOST_NEURONS = 50_000
@@ -74,7 +82,7 @@ def _sums(stage: Stage, values: list[Enclosure]) -> Enclosure:
 
 
 def _activate(activation: Activation, sums: Enclosure) -> Enclosure:
-    if isinstance(activation, Relu | Clip | MaxPool | Round | Quantize):
+    if isinstance(activation, _Monotone):
         lower = _fractions(_monotone(activation, sums.lower))
         is_point = sums.lower is sums.upper
         return Enclosure(
@@ -91,10 +99,12 @@ def _activate(activation: Activation, sums: Enclosure) -> Enclosure:
     return Enclosure(_fractions(ends.lower), _fractions(ends.upper))
 
 
-def _monotone(activation: Relu | Clip | MaxPool | Round | Quantize, z: Floats) -> Floats:
+def _monotone(activation: _Monotone, z: Floats) -> Floats:
     """Python compares a Fraction with a float exactly, so selecting needs no code of its own."""
     if isinstance(activation, Round):
         return _each(lambda value: _rounded(value, activation), z)
+    if isinstance(activation, ToInteger):
+        return _each(_TO_INTEGER[activation.direction], z)
     if isinstance(activation, Quantize):
         scale = _fractions(activation.scale)
         steps = Clip(activation.lowest, activation.highest)(_each(round, z / scale))

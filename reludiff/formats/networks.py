@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
@@ -80,13 +81,15 @@ def load_sized(source: Source, shapes: Callable[[], Sequence[tuple[int, ...]]]) 
             f"not {type(source).__name__}"
         )
     from reludiff.formats.onnx import from_model, read_model
+    from reludiff.formats.onnx.integer_ends import with_real_ends
     from reludiff.formats.onnx.sizes import sized
 
     if isinstance(source, str | os.PathLike):
         model, name = read_model(source), os.fspath(source)
     else:
         model, name = source, source.graph.name or "network"
-    return from_model(sized(model, name, shapes), name)
+    model, integer_ends = with_real_ends(sized(model, name, shapes), name)
+    return replace(from_model(model, name), integer_ends=integer_ends)
 
 
 @in_standard_mode

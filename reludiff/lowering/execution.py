@@ -18,6 +18,7 @@ from reludiff.network import (
     Activation,
     Clip,
     Curve,
+    DynamicQuantize,
     Elu,
     LeakyRelu,
     LogSoftmax,
@@ -29,6 +30,7 @@ from reludiff.network import (
     Relu,
     Round,
     Softmax,
+    ToInteger,
 )
 from reludiff.support.arrays import Floats
 
@@ -71,8 +73,10 @@ def share_of_argument(activation: Activation | None) -> float:
 def execution_noise(activation: Activation | None, zeros: Floats) -> Noise | None:
     """One that only selects (Relu, MaxPool) adds nothing: `sum_noise` covers a flushed operand."""
     match activation:
-        case None | Relu() | MaxPool() | Round():
+        case None | Relu() | MaxPool() | Round() | ToInteger():
             return None
+        case DynamicQuantize():
+            return float32.result_noise(zeros, 1)
         case Curve():
             roundings, absolute, _ = _CURVES[activation.kind]
             if not roundings:

@@ -1,4 +1,4 @@
-"""LeakyRelu, Clip and Quantize, written with ReLUs.
+"""LeakyRelu, Clip, Quantize and ToInteger, written with ReLUs and noise.
 
 Each function takes the sums as a linear stage not yet added, and returns the result's value.
 """
@@ -11,7 +11,7 @@ from reludiff.lowering import float32
 from reludiff.lowering.builder import Builder
 from reludiff.lowering.form import PlainStage
 from reludiff.lowering.noise import disturbed, error, padded, shifted
-from reludiff.network import Quantize
+from reludiff.network import Quantize, ToInteger
 from reludiff.support.arrays import Floats
 
 _ROUNDING = 2.0**-52  # bounds the relative error of a constant computed by one float64 operation
@@ -67,6 +67,13 @@ def quantize(builder: Builder, sums: PlainStage, grid: Quantize) -> int:
         # Products of float32 values are exact. Others moved the ends, and so a clipped result.
         builder.disturb(result, error(0 * sums.bias, of_sum=_ROUNDING))
     return result
+
+
+def to_integer(builder: Builder, sums: PlainStage, rounding: ToInteger) -> int:
+    """The result lies in a range of width 1: below the sum, above it, or around it."""
+    middle = {"Floor": -0.5, "Ceil": 0.5, "Round": 0.0}[rounding.direction]
+    moved = shifted(sums, np.full(len(sums.bias), middle))
+    return builder.add(disturbed(moved, error(moved.bias, absolute=0.5)))
 
 
 def _excess(builder: Builder, value: int, offset: Floats, sign: float, end: Floats) -> int:

@@ -24,12 +24,14 @@ from reludiff.lowering.noise import (
 )
 from reludiff.lowering.norms import normalise
 from reludiff.lowering.products import Factor, product
-from reludiff.lowering.signs import is_root, takes_roots, unsigned_sums
+from reludiff.lowering.rescaling import dynamic_quantize
+from reludiff.lowering.signs import is_root, needs_signs, unsigned_sums
 from reludiff.network import (
     Activation,
     Arithmetic,
     Clip,
     Curve,
+    DynamicQuantize,
     Elu,
     LeakyRelu,
     LogSoftmax,
@@ -44,6 +46,7 @@ from reludiff.network import (
     Softmax,
     Stage,
     Term,
+    ToInteger,
 )
 from reludiff.network.stages import is_copy
 from reludiff.support.arrays import Floats
@@ -81,7 +84,9 @@ class _Rewriter:
         self.readers = Counter(term.source for stage in network.stages for term in stage.terms)
         self.forks = fork_noises(network) if in_float32 else {}
         self.fusions = fusion_noises(network) if in_float32 else {}
-        self.unsigned = unsigned_sums(network, least, in_float32) if takes_roots(network) else []
+        self.unsigned = unsigned_sums(network, least, in_float32) if needs_signs(network) else []
+        signs = zip(network.stages, self.unsigned, strict=False)
+        self.on_signed = {stage.activation for stage, unsigned in signs if not unsigned.all()}
 
     def run(self) -> PlainNetwork:
         builder, size = self.builder, self.network.input_size
@@ -204,6 +209,10 @@ class _Rewriter:
                 return piecewise.clip(builder, sums, activation.lower, activation.upper)
             case Quantize():
                 return piecewise.quantize(builder, sums, activation)
+            case DynamicQuantize():
+                return dynamic_quantize(builder, sums, activation not in self.on_signed)
+            case ToInteger():
+                return piecewise.to_integer(builder, sums, activation)
             case MaxPool():
                 return trees.max_pool(builder, sums, activation.windows)
             case Softmax():

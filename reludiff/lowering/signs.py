@@ -12,6 +12,7 @@ from reludiff.network import (
     Activation,
     Clip,
     Curve,
+    DynamicQuantize,
     Exp,
     LeakyRelu,
     MaxPool,
@@ -26,6 +27,7 @@ from reludiff.network import (
     Sqrt,
     Square,
     Stage,
+    ToInteger,
 )
 from reludiff.support.arrays import Floats
 
@@ -34,6 +36,11 @@ _LEAST_BIAS = 2.0**-60  # far above what flushing can take from one
 
 def takes_roots(network: Network) -> bool:
     return any(is_root(stage.activation) for stage in network.stages)
+
+
+def needs_signs(network: Network) -> bool:
+    is_dynamic = any(isinstance(stage.activation, DynamicQuantize) for stage in network.stages)
+    return is_dynamic or takes_roots(network)
 
 
 def is_root(activation: Activation | None) -> bool:
@@ -64,7 +71,7 @@ def _of_sums(stage: Stage, values: list[Floats]) -> Floats:
 def _of_results(activation: Activation | None, sums: Floats, in_float32: bool) -> Floats:
     """A runtime's polynomial for a Sigmoid or the like may dip below zero."""
     match activation:
-        case None | Round() | Reciprocal():
+        case None | Round() | ToInteger() | Reciprocal():
             return sums
         case Relu() | Square() | Sqrt() | Rsqrt() | Exp():
             return np.ones_like(sums)

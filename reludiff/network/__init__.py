@@ -3,6 +3,7 @@
 from reludiff.network.activations import (
     Activation,
     Clip,
+    DynamicQuantize,
     Elu,
     LeakyRelu,
     LogSoftmax,
@@ -12,7 +13,9 @@ from reludiff.network.activations import (
     Product,
     Quantize,
     Round,
+    Rounding,
     Softmax,
+    ToInteger,
 )
 from reludiff.network.curves import (
     CURVES,
@@ -50,6 +53,7 @@ __all__ = [
     "Cos",
     "Curve",
     "Dense",
+    "DynamicQuantize",
     "Elu",
     "Erf",
     "Exp",
@@ -73,6 +77,7 @@ __all__ = [
     "Reciprocal",
     "Relu",
     "Round",
+    "Rounding",
     "Rsqrt",
     "Sigmoid",
     "Silu",
@@ -86,5 +91,6 @@ __all__ = [
     "Stencil",
     "Tanh",
     "Term",
+    "ToInteger",
     "UnitElu",
 ]

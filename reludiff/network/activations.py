@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 FloatFormat = Literal["float16", "bfloat16", "float32"]
+Direction = Literal["Floor", "Ceil", "Round"]
 
 
 class LeakyRelu(BaseActivation):
@@ -225,6 +226,39 @@ class Quantize(BaseActivation):
         return "Quantize", self.highest, self.lowest, self.scale
 
 
+class DynamicQuantize(BaseActivation):
+    """DynamicQuantizeLinear, then DequantizeLinear: the grid spans zero and all of the sums."""
+
+    STEPS = 255
+
+    def __call__(self, z: Floats) -> Floats:
+        least, most = (
+            z.min(axis=1, keepdims=True, initial=0),
+            z.max(axis=1, keepdims=True, initial=0),
+        )
+        step = (most - least) / self.STEPS
+        divisor = np.where(step == 0, 1, step)
+        zero = np.rint(-least / divisor)
+        return np.asarray(np.clip(np.rint(z / divisor), -zero, self.STEPS - zero) * step)
+
+    def definition(self) -> Definition:
+        return ("DynamicQuantize",)
+
+
+class ToInteger(BaseActivation):
+    """Rounding to a whole number, by ONNX's name for it. Round takes ties to even."""
+
+    def __init__(self, direction: Direction) -> None:
+        self.direction = direction
+
+    def __call__(self, z: Floats) -> Floats:
+        return {"Floor": np.floor, "Ceil": np.ceil, "Round": np.rint}[self.direction](z)
+
+    def definition(self) -> Definition:
+        return "ToInteger", self.direction
+
+
+Rounding: TypeAlias = Round | Quantize | DynamicQuantize | ToInteger
 Activation: TypeAlias = (
     Curve
     | LeakyRelu
@@ -236,6 +270,5 @@ Activation: TypeAlias = (
     | Softmax
     | LogSoftmax
     | MaxPool
-    | Round
-    | Quantize
+    | Rounding
 )

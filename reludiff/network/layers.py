@@ -25,6 +25,7 @@ from reludiff.network.activations import (
     Product,
     Quantize,
     Round,
+    Rounding,
 )
 from reludiff.network.curves import Relu
 from reludiff.network.linear import Dense
@@ -250,7 +251,7 @@ def _added(stages: Iterable[Stage]) -> Floats:
 
 
 def _activates(stage: Stage) -> bool:
-    return not isinstance(stage.activation, Round | Quantize | Normalise | None)
+    return not isinstance(stage.activation, Rounding | Normalise | None)
 
 
 def _is_recurrent_step(stage: Stage) -> bool:

@@ -124,6 +124,7 @@ class Network:
         header: The normalisation of a `.nnet` file. Calling the network does not apply it.
         model: The ONNX model that it was read from, so that transforms can keep the user's graph.
         inputs, outputs: The tensors that the flat vectors join, if a file has named them.
+        integer_ends: The inputs and outputs that the file has as quantised integers.
         hazards: Where a runtime is known to leave the float32 bounds. A part keeps the whole's.
         choice: What the model ends in, if it gives a class. The stages give the scores under that.
     """
@@ -136,6 +137,7 @@ class Network:
     inputs: tuple[Port, ...] = ()
     outputs: tuple[Port, ...] = ()
     hazards: tuple[Hazard, ...] = ()
+    integer_ends: tuple[str, ...] = field(default=(), kw_only=True)
     choice: Choice | None = None
 
     def __post_init__(self) -> None:

@@ -109,8 +109,9 @@ def _graph_layers(network: Network | UnreadModel) -> tuple[onnx.ModelProto, list
         return network.model, network.layers
     from reludiff.formats.onnx import to_model
     from reludiff.formats.onnx.parameters import layers_of
+    from reludiff.formats.onnx.unfusing import spelt_out
 
-    model = to_model(network)
+    model = spelt_out(to_model(network))
     return model, layers_of(model, network.name)
 
 

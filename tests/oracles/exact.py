@@ -171,6 +171,13 @@ def activate(activation, sums):
         case "Quantize":
             grid = each(activation.scale, activation.lowest, activation.highest)
             return [step * min(max(round(z / step), lo), hi) for z, step, lo, hi in grid]
+        case "ToInteger":
+            whole = {"Floor": math.floor, "Ceil": math.ceil, "Round": round}[activation.direction]
+            return [Fraction(whole(z)) for z in sums]
+        case "DynamicQuantize":
+            step = Fraction(max(0, *sums) - min(0, *sums), 255) or Fraction(1)
+            zero = round(-min(0, *sums) / step)
+            return [step * (min(max(round(z / step) + zero, 0), 255) - zero) for z in sums]
         case "Round":
             return [rounded(z, activation.to) for z in sums]
         case "MaxPool":

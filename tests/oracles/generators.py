@@ -96,6 +96,10 @@ def random_activation(rng, kind, width, scale=1.0):
         case "quantize":
             lowest = -rng.integers(256, size=shape) * rng.integers(2)
             return nn.Quantize(np.abs(normal(rng, shape, 0.02 * scale)), lowest, lowest + 255)
+        case "integer":
+            return nn.ToInteger(str(rng.choice(["Floor", "Ceil", "Round"])))
+        case "dynamic":
+            return nn.DynamicQuantize()
         case "selu":
             return nn.Elu(*normal(rng, 2))
         case "celu":

@@ -46,7 +46,7 @@ class Layer(NamedTuple):
 
 
 def layers_of(model: onnx.ModelProto, name: str = "model") -> list[Layer]:
-    """Return a model's affine layers, in the order of `from_model(model).layers`."""
+    """Return the affine layers of a model that is `spelt_out`, in the order of its network's."""
     translation = Translation(model, name)
     stages = translation.builder.stages
 

@@ -18,6 +18,7 @@ from reludiff.formats.onnx.ending import choice_among, end_with
 from reludiff.formats.onnx.hazards import find_hazards
 from reludiff.formats.onnx.nodes import OPERATORS, Node, Operator
 from reludiff.formats.onnx.tensors import MAX_NEURONS, MISFITS, check_size, is_float, to_array
+from reludiff.formats.onnx.unfusing import spelt_out
 from reludiff.network import Network, Port
 from reludiff.support.errors import InputError
 from reludiff.support.text import harmless
@@ -25,7 +26,7 @@ from reludiff.support.text import harmless
 _MOST_OPEN_TERMS = 64  # each fold copies them all
 _INTEGER_OPERATORS = ("QLinear", "Integer", "DynamicQuantize", "QGemm", "QAttention", "NBits")
 _EXPORT_QDQ = (
-    "integer operators are not modelled; export the QDQ form, with "
+    "this form of integer arithmetic is not modelled; export the QDQ form, with "
     "onnxruntime.quantization.quantize_static(..., quant_format=QuantFormat.QDQ)"
 )
 
@@ -44,10 +45,10 @@ class Translation:
     def __init__(self, model: onnx.ModelProto, name: str) -> None:
         self.tensors: dict[str, Tensor] = {}
         self._nodes: list[Node] = []
-        self._graph = model.graph
         self._functions = {(function.domain, function.name) for function in model.functions}
         try:
             with np.errstate(all="ignore"):
+                self._graph = spelt_out(model).graph
                 self._opset = graphs.opset_of(model)
                 self._stored = graphs.stored_tensors(self._graph)
                 chooser = graphs.final_choice(self._graph)

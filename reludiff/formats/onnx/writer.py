@@ -18,6 +18,7 @@ from reludiff.network import (
     Clip,
     Curve,
     Dense,
+    DynamicQuantize,
     Elu,
     Gelu,
     GeluTanh,
@@ -41,6 +42,7 @@ from reludiff.network import (
     Stage,
     Stencil,
     Term,
+    ToInteger,
 )
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
@@ -230,6 +232,10 @@ def _write_activation(draft: Draft, activation: Activation, x: str, width: int) 
             name = "FLOAT" if activation.to == "float32" else activation.to.upper()
             rounded = draft.node("Cast", x, to=TensorProto.DataType.Value(name))
             return draft.node("Cast", rounded, to=draft.type_code)
+        case ToInteger():
+            return draft.node(activation.direction, x)
+        case DynamicQuantize():
+            raise InputError("a dynamic quantiser can be written only in the graph that it came of")
         case Quantize():
             return _write_quantiser(draft, activation, x, width)
     assert_never(activation)

@@ -44,8 +44,11 @@ class Translated(NamedTuple):
 
 def read_tflite(path: files.PathLike) -> Network:
     """Return the network of a TFLite file, with LiteRT's hazards in place of onnxruntime's."""
-    found = translated(files.read_bytes(path), str(path))
-    return replace(from_model(found.model, str(path)), hazards=_hazards(found.program))
+    program, model, _ = translated(files.read_bytes(path), str(path))
+    ends = (program.tensors[number] for number in (*program.inputs, *program.outputs))
+    integer_ends = tuple(end.name for end in ends if end.dtype in QUANTISED)
+    network = from_model(model, str(path))
+    return replace(network, hazards=_hazards(program), integer_ends=integer_ends)
 
 
 def translated(content: bytes, name: str) -> Translated:

@@ -16,12 +16,12 @@ def test_every_unsupported_node_is_listed():
     g = Graph([1, 3])
     first = g.Tan(g.Relu(g.x))
     chosen = g.Where(first, 1.0, 2.0)
-    g.Tan(g.Relu(g.Floor(g.Pow(2.0, chosen)), slope=2))
+    g.Tan(g.Relu(g.Not(g.Pow(2.0, chosen)), slope=2))
     assert g.refusal().splitlines()[1:] == [
         "  Tan 'tan1', 'tan6': this operator is not supported",
         "  Where 'where2': its condition and one of its other operands must be constants",
         "  Pow 'pow3': only its first operand may depend on the network's input",
-        "  Floor 'floor4': it is supported on constants only",
+        "  Not 'not4': it is supported on constants only",
         "  Relu 'relu5': its attribute 'slope' is not supported",
     ]
 

@@ -118,7 +118,7 @@ def test_rounding_that_is_not_modelled_is_refused():
     moved = g.Transpose(g.QuantizeLinear(g.x, scales))
     assert "scale and zero point" in g.refusal(g.DequantizeLinear(moved, scales))
     assert "end it in DequantizeLinear" in g.refusal(steps)
-    assert "QDQ" in g.refusal(g.Cast(steps, to=TensorProto.FLOAT))
+    assert "use DequantizeLinear" in g.refusal(g.Cast(steps, to=TensorProto.FLOAT))
     assert "cast to int32" in g.refusal(g.Cast(g.Cast(g.x, to=TensorProto.INT32), to=1))
     assert "cast to float8" in g.refusal(g.Cast(g.Cast(g.x, to=TensorProto.FLOAT8E4M3FN), to=1))
     assert "must be positive" in g.refusal(quantised(g, g.x, -0.1))
@@ -140,19 +140,12 @@ def quantise_statically(tmp_path, model, rows, form="QDQ", **options):
     return onnx.load(paths[1])
 
 
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
 @pytest.mark.parametrize("per_channel", [False, True])
-def test_models_from_the_static_quantiser(tmp_path, per_channel):
-    model = quantise_statically(tmp_path, small_cnn(), CALIBRATION, per_channel=per_channel)
+def test_models_from_the_static_quantiser(tmp_path, form, per_channel):
+    model = quantise_statically(tmp_path, small_cnn(), CALIBRATION, form, per_channel=per_channel)
     network = from_model(model)
     assert activations(network) == ["Quantize"] * 2 + ["MaxPool"] + ["Quantize"] * 3
     x = inputs_for(network, 50)
     equal = np.isclose(network(x), run(model, x), atol=1e-5).all(axis=1)
     assert equal.mean() >= 0.9  # a sum within float32's error of a tie may round the other way
-
-
-def test_integer_operators_are_refused_with_the_way_out(tmp_path):
-    model = quantise_statically(tmp_path, small_cnn(), CALIBRATION, "QOperator")
-    with pytest.raises(
-        ValueError, match=r"(?s)QLinearConv.*QuantFormat\.QDQ.*QLinearMatMul.*QGemm"
-    ):
-        from_model(model)

@@ -13,7 +13,9 @@ from reludiff.formats.onnx.builder import Tensor
 from reludiff.formats.onnx.hazards import halves, layers, quantisers, resizing
 from reludiff.formats.onnx.hazards.wiring import DQ, HALVES, Finding, Q, Wiring, kind
 from reludiff.formats.onnx.nodes import Node
+from reludiff.formats.onnx.unfusing import DYNAMIC_KERNEL, INTEGER_KERNEL
 from reludiff.network import Hazard
+from reludiff.support.errors import InputError
 from reludiff.support.text import harmless
 
 _RULES: tuple[tuple[str, Callable[[Wiring, Node], Finding | None]], ...] = (
@@ -37,8 +39,17 @@ def find_hazards(
         return ()
     wiring = Wiring(nodes, tensors, outputs)
     return tuple(
-        Hazard(f"{kind(node)} {harmless(node.proto.name or node.proto.output[0])!r}", *finding)
+        _hazard(node, finding)
         for node in nodes
+        if node.proto.doc_string != DYNAMIC_KERNEL  # no optimiser sees it, and it is exact
         for kinds, rule in _RULES
         if kind(node) in kinds.split() and (finding := rule(wiring, node))
     )
+
+
+def _hazard(node: Node, finding: Finding) -> Hazard:
+    """An integer operator is its kernel. If that is at fault, no setting runs it as it was read."""
+    hazard = Hazard(f"{kind(node)} {harmless(node.proto.name or node.proto.output[0])!r}", *finding)
+    if node.proto.doc_string == INTEGER_KERNEL:
+        raise InputError(f"its integer {hazard.node} {hazard.effect}. {hazard.remedy}")
+    return hazard

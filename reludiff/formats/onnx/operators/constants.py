@@ -12,11 +12,7 @@ from reludiff.formats.onnx.nodes import Node, normal_axes, operator
 from reludiff.formats.onnx.tensors import Array, to_array
 from reludiff.support.errors import InputError
 
-_FUNCTIONS: dict[str, np.ufunc] = {
-    "Ceil": np.ceil,
-    "Floor": np.floor,
-    "Round": np.rint,
-}
+_FUNCTIONS: dict[str, np.ufunc] = {}
 _PREDICATES: dict[str, np.ufunc] = {
     "And": np.logical_and,
     "Equal": np.equal,

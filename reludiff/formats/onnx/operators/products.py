@@ -13,7 +13,7 @@ from reludiff.formats.onnx.builder import Signal, Tensor
 from reludiff.formats.onnx.nodes import Node, along_axis, operator
 from reludiff.formats.onnx.operators.arithmetic import add, multiply
 from reludiff.formats.onnx.operators.layout import rearranged
-from reludiff.formats.onnx.operators.rounding import Grid
+from reludiff.formats.onnx.operators.rounding import DynamicGrid, Grid
 from reludiff.formats.onnx.tensors import Array, Shape
 from reludiff.formats.onnx.windows import convolution_taps, slides_of
 from reludiff.support.arrays import Indices
@@ -140,4 +140,4 @@ def _vectors(stack: Array) -> tuple[Array, Indices]:
 
 
 def _extra_roundings(x: Signal) -> int:
-    return _INTEGER_KERNEL_ROUNDINGS if isinstance(x.grid, Grid) else 0
+    return _INTEGER_KERNEL_ROUNDINGS if isinstance(x.grid, Grid | DynamicGrid) else 0

@@ -1,4 +1,4 @@
-"""Operators that round: Cast, QuantizeLinear and DequantizeLinear."""
+"""Operators that round: Cast, the two quantisers, and DequantizeLinear."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from reludiff.formats.onnx.builder import Builder, Signal, Tensor, spread
 from reludiff.formats.onnx.nodes import Node, along_axis, normal_axis, operator
 from reludiff.formats.onnx.tensors import Array, DType, is_float, numpy_type
-from reludiff.network import Clip, Quantize, Round
+from reludiff.network import Clip, DynamicQuantize, Quantize, Round
 from reludiff.network.activations import FloatFormat
 from reludiff.support.errors import InputError
 
@@ -39,12 +39,20 @@ class AxisGrid:
     places: Array
 
 
+@dataclass(frozen=True)
+class DynamicGrid:
+    """Marks one output of the DynamicQuantizeLinear with this number, also once dequantised."""
+
+    node: int
+    slot: int = 0
+
+
 def rounded_to_type(builder: Builder, x: Signal) -> Signal:
     """Round a half-precision tensor, as every node that writes one does."""
     return _rounded(builder, x, x.dtype) if x.dtype.name in _HALF_TYPES else x
 
 
-@operator("Cast", to=int, saturate=True, round_mode=str)
+@operator("Cast", takes_integers=True, to=int, saturate=True, round_mode=str)
 def cast_node(node: Node) -> Tensor:
     """The two options concern 8-bit floats, which are refused."""
     return _converted(node, numpy_type(node["to"]))
@@ -78,9 +86,25 @@ def quantize(node: Node) -> Tensor:
     return replace(x, dtype=dtype, grid=grid or AxisGrid(quantiser, node.builder.places(x)))
 
 
-@operator("DequantizeLinear", 3, takes_integers=True, axis=1, block_size=0, output_dtype=0)
+@operator("DynamicQuantizeLinear")
+def quantize_dynamically(node: Node) -> list[Tensor]:
+    """The scale and the zero point are only marks, which nothing but DequantizeLinear takes."""
+    if node.signal().dtype != np.float32:
+        raise InputError("activations can be quantised from float32 only")
+    x = node.builder.activated(node.builder.closed(node.signal()), DynamicQuantize())
+    x = replace(x, dtype=np.dtype(np.uint8), grid=DynamicGrid(node.number))
+    mark = replace(x, content=node.builder.places(x).ravel()[:1], shape=())
+    return [x, *(replace(mark, grid=DynamicGrid(node.number, slot)) for slot in (1, 2))]
+
+
+@operator("DequantizeLinear", 3, "any", takes_integers=True, axis=1, block_size=0, output_dtype=0)
 def dequantize(node: Node) -> Tensor:
     x = node.tensor()
+    if isinstance(x, Signal) and isinstance(x.grid, DynamicGrid):
+        marks = [getattr(operand, "grid", None) for operand in node.inputs]
+        if marks != [DynamicGrid(x.grid.node, slot) for slot in range(3)] or node["output_dtype"]:
+            raise InputError("it does not have the scale and zero point of its integers")
+        return replace(x, dtype=np.dtype(np.float32))
     dtype = numpy_type(node["output_dtype"]) if node["output_dtype"] else node.constant(1).dtype
     scale, zero = scale_and_zero(node)
     if not is_float(dtype):
@@ -108,6 +132,10 @@ def _converted(node: Node, dtype: DType) -> Tensor:
         raise InputError(f"a cast to {dtype.name} is not supported")
     if not isinstance(x, Signal):
         return x.astype(dtype)
+    if not is_float(x.dtype):
+        if x.grid != Grid(1.0, *_INTEGER_RANGES[x.dtype.name]):
+            raise InputError("it casts quantised integers: use DequantizeLinear")
+        x = replace(x, dtype=np.dtype(np.float32))
     if dtype == x.dtype or dtype == np.float64 or (dtype == np.float32 and x.dtype.itemsize == 2):
         return replace(x, dtype=dtype)
     return _rounded(node.builder, x, dtype)
