@@ -82,7 +82,8 @@ def _on_own_grid(sums: Enclosure) -> Enclosure:
     steps = DynamicQuantize.STEPS
     below = Enclosure(*(-end.min(keepdims=True, initial=0) for end in sums[::-1]))
     above = (end.max(keepdims=True, initial=0) for end in sums)
-    step = widened(*((low + high) / steps for low, high in zip(below, above, strict=True)), SLACK)
+    least, most = ((low + high) / steps for low, high in zip(below, above, strict=True))
+    step = widened(least, most, SLACK)
     if not step.lower[0] > 0:
         return widened(sums.lower - step.upper, sums.upper + step.upper, SLACK)
     per_step = widened(1 / step.upper, 1 / step.lower, SLACK)

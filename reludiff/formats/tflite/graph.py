@@ -180,7 +180,7 @@ class Graph:
         scale, zero = grid_of(tensor)
         grid, whole = (self.stored(scale), self.stored(zero)), np.iinfo(zero.dtype)
         x = self.node("QuantizeLinear", x, *grid)
-        steps = (np.float32(limits) / scale).astype(np.float64)
+        steps = (np.array(limits, np.float32) / scale).astype(np.float64)
         ends = np.clip(np.trunc(steps + np.copysign(0.5, steps)) + zero, whole.min, whole.max)
         if ends.tolist() != [whole.min, whole.max]:
             x = self.node("Clip", x, *map(self.stored, ends.astype(zero.dtype)))

@@ -252,7 +252,8 @@ def test_dynamic_quantisation_gets_a_bound(tmp_path, per_channel):
     x = g.rng.uniform(-1, 1, (50, 9)).astype(F)
     assert np.isclose(b(x), run(b.model, x), atol=1e-5).mean() > 0.9
     seen = np.abs(run(b.model, x, optimised=True) - run(model, x)).max()
-    assert seen < bound(a, b, -1, 1, arithmetic="float32").upper_bound < 10 * seen
+    result = bound(a, b, -1, 1, arithmetic="float32")
+    assert seen < result.upper_bound < 10 * result.lower_bound
 
 
 def test_other_dynamic_quantisation_is_refused_with_the_way_out():
