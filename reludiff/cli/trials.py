@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 
 import numpy as np
 
 from reludiff.claim.region import Region
 from reludiff.cli.flags import add_region_arguments, at_least, number, region_from, seconds
 from reludiff.cli.printing import say
-from reludiff.formats.samples import Samples, read_samples
+from reludiff.formats.samples import Samples, read_named, read_samples
 from reludiff.network import Network, Stage, Stencil, Term
 from reludiff.runtimes import NAMES
 from reludiff.support.errors import InputError
 from reludiff.testing.findings import Finding, headline
 from reludiff.testing.model import Model
+from reludiff.testing.named_inputs import input_names, joined
 
 
 def add_trial_arguments(parser: argparse.ArgumentParser, samples: int, patience: float) -> None:
     add = parser.add_argument_group("inputs (from a file, or drawn from a region)").add_argument
-    add("--inputs", metavar="FILE", help="samples in a .npy, .npz or CSV file")
+    add(
+        "--inputs",
+        metavar="FILE",
+        help="samples: .npy, CSV, or .npz with one array or one for each named input",
+    )
     add("--labels", metavar="FILE", help="their classes, if that file does not hold them")
     add(
         "--samples",
@@ -53,13 +59,25 @@ def add_trial_arguments(parser: argparse.ArgumentParser, samples: int, patience:
     )
 
 
-def samples_from(args: argparse.Namespace, model: Model) -> Samples | None:
+def samples_from(
+    args: argparse.Namespace, models: Sequence[Model]
+) -> tuple[Sequence[Model], Samples | None]:
+    """Return the samples of --inputs, and the models, whose open axes they may have fixed."""
     if args.inputs is None:
         if args.labels is not None:
             raise InputError("--labels applies only with --inputs")
-        return None
-    inputs, labels = read_samples(args.inputs, model.input_size, args.labels)
-    return Samples(inputs[: args.samples], None if labels is None else labels[: args.samples])
+        return models, None
+    first = models[0]
+    has_names = first.network is None or len(first.network.inputs) > 1
+    if has_names and (named := read_named(args.inputs, input_names(first), args.labels)):
+        try:
+            (models, inputs), labels = joined(models, named[0]), named[1]
+        except InputError as error:
+            raise InputError(f"{args.inputs}: {error}") from error
+    else:
+        inputs, labels = read_samples(args.inputs, first.input_size, args.labels)
+    count = args.samples
+    return models, Samples(inputs[:count], None if labels is None else labels[:count])
 
 
 def optional_region(args: argparse.Namespace, model: Model, other: Model | None) -> Region | None:

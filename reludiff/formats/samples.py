@@ -6,7 +6,7 @@ import contextlib
 import math
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +57,21 @@ def read_samples(
     if labels is not None:
         return Samples(inputs, read_labels(labels, len(inputs)))
     return Samples(inputs, None if own is None else _classes(own(), len(inputs), os.fspath(path)))
+
+
+def read_named(
+    path: PathLike, names: Collection[str], labels: PathLike | None = None
+) -> tuple[dict[str, Floats], Indices | None] | None:
+    """Read the arrays and the labels of an `.npz` file, if any array has one of these names."""
+    with _opened(path) as arrays:
+        if isinstance(arrays, Table) or arrays.keys().isdisjoint(names):
+            return None
+    count = len(np.atleast_1d(next(arrays[key] for key in names if key in arrays)))
+    if labels is not None:
+        return arrays, read_labels(labels, count)
+    own = {key: x for key, x in arrays.items() if key.lower() in _LABEL_NAMES and key not in names}
+    name = os.fspath(path)
+    return arrays, _classes(_choose(own, _LABEL_NAMES[:1], name), count, name) if own else None
 
 
 def read_inputs(path: PathLike, size: int | None) -> Samples:

@@ -27,7 +27,11 @@ def write_difftest_report(
     proofs, cause = tables.proof_table(comparison), tables.cause(comparison)
     roles = [("A", comparison.a), ("B", comparison.b), *(("inputs", file) for file in files)]
     sections = [
-        Section("What was tested", comparison.notes, tables.overview(comparison)),
+        Section(
+            "What was tested",
+            [*tables.statistics(comparison), *comparison.notes],
+            tables.overview(comparison),
+        ),
         Section("Runtimes", table=tables.runtime_table(comparison))
         if comparison.runtimes
         else None,

@@ -35,7 +35,7 @@ def feeds_for(model: onnx.ModelProto, samples: ArrayLike) -> Tensors:
     if len(inputs) > 1:
         shapes = [_closed(kind.shape) for kind in types]
     elif inputs[0].type.tensor_type.HasField("shape"):
-        shapes = [_fitted(types[0].shape, x.shape[1:])]
+        shapes = [fitted(types[0].shape, x.shape[1:])]
     else:
         shapes = [(1, *x.shape[1:])]
     ends = np.cumsum([math.prod(shape) for shape in shapes])
@@ -58,7 +58,7 @@ def _closed(shape: tuple[int | str, ...]) -> tuple[int, ...]:
     return tuple(d if isinstance(d, int) else 1 for d in shape)
 
 
-def _fitted(shape: tuple[int | str, ...], sample: tuple[int, ...]) -> tuple[int, ...]:
+def fitted(shape: tuple[int | str, ...], sample: tuple[int, ...]) -> tuple[int, ...]:
     """Fill in open dimensions, such as a sequence's length, from one sample's shape."""
     free = [k for k, d in enumerate(shape) if isinstance(d, str)]
     named = [k for k in free if "batch" in str(shape[k]).lower()]

@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
-from reludiff.claim.options import Options
+from reludiff.claim.options import Options, question_of
 from reludiff.claim.perturbation import Perturbation
+from reludiff.claim.question import SameClass, Within
 from reludiff.claim.region import Amount, Box, Region
 from reludiff.claim.units import headers_differ, in_raw_units
+from reludiff.formats.onnx.origin import has_origin
 from reludiff.network.layouts import check_ports
 from reludiff.runtimes import PATIENCE, Builtin, Runtime, general, opened
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
-from reludiff.testing.findings import Comparison, decided
+from reludiff.testing.findings import Comparison
 from reludiff.testing.model import Model, Source
+from reludiff.testing.named_inputs import joined
 from reludiff.testing.plan import Plan, When
 from reludiff.testing.samples import as_samples, drawn
 from reludiff.testing.trial import rivals
 from reludiff.testing.two_models import compare_models
 from reludiff.testing.two_runtimes import compare_runtimes
+from reludiff.testing.verdict import decided
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -33,9 +37,11 @@ BUDGET = 3
 def difftest(
     a: Source,
     b: Source | None = None,
-    inputs: ArrayLike | None = None,
+    inputs: ArrayLike | Mapping[str, ArrayLike] | None = None,
     *,
     epsilon: float | None = None,
+    top1: bool = False,
+    argmin: bool = False,
     labels: ArrayLike | None = None,
     region: Region | Box | Sequence[Box] | None = None,
     samples: int = SAMPLES,
@@ -57,11 +63,13 @@ def difftest(
 
     Args:
         a, b: Paths, networks or ONNX models. A graph need not be one that can be verified.
-        inputs: (n, ...) samples. Without them, `samples` points are drawn from `region`.
-        epsilon: The difference at the outputs that counts. Two models need it.
+        inputs: (n, ...) samples, or such an array for each of the graph's inputs, by name.
+        epsilon: The difference at the outputs that counts. Two models need it, or `top1`.
+        top1, argmin: The claim is that B picks A's class, as for `verify`.
         labels: A class for each input, for D_MAD and D_CLASS.
-        region: Where to verify. By default, around `budget` revealing and diverse inputs.
-        radius, brightness, contrast, directions, clip: How those may change, as for `around`.
+        region: Where the claim is to hold. `samples` inputs are drawn from it and tested.
+        radius, brightness, contrast, directions, clip: In its place, how the inputs may change, as
+            for `around`. A proof is then about `budget` revealing and diverse ones.
         verify: "flagged" verifies if a layer stands out, or if none could be compared.
         runtimes: For two models, one for both or one for each; by default the built-in one. For
             one model, those to compare; by default all that are installed.
@@ -70,15 +78,19 @@ def difftest(
             rounding, as a share of the largest value. By default 0.001, or 0.05 with 16-bit floats.
         status: Called with a few words when a step begins.
         options: Of the verifier's: outputs, units, arithmetic, threads, method, branching,
-            progress, and timeout, which all its questions share (30 s by default).
+            progress, and timeout, which limits tests and proofs together. Without it, the proofs
+            get 30 s.
 
     Raises:
         InputError: A model, the inputs or an argument cannot be used.
     """
     given = [Model.of(source) for source in (a, b) if source is not None]
-    models = [_in_raw_units(m) for m in given] if options.get("units") == "raw" else given
-    if b is not None and epsilon is None:
-        raise InputError("comparing two models needs an epsilon")
+    is_raw = options.get("units") == "raw"
+    models = [_in_raw_units(m) for m in given] if is_raw else given
+    question = question_of({"epsilon": epsilon, "top1": top1, "argmin": argmin})
+    assert isinstance(question, Within | SameClass | None)
+    if b is not None and question is None:
+        raise InputError("comparing two models needs an epsilon, or top1")
     if b is None and verify == "always":
         raise InputError("only two models can be verified; runtimes are held to the envelope")
     if b is not None and tolerance is not None:
@@ -86,29 +98,42 @@ def difftest(
             "a tolerance is for one model on several runtimes; two models have epsilon"
         )
     where = None if region is None else Region.of(region)
-    if inputs is None:
+    to_draw = 0 if inputs is None else samples
+    if isinstance(inputs, Mapping):
+        models, inputs = joined(models, inputs)
+    elif inputs is None:
         if where is None:
             raise InputError("give some inputs, or a region to draw them from")
         inputs = drawn(where, samples, seed)
     x = as_samples(inputs, _input_size(models, where))
     _check_layouts(models, x)
     classes = None if labels is None else np.asarray(labels)
+    if classes is not None and classes.shape != (len(x),):
+        raise InputError(f"there are {len(x)} samples, but the labels have shape {classes.shape}")
     plan = Plan(
         x,
         classes,
         where,
-        epsilon,
+        question,
         Perturbation(radius, brightness, contrast, directions, clip),
         budget,
         verify,
         tolerance,
         options,
         status or _quiet,
-        tuple(model.network for model in given if model.network and models is not given),
+        tuple(model.network for model in given if model.network and is_raw),
+        to_draw,
+        seed,
+    )
+    unused = ["The region was used, and not the changes to the inputs."] * bool(
+        where and plan.moves
     )
     if b is None:
-        with opened(rivals(runtimes, models[0].network is not None), patience) as started:
-            return decided(compare_runtimes(models[0], started, plan))
+        opponents = rivals(runtimes, models[0].network is not None, has_origin(models[0].graph))
+        with opened(opponents, patience) as started:
+            return decided(
+                compare_runtimes(models[0], started, plan).noting(*unused), two_models=False
+            )
     verifiable = all(model.network is not None for model in models)
     chosen = [runtimes] if isinstance(runtimes, str) else list(runtimes)
     if len(chosen) > 2:
@@ -122,7 +147,7 @@ def difftest(
     first, second = (model.network for model in models)
     if first and second and headers_differ(first, second) and first.header and second.header:
         found = found.noting("The .nnet headers differ, and were not applied: see --units raw.")
-    return decided(found, needs_proof=verify == "always")
+    return decided(found.noting(*unused), two_models=True, needs_proof=verify == "always")
 
 
 def _in_raw_units(model: Model) -> Model:

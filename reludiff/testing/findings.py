@@ -1,14 +1,13 @@
-"""What differential testing found, and the verdict that follows from it."""
+"""What differential testing found."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from reludiff.claim.result import SCHEMA, Result, Units, plain
 from reludiff.support.arrays import Floats
-from reludiff.support.errors import InputError
-from reludiff.support.text import counted, index_ranges
 
 if TYPE_CHECKING:
     import onnx
@@ -33,6 +32,9 @@ _WHAT = {
 class Node(NamedTuple):
     operator: str
     name: str
+
+    def __str__(self) -> str:
+        return f"{self.operator} '{self.name}'"
 
 
 class Reproducer(NamedTuple):
@@ -80,6 +82,10 @@ class LayerRow:
         accumulated_error: The difference when each model runs by itself.
         change_rate: LEMON's measure of how much the layer raises the accumulated error.
         verification: For a flagged layer, the bounds on the difference at its output.
+        snr, accumulated_snr: The signal-to-noise ratios of the two errors, in dB.
+        expected_snr: The local one that the layer's formats lead to expect, if it shows any.
+        excess: Its worst channel's error, over the most that those formats explain.
+        nodes: The pools or resizes that are at fault, of those that count towards the layer.
     """
 
     index: int
@@ -91,6 +97,11 @@ class LayerRow:
     accumulated_error: float
     change_rate: float
     verification: Result | None = None
+    snr: float = math.inf
+    expected_snr: float | None = None
+    accumulated_snr: float = math.inf
+    excess: float | None = None
+    nodes: tuple[Node, ...] = ()
 
     @property
     def flagged(self) -> bool:
@@ -101,6 +112,34 @@ class LayerRow:
         if not self.flagged:
             del row["verification"]
         return row
+
+
+class Share(NamedTuple):
+    """How many of some distinct inputs break the claim, and the index of the first that does.
+
+    If they are independent draws from one source, then with that `confidence` at most the share
+    `upper_bound` of its inputs break the claim. This proves nothing about any one of them.
+    """
+
+    broken: int
+    inputs: int
+    first: int | None
+    upper_bound: float
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """The test on inputs that were drawn from a region, beside those that were given."""
+
+    region: str
+    samples: int
+    largest_difference: float
+    worst_input: Floats
+    share: Share
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: _json(value) for name, value in vars(self).items()}
 
 
 class RuntimeRow(NamedTuple):
@@ -125,6 +164,10 @@ class Comparison:
         runtimes: How each did, where runtimes are compared; `enveloped` says if by an envelope.
         at_points: Whether the verifier's boxes had no width, so that it only tested them.
         doubt: What neither a proof nor an envelope settles, and so keeps the verdict from "same".
+        top1: Whether the claim is that B picks A's class, in place of an epsilon.
+        share: How many of the samples break the claim, if there is one.
+        drawn: The test of the region, if there are both samples and a region.
+        timed_out: Whether the time limit cut the tests short.
     """
 
     verdict: Outcome
@@ -149,6 +192,23 @@ class Comparison:
     notes: tuple[str, ...] = ()
     at_points: bool = False
     doubt: str = ""
+    top1: bool = False
+    share: Share | None = None
+    drawn: Drawn | None = None
+    timed_out: bool = False
+
+    @property
+    def proved(self) -> bool:
+        """Whether the verdict "same" rests on a proof about a region, and not on tests alone."""
+        is_verified = self.verification is not None and self.verification.verdict == "verified"
+        return self.verdict == "same" and is_verified
+
+    @property
+    def broken(self) -> bool:
+        """Whether an input that was run breaks the claim."""
+        return any(
+            share and share.broken for share in (self.share, self.drawn and self.drawn.share)
+        )
 
     @property
     def blamed(self) -> list[int]:
@@ -167,7 +227,7 @@ class Comparison:
     def to_json(self) -> dict[str, Any]:
         """Return the object that `--json` prints. A number that is not finite becomes null."""
         values = {field.name: _json(getattr(self, field.name)) for field in fields(self)}
-        return {"schema": SCHEMA, **values, "blamed": self.blamed}
+        return {"schema": SCHEMA, **values, "blamed": self.blamed, "proved": self.proved}
 
 
 def _json(value: Any) -> Any:
@@ -176,87 +236,12 @@ def _json(value: Any) -> Any:
     return [_json(item) for item in value] if type(value) is tuple else plain(value)
 
 
-def decided(found: Comparison, needs_proof: bool = False) -> Comparison:
-    refusals = {f.runtime: f.detail for f in found.findings if f.kind == "error"}
-    if found.runtimes and len(refusals) == len(found.runtimes):
-        causes = "; ".join(f"{name} {detail}" for name, detail in refusals.items())
-        raise InputError(f"no runtime can run the model: {causes}")
-    verdict, summary = _of_findings(found) or (
-        _of_runtimes(found) if found.runtimes else _of_models(found, needs_proof)
-    )
-    return replace(found, verdict=verdict, summary=f"{verdict.capitalize()}: {summary}")
-
-
 def headline(finding: Finding) -> str:
     """Return who did what, and where."""
     what = (
         f"{finding.runtime} {_WHAT[finding.kind]}" if finding.runtime else "the runtimes disagree"
     )
-    nodes = [f"{node.operator} '{node.name}'" for node in finding.nodes]
+    nodes = list(map(str, finding.nodes))
     if len(nodes) > 3:
         nodes[1:-1] = [f"{len(nodes) - 2} more nodes"]
     return f"{what} at {' + '.join(nodes)}" if nodes else what
-
-
-def _beyond_epsilon(found: Comparison) -> bool:
-    difference, epsilon = found.largest_difference, found.epsilon
-    return difference is not None and epsilon is not None and difference >= epsilon
-
-
-def _of_findings(found: Comparison) -> tuple[Outcome, str] | None:
-    """A refusal decides nothing, and nor does a disagreement that stays within a given epsilon."""
-    tolerated = found.epsilon is not None and not _beyond_epsilon(found)
-    open_kinds = ("error", "disagreement") if tolerated else ("error",)
-    for finding in found.findings:
-        if finding.kind not in open_kinds:
-            what = headline(finding) if found.runtimes or finding.kind != "nan" else finding.detail
-            return "different", f"{what}."
-    if found.findings and not _beyond_epsilon(found):
-        return "undecided", f"{headline(found.findings[0])}."
-    return None
-
-
-def _of_runtimes(found: Comparison) -> tuple[Outcome, str]:
-    if _beyond_epsilon(found):
-        return "different", (
-            f"the runtimes differ by {found.largest_difference:.4g}, "
-            "which is beyond epsilon, although rounding can explain it."
-        )
-    if found.doubt:
-        return "undecided", f"{found.doubt}; {_flagged(found)}."
-    if found.blamed:
-        return "undecided", f"{_flagged(found)}, and there is no envelope to judge by."
-    return "same", f"the runtimes agree on {counted(found.samples, 'input')}, but for rounding."
-
-
-def _of_models(found: Comparison, needs_proof: bool) -> tuple[Outcome, str]:
-    proof = found.verification
-    epsilon = f"epsilon = {found.epsilon:g}"
-    if _beyond_epsilon(found) or (proof and proof.verdict == "falsified"):
-        largest = max(found.largest_difference or 0, proof.lower_bound if proof else 0)
-        return "different", f"B is {largest:.4g} from A, beyond {epsilon}; {_flagged(found)}."
-    tested = f"B is within {epsilon} on {counted(found.samples, 'input')}"
-    if found.doubt:
-        return "undecided", f"{tested}, but {found.doubt}."
-    if proof and proof.verdict == "verified" and found.at_points:
-        return "undecided", (
-            f"{tested}; {_flagged(found)}. The verifier's boxes have no width, which makes it a "
-            "test: give a region or a radius."
-        )
-    if proof and proof.verdict == "verified":
-        where = f"Region of the proof: {proof.region}"
-        return "same", f"B is proved within {epsilon}; {_flagged(found)}. {where}."
-    if needs_proof or proof or found.blamed or not found.layers:
-        return "undecided", f"{tested}, but that is not proved; {_flagged(found)}."
-    return "same", f"{tested}, and no layer stands out. This is a test and not a proof."
-
-
-def _flagged(found: Comparison) -> str:
-    blamed = sorted(found.blamed)
-    if not found.layers:
-        return "no layers were compared"
-    if len(blamed) < 2:
-        return f"layer {blamed[0]} stands out" if blamed else "no layer stands out"
-    if len(blamed) == len(found.layers):
-        return "every layer differs by more than rounding"
-    return f"layers {index_ranges(blamed)} stand out"

@@ -7,6 +7,8 @@ import numpy as np
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
 
+CONFIDENCE = 0.95
+
 _RANKS_THAT_SCORE = 5
 _SMALLEST_SCALE = 1e-2  # near zero a runtime's tanh and sigmoid are accurate only in absolute terms
 
@@ -28,6 +30,28 @@ def relative_gaps(a: Floats, b: Floats) -> Floats:
 def magnitudes(values: Floats) -> Floats:
     """Return absolute values, with 0 for those that are not finite."""
     return np.where(np.isfinite(values), np.abs(values), 0.0)
+
+
+def decibels(signal: Floats, noise: Floats) -> float:
+    """Return the ratio of the mean squares in dB, which is infinite if there is no noise."""
+    with np.errstate(all="ignore"):
+        power = np.mean(noise**2)
+        return float(10 * np.log10(np.mean(magnitudes(signal) ** 2) / power)) if power else np.inf
+
+
+def changes_class(a: Floats, b: Floats) -> Floats:
+    """Return whether B fails to put A's best class first, per sample. A tie is such a failure."""
+    in_a, in_b = (y >= y.max(axis=1, keepdims=True) for y in (a, b))
+    return np.asarray((in_a != in_b).any(axis=1) | (in_b.sum(axis=1) != 1))
+
+
+def share_bound(broken: int, count: int) -> float:
+    """Return Clopper and Pearson's upper bound on the share of inputs that break a claim."""
+    if broken in (0, count):  # the usual case has a closed form, and SciPy is slow to load
+        return 1.0 if broken else 1 - (1 - CONFIDENCE) ** (1 / count)
+    from scipy.special import betaincinv
+
+    return float(betaincinv(broken + 1, count - broken, CONFIDENCE))
 
 
 def d_mad(a: Floats, b: Floats, labels: Indices) -> Floats:

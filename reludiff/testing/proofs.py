@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from reludiff.claim.options import Options
+from reludiff.claim.question import Question
 from reludiff.claim.region import Region
 from reludiff.claim.result import Result
 from reludiff.engine.api import bound, verify
@@ -17,26 +18,51 @@ from reludiff.support.errors import InputError
 from reludiff.testing.findings import Comparison, LayerRow
 from reludiff.testing.layer_outputs import NetworkSubject
 
-DEFAULT_TIMEOUT = 30.0
-
 _LAYER_GAP = 0.25
 _SECONDS_TO_REFINE = 2.0  # a layer's bounds come early and then improve slowly
 
 
-def with_proofs(
-    found: Comparison, a: NetworkSubject, b: NetworkSubject, region: Region, options: Options
+def with_attack(
+    found: Comparison,
+    a: Network,
+    b: Network,
+    region: Region,
+    question: Question | None,
+    options: Options,
 ) -> Comparison:
-    """Decide epsilon at the outputs; then bound each flagged layer, and try B with them restored.
+    """Look for a counterexample that the samples missed, without splitting the region."""
+    if found.broken:
+        return found
+    try:
+        result = verify(a, b, region, question=question, **(options | {"depth": 0}))
+    except InputError as error:
+        return found.noting(f"The region was only sampled: {error}")
+    if result.verdict == "falsified" or result.reason == "interrupted":
+        return replace(found, verification=result)
+    return found.noting(
+        "The region was sampled and attacked. For a proof on it, give --verify always."
+    )
+
+
+def with_proofs(
+    found: Comparison,
+    a: NetworkSubject,
+    b: NetworkSubject,
+    region: Region,
+    question: Question | None,
+    options: Options,
+) -> Comparison:
+    """Decide the claim at the outputs; then bound each flagged layer, and try B with them restored.
 
     The questions share `options["timeout"]`. One that the verifier refuses becomes a note.
     """
-    total = options.get("timeout") or DEFAULT_TIMEOUT
+    total = options.get("timeout") or math.inf
     deadline = time.monotonic() + total
     blamed = found.blamed
     try:
         limit = options | {"timeout": total / 2 if blamed else total}
         found = replace(
-            found, verification=verify(a.network, b.network, region, found.epsilon, **limit)
+            found, verification=verify(a.network, b.network, region, question=question, **limit)
         )
         for k, row in enumerate(found.layers):
             if row.flagged and not found.interrupted and time.monotonic() < deadline:
@@ -53,7 +79,7 @@ def with_proofs(
             mended = _restored(a, b, [(row.index, row.index_b) for row in found.layers], blamed)
             limit = options | {"timeout": max(deadline - time.monotonic(), total / 4)}
             found = replace(
-                found, restored=verify(a.network, mended, region, found.epsilon, **limit)
+                found, restored=verify(a.network, mended, region, question=question, **limit)
             )
     except InputError as error:
         return found.noting(f"Verification stopped: {error}")

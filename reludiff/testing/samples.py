@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 MAX_DRAWN_VALUES = 1 << 27
 _PROBES = 128
 _PROBE_VALUES = 1 << 20
+_LAYER_VALUES = 1 << 22
 _SHORTLIST_PER_PICK = 4
 
 
@@ -53,15 +54,22 @@ def drawn(region: Region | Box | Sequence[Box], count: int, seed: int) -> Floats
     return region.sample(count, np.random.default_rng(seed))
 
 
-def probes(gaps: Floats, x: Floats) -> Indices:
+def probes(gaps: Floats, x: Floats, layer_values: int = 0) -> Indices:
     """Choose the samples on which layers are compared, the one with the widest gap first.
 
     Half have the widest gaps. The rest are spread evenly, for faults that the outputs hide.
+    There are fewer if a sample, or the `layer_values` that come of it, are large.
     """
-    count = int(np.clip(_PROBE_VALUES // x[0].size, 8, _PROBES))
+    room = min(_PROBE_VALUES // x[0].size, _LAYER_VALUES // max(layer_values, 1))
+    count = int(np.clip(room, 8, _PROBES))
     widest, others = np.split(np.argsort(-gaps, kind="stable"), [count // 2])
     step = max(1, -(-len(others) // (count // 2)))
     return np.concatenate([widest, np.sort(others)[::step]])
+
+
+def spread(x: Floats, count: int) -> Floats:
+    """Return at most so many samples, evenly spaced."""
+    return x[:: -(-len(x) // count)]
 
 
 def most_revealing(x: Floats, scores: Floats, count: int) -> list[int]:

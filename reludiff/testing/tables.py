@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from reludiff.claim.result import Result, largest_found
 from reludiff.support.text import Table, counted, index_ranges, rounded_up
-from reludiff.testing.findings import Comparison, LayerRow
+from reludiff.testing.findings import Comparison, LayerRow, Share
+
+_RATIOS = ("SNR dB", "expected", "overall")
 
 
 def overview(comparison: Comparison) -> list[tuple[str, str]]:
@@ -20,20 +22,34 @@ def overview(comparison: Comparison) -> list[tuple[str, str]]:
         )
         outputs = f"{index_ranges(comparison.outputs)}, in {comparison.units} units"
         fields += [("Outputs", outputs), ("Largest", largest)]
+    if comparison.drawn:
+        drawn = comparison.drawn
+        fields += [
+            ("Drawn", f"{counted(drawn.samples, 'input')} from {drawn.region}"),
+            ("Largest", f"|B - A| = {drawn.largest_difference:.4g} among those"),
+        ]
     if comparison.d_mad is not None:
         fields += [("D_MAD", f"{comparison.d_mad:.3g}"), ("D_CLASS", f"{comparison.d_class:g}")]
     return fields
 
 
+def statistics(comparison: Comparison) -> list[str]:
+    """Return what the tests say of inputs that were not tested, unless a proof says more."""
+    shares = [(comparison.share, "inputs")] if comparison.share else []
+    shares += [(comparison.drawn.share, "drawn inputs")] if comparison.drawn else []
+    return [] if comparison.proved else [_share(*share) for share in shares]
+
+
 def layer_table(comparison: Comparison) -> Table:
     return Table(
-        ("layer", "name", "local", "relative", "accumulated", "change rate", ""),
+        (*("layer", "name", "local", "relative", "accumulated", "change rate"), *_RATIOS, ""),
         [
             (
                 row.index,
                 row.name,
                 *(f"{e:.2e}" for e in (row.local_error, row.relative_error, row.accumulated_error)),
                 f"{row.change_rate:.3g}",
+                *map(_decibels, (row.snr, row.expected_snr, row.accumulated_snr)),
                 "FLAGGED" if row.flagged else "",
             )
             for row in comparison.layers
@@ -45,7 +61,10 @@ def proof_table(comparison: Comparison) -> Table:
     """Return a row for each question that the verifier answered."""
     questions = [
         *((_layer_question(row), row.verification) for row in comparison.layers),
-        ("outputs within epsilon", comparison.verification),
+        (
+            "the same class" if comparison.top1 else "outputs within epsilon",
+            comparison.verification,
+        ),
         ("the same, flagged layers from A", comparison.restored),
     ]
     points = comparison.at_points
@@ -63,14 +82,28 @@ def cause(comparison: Comparison) -> str:
     """Return what restoring the flagged layers showed, as a sentence, if it was tried."""
     if comparison.restored is None:
         return ""
+    claim = "of A's class" if comparison.top1 else "within epsilon"
     if comparison.restored.verdict == "verified" and comparison.at_points:
-        return "With the flagged layers taken from A, B is within epsilon at these points."
+        return f"With the flagged layers taken from A, B is {claim} at these points."
     if comparison.restored.verdict == "verified":
         whole = ", so they are the whole cause" if comparison.verdict == "different" else ""
-        return f"With the flagged layers taken from A, B is proved within epsilon{whole}."
+        return f"With the flagged layers taken from A, B is proved {claim}{whole}."
     if comparison.restored.verdict == "falsified":
-        return "With the flagged layers taken from A, B is still not within epsilon."
+        return f"With the flagged layers taken from A, B is still not {claim}."
     return "It is open whether the flagged layers are the whole cause."
+
+
+def _share(share: Share, noun: str) -> str:
+    first = "" if share.first is None else f", first number {share.first}"
+    return (
+        f"No proof: {share.broken:,} of {share.inputs:,} distinct {noun} break the claim{first}. "
+        f"If they are independent draws, at most {rounded_up(100 * share.upper_bound)}% of such "
+        f"inputs do, with {share.confidence:.0%} confidence (Clopper-Pearson)."
+    )
+
+
+def _decibels(ratio: float | None) -> str:
+    return "-" if ratio is None else f"{ratio:.1f}"
 
 
 def _layer_question(row: LayerRow) -> str:

@@ -8,76 +8,146 @@ from dataclasses import replace
 import numpy as np
 
 from reludiff.claim.emptiness import why_clipped
+from reludiff.network import Network
 from reludiff.runtimes import Builtin, Runtime, RuntimeFailure
 from reludiff.runtimes.feeds import feeds_for
 from reludiff.support.arrays import Floats
+from reludiff.support.clock import OutOfTime, time_limit
 from reludiff.support.errors import InputError
 from reludiff.support.text import index_ranges
 from reludiff.testing.findings import Comparison, Finding
-from reludiff.testing.layer_errors import ALWAYS_ROUNDING, compare_layers
+from reludiff.testing.layer_errors import with_layers
 from reludiff.testing.layer_outputs import GraphSubject, NetworkSubject, Subject, match_layers
 from reludiff.testing.localise import localise
 from reludiff.testing.model import Model
 from reludiff.testing.plan import Plan
-from reludiff.testing.proofs import with_proofs
-from reludiff.testing.samples import probes
+from reludiff.testing.pools import with_pools_named
+from reludiff.testing.proofs import with_attack, with_proofs
+from reludiff.testing.samples import probes, spread
 from reludiff.testing.trial import Trial, tolerance_for
 
 
 def compare_models(models: Sequence[Model], runtimes: Sequence[Runtime], plan: Plan) -> Comparison:
     """Compare `models[0]` on `runtimes[0]` with `models[1]` on `runtimes[1]`."""
-    sides = list(zip(models, runtimes, strict=True))
-    first, second = (
-        m.name if isinstance(r, Builtin) else f"{m.name} on {r.name}" for m, r in sides
-    )
-    a, b = (_subject(model, runtime, plan) for model, runtime in sides)
-    plan.status("running the models")
-    outputs, failures = [], []
-    for subject, side, letter in zip((a, b), sides, "AB", strict=True):
-        try:
-            outputs.append(subject.outputs(plan.x))
-        except RuntimeFailure as failure:
-            failures += [
-                replace(f, detail=f"{letter}: {f.detail}") for f in _placed(failure, *side, plan)
-            ]
-    if failures:
-        return replace(plan.unanswered((first, second)), findings=tuple(failures))
-    if outputs[0].shape != outputs[1].shape:
-        raise InputError(
-            f"{first} has {outputs[0].shape[1]} outputs, but {second} has {outputs[1].shape[1]}"
+    test = _Test(models, runtimes, plan)
+    try:
+        with time_limit(plan.seconds_left):
+            if not test.run_models():
+                return test.found
+            test.compare_layers()
+            networks = test.networks_to_verify()
+    except OutOfTime:
+        return plan.cut_short(test.found)
+    return test.found if networks is None else test.verified(*networks)
+
+
+class _Test:
+    """The steps of one comparison. `found` is what they have shown so far."""
+
+    def __init__(self, models: Sequence[Model], runtimes: Sequence[Runtime], plan: Plan) -> None:
+        self._models, self._runtimes, self._plan = models, runtimes, plan
+        self._sides = list(zip(models, runtimes, strict=True))
+        first, second = (
+            m.name if isinstance(r, Builtin) else f"{m.name} on {r.name}" for m, r in self._sides
         )
-    found = replace(
-        plan.measured((first, second), *outputs), findings=_non_finite(outputs, runtimes)
-    )
-    gaps = plan.gaps(*outputs)
-    chosen = probes(gaps, plan.x)
-    plan.status("comparing layers")
-    found, errors = with_layers(found, a, b, plan.x[chosen])
-    found = replace(found, doubt=_beyond_the_tests(sides, plan))
-    if plan.when == "never" or (plan.when == "flagged" and found.layers and not found.blamed):
+        self._names = first, second
+        self._a, self._b = (_subject(model, runtime, plan) for model, runtime in self._sides)
+        self.found = plan.unanswered(self._names)
+
+    def run_models(self) -> bool:
+        """Run the untouched models on every input, and return whether both answered."""
+        plan = self._plan
+        plan.status("running the models")
+        if not (outputs := self._outputs(plan.x)):
+            return False
+        self._gaps = plan.gaps(*outputs)
+        self.found = replace(
+            plan.measured(self._names, *outputs),
+            findings=_non_finite(outputs, self._runtimes),
+            doubt=_beyond_the_tests(self._sides, plan),
+        )
+        if plan.draws is not None:
+            if not (outputs := self._outputs(plan.draws.x)):
+                return False
+            drawn = [replace(f, sample=None) for f in _non_finite(outputs, self._runtimes)]
+            findings = self.found.findings or tuple(drawn)
+            self.found = replace(self.found, drawn=plan.measured_draws(*outputs), findings=findings)
+        return True
+
+    def compare_layers(self) -> None:
+        plan = self._plan
+        plan.status("comparing layers")
+        self._chosen = probes(self._gaps, plan.x, self._a.values_per_sample(plan.x))
+        self._x, self._typical = plan.x[self._chosen], spread(plan.x, len(self._chosen))
+        self.found, self._errors = with_layers(self.found, self._a, self._b, self._x, self._typical)
+        if self.found.blamed:
+            self.found = with_pools_named(self.found, self._sides, self._x)
+
+    def networks_to_verify(self) -> tuple[NetworkSubject, NetworkSubject] | None:
+        """Return the networks with their layers matched, if the verifier has anything to do."""
+        plan, found = self._plan, self.found
+        if plan.when == "never" or not (self._wants_proof or plan.has_region):
+            return None
+        networks = [model.network for model in self._models]
+        if not all(networks):
+            obstacles = dict.fromkeys(m.obstacle for m in self._models if m.network is None)
+            self.found = found.noting(*(f"Nothing was verified. {cause}" for cause in obstacles))
+            return None
+        a, b = (NetworkSubject(network) for network in networks if isinstance(network, Network))
+        match_layers(a, b, plan.x)
+        if found.blamed and not all(isinstance(runtime, Builtin) for runtime in self._runtimes):
+            own = with_layers(found, a, b, self._x, self._typical)[0].blamed
+            if others := index_ranges(sorted(set(found.blamed) - set(own))):
+                doubt = f"layer {others} stands out only on the runtimes, which no proof covers"
+                self.found = replace(found, doubt=doubt)
+        return a, b
+
+    def verified(self, a: NetworkSubject, b: NetworkSubject) -> Comparison:
+        plan, found, chosen = self._plan, self.found, self._chosen
+        plan.status("verifying")
+        local = (self._errors[index].max(axis=1) for index in found.blamed)
+        region = plan.region_around(chosen, np.column_stack([self._gaps[chosen], *local]))
+        if (seconds := plan.seconds_to_verify) <= 0:
+            return plan.cut_short(found)
+        options = plan.options | {"timeout": seconds}
+        if not self._wants_proof:
+            return with_attack(found, a.network, b.network, region, plan.question, options)
+        found = replace(
+            found, at_points=all((box.lower == box.upper).all() for box in region.hulls)
+        )
+        found = with_proofs(found, a, b, region, plan.question, options)
+        proof, clipped = found.verification, why_clipped(plan.raw, region.hulls)
+        if proof and proof.verdict == "verified" and (empty := clipped or proof.empty):
+            proof = replace(proof, empty=empty)
+            return replace(found, verification=proof, doubt=f"the proof is empty: {empty}")
         return found
-    network_a, network_b = (model.network for model in models)
-    if network_a is None or network_b is None:
-        obstacles = dict.fromkeys(model.obstacle for model in models if model.network is None)
-        return found.noting(*(f"Nothing was verified. {obstacle}" for obstacle in obstacles))
-    plan.status("verifying")
-    scores = np.column_stack([gaps[chosen], *(errors[index].max(axis=1) for index in found.blamed)])
-    region = plan.region_around(chosen, scores)
-    own_a, own_b = NetworkSubject(network_a), NetworkSubject(network_b)
-    if not all(isinstance(runtime, Builtin) for runtime in runtimes):
-        own = with_layers(found, own_a, own_b, plan.x[chosen])[0].blamed
-        if others := index_ranges(sorted(set(found.blamed) - set(own))):
-            doubt = f"layer {others} stands out only on the runtimes, which no proof covers"
-            found = replace(found, doubt=doubt)
-    else:
-        match_layers(own_a, own_b, plan.x)
-    found = replace(found, at_points=all((box.lower == box.upper).all() for box in region.hulls))
-    found = with_proofs(found, own_a, own_b, region, plan.options)
-    proof, clipped = found.verification, why_clipped(plan.raw, region.hulls)
-    if proof and proof.verdict == "verified" and clipped:
-        proof = replace(proof, empty=clipped)
-        return replace(found, verification=proof, doubt=f"the proof is empty: {clipped}")
-    return found
+
+    @property
+    def _wants_proof(self) -> bool:
+        return self._plan.when == "always" or bool(self.found.blamed) or not self.found.layers
+
+    def _outputs(self, x: Floats) -> list[Floats]:
+        """Return both models' outputs, or else none, and record why."""
+        outputs, failures = [], []
+        for subject, side, letter in zip((self._a, self._b), self._sides, "AB", strict=True):
+            try:
+                outputs.append(subject.outputs(x))
+            except RuntimeFailure as failure:
+                failures.append((letter, failure, side))
+        if failures:
+            unplaced = (Finding(f.kind, f.runtime, f"{who}: {f.detail}") for who, f, _ in failures)
+            self.found = replace(self.found, findings=tuple(unplaced))  # in case time runs out
+            placed = (
+                replace(finding, detail=f"{letter}: {finding.detail}")
+                for letter, failure, side in failures
+                for finding in _placed(failure, *side, x)
+            )
+            self.found = replace(self.found, findings=tuple(placed))
+            return []
+        if outputs[0].shape != outputs[1].shape:
+            (first, second), (a, b) = self._names, outputs
+            raise InputError(f"{first} has {a.shape[1]} outputs, but {second} has {b.shape[1]}")
+        return outputs
 
 
 def _beyond_the_tests(sides: Sequence[tuple[Model, Runtime]], plan: Plan) -> str:
@@ -96,29 +166,6 @@ def _beyond_the_tests(sides: Sequence[tuple[Model, Runtime]], plan: Plan) -> str
     return ""
 
 
-def with_layers(
-    found: Comparison, a: Subject, b: Subject, x: Floats, floor: float = ALWAYS_ROUNDING
-) -> tuple[Comparison, dict[int, Floats]]:
-    """Add the table of layers. Also return each layer's (n, size) local errors."""
-    try:
-        pairs = match_layers(a, b, x)
-        if not pairs:
-            return found.noting(
-                "The models have no layers in common, so only their outputs are compared."
-            ), {}
-        rows, errors = compare_layers(a, b, pairs, x, floor)
-    except RuntimeFailure as failure:
-        return found.noting(f"The layers were not compared: with them exposed, {failure}"), {}
-    found = replace(found, layers=tuple(rows))
-    for side, (letter, subject) in enumerate((("A", a), ("B", b))):
-        if rest := sorted(set(range(len(subject.ends))) - {pair[side] for pair in pairs}):
-            found = found.noting(
-                f"Layers of {letter} with no match: {index_ranges(rest)}. "
-                "Each counts as part of the next layer that has one."
-            )
-    return found, {row.index: column for row, column in zip(rows, errors, strict=True)}
-
-
 def _subject(model: Model, runtime: Runtime, plan: Plan) -> Subject:
     if not isinstance(runtime, Builtin):
         return GraphSubject(model, runtime)
@@ -127,9 +174,9 @@ def _subject(model: Model, runtime: Runtime, plan: Plan) -> Subject:
     return NetworkSubject(model.network, plan.options.get("arithmetic", "real"))
 
 
-def _placed(failure: RuntimeFailure, model: Model, runtime: Runtime, plan: Plan) -> list[Finding]:
+def _placed(failure: RuntimeFailure, model: Model, runtime: Runtime, x: Floats) -> list[Finding]:
     trial = Trial(
-        model.graph, feeds_for(model.graph, plan.x), [runtime], tolerance_for(model.graph, None)
+        model.graph, feeds_for(model.graph, x), [runtime], tolerance_for(model.graph, None)
     )
     found = [finding for finding in localise(trial) if finding.kind == failure.kind]
     return found or [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,9 +12,10 @@ from reludiff.formats.onnx.editor import Graph
 from reludiff.runtimes import Builtin, Runtime
 from reludiff.runtimes.feeds import feeds_for
 from reludiff.support.arrays import Floats
+from reludiff.support.clock import OutOfTime, time_limit
 from reludiff.support.text import index_ranges
 from reludiff.testing.findings import Comparison, Finding, RuntimeRow
-from reludiff.testing.layer_errors import ALWAYS_ROUNDING, ALWAYS_ROUNDING_IN_16_BITS
+from reludiff.testing.layer_errors import ALWAYS_ROUNDING, ALWAYS_ROUNDING_IN_16_BITS, with_layers
 from reludiff.testing.layer_outputs import GraphSubject
 from reludiff.testing.localise import localise
 from reludiff.testing.metrics import relative_gaps
@@ -22,7 +23,6 @@ from reludiff.testing.model import Model
 from reludiff.testing.plan import Plan
 from reludiff.testing.samples import probes
 from reludiff.testing.trial import Trial, tolerance_for
-from reludiff.testing.two_models import with_layers
 
 _NOTICEABLE = 0.01  # of a layer's largest error
 _MOST_TIES = 0.05  # of its values
@@ -38,6 +38,24 @@ _STATUS = {
 
 
 def compare_runtimes(model: Model, runtimes: Sequence[Runtime], plan: Plan) -> Comparison:
+    """Inputs that are drawn from the region come after those that were given."""
+    if plan.draws is not None:
+        notes = [f"The last {len(plan.draws.x):,} inputs were drawn from {plan.draws.region}."]
+        plan = replace(plan, x=np.concatenate([plan.x, plan.draws.x]), to_draw=0)
+    else:
+        notes = []
+    found = plan.unanswered((model.name, model.name))
+    try:
+        with time_limit(plan.seconds_left):
+            for so_far in _compared(model, runtimes, plan):
+                found = so_far
+    except OutOfTime:
+        found = plan.cut_short(found)
+    return found.noting(*notes)
+
+
+def _compared(model: Model, runtimes: Sequence[Runtime], plan: Plan) -> Iterator[Comparison]:
+    """Yield what has been found after each step."""
     plan.status("running the model")
     tolerance = tolerance_for(model.graph, plan.tolerance)
     trial = Trial(model.graph, feeds_for(model.graph, plan.x), runtimes, tolerance)
@@ -50,10 +68,12 @@ def compare_runtimes(model: Model, runtimes: Sequence[Runtime], plan: Plan) -> C
     floor = ALWAYS_ROUNDING_IN_16_BITS if halves else ALWAYS_ROUNDING
     if len(trial.outputs) > 1:
         found = plan.measured(names, *(trial.outputs[runtime.name] for runtime in pair))
+        yield found
+        yield replace(found, findings=tuple(trial.findings))
         plan.status("comparing layers")
-        chosen = probes(trial.gaps, plan.x)
         a, b = (GraphSubject(model, runtime) for runtime in pair)
-        found, errors = with_layers(found, a, b, plan.x[chosen], floor)
+        chosen = probes(trial.gaps, plan.x, a.values_per_sample(plan.x))
+        found, errors = with_layers(found, a, b, plan.x[chosen], floor=floor)
         # A runtime that is a little off in every layer, by computing in 16 bits say, gets no flag.
         coarse = [row for row in found.layers if row.relative_error > floor]
         coarse.sort(key=lambda row: -row.relative_error)
@@ -72,7 +92,7 @@ def compare_runtimes(model: Model, runtimes: Sequence[Runtime], plan: Plan) -> C
         nothing = Finding("nan", pair[0].name, "no runtime gives a number for any input", 0)
         found = replace(found, findings=found.findings or (nothing,))
     rows = tuple(RuntimeRow(runtime.name, _status(trial, found, runtime)) for runtime in runtimes)
-    return replace(found, runtimes=rows, enveloped=bool(trial.outputs) and not trial.obstacle)
+    yield replace(found, runtimes=rows, enveloped=bool(trial.outputs) and not trial.obstacle)
 
 
 def _within_the_envelope(found: Comparison, trial: Trial, errors: dict[int, Floats]) -> Comparison:
@@ -96,7 +116,7 @@ def _within_the_envelope(found: Comparison, trial: Trial, errors: dict[int, Floa
             )
             finding = Finding("disagreement", None, detail, found.worst_sample)
             return replace(found, findings=(finding,))
-    if found.blamed or (found.epsilon is None and trial.suspicious):
+    if found.blamed or (found.share is None and trial.suspicious):
         doubt = "the runtimes differ, and a quantiser's tie may or may not be the cause"
         return replace(found, doubt=doubt)
     return found

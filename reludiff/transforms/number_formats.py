@@ -35,10 +35,14 @@ class Float:
 
     def round(self, values: Floats) -> Floats:
         """Round each value; one that overflows becomes infinite."""
-        exponent = np.frexp(np.maximum(np.abs(values), self.smallest_normal))[1]
-        spacing = np.ldexp(1.0, exponent - self.precision)
+        spacing = self.spacing(values)
         rounded = np.rint(values / spacing) * spacing
         return np.where(np.abs(rounded) > self.largest, np.inf, rounded)
+
+    def spacing(self, values: Floats) -> Floats:
+        """Return how far apart the format's numbers are, at each value."""
+        exponent = np.frexp(np.maximum(np.abs(values), self.smallest_normal))[1]
+        return np.asarray(np.ldexp(1.0, exponent - self.precision))
 
     def bits(self, values: Floats) -> int:
         """Count the bits that storing the tensor takes."""

@@ -14,6 +14,7 @@ from benchmarks.planted import (
 from reludiff import Box, InputError, Network, load, truncate
 from reludiff.formats.onnx import to_model
 from reludiff.formats.onnx.editor import Graph
+from reludiff.support.clock import OutOfTime
 from reludiff.testing.compare import difftest
 from reludiff.testing.fuzz import fuzz
 from reludiff.testing.mutate import mutate
@@ -90,11 +91,25 @@ def test_a_fault_at_a_neuron_that_no_sample_activates_is_blamed_and_exposed(laye
     assert (found.blamed, found.verdict) == ([layer], "different")
 
 
-def test_layers_are_not_bounded_once_the_time_is_up():
+@pytest.mark.parametrize("two_models", [True, False])
+def test_the_time_limit_covers_the_tests_and_is_no_pass(two_models, runtime):
     a = chain(3, 6, 6, 2)
-    found = difftest(a, planted(a, 1), inputs(3), epsilon=1, **(QUICK | {"timeout": 1e-9}))
-    assert found.blamed == [1]
-    assert all(row.verification is None for row in found.layers)
+    runtimes = [] if two_models else [runtime("builtin"), runtime("reference")]
+    found = difftest(
+        a, a if two_models else None, inputs(3), epsilon=1, runtimes=runtimes, timeout=1e-9
+    )
+    assert (found.verdict, found.timed_out, found.layers) == ("undecided", True, ())
+
+
+@pytest.mark.parametrize(("epsilon", "verdict"), [(1e-6, "different"), (99, "undecided")])
+def test_what_was_found_before_the_time_ran_out_stands(epsilon, verdict):
+    def status(step):
+        if step == "comparing layers":
+            raise OutOfTime
+
+    a = chain(3, 6, 6, 2)
+    found = difftest(a, planted(a, 1), inputs(3), epsilon=epsilon, status=status)
+    assert (found.verdict, found.timed_out) == (verdict, True)
 
 
 def test_the_errors_of_a_case_worked_by_hand():

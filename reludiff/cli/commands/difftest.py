@@ -1,10 +1,12 @@
 """Find the layers where two models, or one model on several runtimes, part ways.
 
-With A and B, a layer that stands out is followed by a proof: on the region, or else within
---radius (default: 0) of the most revealing --inputs. The proofs share --timeout (default: 30).
+With A and B, a layer stands out if its error exceeds what its number formats explain. A proof
+follows: on the region, or else within --radius (default: 0) of the most revealing --inputs.
+Tests and proofs share --timeout; without it, the proofs get 30 s.
 With A alone, a runtime whose output rounding cannot explain is named, with the node at fault.
 
-Exit code 0: no difference beyond epsilon. 1: a difference, fault, crash or hang. 3: undecided.
+Exit code 0: no difference was found, which is a test unless it says "proved".
+1: a difference, fault, crash or hang. 3: undecided.
 """
 
 from __future__ import annotations
@@ -33,9 +35,11 @@ _EXIT_CODES = {"same": OK, "different": FALSIFIED, "undecided": UNKNOWN}
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("a", metavar="A", help="the original model: .nnet or ONNX")
+    add("a", metavar="A", help="the original model: .nnet, ONNX or TFLite")
     add("b", metavar="B", nargs="?", help="the changed model; leave it out to compare runtimes")
     add("--epsilon", type=number, metavar="E", help="the difference at the outputs that counts")
+    add("--top1", action="store_true", help="in place of epsilon: B must pick A's class")
+    add("--argmin", action="store_true", help="with --top1, the lowest score wins")
     add(
         "--budget",
         type=at_least(1),
@@ -57,10 +61,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     files = (args.a, args.b, args.inputs, args.labels, *region_files(vars(args)))
     flags.check_outputs(args, ("report",), files)
-    if args.b is not None and args.epsilon is None:
-        raise InputError("comparing two models needs --epsilon")
-    a, b = Model.of(args.a), None if args.b is None else Model.of(args.b)
-    samples, region = samples_from(args, a), optional_region(args, a, b)
+    if args.b is not None and args.epsilon is None and not args.top1:
+        raise InputError("comparing two models needs --epsilon or --top1")
+    models, samples = samples_from(args, [Model.of(path) for path in files[:2] if path is not None])
+    a, b = models[0], None if args.b is None else models[1]
+    region = optional_region(args, a, b)
     if samples is None and region is None:
         raise InputError("give --inputs, or a region: --prop, --box, --vnnlib or --center")
     with ProgressBar("difftest", 1.0) as bar:
@@ -69,6 +74,8 @@ def run(args: argparse.Namespace) -> int:
             b,
             samples.inputs if samples else None,
             epsilon=args.epsilon,
+            top1=args.top1,
+            argmin=args.argmin,
             labels=samples.labels if samples else None,
             region=region,
             samples=args.samples or SAMPLES,
@@ -108,6 +115,9 @@ def _print(comparison: Comparison) -> None:
     if cause := tables.cause(comparison):
         say()
         say(cause)
+    for sentence in tables.statistics(comparison):
+        say()
+        say(sentence)
     for finding in comparison.findings:
         say()
         print_finding("Finding" if finding.sample is None else f"Sample {finding.sample}", finding)

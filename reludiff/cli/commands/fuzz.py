@@ -44,8 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    model = Model.of(args.model)
-    samples, region = samples_from(args, model), optional_region(args, model, None)
+    (model,), samples = samples_from(args, [Model.of(args.model)])
+    region = optional_region(args, model, None)
     if samples is not None and region is not None:
         raise InputError("give --inputs or a region, and not both")
     if region is None and (strays := given(args, PERTURBATION)):

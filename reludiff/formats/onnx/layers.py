@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
 import onnx
 
 from reludiff.formats.onnx.builder import Signal
@@ -96,10 +97,19 @@ def _matrix(graph: Graph, node: onnx.NodeProto) -> Floats:
     """Return a node's weights with a row per neuron or kernel."""
     slot = next(k for k in (1, 0) if node.input[k] not in graph.variables)
     weights = graph.constant(node.input[slot]).astype(float)
+    if node.op_type.endswith("Integer"):
+        return _integer_matrix(graph, node, slot, weights)
     transposed = any(a.name == "transB" and a.i for a in node.attribute)
     if node.op_type in ("Gemm", "MatMul") and slot == 1 and not transposed:
         weights = weights.T
     return weights.reshape(len(weights), -1)
+
+
+def _integer_matrix(graph: Graph, node: onnx.NodeProto, slot: int, integers: Floats) -> Floats:
+    """Leave the scales out, since rows are also compared up to a factor."""
+    rows = integers.T if node.op_type == "MatMulInteger" and slot == 1 else integers
+    zeros = [graph.constant(name) for name in node.input[slot + 2 : slot + 3] if name]
+    return rows.reshape(len(rows), -1) - np.reshape(zeros or 0, (-1, 1))
 
 
 def _chain_from(graph: Graph, node: onnx.NodeProto, taken: set[str]) -> list[onnx.NodeProto]:
