@@ -14,6 +14,7 @@ from reludiff.network import Network, Stage, Term
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
 from reludiff.support.files import keeping_pipes
+from reludiff.support.remembering import remembered
 
 if TYPE_CHECKING:
     import onnx
@@ -104,6 +105,7 @@ def all_parameters(network: Network | UnreadModel) -> Floats:
     return np.concatenate([tensor.ravel() for layer in layer_tensors(network) for tensor in layer])
 
 
+@remembered
 def _graph_layers(network: Network | UnreadModel) -> tuple[onnx.ModelProto, list[Layer]]:
     if not isinstance(network, Network):
         return network.model, network.layers

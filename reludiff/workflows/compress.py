@@ -20,6 +20,7 @@ from reludiff.engine.api import verify
 from reludiff.formats.networks import Source, load_to_fit
 from reludiff.network import Network
 from reludiff.support.errors import InputError
+from reludiff.support.remembering import remembering
 from reludiff.transforms.number_formats import number_format
 from reludiff.transforms.parameters import chosen_layers, layer_tensors
 from reludiff.transforms.truncate import round_layers
@@ -138,7 +139,8 @@ def compress(
         samples = to_network_units(network, samples)
     stopped: Stop | None = None
     try:
-        ladders = dict(build_ladders(network, chosen, numbers, samples, search.seconds_left))
+        with remembering():
+            ladders = dict(build_ladders(network, chosen, numbers, samples, search.seconds_left))
         if mix := _bisect(descent(ladders), search.proves):
             _polish(mix, ladders, search.proves)
     except TimeoutError:

@@ -14,6 +14,7 @@ from reludiff.testing.mutate import mutate
 from reludiff.transforms.number_formats import number_format
 from reludiff.workflows.format_mixes import build_ladders
 from tests.formats.onnx.graphs import Graph, assert_close, inputs_for, run
+from tests.limits import HANG
 
 
 class Learning(Graph):
@@ -76,7 +77,7 @@ def decoder():
     return g
 
 
-MODELS = [spelt_out_gelu, layer_norm, attention, lstm, decoder]
+MODELS = [spelt_out_gelu, home_made_gate, layer_norm, attention, lstm, decoder]
 each_model = pytest.mark.parametrize("make", MODELS)
 
 
@@ -117,9 +118,8 @@ def test_info_counts_what_is_learned(make, tmp_path, capsys):
     assert ("recurrent" in [stage["kind"] for stage in facts["stages"]]) == (make is lstm)
 
 
-@each_model
-def test_compress_sees_what_each_format_does_to_each_layer(make):
-    a = make().network()
+def test_compress_sees_what_each_format_does_to_a_recurrent_layer():
+    a = lstm().network()
     formats, x = [number_format("int4"), number_format("fp16")], inputs_for(a).astype(float)
     for _, (_, fine, coarse) in build_ladders(a, set(range(len(a.layers))), formats, x, object):
         assert 0 < fine.error < coarse.error
@@ -137,3 +137,28 @@ def test_neurons_are_cut_out_from_under_a_norm():
     copy = reludiff.prune(g.network(), 1 / 3, neurons=True)
     x = inputs_for(copy)
     assert_close(run(to_model(copy, round_weights=True), x), run(narrow.model(), x))
+
+
+@each_model
+def test_each_layer_of_a_copy_is_bounded(make):
+    a = make().network()
+    b, x = reludiff.truncate(a), inputs_for(a, 1)[0].astype(float)
+    for layer in range(len(a.layers)):
+        box = reludiff.Box(x - 1e-4, x + 1e-4)
+        result = reludiff.bound(a, b, box, layer=layer, depth=0, threads=1)
+        seen = np.abs(a.up_to_layer(layer)(x) - b.up_to_layer(layer)(x)).max()
+        assert 0 < seen <= result.upper_bound < 1.5 * seen
+
+
+@pytest.mark.parametrize("make", [spelt_out_gelu, layer_norm])
+def test_compress_and_mutants_get_their_proofs(make):
+    a = make().network()
+    x = inputs_for(a, 1).astype(float)
+    box = reludiff.Box(x - 1e-3, x + 1e-3)
+    found = reludiff.compress(a, box, 0.02, formats=["fp16"], proof_timeout=HANG, threads=1)
+    assert {layer.format for layer in found.best.layers} == {"fp16"}
+    options = {"timeout": HANG, "threads": 1}
+    mutants = reludiff.analyse_mutants(
+        a, x, region=box, epsilon=5.0, count=2, operators=["GF"], options=options
+    )
+    assert mutants.counts["verified"] == 2

@@ -64,7 +64,9 @@ def layers_of(model: onnx.ModelProto, name: str = "model") -> list[Layer]:
     for layer in translation.network.outline:
         uses = [use for value in layer.values for use in stages[value - 1][0].uses]
         weights = tuple(parameter(use) for use in uses if use.role == "weights")
-        biases = tuple(parameter(use) for use in uses if use.role == "bias")
+        added = [parameter(use) for use in uses if use.role == "bias"]
+        # One number that is added on top of the bias belongs to the activation, as a gate's shift.
+        biases = (*added[:1], *(each for each in added[1:] if each.values.size > 1))
         layers.append(Layer(layer.name, weights, biases))
     return layers
 
