@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+import reludiff
 from reludiff.lowering import lower
 from reludiff.network import Stencil
 from reludiff.support.errors import InputError
@@ -158,3 +159,40 @@ def test_an_absurd_scale_is_refused(scale):
     g = Graph([1, 1, 4, 4])
     g.Resize(g.x, "", [1.0, 1.0, 1.0, scale])
     assert "Resize" in g.refusal()
+
+
+def test_onnxruntime_ignores_negative_axes_of_an_aspect_ratio_so_they_are_refused():
+    g = Graph([1, 1, 4, 4])
+    g.Resize(g.x, "", "", [8, 6], axes=[-2, -1], keep_aspect_ratio_policy="not_larger")
+    assert "runtimes disagree" in g.refusal()
+
+
+def between_quantisers(g, add):
+    def quantised(x):
+        return g.DequantizeLinear(g.QuantizeLinear(x, 0.05, np.int8(0)), 0.05, np.int8(0))
+
+    quantised(add(quantised(g.x)))
+    return g.network()
+
+
+def test_what_onnxruntime_rewrites_between_quantisers_is_a_hazard():
+    g, doubled = Graph([1, 2, 3, 3]), [1.0, 1.0, 2.0, 2.0]
+    weights = g.random(2, 2, 2, 2)
+    (hazard,) = between_quantisers(g, lambda x: g.ConvTranspose(x, weights)).hazards
+    assert "quantises the floating-point weights" in hazard.effect
+    (hazard,) = between_quantisers(g, lambda x: g.Resize(x, "", doubled, mode="linear")).hazards
+    assert "integers themselves" in hazard.effect
+    assert not between_quantisers(g, lambda x: g.Resize(x, "", doubled)).hazards
+    assert_float32_is_covered(g, 1)
+
+
+def test_the_pass_on_windows_bounds_a_decoder():
+    g = Graph([1, 3, 5, 5])
+    y = g.Relu(g.ConvTranspose(g.x, g.random(3, 8, 3, 3), g.random(8), strides=[2, 2]))
+    y = g.Resize(y, "", "", [1, 8, 14, 14], mode="linear")
+    g.Conv(g.Relu(g.Conv(y, g.random(8, 8, 3, 3), strides=[2, 2])), g.random(2, 8, 5, 5))
+    a, x = g.network(), g.random(75).astype(float)
+    b, box = reludiff.truncate(a), reludiff.Box(x - 0.003, x + 0.003)
+    rows = x + 0.003 * g.rng.choice([-1, 1], (50, 75))
+    seen = np.abs(b(rows) - a(rows)).max()
+    assert seen <= reludiff.bound(a, b, box, depth=0, threads=1).upper_bound < 3 * seen

@@ -128,6 +128,8 @@ def _scales_and_lengths(node: Node) -> tuple[list[Fraction], list[int]]:
         if (policy := node["keep_aspect_ratio_policy"]) != "stretch":
             if policy not in ("not_larger", "not_smaller"):
                 raise InputError(f"its keep_aspect_ratio_policy {policy!r} is not supported")
+            if min(node["axes"] or [0]) < 0:
+                raise InputError("runtimes disagree on an aspect ratio with negative axes")
             chosen = [min(chosen) if policy == "not_larger" else max(chosen)] * len(axes)
     else:
         chosen = [Fraction(factor) for factor in factors]
