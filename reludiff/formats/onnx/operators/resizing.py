@@ -95,6 +95,8 @@ def axes_of(node: Node) -> list[Axis]:
             raise InputError("runtimes disagree on a scale that leaves a size as it is")
         if mode == "align_corners" and size * scale != length:
             raise InputError("runtimes disagree on align_corners with this scale: give sizes")
+        if mode == "half_pixel_symmetric" and not _is_binary(scale, length / (size * scale)):
+            raise InputError("runtimes disagree on the rounding of half_pixel_symmetric here")
         exact, rounded = (
             [_coordinate(mode, *map(number, (k, scale, size, length))) for k in range(length)]
             for number in (Fraction, np.float32)
@@ -189,7 +191,7 @@ def _interpolated(node: Node, axes: list[Axis]) -> Signal:
     sums = node.builder.weighted(weights, taps, kernel_of, np.arange(len(taps)))
     mixed = [axis for axis, table in zip(axes, tables, strict=True) if table.shape[1] > 1]
     denominator = math.prod(math.lcm(*(t.denominator for t in axis.exact)) for axis in mixed)
-    is_exact = _is_power_of_two(denominator) and denominator <= 2**53
+    is_exact = _is_binary(Fraction(denominator)) and denominator <= 2**53
     sums = replace(
         sums, inexact=0 if is_exact else 2 * len(mixed), roundings=sum(map(_roundings, mixed))
     )
@@ -221,8 +223,7 @@ def _roundings(axis: Axis) -> int:
 
 def _slacks(axis: Axis) -> list[Fraction]:
     """Bound each float32 coordinate's error, in units of 2**-24."""
-    scale = axis.scale
-    is_exact = axis.exact == axis.rounded and _is_power_of_two(scale.numerator * scale.denominator)
+    is_exact = axis.exact == axis.rounded and _is_binary(axis.scale)
     return [(x + 1) * (0 if is_exact else _COORDINATE_ROUNDINGS) for x in axis.exact]
 
 
@@ -230,5 +231,6 @@ def _is_old(node: Node) -> bool:
     return node.opset < 11 or node.proto.op_type == "Upsample"
 
 
-def _is_power_of_two(n: int) -> bool:
-    return n & (n - 1) == 0
+def _is_binary(*ratios: Fraction) -> bool:
+    """Whether each is a power of two, by which float32 multiplies and divides exactly."""
+    return all((ratio.numerator * ratio.denominator).bit_count() == 1 for ratio in ratios)
