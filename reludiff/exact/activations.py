@@ -28,6 +28,7 @@ from reludiff.network import (
     LeakyRelu,
     LogSoftmax,
     MaxPool,
+    Near,
     Normalise,
     Power,
     Product,
@@ -51,6 +52,9 @@ def activate(activation: Activation, sums: Enclosure) -> Enclosure:
             return on_curve(activation, sums)
         case Quantize():  # widened by more than the division can err
             ends = activation(np.stack(widened(*sums, SLACK)))
+        case Near():  # y - share * abs(y) and y + share * abs(y) both rise with y
+            lower, upper = widened(*on_curve(activation.curve, sums), activation.share + SLACK)
+            return widened(lower - activation.gap, upper + activation.gap, SLACK)
         case LeakyRelu() | Elu():
             ends = np.stack(with_kink(sums, *activation(np.stack(sums))))
         case Power():

@@ -23,6 +23,7 @@ from reludiff.network import (
     LeakyRelu,
     LogSoftmax,
     MaxPool,
+    Near,
     Normalise,
     Power,
     Product,
@@ -32,6 +33,7 @@ from reludiff.network import (
     Softmax,
     ToInteger,
 )
+from reludiff.network.activations import ideal
 from reludiff.support.arrays import Floats
 
 _LIBRARY = 16  # roundings: 8 units in the last place, or more
@@ -65,8 +67,9 @@ _CURVES: dict[Kind, tuple[int, float, float]] = {
 
 def share_of_argument(activation: Activation | None) -> float:
     """Return the part of the error that is a share of abs(z), beside `execution_noise`."""
-    if isinstance(activation, Curve) and not isinstance(activation, Relu):
-        return _CURVES[activation.kind][2]
+    curve = ideal(activation)
+    if isinstance(curve, Curve) and not isinstance(curve, Relu):
+        return _CURVES[curve.kind][2]
     return 0.0
 
 
@@ -82,6 +85,8 @@ def execution_noise(activation: Activation | None, zeros: Floats) -> Noise | Non
             if not roundings:
                 return error(zeros, absolute=absolute)
             return float32.result_noise(zeros, roundings, absolute)
+        case Near():
+            return execution_noise(activation.curve, zeros)
         case Elu():
             constants = np.array([activation.alpha, activation.scale, activation.stretch])
             if np.abs(np.log2(np.abs(constants[constants != 0]))).max() > 20:

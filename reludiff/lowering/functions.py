@@ -1,4 +1,4 @@
-"""Elu and Power, written with curves and products.
+"""Elu, Near and Power, written with curves and products.
 
 Each function takes the sums as a linear stage not yet added, and returns the result's value.
 """
@@ -11,8 +11,9 @@ import numpy as np
 
 from reludiff.lowering.builder import Builder
 from reludiff.lowering.form import PlainStage
+from reludiff.lowering.noise import disturbed, error
 from reludiff.lowering.products import Factor, product
-from reludiff.network import Elu
+from reludiff.network import Elu, Near
 
 
 def elu(builder: Builder, sums: PlainStage, function: Elu) -> int:
@@ -25,6 +26,13 @@ def elu(builder: Builder, sums: PlainStage, function: Elu) -> int:
     if alpha != stretch:
         parts.append((builder.add(builder.mix("relu", (z, 1.0))), scale * (1 - alpha / stretch)))
     return builder.weigh("linear", *parts)
+
+
+def near(builder: Builder, sums: PlainStage, function: Near) -> int:
+    """The curve, with the function's distance from it as noise."""
+    result = builder.mix("linear", (builder.add(sums._replace(kind=function.curve.kind)), 1.0))
+    noise = error(result.bias, of_sum=function.share, absolute=function.gap)
+    return builder.add(disturbed(result, noise))
 
 
 def power(builder: Builder, sums: PlainStage, exponent: float) -> int:

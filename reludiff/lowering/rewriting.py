@@ -36,6 +36,7 @@ from reludiff.network import (
     LeakyRelu,
     LogSoftmax,
     MaxPool,
+    Near,
     Network,
     Normalise,
     Power,
@@ -219,6 +220,8 @@ class _Rewriter:
                 return trees.softmax(builder, sums, activation.groups)
             case LogSoftmax():
                 return trees.log_softmax(builder, sums, activation.groups)
+            case Near():
+                return functions.near(builder, sums, activation)
             case Elu():
                 return functions.elu(builder, sums, activation)
             case Power():

@@ -69,6 +69,23 @@ class Elu(BaseActivation):
         return "ScaledElu", self.alpha, self.scale, self.stretch
 
 
+class Near(BaseActivation):
+    """A function within `share * abs(curve) + gap` of a curve: one whose constants are rounded.
+
+    Both are of the order of float32's rounding, so a plain call gives the curve. Bounds and certain
+    evaluation allow for them. `formula` tells such functions apart, so that digests do.
+    """
+
+    def __init__(self, curve: Curve, share: float, gap: float, formula: str) -> None:
+        self.curve, self.share, self.gap, self.formula = curve, share, gap, formula
+
+    def __call__(self, z: Floats) -> Floats:
+        return self.curve(z)
+
+    def definition(self) -> Definition:
+        return "Near", self.curve.name, self.share, self.gap, self.formula
+
+
 class Power(BaseActivation):
     """z to a constant power other than 0 and 1. Only a whole one takes a negative z."""
 
@@ -264,6 +281,7 @@ Activation: TypeAlias = (
     | LeakyRelu
     | Clip
     | Elu
+    | Near
     | Power
     | Product
     | Normalise
@@ -272,3 +290,8 @@ Activation: TypeAlias = (
     | MaxPool
     | Rounding
 )
+
+
+def ideal(activation: Activation | None) -> Activation | None:
+    """Return the curve that an activation is near, or else the activation."""
+    return activation.curve if isinstance(activation, Near) else activation

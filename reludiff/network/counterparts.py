@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.network.activations import Activation, Clip, Quantize, Round, Rounding
+from reludiff.network.activations import Activation, Clip, Quantize, Round, Rounding, ideal
 from reludiff.network.curves import Relu
 from reludiff.network.layers import End, Layer, cuts_at_zero
 from reludiff.network.stages import Network
@@ -192,4 +192,5 @@ def _stands_for(activation: Activation | None, other: Activation | None) -> bool
     if isinstance(activation, Quantize):
         relu = isinstance(other, Relu) and cuts_at_zero(activation)
         return relu or isinstance(other, Quantize | Clip | Round | None)
-    return type(activation) is type(other) or (isinstance(activation, Rounding) and other is None)
+    is_alike = type(ideal(activation)) is type(ideal(other))
+    return is_alike or (isinstance(activation, Rounding) and other is None)

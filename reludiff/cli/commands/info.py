@@ -14,6 +14,7 @@ from reludiff.cli.flags import add_json_argument
 from reludiff.cli.printing import print_fields, print_json, print_table, say
 from reludiff.formats.networks import load
 from reludiff.network import Dense, Header, Network, Port, Round, Stage, Stencil
+from reludiff.network.activations import ideal
 from reludiff.support.arrays import Floats
 
 _HEADER_ROWS = 16
@@ -109,7 +110,7 @@ def _stage(stage: Stage, number: int | None, layers: list[_Learned]) -> dict[str
         "layer": number,
         "name": stage.name or None,
         "kind": "fixed" if number is None else layers[number].kind,
-        "activation": type(stage.activation).__name__ if stage.activation else None,
+        "activation": type(ideal(stage.activation)).__name__ if stage.activation else None,
         "outputs": stage.output_size,
         "parameters": None if values is None else len(values),
         "zeros": None if values is None else int((values == 0).sum()),

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 
 import numpy as np
@@ -17,13 +19,22 @@ from reludiff.formats.onnx.builder import Builder, Signal, Tensor
 from reludiff.formats.onnx.ending import choice_among, end_with
 from reludiff.formats.onnx.hazards import find_hazards
 from reludiff.formats.onnx.nodes import OPERATORS, Node, Operator
-from reludiff.formats.onnx.tensors import MAX_NEURONS, MISFITS, check_size, is_float, to_array
+from reludiff.formats.onnx.spellings import Spellings, Web
+from reludiff.formats.onnx.tensors import (
+    MAX_NEURONS,
+    MISFITS,
+    Array,
+    check_size,
+    is_float,
+    to_array,
+)
 from reludiff.formats.onnx.unfusing import spelt_out
 from reludiff.network import Network, Port
 from reludiff.support.errors import InputError
 from reludiff.support.text import harmless
 
 _MOST_OPEN_TERMS = 64  # each fold copies them all
+_MOST_NODES_AHEAD = 6  # in a row, that are read before their turn to give a constant
 _INTEGER_OPERATORS = ("QLinear", "Integer", "DynamicQuantize", "QGemm", "QAttention", "NBits")
 _EXPORT_QDQ = (
     "this form of integer arithmetic is not modelled; export the QDQ form, with "
@@ -95,12 +106,20 @@ class Translation:
         self._readers.update(name for _, node in nodes for name in _values_read(node))
         self._unknown: set[str] = set()  # the results of refused nodes, and all that follows
         refused: dict[tuple[str, str], list[str]] = {}
-        for number, node in nodes:
+        self._producers = {name: (k, node) for k, node in nodes for name in node.output}
+        entry = partial(_operator, opset=self._opset, functions=self._functions, is_constant=False)
+        web = Web([node for _, node in nodes], self.outputs, entry, self._constant)
+        self._spellings = Spellings(web)
+        for name, x in list(self.tensors.items()):
+            self._spellings.follow(name, x)
+        for place, (number, node) in enumerate(nodes):
             self.builder.name = harmless(node.name or next(filter(None, node.output)))
             if not self._varying.isdisjoint(_values_read(node)):
                 self._varying.update(filter(None, node.output))
             try:
-                self._read_node(number, node)
+                is_read = any(name in self.tensors for name in node.output)
+                if not (is_read or self._spellings.is_skipped(place)):
+                    self._read_node(number, *(self._spellings.stand_in(place) or (node, None)))
             except MISFITS as error:
                 self._unknown.update(filter(None, node.output))
                 key = harmless(graphs.kind_of(node)), str(error)
@@ -109,9 +128,9 @@ class Translation:
             lines = [f"  {kind} {', '.join(at)}: {cause}" for (kind, cause), at in refused.items()]
             raise InputError("\n".join(["these nodes are not supported:", *lines]))
 
-    def _read_node(self, number: int, proto: onnx.NodeProto) -> None:
+    def _read_node(self, number: int, proto: onnx.NodeProto, operator: Operator | None) -> None:
         is_constant = self._varying.isdisjoint(graphs.names_read(proto))
-        operator = _operator(proto, self._opset, self._functions, is_constant)
+        operator = operator or _operator(proto, self._opset, self._functions, is_constant)
         attributes = operator.settings(proto)
         operator.check_operands([name in self._varying for name in proto.input])
         if not self._unknown.isdisjoint(proto.input):
@@ -134,9 +153,23 @@ class Translation:
         self.builder.reserve(x.shape)
         if not isinstance(x, Signal):
             return x
-        x = operators.rounding.rounded_to_type(self.builder, x)
+        x = self.tensors[name] = operators.rounding.rounded_to_type(self.builder, x)
+        if self._readers[name] > 1:
+            self._readers[name] -= self._spellings.follow(name, x)
         crowded = isinstance(x.content, Affine) and len(x.content.terms) > _MOST_OPEN_TERMS
         return self.builder.closed(x) if crowded or self._readers[name] > 1 else x
+
+    def _constant(self, name: str, depth: int = _MOST_NODES_AHEAD) -> Array | None:
+        """Return a constant's values, computing them ahead of their turn if that takes little."""
+        with contextlib.suppress(*MISFITS):  # in their turn, the nodes are refused
+            if name not in self.tensors and name in self._producers and depth:
+                number, node = self._producers[name]
+                needed = filter(None, _values_read(node))
+                if all(self._constant(each, depth - 1) is not None for each in needed):
+                    self._read_node(number, node, None)
+            x = self._tensor(name)
+            return None if isinstance(x, Signal) else x
+        return None
 
     def _tensor(self, name: str) -> Tensor:
         if name not in self.tensors:

@@ -28,6 +28,7 @@ from reludiff.network import (
     LogSoftmax,
     MaxPool,
     Mish,
+    Near,
     Network,
     Normalise,
     Port,
@@ -207,6 +208,8 @@ def _write_activation(draft: Draft, activation: Activation, x: str, width: int) 
     match activation:
         case Curve():
             return _write_curve(draft, activation, x)
+        case Near():
+            return _write_curve(draft, activation.curve, x)
         case Elu():
             return _write_elu(draft, activation, x)
         case Power():

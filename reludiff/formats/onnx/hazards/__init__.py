@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from reludiff.formats.onnx.builder import Tensor
-from reludiff.formats.onnx.hazards import halves, layers, quantisers, resizing
+from reludiff.formats.onnx.hazards import halves, layers, quantisers, resizing, spellings
 from reludiff.formats.onnx.hazards.wiring import DQ, HALVES, Finding, Q, Wiring, kind
 from reludiff.formats.onnx.nodes import Node
 from reludiff.formats.onnx.unfusing import DYNAMIC_KERNEL, INTEGER_KERNEL
@@ -27,7 +27,10 @@ _RULES: tuple[tuple[str, Callable[[Wiring, Node], Finding | None]], ...] = (
     ("Add Sub Sum Mul Div MatMul Gemm Cast CastLike", halves.unrounded_constant),
     ("Conv ConvTranspose Gemm MatMul", layers.quantised_layer),
     ("Resize Upsample", resizing.interpolation),
+    ("Erf Tanh", spellings.almost_gelu),
+    ("Sqrt", spellings.unrecognised_norm),
 )
+_SUSPECTS = {DQ, "Resize", "Upsample", "Erf", "Tanh", "Sqrt"}  # every hazard in float32 has one
 
 
 def find_hazards(
@@ -35,7 +38,7 @@ def find_hazards(
 ) -> tuple[Hazard, ...]:
     """Return the hazards among the nodes that were read, in their order."""
     has_halves = any(x.dtype.name in HALVES for x in tensors.values())
-    if not has_halves and {DQ, "Resize", "Upsample"}.isdisjoint(map(kind, nodes)):
+    if not has_halves and _SUSPECTS.isdisjoint(map(kind, nodes)):
         return ()
     wiring = Wiring(nodes, tensors, outputs)
     return tuple(

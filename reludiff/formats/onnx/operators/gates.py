@@ -13,13 +13,13 @@ from reludiff.formats.onnx.operators.arithmetic import divide
 from reludiff.network import Clip, Elu, Gelu, GeluTanh, HardSwish, Mish, Silu, Softsign
 from reludiff.support.errors import InputError
 
-_CURVES = {"HardSwish": HardSwish, "Mish": Mish, "Softsign": Softsign}
+_CURVES = {"HardSwish": HardSwish(), "Mish": Mish(), "Softsign": Softsign()}
 _GELUS = {"none": Gelu, "tanh": GeluTanh}
 
 
 @operator(" ".join(_CURVES))
 def curve(node: Node) -> Signal:
-    return node.builder.activated(node.signal(), _CURVES[node.proto.op_type]())
+    return node.builder.activated(node.signal(), _CURVES[node.proto.op_type])
 
 
 @operator("Gelu", approximate="none")

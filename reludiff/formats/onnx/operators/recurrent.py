@@ -47,12 +47,12 @@ class _Cell:
     """
 
     node: Node
+    functions: Sequence[Function]
     input_weights: Array
     state_weights: Array
     input_biases: Array
     state_biases: Array
     peepholes: Array
-    functions: Sequence[Function]
 
     def sums(self, gates: Sequence[int], x: Signal, h: Signal) -> Signal:
         """Return W x + R h and both biases, as (gates, batch, hidden)."""
@@ -157,7 +157,8 @@ def _lstm_step(cell: _Cell, x: Signal, states: States) -> States:
     new = cell.activated(1, cell.sums([3], x, h))
     shares = cell.times(cell.stacked(admit, keep), cell.stacked(new, c))
     c = cell.stored(cell.plus(*cell.parts(shares)))
-    return cell.stored(cell.times(*(show or gates([1], c)), cell.activated(2, c))), c
+    (shown,) = show or gates([1], c)
+    return cell.stored(cell.times(shown, cell.activated(2, c))), c
 
 
 def _unrolled(
@@ -212,7 +213,7 @@ def _cells(node: Node, count: int, gates: int, width: int, functions: list[str])
     ]
     chosen, each = _functions(node, functions * count), len(functions)
     return [
-        _Cell(node, *(array[k] for array in arrays), functions=chosen[k * each : (k + 1) * each])
+        _Cell(node, chosen[k * each : (k + 1) * each], *(array[k] for array in arrays))
         for k in range(count)
     ]
 
