@@ -16,6 +16,7 @@ from tests.oracles import exact, float32_runs, generators
 
 # Far above what the 120 digits of the oracle's smooth activations can lose at the scales in use.
 _SMOOTH_ERROR = Fraction(1, 10**75)
+_RATIONAL = {"NoneType", "Relu", "LeakyRelu", "Clip", "MaxPool", "Round", "Quantize", "Product"}
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,8 @@ class Case:
     @cached_property
     def doubt(self):
         """How far `outcomes` may be from the truth."""
-        names = {type(s.activation).__name__.lower() for s in (*self.a.stages, *self.b.stages)}
-        return 0 if names.isdisjoint(generators.SMOOTH) else _SMOOTH_ERROR
+        names = {type(s.activation).__name__ for s in (*self.a.stages, *self.b.stages)}
+        return 0 if names <= _RATIONAL else _SMOOTH_ERROR
 
     def contains(self, x):
         return any(((box.lower <= x) & (x <= box.upper)).all() for box in self.boxes)
@@ -76,7 +77,7 @@ class Truth:
         self._at = cache(lambda x: case.outcomes(rng, np.array(x)))
 
     def at(self, *points):
-        """None if a network overflows at one of the points."""
+        """None if a network overflows, or is undefined, at one of the points."""
         try:
             with np.errstate(over="ignore"):
                 return [pair for x in points for pair in self._at(tuple(x.tolist()))]

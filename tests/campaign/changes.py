@@ -65,9 +65,42 @@ CHANGES = {
     ),
     "smooth-line": Change(
         "curves",
+        "csrc/relax/curve.c",
+        "highest((gap){f, 1, slope}, pieces, count)",
+        "highest((gap){f, 1, slope}, pieces, count) - 1e-9",
+    ),
+    "gelu-knot": Change(
+        "lines",
         "csrc/relax/activation.c",
-        "largest_gap(f, 1, slope, z)",
-        "largest_gap(f, 1, slope, z) - 1e-9",
+        "-1.4142135623730951, -0.7517915246935645,",
+        "-1.41, -1,",
+    ),
+    "hardswish-joint": Change(
+        "lines",
+        "csrc/relax/activation.c",
+        "z > joint || (z == joint && from_above)",
+        "z > joint || (z == joint && !from_above)",
+    ),
+    "wave-knots": Change(
+        "lines",
+        "csrc/relax/curve.c",
+        "k * QUARTER_TURN < z.hi; k++",
+        "k * QUARTER_TURN < z.hi; k += 2",
+    ),
+    "bent-derivative": Change(
+        "planes", "csrc/relax/neuron.c", "fabs(pivot) * rd_radius(fit.offsets) +", ""
+    ),
+    "plane-corners": Change(
+        "planes",
+        "csrc/relax/neuron.c",
+        "+ rd_radius(g) * rd_radius(delta)",
+        "+ 0.9 * rd_radius(g) * rd_radius(delta)",
+    ),
+    "unread-domain": Change(
+        "domains",
+        "csrc/passes/bounder.c",
+        "has_domain && rd_may_be_undefined(stage->kind, n)",
+        "false",
     ),
     "multiplier-sign": Change(
         "neuron-splits",
@@ -102,6 +135,12 @@ CHANGES = {
         "csrc/windows/band.c",
         "rd_radius(slopes) * rd_magnitude",
         "0.5 * rd_radius(slopes) * rd_magnitude",
+    ),
+    "plane-on-windows": Change(
+        "smooth-cnns",
+        "csrc/windows/band.c",
+        "band.d = plane;",
+        "band.d = plane, band.d.error /= 2;",
     ),
     "noise-in-forms": Change(
         "convolutions",
@@ -173,6 +212,45 @@ CHANGES = {
     ),
     "quantiser-step": Change(
         "deployed", "reludiff/lowering/piecewise.py", "steps = 0.5 +", "steps = 0.49 +"
+    ),
+    "root-of-negative": Change(
+        "domains", "reludiff/lowering/signs.py", "(magnitude == 0) |", "(magnitude < 1e-6) |"
+    ),
+    "scaled-elu": Change(
+        "smooth-layers",
+        "reludiff/lowering/functions.py",
+        "if alpha != stretch:",
+        "if alpha > stretch:",
+    ),
+    "product-range": Change(
+        "products",
+        "reludiff/lowering/intervals.py",
+        "for first in u for second in v",
+        "for first, second in zip(u, v)",
+    ),
+    "normalised-range": Change(
+        "norms", "reludiff/lowering/norms.py", "math.sqrt(n) *", "math.sqrt(n - 1) *"
+    ),
+    "softmax-rival": Change(
+        "attention",
+        "reludiff/lowering/trees.py",
+        "np.arange(2 * pairs) ^ 1",
+        "np.arange(2 * pairs)",
+    ),
+    "product-centres": Change(
+        "recurrent",
+        "reludiff/lowering/products.py",
+        "centres = offsets * units",
+        "centres = frames.centres",
+    ),
+    "gate-allowance": Change(
+        "operators", "reludiff/lowering/float32.py", "ALLOWANCE = ", "ALLOWANCE = 2.0**-10 * "
+    ),
+    "kept-state": Change(
+        "blocks",
+        "reludiff/formats/onnx/operators/recurrent.py",
+        'if cell.node["linear_before_reset"]:',
+        "if True:",
     ),
     "fixed-inputs": Change(
         "last-bits", "reludiff/lowering/restriction.py", "padded(rounding + drift)", "padded(drift)"

@@ -14,8 +14,18 @@ from tests.campaign.sabotage import changed
 from tests.campaign.tally import Tally
 from tests.shared_data import CHECKOUT
 
+# Their oracle is slow.
+BLOCKS = [name for name, family in IN_MEMORY.items() if family.maker.startswith("blocks:")]
 
-@pytest.mark.parametrize("family", IN_MEMORY)
+
+@pytest.mark.parametrize("family", BLOCKS)
+def test_no_case_of_a_block_is_answered_wrongly(family):
+    trials = run_cases(seeds_of(family, 8))
+    assert [trial for trial in trials if trial.fault] == []
+    assert any(trial.verdict != "unknown" for trial in trials)
+
+
+@pytest.mark.parametrize("family", [name for name in IN_MEMORY if name not in BLOCKS])
 def test_no_case_of_a_family_is_answered_wrongly(family):
     trials = run_cases(seeds_of(family, 40))
     assert [trial for trial in trials if trial.fault] == []

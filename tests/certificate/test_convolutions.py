@@ -69,8 +69,8 @@ def random_pair(seed, side, channels, has_one_input):
     return a, b, Box(image - 0.01, image + 0.01)
 
 
-def paired_on(a, b, box):
-    return paired(lower(a, "real"), lower(b, "real"), box.lower, box.upper)
+def paired_on(a, b, box, arithmetic="real"):
+    return paired(lower(a, arithmetic), lower(b, arithmetic), box.lower, box.upper)
 
 
 @pytest.mark.parametrize("seed", range(6))
