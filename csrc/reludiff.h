@@ -60,7 +60,7 @@ typedef struct {
 /* A bounded error on a stage's sums, as `Noise` in the Python package defines it.
  * A null `absolute` means that there is none. */
 typedef struct {
-    double of_terms, of_sum, terms_limit, sum_limit;
+    double of_terms, of_sum, terms_limit, sum_limit, unit, roundings, shift;
     const double *absolute, *bias_magnitude;
 } rd_noise;
 
@@ -97,10 +97,30 @@ typedef struct {
     int group;
 } rd_question;
 
+/* ---- The region ---- */
+
+typedef enum { RD_EVALUATED, RD_UNFINISHED, RD_FAILED } rd_evaluated;
+
+/* Evaluate the networks themselves at every point of a finite box, on the caller's thread. Gives
+ * for each case a bound, a value that is reached, and the place of its point when the last input
+ * counts fastest. A failure ends the search as a lack of memory does. */
+typedef rd_evaluated rd_evaluate(void *context, int root, const rd_range *box, double *bounds,
+                                 double *reached, double *places);
+
+typedef struct {
+    const uint8_t *is_whole; /* per input: it takes whole numbers only. Null if none does. */
+    rd_evaluate *evaluate;   /* may be null */
+    void *context;
+    double few, most;   /* of points: a box that gets no pass, and one that is evaluated at once */
+    bool is_exhaustive; /* go on to the points, even where rounding keeps every bound open */
+    bool rounds;        /* the values that the attack finds are not the networks' own */
+} rd_grid;
+
 typedef struct {
     int stage_count, root_count;
     const rd_stage *stages;
     const double *lower, *upper; /* the root boxes, one row each */
+    rd_grid grid;
     rd_question question;
 } rd_problem;
 
@@ -148,7 +168,8 @@ const char *rd_kernel_name(int kernel);
  *   RD_ON_A, _B    a neuron, counted over all stages  its sum <= 0     its sum >= 0
  *   RD_ON_CASE     a case                             that case alone  the others
  *
- * An input is halved at 0.5 * lower + 0.5 * upper. Neurons are counted from the inputs on. */
+ * An input is halved at 0.5 * lower + 0.5 * upper, and a whole one just after that point.
+ * Neurons are counted from the inputs on. */
 typedef enum { RD_ON_INPUT, RD_ON_A, RD_ON_B, RD_ON_CASE } rd_split;
 
 enum { RD_MAX_DEPTH = 4095 };

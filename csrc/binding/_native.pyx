@@ -6,6 +6,7 @@ from cpython.memoryview cimport PyMemoryView_GET_BUFFER
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
 
 from core cimport *
 
@@ -87,6 +88,7 @@ cdef class Prepared(_Holder):
     cdef rd_stage *stages
     cdef rd_term *terms
     cdef Py_ssize_t neurons
+    cdef object evaluate, failure
 
     def __init__(self, joint, table, lower, upper, settings, gemms):
         require(not self.stages and len(joint.stages) > 0 and joint.input_size > 0, "no network")
@@ -138,6 +140,7 @@ cdef class Prepared(_Holder):
         if given is not None:
             noise.of_terms, noise.of_sum = given.of_terms, given.of_sum
             noise.terms_limit, noise.sum_limit = given.terms_limit, given.sum_limit
+            noise.unit, noise.roundings, noise.shift = given.binades
             noise.absolute = self.reals(given.absolute, width)
             noise.bias_magnitude = self.reals(given.bias_magnitude, width)
 
@@ -199,6 +202,15 @@ cdef class Prepared(_Holder):
         for precision, capsule in enumerate(gemms):
             options.gemm[precision] = <rd_gemm *>PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
 
+    def set_grid(self, whole, evaluation, evaluate):
+        cdef rd_grid *grid = &self.problem.grid
+        if whole is not None:
+            grid.is_whole = <const uint8_t *>self.hold(whole, np.uint8, self.stages[0].width)
+        if evaluation is not None:
+            self.evaluate, grid.evaluate, grid.context = evaluate, evaluated, <void *>self
+            grid.few, grid.most = evaluation.few, evaluation.most
+            grid.is_exhaustive, grid.rounds = evaluation.is_exhaustive, evaluation.rounds
+
     cdef check_box(self, uint32_t root, const uint32_t *path, uint32_t depth):
         cdef Py_ssize_t low, end
         cdef uint32_t split
@@ -228,6 +240,28 @@ cdef class Prepared(_Holder):
         if not ok:
             raise MemoryError
         return ranges, bounds
+
+
+cdef rd_evaluated evaluated(void *context, int root, const rd_range *box, double *bounds,
+                            double *reached, double *places) noexcept with gil:
+    """An exception is kept for the thread that waits for the search."""
+    cdef Prepared prepared = <Prepared>context
+    cdef Py_ssize_t cases = prepared.problem.question.case_count
+    cdef _Holder holder
+    try:
+        holder = _Holder()
+        findings = prepared.evaluate(root, *array(box, np.float64, (prepared.stages[0].width, 2)).T)
+        if findings is None:
+            return RD_UNFINISHED
+        memcpy(bounds, holder.reals(findings.bounds, cases), cases * sizeof(double))
+        memcpy(reached, holder.reals(findings.reached, cases), cases * sizeof(double))
+        memcpy(places, holder.reals(findings.places, cases), cases * sizeof(double))
+        return RD_EVALUATED
+    except MemoryError:
+        return RD_FAILED
+    except BaseException as failure:
+        prepared.failure = failure
+        return RD_FAILED
 
 
 @cython.no_gc_clear  # the threads read `prepared` until the search is freed
@@ -270,6 +304,8 @@ cdef class Search:
         cdef int status
         with nogil:
             status = rd_search_wait(self.search, seconds)
+        if self.prepared.failure is not None:
+            raise self.prepared.failure
         return STATUSES[status]
 
     def stop(self):

@@ -20,7 +20,7 @@ cdef extern from "reludiff.h" nogil:
         const int32_t *taps_of
 
     ctypedef struct rd_noise:
-        double of_terms, of_sum, terms_limit, sum_limit
+        double of_terms, of_sum, terms_limit, sum_limit, unit, roundings, shift
         const double *absolute
         const double *bias_magnitude
 
@@ -50,7 +50,20 @@ cdef extern from "reludiff.h" nogil:
         double threshold, gap
         bint narrowing
 
+    ctypedef enum rd_evaluated:
+        RD_EVALUATED
+        RD_UNFINISHED
+        RD_FAILED
+
+    ctypedef struct rd_grid:
+        const uint8_t *is_whole
+        rd_evaluated (*evaluate)(void *, int, const rd_range *, double *, double *, double *) noexcept
+        void *context
+        double few, most
+        bint is_exhaustive, rounds
+
     ctypedef struct rd_problem:
+        rd_grid grid
         int stage_count, root_count
         const rd_stage *stages
         const double *lower

@@ -28,12 +28,31 @@ static double load_source(rd_bounder *b, int source, size_t stride) {
     return total;
 }
 
+/* The most that rounding to nearest moves a value of up to this size, subnormals aside. */
+static double rounding_error(double unit, double size) {
+    int exponent;
+    frexp(size, &exponent);
+    double power = ldexp(0.5, exponent);
+    return fmax(0.5 * unit * power, fmin(size - power, unit * power));
+}
+
+/* The bound by `Binades` in the Python package. */
+static double noise_by_binades(const rd_noise *noise, double fixed, double sum) {
+    double rest = fixed + (noise->of_sum - noise->roundings * noise->unit) * sum;
+    double size = sum + noise->shift + rest + (noise->roundings - 1) * noise->unit * sum;
+    size = rd_above(size, size);
+    return size < INFINITY ? rest + noise->roundings * rounding_error(noise->unit, size) : INFINITY;
+}
+
 /* Past a limit the stage may overflow, and nothing is known: the noise stays infinite. */
 static void narrow_noise(const rd_noise *noise, int i, double mass, rd_range exact, double *bound) {
     double terms = mass + noise->bias_magnitude[i], sum = rd_magnitude(exact);
     if (!(rd_above(terms, terms) < noise->terms_limit && sum < noise->sum_limit))
         return;
-    double size = noise->of_terms * terms + noise->of_sum * sum + noise->absolute[i];
+    double fixed = noise->of_terms * terms + noise->absolute[i];
+    double size = fixed + noise->of_sum * sum;
+    if (noise->roundings > 0)
+        size = fmin(size, noise_by_binades(noise, fixed, sum));
     rd_improve(bound, rd_above(size, size));
 }
 

@@ -33,7 +33,8 @@ static double uniform(rd_attacker *a) {
 }
 
 static void evaluate(const rd_model *model, rd_vectors *v, const double *point) {
-    memcpy(v->a, point, (size_t)model->inputs * sizeof(double));
+    for (int i = 0; i < model->inputs; i++)
+        v->a[i] = rd_on_grid(model, i, point[i]);
     for (int k = 1; k <= model->last; k++) {
         const rd_stage *stage = &model->stages[k];
         rd_apply_stage(model, v, k, model->layout[k].order, stage->width);
@@ -91,7 +92,7 @@ void rd_try_point(rd_attacker *a, const rd_node *node, const double *point) {
         if (value > a->tally->reached[c] && value < INFINITY) {
             a->tally->reached[c] = value;
             a->found_violation |= !question->narrowing && value >= question->threshold;
-            rd_tally_offer(a->tally, model, c % (a->tally->slots - 1), value, node->root, point);
+            rd_tally_offer(a->tally, model, c % (a->tally->slots - 1), value, node->root, v->a);
         }
     }
 }

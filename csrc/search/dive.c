@@ -26,6 +26,7 @@ bool rd_diver_init(rd_diver *d, const rd_model *model, rd_memory *memory, uint64
     rd_tally_init(&d->tally, model, d->arena);
     d->brancher = rd_brancher_new(&d->prover, d->arena);
     d->attacker = rd_attacker_new(model, d->arena, &d->tally, seed);
+    d->evaluator = rd_evaluator_new(model, d->arena);
     d->thresholds = has_fixed_depth(d)
                         ? rd_minus_infinities(d->arena, (size_t)model->question->case_count)
                         : d->tally.thresholds;
@@ -56,8 +57,20 @@ static bool may_split(const rd_diver *d, const visited *box) {
     return box->open && (!has_fixed_depth(d) || box->node->depth < d->model->options.depth);
 }
 
+static bool is_exhaustive(const rd_diver *d) {
+    return d->model->problem.grid.is_exhaustive && !d->model->options.record_proof;
+}
+
+/* A fixed depth asks what splitting proves, so there only a single point is evaluated. */
+static bool has_at_most(const rd_diver *d, double points, double most) {
+    return points <= (has_fixed_depth(d) ? 1 : most);
+}
+
 /* A root is tried even if it has closed, so that every result has a difference that was found. */
-static bool deserves_a_point(const visited *box) { return box->open || box->node->depth == 0; }
+static bool deserves_a_point(const rd_diver *d, const visited *box) {
+    bool misleads = d->model->problem.grid.rounds && is_exhaustive(d);
+    return (box->open || box->node->depth == 0) && !misleads;
+}
 
 static bool is_proved(const rd_diver *d, const visited *box) {
     return !d->model->question->narrowing && box->cut.count == 0 &&
@@ -81,7 +94,7 @@ static bool corner_is_due(const rd_diver *d, const visited *box) {
 static bool floor_is_due(const rd_diver *d, const visited *box) {
     bool may_matter = d->model->noisy || box->node->precise ||
                       d->model->options.method == RD_FORWARD || d->prover.bounder.worst < 0;
-    return box->open && !has_fixed_depth(d) &&
+    return box->open && !has_fixed_depth(d) && !is_exhaustive(d) &&
            (box->cut.count == 0 || (may_matter && d->splits % FLOOR_PERIOD == 0));
 }
 
@@ -128,7 +141,28 @@ static void attack(rd_diver *d, const rd_node *node, bool from_corner) {
     rd_attack(&d->attacker, node, b->worst, b->box, from_corner ? b->corner : NULL);
 }
 
+/* No split could improve on the values at all of a box's points. */
+static void evaluate(rd_diver *d, rd_node *node) {
+    rd_evaluated outcome = rd_evaluate_box(&d->evaluator, node, &d->tally);
+    d->arena->failed |= outcome == RD_FAILED;
+    d->has_news |= d->evaluator.found_violation;
+    d->evaluator.found_violation = false;
+    if (outcome != RD_EVALUATED) {
+        leave_open(d, node);
+        return;
+    }
+    d->tally.nodes++;
+    settle(d, node);
+}
+
 /* ---- The policy ---- */
+
+static void visit_without_pass(rd_diver *d, rd_node *node, double points) {
+    if (points <= d->model->problem.grid.most || node->depth >= RD_MAX_DEPTH)
+        evaluate(d, node);
+    else
+        split(d, node, (rd_cut){1, {rd_decision(RD_ON_INPUT, rd_longest_input(&d->evaluator))}});
+}
 
 static void look_for_violations(rd_diver *d, const visited *box) {
     if (attack_is_due(d, box))
@@ -146,16 +180,25 @@ static void visit(rd_diver *d, rd_node *node) {
         settle(d, node); /* the thresholds have risen since its parent was bounded */
         return;
     }
+    double points = rd_count_points(&d->evaluator, node);
+    if (has_at_most(d, points, d->model->problem.grid.few)) {
+        visit_without_pass(d, node, points);
+        return;
+    }
     bool is_cut_short = !rd_bound_node(&d->prover, node, d->thresholds, d->tally.reached);
     visited box = {.node = node, .open = is_open(d, node)};
     if (is_cut_short && box.open) {
         leave_open(d, node);
         return;
     }
+    if (box.open && has_at_most(d, points, d->model->problem.grid.most)) {
+        evaluate(d, node);
+        return;
+    }
     d->tally.nodes++;
     if (may_split(d, &box))
         box.cut = rd_choose_cut(&d->brancher, node);
-    if (deserves_a_point(&box))
+    if (deserves_a_point(d, &box))
         look_for_violations(d, &box);
     if (is_open(d, node) && rd_should_repeat(&d->prover, node)) {
         node->repeats++;

@@ -4,6 +4,7 @@
 
 #include "search/attack.h"
 #include "search/branch.h"
+#include "search/grid.h"
 
 enum { RD_DIVE_LENGTH = 64 };
 
@@ -13,6 +14,7 @@ typedef struct {
     rd_prover prover;
     rd_brancher brancher;
     rd_attacker attacker;
+    rd_evaluator evaluator;
     rd_tally tally;
     rd_node *stack[3 * RD_DIVE_LENGTH + 1]; /* the boxes that the dive leaves open */
     int height;

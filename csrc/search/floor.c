@@ -33,7 +33,9 @@ bool rd_measure_floor(rd_prover *prover, rd_attacker *attacker, rd_tally *tally,
     bool raised = false;
     b->arena.failed |= !x || !point;
     if (!rd_must_stop(b)) {
-        rd_try_point(attacker, node, memcpy(x, b->corner, bytes));
+        for (int i = 0; i < b->model->inputs; i++)
+            x[i] = rd_on_grid(b->model, i, b->corner[i]);
+        rd_try_point(attacker, node, x);
         rd_tally_update_thresholds(tally, b->model);
         for (int c = 0; c < b->model->question->case_count; c++)
             point->bounds[c] =

@@ -80,6 +80,22 @@ rd_node *rd_node_child(const rd_model *model, rd_memory *memory, rd_node *parent
     return child;
 }
 
+void rd_node_box(const rd_model *model, const rd_node *node, rd_range *box) {
+    size_t row = (size_t)node->root * (size_t)model->inputs;
+    for (int i = 0; i < model->inputs; i++)
+        box[i] = (rd_range){(model->problem.lower + row)[i], (model->problem.upper + row)[i]};
+    for (int step = 0; step < node->depth; step++) {
+        if (rd_decision_split(node->path[step]) != RD_ON_INPUT)
+            continue;
+        int i = rd_decision_index(node->path[step]);
+        double cut = rd_centre(box[i]);
+        if (rd_decision_side(node->path[step]))
+            box[i].lo = rd_is_whole(model, i) ? fmin(floor(cut) + 1, box[i].hi) : cut;
+        else
+            box[i].hi = rd_is_whole(model, i) ? floor(cut) : cut;
+    }
+}
+
 void rd_node_forget(rd_memory *memory, rd_node *node) {
     rd_release(memory, node->neurons);
     rd_release(memory, node->tuning);

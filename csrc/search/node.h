@@ -40,6 +40,18 @@ rd_node *rd_node_take(const rd_model *, rd_memory *, rd_node *);
 /* One side of a decision. Side 0 copies the cache; side 1, made last, takes it over. */
 rd_node *rd_node_child(const rd_model *, rd_memory *, rd_node *parent, uint32_t decision, int side);
 
+/* The range of each input in the node's box. */
+void rd_node_box(const rd_model *, const rd_node *, rd_range *box);
+
+static inline bool rd_is_whole(const rd_model *model, int input) {
+    return model->problem.grid.is_whole && model->problem.grid.is_whole[input];
+}
+
+/* The value nearest to x that an input can take. */
+static inline double rd_on_grid(const rd_model *model, int input, double x) {
+    return rd_is_whole(model, input) ? rint(x) : x;
+}
+
 void rd_node_forget(rd_memory *, rd_node *);
 void rd_node_free(rd_memory *, rd_node *);
 

@@ -318,9 +318,7 @@ static void enter(rd_bounder *b, rd_node *node, const double *thresholds) {
     b->thresholds = thresholds;
     b->wants_corner = node->depth == 0;
     rd_note_reads(b);
-    size_t row = (size_t)node->root * (size_t)model->inputs;
-    for (int i = 0; i < model->inputs; i++)
-        b->box[i] = (rd_range){(model->problem.lower + row)[i], (model->problem.upper + row)[i]};
+    rd_node_box(model, node, b->box);
     for (int side = RD_A; side <= RD_B && b->has_phases; side++)
         memset(b->phase[side], 0, (size_t)model->neurons);
     b->has_phases = false;
@@ -328,10 +326,7 @@ static void enter(rd_bounder *b, rd_node *node, const double *thresholds) {
     for (int step = 0; step < node->depth; step++) {
         int index = rd_decision_index(node->path[step]), side = rd_decision_side(node->path[step]);
         rd_split split = rd_decision_split(node->path[step]);
-        if (split == RD_ON_INPUT) {
-            rd_range *range = &b->box[index];
-            *(side ? &range->lo : &range->hi) = rd_centre(*range);
-        } else if (split != RD_ON_CASE) {
+        if (split == RD_ON_A || split == RD_ON_B) {
             b->phase[split == RD_ON_B][index] = side ? 1 : -1;
             b->has_phases = true;
         }

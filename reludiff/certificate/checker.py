@@ -26,6 +26,13 @@ from reludiff.claim.query import Query, digest_of, make_query
 from reludiff.claim.question import SameClass, Within
 from reludiff.claim.result import Counterexample
 from reludiff.exact import violating_outputs
+from reludiff.exact.points import (
+    Points,
+    count_between,
+    is_checked_by_points,
+    points_at_once,
+    points_between,
+)
 from reludiff.formats.networks import Source, load_to_fit
 from reludiff.lowering.claims import lower_query
 from reludiff.network import Network
@@ -92,6 +99,8 @@ def _query_of(claim: Claim, a: Network, b: Network) -> Query:
 def _check_proof(
     query: Query, proof: Proof, progress: Callable[[float], None] | None = None
 ) -> Effort:
+    if not len(proof.tree) and is_checked_by_points(query):
+        return _check_points(query, progress)
     lowered = lower_query(query)
     if proof.matching is not None:
         refuse_padding(proof.matching, lowered.a, lowered.b)
@@ -100,11 +109,26 @@ def _check_proof(
     assert isinstance(question, Within | SameClass)
     boxes = [(box.lower[free], box.upper[free]) for box in query.claim.region.roots]
     cases = cases_of(question, query.claim.outputs, query.a.output_size, len(boxes), proof.focus)
-    goals = Goals(pair_of(joint), cases, boxes)
+    whole = query.claim.region.whole
+    goals = Goals(pair_of(joint), cases, boxes, None if whole is None else whole[free])
     effort = walk(goals, proof, progress)
     if len(goals):
         raise CertificateError("a part of the region was left unproved")
     return effort
+
+
+def _check_points(query: Query, progress: Callable[[float], None] | None) -> Effort:
+    region, done, at_once = query.claim.region, 0, points_at_once(query)
+    for root, box in enumerate(region.roots):
+        places = range(count_between(box.lower, box.upper))
+        for first in places[::at_once]:
+            points = points_between(box.lower, box.upper, places[first : first + at_once])
+            if Points(query, root, points).judge(query).answer != "holds":
+                raise CertificateError("evaluation does not confirm the claim at every point")
+            done += len(points)
+            if progress:
+                progress(done / region.point_count)
+    return Effort(done, 0, 0)
 
 
 def _holds_at_sight(query: Query) -> bool:

@@ -58,6 +58,7 @@ class Proof(NamedTuple):
         matching: Which neurons are paired; None if the networks stand side by side.
         tree: One number per node: 0 for a leaf, else 1 + 4 * index + split. The roots come first.
             Then come the two children of each inner node, in the order of their parents.
+            A proof with no tree at all says to evaluate every point of a finite region.
         focus: Which classes the cases of top-1 are about; None for all pairs of classes.
     """
 
@@ -83,7 +84,7 @@ class Confirmation(NamedTuple):
 
     Attributes:
         counterexample: The witness, in the claim's units, and the outputs that replaying it gave.
-        leaves: How many leaves the proof has.
+        leaves: How many leaves the proof has; with no boxes, how many points were evaluated.
         boxes: How many boxes the checker bounded. Of those, `own_boxes` were further tries at
             leaves that missed at first.
         in_words: The claim, as `verify` words it.

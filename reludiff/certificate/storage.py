@@ -4,7 +4,9 @@ A file is the line `reludiff certificate VERSION`, then one zlib stream. That ho
 JSON, then the arrays whose shapes the JSON gives, little-endian and in the order of `_ARRAYS`.
 
 In version 1 the region is a union of boxes. In version 2 it is samples and their perturbation, and
-a witness holds parameters. A file has the lowest version that can state its claim.
+a witness holds parameters. In version 3 the region has steps, which a witness counts, or the proof
+has no tree and leaves the checker to evaluate every point. A file has the lowest version that can
+state its claim.
 """
 
 from __future__ import annotations
@@ -13,6 +15,7 @@ import json
 import math
 import re
 import zlib
+from fractions import Fraction
 from typing import Any, TypeVar, get_args
 
 import numpy as np
@@ -26,6 +29,7 @@ from reludiff.certificate.contents import (
 )
 from reludiff.claim.claim import Claim
 from reludiff.claim.focus import Focus
+from reludiff.claim.grid import SteppedBox
 from reludiff.claim.perturbation import Perturbation
 from reludiff.claim.question import SameClass, Within
 from reludiff.claim.region import Box, Region
@@ -38,7 +42,7 @@ from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
 from reludiff.support.files import MAX_FILE_BYTES, PathLike, read_bytes, write_bytes
 
-VERSIONS = _BOXES, _SWEEP = 1, 2
+VERSIONS = _BOXES, _SWEEP, _POINTS = 1, 2, 3
 MAX_BYTES = MAX_FILE_BYTES  # once unpacked
 MAX_JSON_BYTES = 1 << 24
 MAX_ROWS = 1 << 22  # boxes in the region, and hints
@@ -72,6 +76,8 @@ def write_certificate(path: PathLike, certificate: Certificate) -> None:
     layout = max(claim.region.shapes, key=len)  # it fixes the sizes that a model leaves open
     fields |= {"layout": layout} if len(layout) > 1 else {}
     fields |= own | {"question": fields["question"][1]} | ({"empty": empty} if empty else {})
+    if claim.region.whole is not None or (isinstance(evidence, Proof) and not len(evidence.tree)):
+        version = _POINTS
     if isinstance(evidence, Proof):
         fields["matching"] = evidence.matching and [list(link) for link in evidence.matching]
         fields |= {"focus": evidence.focus} if evidence.focus else {}
@@ -116,6 +122,8 @@ def read_certificate(path: PathLike) -> Certificate:
 
 def _region_parts(region: Region) -> tuple[int, dict[str, Any], dict[str, Any]]:
     """Return the version that a region needs, its fields and its arrays."""
+    if isinstance(region, SteppedBox):
+        return _POINTS, {"grid": region.terms()}, {}
     if not isinstance(region, Sweep):
         lower, upper = zip(*((box.lower, box.upper) for box in region.boxes), strict=True)
         return _BOXES, {}, {"lower": lower, "upper": upper}
@@ -125,16 +133,33 @@ def _region_parts(region: Region) -> tuple[int, dict[str, Any], dict[str, Any]]:
 def _region(version: int, fields: dict[str, Any], arrays: dict[str, Floats]) -> Region:
     label = _typed(fields["region"], str)
     layout = [_typed(size, int) for size in _typed(fields.get("layout", []), list)]
-    if version == _BOXES:
+    if version == _POINTS and "grid" in fields:
+        lower, upper, steps = (
+            [*map(_rational, fields["grid"][k])] for k in ("lower", "upper", "step")
+        )
+        grid = SteppedBox(lower, upper, steps, shape=layout or [-1])
+        grid.description = label
+        return grid
+    if version == _BOXES or (version == _POINTS and "perturbation" not in fields):
         ends = zip(arrays["lower"], arrays["upper"], strict=True)
         return Region([Box(*each).reshaped(layout or [-1]) for each in ends], label)
     terms = fields["perturbation"]
     radius = arrays["radii"] if terms["radius"] is None else fraction(_typed(terms["radius"], str))
     amounts = terms["brightness"], terms["contrast"], *terms["clip"]
     brightness, contrast, low, high = (fraction(_typed(each, str)) for each in amounts)
-    perturbation = Perturbation(radius, brightness, contrast, arrays.get("directions"), (low, high))
+    step = fraction(_typed(terms["step"], str)) if version == _POINTS and "step" in terms else None
+    directions = arrays.get("directions")
+    perturbation = Perturbation(radius, brightness, contrast, directions, (low, high), step)
     samples = arrays["samples"]
-    return Sweep(samples.reshape(len(samples), *(layout or [-1])), perturbation, label)
+    sweep = perturbation.sweep(samples.reshape(len(samples), *(layout or [-1])), label)
+    sweep.description = label
+    return sweep
+
+
+def _rational(text: object) -> Fraction:
+    if not re.fullmatch(r"-?\d{1,2300}(/[1-9]\d{0,2300})?", ratio := _typed(text, str), re.ASCII):
+        raise ValueError(f"{ratio[:40]!r} is no fraction")
+    return Fraction(ratio)
 
 
 def _first_line(content: bytes, path: PathLike) -> tuple[int, bytes]:

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from reludiff.claim.grid import SteppedSweep
 from reludiff.claim.region import Amount, Box, Region, box_around, exactly
+from reludiff.claim.steps import step_of, steps_within
 from reludiff.claim.sweep import Sweep
 from reludiff.network.layouts import same_layout
 from reludiff.support.arrays import Floats, frozen
@@ -30,6 +32,7 @@ def around(
     contrast: Amount = 0,
     directions: ArrayLike | None = None,
     clip: tuple[Amount, Amount] | None = None,
+    step: Amount | None = None,
 ) -> Region:
     """Return the inputs that one sample can turn into. The changes add up, and the clip is last.
 
@@ -42,8 +45,9 @@ def around(
             `1 - contrast` to `1 + contrast`.
         directions: Arrays of the sample's shape. Each is added, times a factor from -1 to 1.
         clip: The least and the most that an input can be.
+        step: The brightness and each input's own offset are whole multiples of this.
     """
-    perturbation = Perturbation(radius, brightness, contrast, directions, clip)
+    perturbation = Perturbation(radius, brightness, contrast, directions, clip, step)
     return perturbation.region(_array(x, "the sample")[None], "the sample")
 
 
@@ -57,6 +61,7 @@ class Perturbation:
         contrast: Amount = 0,
         directions: ArrayLike | None = None,
         clip: tuple[Amount, Amount] | None = None,
+        step: Amount | None = None,
     ) -> None:
         self.radius: Amount | Floats
         if isinstance(radius, list | tuple) or np.ndim(radius):  # type: ignore[arg-type]
@@ -75,17 +80,22 @@ class Perturbation:
         if not low <= high or low == math.inf or high == -math.inf:
             raise InputError(f"clipping to [{float(low)}, {float(high)}] leaves no input")
         self.ends = low, high
+        self.step = None if step is None else self._fitting(step_of(step))
 
     @property
     def has_parameters(self) -> bool:
-        """Whether inputs move together, so that the region is no box."""
-        return bool(self.brightness or self.contrast or self.directions is not None)
+        """Whether inputs move together or in steps, so that the region is no box."""
+        return bool(self.brightness or self.contrast or self.step or self.directions is not None)
+
+    def sweep(self, samples: Floats, description: str) -> Sweep:
+        """Return the region of a perturbation that `has_parameters`."""
+        return (SteppedSweep if self.step else Sweep)(samples, self, description)
 
     def region(self, samples: Floats, name: str) -> Region:
         """Return the union over (n, ...) samples, which its description calls `name`."""
         shape, words = samples.shape[1:], self.in_words(name, samples[0].size)
         if self.has_parameters:
-            return Sweep(samples, self, words)
+            return self.sweep(samples, words)
         radius = self.radius_for(shape)
         boxes = [box_around(Box(x, x), radius, self.ends) for x in samples]
         if len(np.squeeze(samples[0]).shape) < np.ndim(radius):
@@ -129,12 +139,13 @@ class Perturbation:
             "brightness": _shown(self.brightness),
             "contrast": _shown(self.contrast),
             "clip": [_shown(end) for end in self.ends],
-        }
+        } | ({"step": _shown(self.step)} if self.step else {})
 
     def in_words(self, name: str, size: int) -> str:
         """Describe the region around samples of `size` inputs."""
         low, high = map(_shown, self.ends)
         clipped = "" if self.ends == (-math.inf, math.inf) else f", clipped to [{low}, {high}]"
+        clipped = (f", in steps of {_shown(self.step)}" if self.step else "") + clipped
         if isinstance(self.radius, np.ndarray):
             moved = counted(int(np.count_nonzero(self.radius)), "input")
             reach = f"a radius of up to {_shown(exactly(self.radius.max()))} on {moved}"
@@ -149,6 +160,22 @@ class Perturbation:
         if any(changes) or isinstance(self.radius, np.ndarray):
             return f"{name} with {', '.join(filter(None, [*changes, reach]))}{clipped}"
         return f"within {_shown(self.radius)} of {name}{clipped}"
+
+    def _fitting(self, step: Fraction) -> Fraction | None:
+        """Refuse a step that something cannot take. Around a single point it means nothing."""
+        amounts = {
+            "radius": float(np.asarray(self.radius).max()),
+            "brightness": float(self.brightness),
+        }
+        for name, amount in amounts.items():
+            if amount and not steps_within(amount, float(step)):
+                raise InputError(
+                    f"the {name} of {amount:g} is less than one step of {_shown(step)}: give both "
+                    "in the units of the network's inputs"
+                )
+        if not any(amounts.values()) and (self.contrast or self.directions is not None):
+            raise InputError("a step applies to a radius or a brightness, and neither is given")
+        return step if any(amounts.values()) else None
 
 
 def _amount(value: Any, name: str) -> Amount:

@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from reludiff.support.arrays import Floats, bracket, frozen
+from reludiff.support.arrays import Floats, Indices, bracket, frozen
 from reludiff.support.errors import InputError
 from reludiff.support.floating import in_standard_mode
+from reludiff.support.text import counted
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from reludiff.claim.result import Parameters
-    from reludiff.network import Arithmetic
+    from reludiff.network import Arithmetic, Stage
 
 Amount: TypeAlias = Fraction | float
 
@@ -84,12 +85,16 @@ class Region:
     """A union of boxes, with what a report says of it.
 
     The search splits `roots`, and a *point* is a place in one of them. Here the roots are the boxes
-    and a point is an input. In a `Sweep` a point holds parameters, and there are no `boxes`.
+    and a point is an input. In a `Sweep` a point holds parameters, on a grid it counts steps, and
+    there are no `boxes`.
 
     Attributes:
         outputs: The outputs that a question checks unless it names others; None means all.
         arithmetic: What a claim must hold in unless it names another, as a spec's types demand.
+        whole: On a grid, which entries of a point are whole numbers. Others are rounded to them.
     """
+
+    whole: Indices | None = None
 
     def __init__(
         self,
@@ -142,6 +147,38 @@ class Region:
         """The upper corner of the smallest box around the region."""
         return np.asarray(np.max([box.upper for box in self.hulls], axis=0))
 
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self._sides).all())
+
+    @property
+    def point_count(self) -> float:
+        """How many points the roots hold. Too many for a float count as infinitely many."""
+        with np.errstate(over="ignore"):
+            return float(self._sides.prod(axis=1).sum())
+
+    def counted_points(self) -> str:
+        """Return words to end a description with."""
+        if not self.is_finite:
+            return ""
+        if self.point_count < 1e15:
+            return f" ({counted(int(self.point_count), 'point')})"
+        return (
+            f" (about 1e{np.logaddexp.reduce(np.log(self._sides).sum(1)) / np.log(10):.0f} points)"
+        )
+
+    def nearest(self, points: Floats) -> Floats:
+        """Move points onto the grid, if there is one."""
+        return points if self.whole is None else np.where(self.whole, np.rint(points), points)
+
+    def values_taken(self) -> Floats | None:
+        """On a small grid, return rows that hold in each column all that its input can be."""
+        return None
+
+    def first_stage(self, inputs: Floats) -> tuple[Stage, Floats] | None:
+        """If a point is no input: the stage that makes these inputs of it, and its error."""
+        return None
+
     def parts(self) -> Iterator[Region]:
         """Yield the region of each root."""
         return (Region([box]) for box in self.boxes)
@@ -158,7 +195,10 @@ class Region:
         chosen = rng.integers(len(self.roots), size=count)
         lower, upper = (corners[chosen] for corners in self._corners)
         share = rng.random(lower.shape)
-        return np.asarray(np.clip(lower * (1 - share) + upper * share, lower, upper))
+        points = lower * (1 - share) + upper * share
+        if self.whole is not None:  # an end is as likely as any other step
+            points = self.nearest(points + self.whole * (share - 0.5))
+        return np.asarray(np.clip(points, lower, upper))
 
     def root_of(self, point: Floats) -> int:
         """Return the root that holds a point, which a change of units may have moved a little."""
@@ -190,6 +230,13 @@ class Region:
     def name_of(self, index: int) -> str:
         """Return what an entry of a point is called."""
         return f"input {index}"
+
+    @cached_property
+    def _sides(self) -> Floats:
+        """How many values each entry of a point takes, in each root."""
+        lower, upper = self._corners
+        sides = np.where(lower < upper, np.inf, 1.0)
+        return sides if self.whole is None else np.where(self.whole, upper - lower + 1, sides)
 
     @cached_property
     def _corners(self) -> tuple[Floats, Floats]:

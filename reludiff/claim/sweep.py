@@ -39,6 +39,8 @@ class Sweep(Region):
     its own weight is 1, and the weights and contrasts of the others are 0.
     """
 
+    _unit = 1.0  # what a point's brightness and offsets count in
+
     def __init__(self, samples: Floats, perturbation: Perturbation, description: str) -> None:
         self.samples, self.perturbation = frozen(samples), perturbation
         self.description, self.outputs, self.arithmetic = description, None, None
@@ -76,7 +78,7 @@ class Sweep(Region):
 
     def parts(self) -> Iterator[Region]:
         for sample in self.samples:
-            yield Sweep(sample[None], self.perturbation, self.description)
+            yield type(self)(sample[None], self.perturbation, self.description)
 
     def arrays(self) -> dict[str, Floats]:
         """Return, flat, what defines the region beside its perturbation's terms."""
@@ -101,7 +103,8 @@ class Sweep(Region):
         return lower + (upper - lower) / 2, 2 * (upper - lower)
 
     def parameters_at(self, point: Floats, root: int, x: Floats) -> Parameters:
-        own = {name: point[place] for name, place in self._places.items() if place}
+        amounts = self._amounts(point)
+        own = {name: amounts[place] for name, place in self._places.items() if place}
         exact, doubt = self.input_at(point, root)
         found: Parameters = {"sample": root} if "sample" in own else {}
         if "brightness" in own:
@@ -147,6 +150,10 @@ class Sweep(Region):
         clip = Clip(lower, upper) if math.isfinite(lower) or math.isfinite(upper) else None
         term = Term(0, self._map(inputs))
         return Stage((term,), stage.bias[inputs], clip, "region", is_layer=False), error[inputs]
+
+    def _amounts(self, point: Floats) -> Floats:
+        """A point's parameters, in the units of the inputs."""
+        return point
 
     def _check_limits(self) -> None:
         count, columns = len(self.samples), self._places["offsets"].start
@@ -232,17 +239,20 @@ class Sweep(Region):
 
     def _map(self, inputs: Floats) -> LinearMap:
         places, size = self._places, self._flat.shape[1]
-        rows = [np.ones((len(places["brightness"]), size)), self._directions.reshape(-1, size)]
+        rows = [np.full((len(places["brightness"]), size), self._unit)]
+        rows += [self._directions.reshape(-1, size)]
         rows += [self._deviations[0]] if places["contrast"] else []
         rows += [self._flat] if places["sample"] else []
         weights, offsets = np.concatenate(rows).T[inputs], places["offsets"]
         own = np.full(size, -1)
         own[self._offset_inputs] = offsets
         if len(offsets) <= _FEW_OFFSETS:
-            return Dense(np.hstack([weights, own[inputs, None] == np.array(offsets)]))
+            is_own = own[inputs, None] == np.array(offsets)
+            return Dense(np.hstack([weights, self._unit * is_own]))
         each = np.arange(len(inputs))
         taps = np.column_stack([np.tile(np.arange(offsets.start), (len(inputs), 1)), own[inputs]])
-        return Stencil(np.column_stack([weights, own[inputs] >= 0]), taps, each, each, offsets.stop)
+        weights = np.column_stack([weights, self._unit * (own[inputs] >= 0)])
+        return Stencil(weights, taps, each, each, offsets.stop)
 
 
 def _mean(values: Floats) -> Fraction:

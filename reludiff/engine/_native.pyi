@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from reludiff.engine.cases import CaseTable
+from reludiff.engine.evaluation import Evaluate, Evaluation
 from reludiff.engine.problem import Settings
 from reludiff.engine.search import Status
 from reludiff.lowering import Joint
@@ -21,6 +22,9 @@ class Prepared:
         upper: Floats,
         settings: Settings,
         gemms: Sequence[object],
+    ) -> None: ...
+    def set_grid(
+        self, whole: Indices | None, evaluation: Evaluation | None, evaluate: Evaluate | None
     ) -> None: ...
     def bound_once(self, root: int, path: Sequence[int]) -> tuple[Floats, Floats]: ...
 

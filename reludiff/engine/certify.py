@@ -12,6 +12,7 @@ from reludiff.claim.question import HowFar, SameClass, Within, epsilon_of
 from reludiff.claim.result import Result
 from reludiff.engine.problem import Problem, Settings
 from reludiff.engine.verdict import Outcome
+from reludiff.exact.points import is_checked_by_points
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
 from reludiff.support.files import PathLike, check_writable
@@ -26,6 +27,9 @@ def refuse_uncertifiable(
 ) -> None:
     """Raise InputError, before any work is lost, if the checker could not confirm this search."""
     question = _question(query)
+    if is_checked_by_points(query):
+        check_writable(path)
+        return
     if settings.passes == "forward":
         raise InputError("a certificate needs the method auto or deeppoly")
     if settings.depth is not None and (
@@ -43,6 +47,8 @@ def write_evidence(
     evidence: Proof | Floats
     if witness is not None:
         evidence = witness
+    elif is_checked_by_points(query):
+        evidence = Proof(None, np.zeros(0, np.uint32), ())
     else:
         assert outcome is not None
         evidence = proof_of(outcome.problem, outcome.state.proof)

@@ -10,17 +10,13 @@ from reludiff.claim.region import Box
 from reludiff.claim.result import Counterexample, Overflow, Parameters
 from reludiff.claim.sweep import Sweep
 from reludiff.engine.boundaries import where_they_part
+from reludiff.engine.lining_up import lined_up
 from reludiff.engine.problem import Problem
 from reludiff.engine.search import State
 from reludiff.exact import differences_reached, first_overflow, violating_outputs
-from reludiff.network import Rounding
+from reludiff.exact.points import rounds
 from reludiff.support.arrays import Floats
 from reludiff.support.clock import check_time
-
-# The core's points are blind to rounding, so where networks round, a random search follows: this
-# many rounds, of about this many multiplications each.
-_ROUNDS = 6
-_ROUND_WORK = 1 << 25
 
 # The budgets. A claim's verdict needs no point for each output, so only the best ones are run, up
 # to about this many multiplications. Exact arithmetic costs by the neuron, and gets this many for
@@ -41,8 +37,7 @@ class Evidence:
     def __init__(self, query: Query, attack: bool) -> None:
         self._query, self._claim, self._region = query, query.claim, query.claim.region
         stages = (*query.a.stages, *query.b.stages)
-        rounds = any(isinstance(stage.activation, Rounding) for stage in stages)
-        self._samples = attack and (rounds or query.claim.arithmetic == "float32")
+        self._samples = attack and (rounds(query) or query.claim.arithmetic == "float32")
         self._sampled_from: Floats | None = None
         self._tried: set[bytes] = set()
         self._measured: set[bytes] = set()
@@ -105,23 +100,14 @@ class Evidence:
             self.try_point(point, 0)
 
     def sample_rounding(self) -> None:
-        """Climb by random steps on the networks as they execute, if they round at all."""
-        (_, _, a, b), claim = self._query, self._claim
+        """Climb from the worst point on the networks as they execute, if they round at all."""
         if not self._samples or self._worst is None or self._worst is self._sampled_from:
             return
-        count = min(256, _ROUND_WORK // (a.multiplications + b.multiplications) + 1)
-        root, rng = self._worst_root, np.random.default_rng(0)
-        box = self._region.roots[root]
-        for step in range(_ROUNDS):
-            reach = (box.upper - box.lower) / 4**step
-            points = self._worst + reach * rng.uniform(-1, 1, (count, box.size))
-            points = np.clip(points, box.lower, box.upper)
-            x = self._region.inputs_at(points)
-            with np.errstate(all="ignore"):
-                gaps = np.abs(b(x, claim.arithmetic) - a(x, claim.arithmetic))
-            best = points[gaps[:, claim.outputs].max(axis=1).argmax()]  # a NaN counts as largest
-            self._measure(witness_candidates(best, box)[0], root)
+        root, box = self._worst_root, self._region.roots[self._worst_root]
+        point = witness_candidates(lined_up(self._query, self._worst, root), box)[0]
+        self._measure(point, root)
         self._sampled_from = self._worst
+        self.try_point(point, root)
         self.try_point(self._worst, root)
 
     def try_point(self, point: Floats, root: int) -> None:
@@ -151,7 +137,7 @@ class Evidence:
         x, doubt = self._region.input_at(point, root)
         if (outputs := violating_outputs(a, b, x, *asked, doubt)) is None:
             return None
-        if isinstance(self._region, Sweep):
+        if isinstance(self._region, Sweep) and not self._region.is_finite:
             with np.errstate(over="ignore"):
                 single = x.astype(np.float32).astype(np.float64)
             if (single != x).any() and (there := violating_outputs(a, b, single, *asked)):

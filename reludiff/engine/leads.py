@@ -2,7 +2,8 @@
 
 Without a confidence, the claim holds on a box just if both networks keep the class that A picks at
 its centre: on the way to another class A passes a tie, where B cannot put both classes first. So no
-class need be a pick. With a confidence A may change class, and `picks` chooses some.
+class need be a pick. With a confidence A may change class, and `picks` chooses some. So it
+may on a grid, where a step can jump over the tie.
 """
 
 from __future__ import annotations
@@ -19,11 +20,11 @@ from reludiff.support.clock import check_time
 _FEW_CLASSES = 16
 
 
-def first_focus(query: Query, question: SameClass) -> Focus:
+def first_focus(query: Query, question: SameClass, may_jump: bool = False) -> Focus:
     """Return a focus that takes no pass to find."""
     classes = len(query.claim.outputs)
     check_classes(classes)
-    if question.confidence is not None and classes <= _FEW_CLASSES:
+    if (question.confidence is not None or may_jump) and classes <= _FEW_CLASSES:
         return Focus.on_all(classes)
     return on_leads(query, question)
 

@@ -13,6 +13,7 @@ from reludiff.claim.query import Query
 from reludiff.claim.question import Question, SameClass
 from reludiff.claim.result import Method
 from reludiff.engine.cases import CaseTable, case_table
+from reludiff.engine.evaluation import Evaluation
 from reludiff.engine.leads import first_focus
 from reludiff.lowering import Joint, Matching
 from reludiff.lowering.claims import lower_query
@@ -42,6 +43,8 @@ class Problem(NamedTuple):
         lower: The root boxes' lower corners, one row each, in the free inputs. Likewise `upper`.
         question: What the table asks of the joint form, if it comes of a claim.
         focus: Which classes the cases are about, if that question is top-1.
+        whole: Which free inputs take whole numbers only, if any do.
+        evaluation: What settles boxes of few points, if the region is finite.
     """
 
     joint: Joint
@@ -52,6 +55,13 @@ class Problem(NamedTuple):
     table: CaseTable
     question: Question | None = None
     focus: Focus | None = None
+    whole: Indices | None = None
+    evaluation: Evaluation | None = None
+
+    @property
+    def is_exhaustive(self) -> bool:
+        """Whether the search goes on until every point is settled."""
+        return self.evaluation is not None and self.evaluation.is_exhaustive
 
     def asking(
         self, question: Question, outputs: Sequence[int], focus: Focus | None = None
@@ -100,10 +110,14 @@ def make_problem(
     joint = lowered.joint(matching)
     lowers = np.array([box.lower[free] for box in region.roots])
     uppers = np.array([box.upper[free] for box in region.roots])
+    evaluation = Evaluation.of(query)
     if isinstance(question, SameClass):
-        focus = focus or first_focus(query, question)
+        may_jump = region.whole is not None and bool(evaluation and evaluation.is_exhaustive)
+        focus = focus or first_focus(query, question, may_jump)
     table = case_table(question, query.claim.outputs, len(lowers), focus)
-    return Problem(sparsified(joint), matching, free, lowers, uppers, table, question, focus)
+    whole = None if region.whole is None else region.whole[free]
+    asked = table, question, focus
+    return Problem(sparsified(joint), matching, free, lowers, uppers, *asked, whole, evaluation)
 
 
 def make_settings(options: Options) -> Settings:

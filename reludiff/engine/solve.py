@@ -29,6 +29,7 @@ from reludiff.engine.stability import a_changes_class
 from reludiff.engine.stopping import follow, leaves_its_lead
 from reludiff.engine.verdict import Outcome, make_result
 from reludiff.engine.withdrawal import heeding_hazards
+from reludiff.exact.points import is_checked_by_points
 from reludiff.support.clock import OutOfTime, check_time, seconds_left, time_limit
 
 if TYPE_CHECKING:
@@ -80,6 +81,8 @@ class _Run:
     def __init__(self, query: Query, options: Options) -> None:
         self.query, self.options = query, options
         self.method, self.settings = options.get("method", "auto"), make_settings(options)
+        if is_checked_by_points(query):
+            self.settings = self.settings._replace(record_proof=False)
         self.history = History(options.get("progress"))
         self.evidence = Evidence(query, self.settings.attack)
         self.files = RunFiles(query, options, self.evidence)
@@ -142,6 +145,8 @@ class _Run:
             problem, depth = with_picks(self.query, problem, state), self.settings.depth
             found, self.stopped = self._search_aside(problem, self.evidence, History(), depth)
             self.evidence.look_for_counterexample(problem, found.state)
+            if found.proves and not self.settings.record_proof:  # on a grid, both may jump at once
+                self.outcome = found
 
     def look_for_counterexample(self) -> None:
         if self.outcome and not self.outcome.proves:
@@ -152,6 +157,8 @@ class _Run:
         if self.distance or not self.outcome:
             return
         query, problem = self.query, self.outcome.problem
+        evaluation = problem.evaluation
+        depth = None if evaluation and evaluation.is_small else 0
         share = max(_DISTANCE_SECONDS, _DISTANCE_SHARE * self.history.seconds)
         with contextlib.suppress(OutOfTime), time_limit(min(share, seconds_left() * 2 / 3)):
             if isinstance(query.claim.question, SameClass) and any(
@@ -159,8 +166,9 @@ class _Run:
             ):  # the problem may be about the logits alone
                 problem = make_problem(query.with_claim(question=HowFar()), self.method)
             table = distance_table(query.claim.outputs)._replace(narrowing=True)
+            problem = problem._replace(table=table, evaluation=evaluation)
             self.distance, stopped = self._search_aside(
-                problem._replace(table=table), Evidence(query, attack=False), History(), depth=0
+                problem, Evidence(query, attack=False), History(), depth
             )
             if stopped == "interrupted":
                 raise KeyboardInterrupt

@@ -27,12 +27,16 @@ def a_changes_class(
     question, problem = query.claim.question, outcome.problem
     if not isinstance(question, SameClass) or (outcome.proves and question.confidence):
         return None
-    if outcome.proves or (not question.confidence and _rules_out_those_of_a(outcome)):
+    if problem.whole is not None or problem.evaluation:  # a proof on a grid lets A change class
+        if outcome.proves:
+            return None
+    elif outcome.proves or (not question.confidence and _rules_out_those_of_a(outcome)):
         return False
     alone = query.with_claim(question=drawing_level_in_a(query, question))
     evidence = Evidence(alone, attack=False)
     if evidence.look_for_counterexample(problem, outcome.state):
         return True
+    problem = problem._replace(evaluation=problem.evaluation and problem.evaluation.asking(alone))
     own = search(problem.asking(alone.claim.question, alone.claim.outputs), evidence)
     if own is None:
         return None

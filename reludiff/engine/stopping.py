@@ -70,6 +70,8 @@ def leaves_its_lead(problem: Problem, reached: float) -> bool:
     question, focus = problem.question, problem.focus
     if not isinstance(question, SameClass) or problem.table.is_about_distance:
         return False
+    if problem.is_exhaustive:
+        return False  # where a lead is left, the points are judged by the claim itself
     return not question.confidence and focus is not None and not focus.picks and reached >= 0
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -55,7 +56,7 @@ def violating_outputs(
     must violate the question.
     """
     with np.errstate(all="ignore"):
-        for pair in _ever_tighter(a, b, x, doubt, arithmetic):
+        for pair in ever_tighter(a, b, x, doubt, arithmetic):
             ends_a, ends_b = (_Ends(lower.tolist(), upper.tolist()) for lower, upper in pair)
             if _violates(question, ends_a, ends_b, outputs, box_index):
                 return _middle(pair[0]), _middle(pair[1])
@@ -70,6 +71,21 @@ def outputs_violate(
     """Whether outputs that were computed elsewhere are finite, and violate the question."""
     a, b = (_Ends(y.tolist(), y.tolist()) for y in (of_a, of_b))
     return bool(np.isfinite([of_a, of_b]).all()) and _violates(question, a, b, outputs, box_index)
+
+
+def may_violate(
+    a: Enclosure, b: Enclosure, question: Question, outputs: Sequence[int], box_index: int
+) -> bool:
+    """Return False only if no outputs within these finite enclosures violate the question."""
+    if (
+        isinstance(question, SameClass)
+        and question.confidence
+        and question.scores != "probabilities"
+    ):
+        # `_is_confident` errs towards "no", by far less than this.
+        question = replace(question, confidence=question.confidence * (1 - 2.0**-30))
+    ends_a, ends_b = (_Ends(upper.tolist(), lower.tolist()) for lower, upper in (a, b))
+    return _violates(question, ends_a, ends_b, outputs, box_index)
 
 
 class Reached(NamedTuple):
@@ -96,7 +112,7 @@ def differences_reached(
 ) -> Iterator[Reached]:
     """Yield what floats show, and then what exact arithmetic does. Neither takes an overflow."""
     x, chosen = np.asarray(x, np.float64).ravel(), list(outputs)
-    for of_a, of_b in _ever_tighter(a, b, x, doubt, arithmetic):
+    for of_a, of_b in ever_tighter(a, b, x, doubt, arithmetic):
         with np.errstate(all="ignore"):
             gaps = _floats(np.maximum(of_b.lower - of_a.upper, of_a.lower - of_b.upper)[chosen])
             gaps = np.maximum(np.nextafter(gaps, -np.inf), 0.0)
@@ -117,20 +133,18 @@ def first_overflow(a: Network, b: Network, x: Floats, arithmetic: Arithmetic) ->
     return None
 
 
-def _ever_tighter(
+def ever_tighter(
     a: Network, b: Network, x: Floats, doubt: Floats | float, arithmetic: Arithmetic
 ) -> Iterator[tuple[Enclosure, Enclosure]]:
     """Enclose both networks' outputs in floats, and then in Fractions or else in pairs of floats.
 
-    For a small network the pairs cost little, so they at once replace floats that are blurred, as
-    they mostly are by the ties of a network that rounds.
+    For a small network the pairs cost little, so they at once replace floats that are blurred.
     """
     if not np.isfinite(x).all():
         return
     is_small = arithmetic == "real" and a.multiplications + b.multiplications < _SMALL
-    has_ties = is_small and any(isinstance(s.activation, Round) for s in (*a.stages, *b.stages))
-    pair = None if has_ties else _in_floats(a, b, x, doubt, arithmetic)
-    if has_ties or (is_small and pair and _blurs_difference(*pair)):
+    pair = _in_floats(a, b, x, doubt, arithmetic)
+    if is_small and pair and _blurs_difference(*pair):
         pair = _closely(a, b, x, doubt) or pair
     if pair:
         yield pair
@@ -257,7 +271,7 @@ def _is_confident(a: _Ends, best: int, ranking: Sequence[int], question: SameCla
 
 def _exp_at_most(gap: Fraction) -> Fraction:
     """Bound exp(gap) from above, for gap <= 0. A tie gives exactly 1."""
-    exponent = float(gap) if gap > -700 else -700.0
+    exponent = min(float(gap), 0.0) if gap > -700 else -700.0
     return _exact(min(1.0, math.exp(exponent) * (1 + LIBRARY_ERROR * (1 - exponent))))
 
 

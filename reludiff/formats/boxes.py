@@ -1,4 +1,7 @@
-"""Box files: JSON with `lower` and `upper` lists, or CSV with columns of those names."""
+"""Box files: JSON with `lower` and `upper` lists, or CSV with columns of those names.
+
+Either may have a `step` too.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,9 @@ import math
 import os
 from fractions import Fraction
 
-from reludiff.claim.region import Box
+from reludiff.claim.grid import SteppedBox
+from reludiff.claim.region import Box, Region
+from reludiff.claim.values import fraction
 from reludiff.support.arrays import exact
 from reludiff.support.errors import InputError
 from reludiff.support.files import PathLike, read_text
@@ -18,17 +23,39 @@ _ENDS = ("lower", "upper")
 
 
 @in_standard_mode
-def read_box(path: PathLike) -> Box:
-    """Read a box. Its decimal ends are taken exactly, and rounded outwards."""
+def read_box(path: PathLike) -> Box | Region:
+    """Read a box. Its decimal ends are taken exactly, and rounded outwards.
+
+    If some input has a step, the result is the region of the box's points that lie on the grid.
+    """
     name, text = os.fspath(path), read_text(path, MAX_BOX_BYTES)
     is_json = text.lstrip().startswith(("{", "[")) or name.lower().endswith((".json", ".json.gz"))
     ends = _json_ends(text, name) if is_json else _table_ends(text, name)
     lower, upper = (_flatten(ends[k], f'{name}: "{end}"') for k, end in enumerate(_ENDS))
     try:
-        box = Box.exact(_exact_ends(lower, "lower"), _exact_ends(upper, "upper"))
+        lows, highs = _exact_ends(lower, "lower"), _exact_ends(upper, "upper")
+        box, steps = Box.exact(lows, highs), _exact_steps(ends[2], len(lows))
+        shape = _shape(ends[0], box.size)
+        if any(steps):
+            return SteppedBox(lows, highs, steps, f"the grid in {name}", shape)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
-    return box.reshaped(_shape(ends[0], box.size))
+    return box.reshaped(shape)
+
+
+def _exact_steps(given: object, size: int) -> list[Fraction]:
+    """One step may stand for all. An empty cell, a null or a 0 is none."""
+    texts = _flatten(given, '"step"', "0") if isinstance(given, list) else [given or "0"] * size
+    steps: list[Fraction] = []
+    for text in map(str, texts):
+        try:
+            step = fraction(text) if "/" in text else exact(text)
+        except (ValueError, InputError) as error:
+            raise InputError(f"the step of input {len(steps)}: {error}") from error
+        if step < 0:
+            raise InputError(f"the step of input {len(steps)} is negative: {text}")
+        steps.append(Fraction(step))
+    return steps
 
 
 def _exact_ends(decimals: list[str], end: str) -> list[Fraction]:
@@ -57,13 +84,17 @@ def _json_ends(text: str, name: str) -> list[object]:
         if len(found) != 1:
             raise InputError(f'{name}: expected one "{end}" in {{"lower": [...], "upper": [...]}}')
         ends.append(found[0])
-    return ends
+    steps = [value for key, value in fields if key.lower() == "step"]
+    if len(steps) > 1:
+        raise InputError(f'{name}: expected at most one "step"')
+    return [*ends, steps[0] if steps else None]
 
 
-def _flatten(nested: object, place: str) -> list[str]:
+def _flatten(nested: object, place: str, null: str | None = None) -> list[str]:
     flat, waiting = [], [nested]
     while waiting:
         item = waiting.pop()
+        item = null if item is None else item
         if isinstance(item, list):
             waiting += reversed(item)
         elif isinstance(item, str):
@@ -90,6 +121,10 @@ def _table_ends(text: str, name: str) -> list[object]:
     if len(columns) != len(_ENDS):
         raise InputError(f"{name}: expected a header row with the columns 'lower' and 'upper'")
     rows = list(table.rows(columns))
+    if (steps := table.find("step")) is not None:
+        columns.append(steps)
+        for row in rows:
+            row.cells[steps] = row.cells[steps] or "0"
     for column, title in enumerate(table.columns or ()):
         is_index = title in (*INDEX_NAMES, "i", "input", "dim", "dimension", "feature")
         cells = [row.cells[column] for row in rows]
@@ -100,4 +135,4 @@ def _table_ends(text: str, name: str) -> list[object]:
                 "order, and remove the column of input numbers if they already are",
             )
     ends = [row.cells for row in table.decimals(rows, columns)]
-    return [[pair[side] for pair in ends] for side in (0, 1)]
+    return [[cells[k] for cells in ends] if k < len(columns) else None for k in range(3)]

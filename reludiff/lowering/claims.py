@@ -10,7 +10,6 @@ from reludiff.claim.claim import Claim
 from reludiff.claim.query import Query
 from reludiff.claim.question import Question, SameClass
 from reludiff.claim.region import Region
-from reludiff.claim.sweep import Sweep
 from reludiff.lowering.balance import balanced, measure, multiplies, run, sample_points, share
 from reludiff.lowering.form import PlainNetwork, PlainStage
 from reludiff.lowering.joining import Matching, join, preceded, side_by_side
@@ -77,9 +76,9 @@ def lower_query(query: Query) -> Lowered:
 
 def _first_stages(region: Region, moving: Indices) -> PlainNetwork | None:
     """The region is a set of reals in any arithmetic: it is the networks that round their input."""
-    if not isinstance(region, Sweep):
+    if (first := region.first_stage(moving)) is None:
         return None
-    stage, off_by = region.first_stage(moving)
+    stage, off_by = first
     size, stages = lower(Network(region.roots[0].size, (stage,), "the region"))
     if off_by.any():
         if stages[-1].kind != "linear":

@@ -11,6 +11,21 @@ Kind: TypeAlias = str
 """Either "linear", or the `kind` of a curve."""
 
 
+class Binades(NamedTuple):
+    """Of a noise's `of_sum`, `roundings * unit` stands for so many roundings to one format.
+
+    Each rounds a value within `shift` of s, but for the errors before it. The noise's own bound,
+    less unit * abs(s), holds those, which gives a bound M on the value's size. With p the power of
+    two at or below M, that rounding errs by at most unit * p / 2 below p, and from p on by at most
+    unit * p and M - p. That may take the place of its unit * abs(s). Subnormals are in the noise's
+    `absolute`.
+    """
+
+    unit: float = 0.0
+    roundings: int = 0
+    shift: float = 0.0
+
+
 class Noise(NamedTuple):
     """A bound on the error e that is added to a stage's exact affine sum s.
 
@@ -29,6 +44,7 @@ class Noise(NamedTuple):
     bias_magnitude: Floats
     terms_limit: float = float("inf")
     sum_limit: float = float("inf")
+    binades: Binades = Binades()
 
 
 class PlainStage(NamedTuple):

@@ -27,7 +27,7 @@ class Enclosure(NamedTuple):
     lower: Floats
     upper: Floats
 
-    def at(self, indices: Floats) -> Enclosure:
+    def at(self, indices: Floats | int) -> Enclosure:
         return Enclosure(self.lower[indices], self.upper[indices])
 
 

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from reludiff.lowering.form import Noise, PlainStage
+from reludiff.lowering.form import Binades, Noise, PlainStage
 from reludiff.network import LinearMap, Stage
 from reludiff.support.arrays import Floats
 from reludiff.support.clock import check_time
@@ -86,6 +86,7 @@ def in_turn(first: Noise | None, then: Noise) -> Noise:
         np.maximum(first.bias_magnitude, then.bias_magnitude),
         min(first.terms_limit, terms_limit),
         min(first.sum_limit, _below(room, largest, 1 + first.of_sum)),
+        _together(first.binades, then.binades),
     )
 
 
@@ -113,6 +114,7 @@ def shifted(stage: PlainStage, offset: Floats) -> PlainStage:
         absolute=padded(noise.absolute + noise.of_sum * moved + lost),
         bias_magnitude=np.maximum(noise.bias_magnitude, np.abs(bias)),
         sum_limit=_below(noise.sum_limit, float(moved.max()), 1),
+        binades=_together(noise.binades, Binades(), float(moved.max())),
     )
     return stage._replace(bias=bias, noise=noise)
 
@@ -129,6 +131,14 @@ def without_terms(noise: Noise, bias: Floats) -> Noise:
         absolute=padded(noise.absolute + noise.of_terms * constant),
         sum_limit=min(noise.sum_limit, _below(noise.terms_limit, float(constant.max()), 1)),
     )
+
+
+def _together(first: Binades, then: Binades, moved: float = 0.0) -> Binades:
+    """Of two formats the coarser is kept, and the other stays a share of the sum."""
+    if first.unit != then.unit:
+        first, then = max(first, then), Binades()
+    shift = (max(first.shift, then.shift) + moved) * (1 + SLACK) if first.roundings else 0.0
+    return Binades(first.unit, first.roundings + then.roundings, shift)
 
 
 def _below(limit: float, offset: float, factor: float) -> float:

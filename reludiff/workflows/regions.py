@@ -16,7 +16,7 @@ from reludiff.support.errors import InputError
 if TYPE_CHECKING:
     from reludiff.formats.samples import Samples
 
-PERTURBATION = ("radius", "brightness", "contrast", "directions", "clip")
+PERTURBATION = ("radius", "brightness", "contrast", "directions", "clip", "step")
 
 # Each form of region, and the options that go with it alone.
 _FORMS = {
@@ -47,7 +47,8 @@ class RegionSource:
     """The region options of a command. Exactly one of `prop`, `box`, `vnnlib`, `center` is set."""
 
     box: Annotated[
-        str | None, _file("JSON or CSV with the 'lower' and 'upper' end of each input")
+        str | None,
+        _file("JSON or CSV with the 'lower' and 'upper' end of each input, and any 'step'"),
     ] = None
     vnnlib: Annotated[str | None, _file("the inputs of a VNN-LIB spec, or a two-network spec")] = (
         None
@@ -80,6 +81,12 @@ class RegionSource:
         tuple[Amount, Amount] | None,
         Option("claim", "then keep every input in this range", ("LO", "HI"), fraction),
     ] = None
+    step: Annotated[
+        Amount | None,
+        Option(
+            "claim", "move the radius and the brightness in whole multiples of S", "S", fraction
+        ),
+    ] = None
     prop: Annotated[
         int | None,
         _count(
@@ -107,7 +114,7 @@ class RegionSource:
         for form, options in _FORMS.items():
             if form not in given and (strays := given.intersection(options)):
                 raise InputError(f"--{min(strays).replace('_', '-')} applies only with --{form}")
-        if self.center is not None and not given.intersection(PERTURBATION) - {"clip"}:
+        if self.center is not None and not given.intersection(PERTURBATION) - {"clip", "step"}:
             raise InputError("--center needs --radius, --brightness, --contrast or --directions")
 
     def read(
@@ -209,7 +216,7 @@ def _box_request(path: str, network: Network) -> Request:
         raise InputError(
             f"{path} has {box.size} inputs, but {network.name} has {network.input_size}"
         )
-    return Request(Region([box], f"the box in {path}"))
+    return Request(box if isinstance(box, Region) else Region([box], f"the box in {path}"))
 
 
 def _spec_request(path: str, a: Network, b: Network) -> Request:

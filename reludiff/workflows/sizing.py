@@ -18,4 +18,4 @@ def _shapes(region: RegionSource) -> list[tuple[int, ...]]:
 
     if region.center is not None:
         return [read_inputs(region.center, None).inputs.shape]
-    return [] if region.box is None else [read_box(region.box).shape]
+    return [] if region.box is None else [max(Region.of(read_box(region.box)).shapes)]

@@ -28,8 +28,15 @@ class _Goal(NamedTuple):
 class Goals:
     """Goals have numbers, and box k of the region starts as goal k."""
 
-    def __init__(self, pair: Pair, cases: Cases, boxes: list[tuple[Floats, Floats]]) -> None:
-        self.pair, self.cases, self._boxes = pair, cases, boxes
+    def __init__(
+        self,
+        pair: Pair,
+        cases: Cases,
+        boxes: list[tuple[Floats, Floats]],
+        whole: Indices | None = None,
+    ) -> None:
+        """`whole` marks the inputs that take whole numbers only."""
+        self.pair, self.cases, self._boxes, self._whole = pair, cases, boxes, whole
         self._left: dict[int, _Goal | None] = dict.fromkeys(range(len(boxes)))  # None: as at first
         self._new_numbers = itertools.count(len(boxes))
 
@@ -46,6 +53,8 @@ class Goals:
         cut = 0.5 * low[at] + 0.5 * high[at] if neuron < self.pair.inputs else 0.0
         raised, lowered = low.copy(), high.copy()
         raised[at], lowered[at] = max(low[at], cut), min(high[at], cut)
+        if neuron < self.pair.inputs and self._whole is not None and self._whole[neuron]:
+            raised[at], lowered[at] = min(np.floor(cut) + 1, high[at]), np.floor(cut)
         self._left[number] = _Goal(Ranges(low, lowered, noise), is_open)
         return self._add(_Goal(Ranges(raised, high, noise), is_open))
 

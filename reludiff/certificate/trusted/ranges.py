@@ -8,6 +8,7 @@ import numpy as np
 
 from reludiff.certificate.trusted.layers import DELTA, A, B, Layer, Pair
 from reludiff.certificate.trusted.maps import Maps
+from reludiff.lowering import Noise
 from reludiff.lowering.noise import FLOOR, SLACK, padded
 from reludiff.support.arrays import Floats, Indices
 
@@ -66,6 +67,8 @@ class Ranges(NamedTuple):
             terms = padded(mass[quantity] + noise.bias_magnitude)
             size = padded(np.maximum(-low, high))
             bound = padded(noise.of_terms * terms + noise.of_sum * size + noise.absolute)
+            if noise.binades.roundings:
+                bound = np.fmin(bound, _by_binades(noise, terms, size))
             is_safe = (terms < noise.terms_limit) & (size < noise.sum_limit)
             np.fmin(self.noise[quantity], bound, out=self.noise[quantity], where=is_safe)
         if any(layer.noise):
@@ -148,6 +151,15 @@ def add_products(totals: Floats, maps: Maps, source: Outputs) -> None:
     change = weights[B] - weights[A]
     centre[DELTA] += times(change, source.centre[A]) + times(weights[B], source.centre[DELTA])
     radius[DELTA] += times(np.abs(change), source.radius[A]) + times(sizes[B], source.radius[DELTA])
+
+
+def _by_binades(noise: Noise, terms: Floats, size: Floats) -> Floats:
+    """Bound a noise as its `Binades` allow."""
+    unit, count, shift = noise.binades
+    rest = noise.of_terms * terms + (noise.of_sum - count * unit) * size + noise.absolute
+    most = padded(size + shift + rest + (count - 1) * unit * size)
+    power = np.where(most < np.inf, np.ldexp(0.5, np.frexp(most)[1]), np.nan)
+    return padded(rest + count * np.clip(most - power, unit * power / 2, unit * power))
 
 
 def _above(x: Floats) -> Floats:

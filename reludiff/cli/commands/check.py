@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from reludiff.certificate import CertificateError, Confirmation, check
+from reludiff.claim.grid import SteppedBox
 from reludiff.claim.question import serialised
 from reludiff.claim.region import Region
 from reludiff.claim.result import SCHEMA
@@ -61,6 +62,8 @@ def _as_json(confirmed: Confirmation) -> dict[str, Any]:
 
 
 def _region_json(region: Region) -> object:
+    if isinstance(region, SteppedBox):
+        return region.terms()
     if isinstance(region, Sweep):
         return region.perturbation.terms() | region.arrays()
     return [{"lower": box.lower, "upper": box.upper} for box in region.boxes]
@@ -73,6 +76,8 @@ def _print(confirmed: Confirmation, paths: tuple[str, str]) -> None:
         say(f"Confirmed, but empty: {confirmed.empty}." if confirmed.empty else holds)
         boxes = counted(confirmed.boxes, "box", "boxes")
         evidence = [("Proof", f"{counted(confirmed.leaves, 'leaf', 'leaves')}, {boxes} bounded")]
+        if not confirmed.boxes:
+            evidence = [("Proof", f"{counted(confirmed.leaves, 'point')} evaluated")]
     else:
         say("Confirmed: the claim is FALSE at an input in the region.")
         vectors = zip(("Input", "A gives", "B gives"), witness[:3], strict=True)
@@ -99,6 +104,11 @@ def _print(confirmed: Confirmation, paths: tuple[str, str]) -> None:
 def _region_fields(region: Region) -> Iterator[tuple[str, str]]:
     """The label is whatever the file says, so the boxes themselves are shown, with every digit."""
     yield "Region", f"labelled '{region.description}'; what was checked is"
+    if isinstance(region, SteppedBox):
+        rows = zip(*region.terms().values(), strict=True)
+        sides = [f"[{low}, {high}]" + f" by {step}" * (step != "0") for low, high, step in rows]
+        yield "", _listed(sides, " x ")
+        return
     if isinstance(region, Sweep):
         yield "", region.perturbation.in_words(counted(len(region.roots), "sample"), region.size)
         for name, rows in region.arrays().items():

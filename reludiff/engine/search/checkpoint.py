@@ -28,6 +28,7 @@ from reludiff.engine.search.states import (
     settled_part,
     unlisted,
 )
+from reludiff.exact.points import is_checked_by_points
 from reludiff.lowering import Matching
 from reludiff.support.arrays import Indices
 from reludiff.support.clock import signals_deferred
@@ -56,7 +57,8 @@ class Checkpoint:
         check_writable(path)
         if self._saved:
             _check_same(path, self._saved.asked, self._asked)
-            if options.get("certificate") is not None and not self._saved.has_proof:
+            needs_proof = options.get("certificate") is not None and not is_checked_by_points(query)
+            if needs_proof and not self._saved.has_proof:
                 raise refusal(path, "it was begun without a certificate, and so holds no proof")
 
     @property

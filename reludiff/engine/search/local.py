@@ -65,8 +65,14 @@ def bound_once(
 @contextlib.contextmanager
 def _prepared(problem: Problem, settings: Settings) -> Iterator[_native.Prepared]:
     with gemms(problem, settings) as capsules:
-        joint, table = problem.joint, problem.table
-        yield _native.Prepared(joint, table, problem.lower, problem.upper, settings, capsules)
+        joint, table, evaluation = problem.joint, problem.table, problem.evaluation
+        if problem.is_exhaustive and evaluation and evaluation.rounds:
+            settings = settings._replace(branching="inputs")  # no neuron's sign lessens the noise
+        prepared = _native.Prepared(joint, table, problem.lower, problem.upper, settings, capsules)
+        prepared.set_grid(
+            problem.whole, evaluation, evaluation and evaluation.on(table, problem.free)
+        )
+        yield prepared
 
 
 @contextlib.contextmanager

@@ -110,8 +110,10 @@ class Affine:
             if scaled is None or not (_is_ordinary(linear) and _is_ordinary(scaled)):
                 return None
             terms.append(Term(source, scaled))
+        is_exact = not factors.inexact and (np.frexp(sizes)[0] == 0.5).all()
         return replace(
             self,
+            harmless=self.harmless + int(is_exact and not self.bias.any()),
             terms=tuple(terms),
             bias=self.bias * factors.values,
             magnitude=self._magnitude() * sizes,

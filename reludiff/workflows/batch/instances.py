@@ -20,7 +20,6 @@ from reludiff.claim.query import Query, make_query
 from reludiff.claim.question import HowFar, Question, Within
 from reludiff.claim.region import Region
 from reludiff.claim.result import SCHEMA, Progress, plain
-from reludiff.claim.sweep import Sweep
 from reludiff.engine.solve import solve as solve_query
 from reludiff.support.errors import OUT_OF_MEMORY, InputError
 from reludiff.support.floating import in_standard_mode
@@ -124,7 +123,7 @@ def _first_release_key(instance: Instance, query: Query) -> Iterator[str]:
     """A distance between the outputs, over the reals and in network units, is as in 0.1.0."""
     claim, region = query.claim, query.claim.region
     is_plain = (claim.layer, claim.units, claim.arithmetic) == (None, "network", "real")
-    if is_plain and isinstance(claim.question, Within | HowFar) and not isinstance(region, Sweep):
+    if is_plain and isinstance(claim.question, Within | HowFar) and hasattr(region, "boxes"):
         kind, fields = claim.terms()["question"]
         options = sorted(x for x in instance.options.items() if OPTIONS[x[0]].role != "effort")
         shapes = [box.shape for box in region.boxes]
