@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from reludiff.claim.region import Region
 from reludiff.formats.networks import load_sized
 from reludiff.network import Network
 from reludiff.workflows.regions import RegionSource
