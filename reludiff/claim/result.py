@@ -50,15 +50,17 @@ class Counterexample(_Replayed):
 
 
 class Overflow(NamedTuple):
-    """An input, in the region's units, at which network "A" or "B" gives an infinity.
+    """An input, in the region's units, at which network "A" or "B" gives no number.
 
-    It first does so at `node`, which belongs to `layer` or follows it.
+    It first does so at `node`, which belongs to `layer` or follows it. Either a value
+    overflows there, or the node is `undefined`: its argument is outside its domain.
     """
 
     network: str
     layer: int | None
     node: str
     input: Floats
+    undefined: bool = False
 
 
 class RuntimeRuns(NamedTuple):
@@ -123,7 +125,7 @@ class Result:
         empty: Why a proof or a bound says nothing of how close the networks are, if it does not.
         a_changes_class: For top-1, whether A by itself leaves the class that it picks at the centre
             of a box, or ties it. None if that was not settled.
-        overflow: Where a network was seen to overflow.
+        overflow: Where a network was seen to overflow, or to be undefined.
         runtime: What the runtime that was asked for gave.
         withdrawn: The bounds are left out, since a runtime is known or seen to leave them.
         failed_writes: For each file that was asked for and could not be written, its name and why.
@@ -173,7 +175,7 @@ class Result:
 def largest_found(run: Mapping[str, Any]) -> str:
     """Return the largest difference in a result's JSON object. Where none is known, it is not 0."""
     if run.get("overflow"):
-        return "overflow"
+        return "undefined" if run["overflow"].get("undefined") else "overflow"
     return "none" if run.get("worst_input", []) is None else rounded_down(run["lower_bound"])
 
 

@@ -34,7 +34,12 @@ def enclose(network: Network, x: Floats, doubt: Floats | float = 0.0) -> Enclosu
     After an overflow some ends are not finite. What a network rounds is mostly known exactly, so
     there the error starts afresh.
     """
-    rows = np.atleast_2d(x)
+    outputs = enclose_all(network, np.atleast_2d(x), doubt)[-1]
+    return Enclosure(*(end.reshape(*np.shape(x)[:-1], -1) for end in _ends(outputs)))
+
+
+def enclose_all(network: Network, rows: Floats, doubt: Floats | float) -> list[Value]:
+    """Enclose the input and each stage's output. Outside a domain they are NaN."""
     values = [Value(rows, np.zeros(rows.shape) + doubt)]
     for stage in network.stages:
         check_time()
@@ -46,7 +51,7 @@ def enclose(network: Network, x: Floats, doubt: Floats | float = 0.0) -> Enclosu
         elif stage.activation:
             sums = _around(_activated(stage.activation, _ends(sums)))
         values.append(sums)
-    return Enclosure(*(end.reshape(*np.shape(x)[:-1], -1) for end in _ends(values[-1])))
+    return values
 
 
 def _activated(activation: Activation, sums: Enclosure) -> Enclosure:

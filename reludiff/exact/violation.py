@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from reludiff.claim.question import Avoids, Constraint, Question, SameClass, Within
-from reludiff.claim.result import Overflow
 from reludiff.exact.compensated import enclose_closely
 from reludiff.exact.enclosure import enclose
 from reludiff.lowering.intervals import LIBRARY_ERROR, Enclosure
-from reludiff.network import Arithmetic, Network, Round
+from reludiff.network import Arithmetic, Network
 from reludiff.support.arrays import Floats
 
 if TYPE_CHECKING:
@@ -119,18 +118,6 @@ def differences_reached(
             is_vague = _is_vague(of_a) or _is_vague(of_b)
             apart = np.abs(b(x, arithmetic) - a(x, arithmetic))[chosen] if is_vague else gaps
         yield Reached(gaps, float(apart.max()), is_vague)
-
-
-def first_overflow(a: Network, b: Network, x: Floats, arithmetic: Arithmetic) -> Overflow | None:
-    """Return where a network first gives an infinity at x. The reals themselves never do."""
-    for side, network in zip("AB", (a, b), strict=True):
-        values = network.trace(x, arithmetic)[1:]
-        for k in [k for k, value in enumerate(values) if not np.isfinite(value).all()][:1]:
-            stage = network.stages[k]
-            if arithmetic == "float32" or isinstance(stage.activation, Round):
-                layers = [number for number, first in enumerate(network.layers) if first <= k]
-                return Overflow(side, max(layers, default=None), stage.name, x)
-    return None
 
 
 def ever_tighter(

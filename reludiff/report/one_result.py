@@ -143,4 +143,5 @@ def depth_table(result: Result) -> Table:
 def _overflow(overflow: Overflow) -> str:
     places = [f"layer {overflow.layer}"] * (overflow.layer is not None)
     places += [f"node '{overflow.node}'"] * bool(overflow.node)
-    return f"{overflow.network} is infinite at {', '.join(places) or 'its input'}"
+    state = "undefined" if overflow.undefined else "infinite"
+    return f"{overflow.network} is {state} at {', '.join(places) or 'its input'}"

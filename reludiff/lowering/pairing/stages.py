@@ -28,9 +28,29 @@ def match_by_samples(a: PlainNetwork, b: PlainNetwork, lower: Floats, upper: Flo
             ending.append(Link(len(stages_a), len(stages_b)))
         links = [
             Link(i, j) if ABSENT in (i, j) else Link(i, j, *match_neurons(stages_a[i], stages_b[j]))
-            for i, j in _alignment(_worths(stages_a, stages_b))
+            for i, j in _pairs(stages_a, stages_b)
         ]
     return (*links, *ending)
+
+
+def _pairs(a: list[Profile], b: list[Profile]) -> list[tuple[int, int]]:
+    """Align what lies between the anchors. That keeps a long recurrent network's cost linear."""
+    pairs, i, j = [], 0, 0
+    for end_a, end_b in [*_anchors(a, b), (len(a), len(b))]:
+        for p, q in _alignment(_worths(a[i:end_a], b[j:end_b])):
+            pairs.append((p if p == ABSENT else i + p, q if q == ABSENT else j + q))
+        pairs.append((end_a, end_b))
+        i, j = end_a + 1, end_b + 1
+    return pairs[:-1]
+
+
+def _anchors(a: list[Profile], b: list[Profile]) -> list[tuple[int, int]]:
+    """Where both have the same curves in the same order, pair those that are copies."""
+    curved_a, curved_b = ([k for k, s in enumerate(side) if s.kind != "linear"] for side in (a, b))
+    if [a[i].kind for i in curved_a] != [b[j].kind for j in curved_b]:
+        return []
+    pairs = zip(curved_a, curved_b, strict=True)
+    return [(i, j) for i, j in pairs if likeness_in_order(a[i], b[j]) > _COPY_LIKENESS]
 
 
 def _worths(a: list[Profile], b: list[Profile]) -> Floats:
