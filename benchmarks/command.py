@@ -29,6 +29,7 @@ EXPERIMENTS = {
     "cluster": "one and two Dask workers, and a killed one",
     "resume": "a run that is killed, and resumed from its checkpoint",
     "localisation": "how often difftest blames the layer with a planted fault",
+    "quantised_faults": "the same for faults in int8 copies, with its false alarms",
     "fuzzing": "guided against unguided mutation",
     "adequacy": "what diverse selection and coverage are worth on MNIST",
 }
@@ -55,7 +56,7 @@ def main(argv: Sequence[str]) -> int:
 
 def _overview() -> str:
     lines = ["suites:"]
-    lines += [f"  {name:<15}{suite.summary}" for name, suite in suites.SUITES.items()]
+    lines += [f"  {name:<18}{suite.summary}" for name, suite in suites.SUITES.items()]
     lines += ["", "experiments, in place of SUITE, each with its own --help:"]
-    lines += [f"  {name:<15}{summary}" for name, summary in EXPERIMENTS.items()]
+    lines += [f"  {name:<18}{summary}" for name, summary in EXPERIMENTS.items()]
     return "\n".join(lines)

@@ -7,19 +7,22 @@ round exactly, such as a ReLU's zeros, do not move, and nor do those that a quan
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
 from reludiff.formats.onnx.editor import Editor, Graph
 from reludiff.formats.onnx.layers import weighted_layers
-from reludiff.network import Activation, Quantize, Round
+from reludiff.network import Activation, DynamicQuantize, Quantize, Round, ToInteger
 from reludiff.support.arrays import Floats
 from reludiff.support.clock import check_time
 from reludiff.testing.weight_steps import FEWEST_VALUES, steps_of
 
 VARIANCE = 3
 QUANTISERS = ("QuantizeLinear", "DynamicQuantizeLinear")
+Quantiser: TypeAlias = Quantize | DynamicQuantize | ToInteger
 
 _INTEGERS = {getattr(TensorProto, f"{sign}INT{bits}") for sign in ("", "U") for bits in (4, 8, 16)}
 _READ_INTEGERS = {
@@ -38,10 +41,17 @@ def dithered_weights(values: Floats, steps: Floats | None, rng: np.random.Genera
 def dithered_sums(sums: Floats, activation: Activation | None, rng: np.random.Generator) -> Floats:
     """Move what is about to be rounded by up to half a step: one in four then rounds otherwise."""
     if isinstance(activation, Quantize):
-        return sums + activation.scale * rng.uniform(-0.5, 0.5, sums.shape)
-    if isinstance(activation, Round):
-        return sums * (1 + activation.unit_roundoff * rng.uniform(-0.7, 0.7, sums.shape))
-    return sums
+        step = activation.scale
+    elif isinstance(activation, DynamicQuantize):
+        span = sums.max(axis=1, initial=0) - sums.min(axis=1, initial=0)
+        step = span[:, None] / activation.STEPS
+    elif isinstance(activation, ToInteger):  # rounding one way errs twice as much as to the nearest
+        step = np.where(sums % 1 == 0, 0, 1 if activation.direction == "Round" else 3)
+    elif isinstance(activation, Round):  # a binade's step is 1 to 2 roundoffs of its values
+        step = 1.4 * activation.unit_roundoff * sums
+    else:
+        return sums
+    return sums + step * rng.uniform(-0.5, 0.5, sums.shape)
 
 
 class GraphDither:

@@ -20,7 +20,6 @@ from reludiff.network import (
     Clip,
     LogSoftmax,
     Network,
-    Quantize,
     Relu,
     Round,
     Softmax,
@@ -34,7 +33,13 @@ from reludiff.runtimes import Runtime, RuntimeFailure
 from reludiff.runtimes.feeds import Tensors, feeds_for, flat
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.clock import check_time
-from reludiff.testing.dither import QUANTISERS, GraphDither, dithered_sums, dithered_weights
+from reludiff.testing.dither import (
+    QUANTISERS,
+    GraphDither,
+    Quantiser,
+    dithered_sums,
+    dithered_weights,
+)
 from reludiff.testing.model import Model
 from reludiff.testing.weight_steps import steps_of
 
@@ -111,7 +116,7 @@ class NetworkSubject(Subject):
         self.network = network
         self._arithmetic: Arithmetic = arithmetic
         self.ends = [*(layer.ends[0].value for layer in network.outline[:-1]), len(network.stages)]
-        self.quantises = any(isinstance(stage.activation, Quantize) for stage in network.stages)
+        self.quantises = any(isinstance(stage.activation, Quantiser) for stage in network.stages)
         self._dither: np.random.Generator | None = None
 
     def outline(self, x: Floats) -> Sequence[Layer]:
@@ -177,7 +182,7 @@ class NetworkSubject(Subject):
 
     def unclipped(self) -> Subject:
         """Return a copy with no quantiser, and with none of the steps that one may stand for."""
-        hiding = Quantize | Relu | Clip | Softmax | LogSoftmax
+        hiding = Quantiser | Relu | Clip | Softmax | LogSoftmax
         stages = self.network.stages
         return self._with(
             [replace(s, activation=None) if isinstance(s.activation, hiding) else s for s in stages]
