@@ -8,19 +8,31 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
 
-FORMAT_NAMES = "fp32, fp16, bf16, e4m3, e5m2, intN, intN-channel (N from 2 to 24), decN (0 to 12)"
+FORMAT_NAMES = (
+    "fp32, fp16, bf16, e4m3, e5m2, intN, intN-channel (N from 2 to 24), qI.F, qI.F-floor (I counts "
+    "the sign, and I + F is 2 to 24), decN (0 to 12)"
+)
 
 _INTEGER_BITS = range(2, 25)
 _DECIMAL_PLACES = range(13)
 _SCALE_BITS = 32
 _FLOAT32 = np.finfo(np.float32)
+
+
+class Rounder(Protocol):
+    """What a search over formats needs of one."""
+
+    @property
+    def name(self) -> str: ...
+    def round(self, values: Floats) -> Floats: ...
+    def bits(self, values: Floats) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -65,9 +77,14 @@ class Integer:
 
     def round(self, values: Floats) -> Floats:
         """Round each value to integer * scale, multiplied in float32 as a runtime does."""
+        integers, scales = self.split(values)
+        return _to_float32(integers * scales)
+
+    def split(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return the integers and the scales."""
         top = 2 ** (self.width - 1) - 1
         scale = _to_float32(np.maximum(self._reach(values) / top, _FLOAT32.smallest_subnormal))
-        return _to_float32(np.clip(np.rint(values / scale), -top, top) * scale)
+        return np.clip(np.rint(values / scale), -top, top), scale
 
     def bits(self, values: Floats) -> int:
         """Count the bits that storing the tensor takes, with its scales."""
@@ -76,6 +93,50 @@ class Integer:
     def _reach(self, values: Floats) -> Floats:
         axis = 1 if self.per_channel and values.ndim == 2 else None
         return np.abs(values).max(axis=axis, keepdims=True, initial=0.0)
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """Two's complement with a binary point. The `whole` bits before it include the sign.
+
+    Rounding is to nearest, ties to even, or with `floors` downwards, as a shift does.
+    """
+
+    whole: int
+    fraction: int
+    floors: bool
+
+    @property
+    def name(self) -> str:
+        return f"q{self.whole}.{self.fraction}{'-floor' * self.floors}"
+
+    @property
+    def width(self) -> int:
+        return self.whole + self.fraction
+
+    @property
+    def step(self) -> float:
+        return 2.0**-self.fraction
+
+    @property
+    def reach(self) -> int:
+        """The integers run from -reach to reach - 1."""
+        return 1 << (self.width - 1)
+
+    def round(self, values: Floats) -> Floats:
+        """Round each value; one that overflows becomes infinite."""
+        integers, step = self.split(values)
+        return np.where(
+            (-self.reach <= integers) & (integers < self.reach), integers * step, np.inf
+        )
+
+    def split(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return the integers, which may overflow, and the scale."""
+        return (np.floor if self.floors else np.rint)(values / self.step), np.array(self.step)
+
+    def bits(self, values: Floats) -> int:
+        """Count the bits that storing the tensor takes."""
+        return self.width * values.size
 
 
 @dataclass(frozen=True)
@@ -98,7 +159,7 @@ class Decimal:
         return (steps.bit_length() + 1) * values.size
 
 
-NumberFormat: TypeAlias = Float | Integer | Decimal
+NumberFormat: TypeAlias = Float | Integer | Fixed | Decimal
 
 _FLOATS = {
     number.name: number
@@ -122,6 +183,9 @@ def number_format(name: str) -> NumberFormat:
     integer = re.fullmatch(r"int([0-9]{1,2})(?:(?:per)?(channel|tensor))?", key)
     if integer and int(integer[1]) in _INTEGER_BITS:
         return Integer(int(integer[1]), integer[2] == "channel")
+    fixed = re.fullmatch(r"q([1-9][0-9]?)\.([0-9]{1,2})(floor)?", key)
+    if fixed and int(fixed[1]) + int(fixed[2]) in _INTEGER_BITS:
+        return Fixed(int(fixed[1]), int(fixed[2]), bool(fixed[3]))
     decimal = re.fullmatch(r"dec(?:imals?)?([0-9]{1,2})", key)
     if decimal and int(decimal[1]) in _DECIMAL_PLACES:
         return Decimal(int(decimal[1]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Unpack
 
@@ -21,7 +21,7 @@ from reludiff.formats.networks import Source, load_to_fit
 from reludiff.network import Network
 from reludiff.support.errors import InputError
 from reludiff.support.remembering import remembering
-from reludiff.transforms.number_formats import number_format
+from reludiff.transforms.number_formats import Rounder, number_format
 from reludiff.transforms.parameters import chosen_layers, layer_tensors
 from reludiff.transforms.truncate import round_layers
 from reludiff.workflows.format_mixes import (
@@ -44,6 +44,7 @@ _WORK = 1 << 30  # multiplications for the samples of one layer in one format
 _SINGLE_RUN_OPTIONS = ("certificate", "checkpoint", "depth")
 
 Stop = Literal["timeout", "interrupted"]
+_Copier = Callable[[Network, Mapping[int, Rounder], str], Network]
 
 
 class LayerFormat(NamedTuple):
@@ -109,7 +110,8 @@ def compress(
     region: Box | Region | Sequence[Box],
     epsilon: float,
     *,
-    formats: Sequence[str] = DEFAULT_FORMATS,
+    formats: Sequence[str] | None = None,
+    packed: bool = False,
     layers: Sequence[int] | None = None,
     proof_timeout: float = PROOF_TIMEOUT,
     on_attempt: Callable[[Attempt], None] | None = None,
@@ -121,6 +123,8 @@ def compress(
 
     Args:
         formats: The formats to choose from, named as for `truncate`. A layer may also stay fp32.
+        packed: The copy is an ONNX model that stores its weights in those formats, so that its file
+            is smaller. That model is what is proved, and what `save` writes.
         layers: The affine layers that may change, counted from 0. By default, all.
         proof_timeout: Seconds that each mix gets. More of them can buy a smaller network.
         on_attempt: Called after each mix.
@@ -129,10 +133,12 @@ def compress(
     """
     question, region = Within(epsilon), Region.of(region)
     network = load_to_fit(network, region)
-    numbers = list(dict.fromkeys(map(number_format, formats)))
+    numbers, make_copy = _packing(formats) if packed else _rounding(formats)
+    if packed and options.get("units") == "raw" and network.header:
+        raise InputError("a packed copy is ONNX, which has no header for a proof in raw units")
     chosen = chosen_layers(network, layers)
     _check(network, region, proof_timeout, options)
-    search = _Search(network, region, question, proof_timeout, on_attempt, options)
+    search = _Search(network, region, question, proof_timeout, on_attempt, options, make_copy)
     count = min(_MOST_SAMPLES, _FEWEST_SAMPLES + _WORK // network.multiplications)
     samples = region.sample(count, np.random.default_rng(0))
     if options.get("units") == "raw":
@@ -149,6 +155,18 @@ def compress(
         stopped = "interrupted"
     copy, best = search.best or (None, None)
     return Compression(copy, best, tuple(search.attempts), stopped)
+
+
+def _rounding(formats: Sequence[str] | None) -> tuple[Sequence[Rounder], _Copier]:
+    names = DEFAULT_FORMATS if formats is None else formats
+    return list(dict.fromkeys(map(number_format, names))), round_layers
+
+
+def _packing(formats: Sequence[str] | None) -> tuple[Sequence[Rounder], _Copier]:
+    from reludiff.transforms.packing import PACKED_FORMATS, Packed, pack_layers
+
+    numbers = dict.fromkeys(map(number_format, PACKED_FORMATS if formats is None else formats))
+    return [Packed.of(number) for number in numbers if number != UNCHANGED], pack_layers
 
 
 def _check(network: Network, region: Region, proof_timeout: float, options: Options) -> None:
@@ -194,6 +212,7 @@ class _Search:
     proof_timeout: float
     on_attempt: Callable[[Attempt], None] | None
     options: Options
+    make_copy: _Copier
     started: float = field(default_factory=time.monotonic)
     attempts: list[Attempt] = field(default_factory=list)
     best: tuple[Network, Attempt] | None = None
@@ -210,7 +229,7 @@ class _Search:
         if any(attempt.layers == layers for attempt in self.attempts):
             return False
         formats = {layer: rung.format for layer, rung in mix.items()}
-        copy = round_layers(self.network, formats, f"{self.network.name} (compressed)")
+        copy = self.make_copy(self.network, formats, f"{self.network.name} (compressed)")
         options = self.options.copy()
         options["timeout"] = min(self.proof_timeout, self.seconds_left())
         result = verify(self.network, copy, self.region, self.question.epsilon, **options)

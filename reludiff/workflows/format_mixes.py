@@ -12,7 +12,7 @@ from reludiff.network import Network
 from reludiff.network.stages import only_selects
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
-from reludiff.transforms.number_formats import NumberFormat, number_format
+from reludiff.transforms.number_formats import Rounder, number_format
 from reludiff.transforms.parameters import layer_tensors
 from reludiff.transforms.truncate import round_layers
 
@@ -22,7 +22,7 @@ UNCHANGED = number_format("fp32")
 class Rung(NamedTuple):
     """One layer in one format, with the mean squared change that it alone makes to the outputs."""
 
-    format: NumberFormat
+    format: Rounder
     bits: int
     error: float
 
@@ -31,7 +31,7 @@ Ladders: TypeAlias = Mapping[int, Sequence[Rung]]
 Mix: TypeAlias = dict[int, Rung]
 
 
-def storage_bits(tensors: Sequence[Floats], number: NumberFormat) -> int:
+def storage_bits(tensors: Sequence[Floats], number: Rounder) -> int:
     """Count the bits that a layer's tensors take in a format."""
     return sum(map(number.bits, tensors))
 
@@ -39,7 +39,7 @@ def storage_bits(tensors: Sequence[Floats], number: NumberFormat) -> int:
 def build_ladders(
     network: Network,
     layers: set[int],
-    formats: Sequence[NumberFormat],
+    formats: Sequence[Rounder],
     samples: Floats,
     check_time: Callable[[], object],
 ) -> Iterator[tuple[int, list[Rung]]]:

@@ -7,6 +7,7 @@ that was proved by then is written.
 from __future__ import annotations
 
 import argparse
+import os
 import tempfile
 
 from reludiff.claim.result import Units
@@ -22,7 +23,6 @@ from reludiff.support.errors import InputError
 from reludiff.support.text import counted, rounded_up
 from reludiff.transforms.truncate import truncate
 from reludiff.workflows.compress import (
-    DEFAULT_FORMATS,
     PROOF_TIMEOUT,
     Attempt,
     Compression,
@@ -37,9 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--formats",
         type=name_list,
-        default=DEFAULT_FORMATS,
         metavar="F,G",
         help="the formats to choose from (default: fp16, bf16, fp8 and int2 to int16)",
+    )
+    parser.add_argument(
+        "--packed",
+        action="store_true",
+        help="store the weights in their formats, so that the ONNX file is smaller (default "
+        "formats: fp16, int4, int8 and int16)",
     )
     parser.add_argument(
         "--proof-timeout",
@@ -55,6 +60,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     check_target(args.network, args.out)
     network = load_for(args.network, flags.source_from(args))
+    if args.packed and format_of(args.out) != ".onnx":
+        raise InputError(f"{args.out}: only ONNX can be packed; end the name in .onnx")
     _check_format_fits(network, args.out, args.units)
     tried: list[Attempt] = []
     with ProgressBar("compress", unit="mix") as bar:
@@ -68,22 +75,25 @@ def run(args: argparse.Namespace) -> int:
             flags.region_from(args, network),
             args.epsilon,
             formats=args.formats,
+            packed=args.packed,
             layers=args.layers,
             proof_timeout=args.proof_timeout,
             on_attempt=show,
             **flags.search_options(args),
         )
+    size = None
     try:
-        if args.json:
-            print_json(found.to_json() | {"file": found.network and args.out})
-        else:
+        if not args.json:
             _print(found)
     finally:  # a closed pipe must not cost the file
         if found.network:
             save_copy(found.network, args.out)
-    if found.network and not args.json:
+            size = os.path.getsize(args.out)
+    if args.json:
+        print_json(found.to_json() | {"file": found.network and args.out, "bytes": size})
+    elif found.network:
         say()
-        say(f"Wrote {args.out}")
+        say(f"Wrote {args.out}" + f": {size:,} bytes" * args.packed)
     return INTERRUPTED if found.stopped == "interrupted" else OK if found.best else UNKNOWN
 
 

@@ -103,26 +103,26 @@ def change_model(
     for number, layer in enumerate(layers):
         for parameter, tensor in _tensors(layer) if number in chosen else ():
             try:
-                changes.append((parameter, _as_stored(parameter, change(number, tensor))))
+                changes.append((parameter, as_stored(parameter, change(number, tensor))))
             except InputError as error:
                 raise InputError(f"{error} (tensor {parameter.name!r})") from error
     return with_parameters(model, changes)
 
 
 def _tensors(layer: Layer) -> list[tuple[Parameter, Floats]]:
-    weights = [(parameter, _by_channel(parameter)) for parameter in layer.weights]
+    weights = [(parameter, by_channel(parameter)) for parameter in layer.weights]
     biases = [(parameter, parameter.values.ravel()) for parameter in layer.biases]
     return [(parameter, tensor.astype(np.float64)) for parameter, tensor in weights + biases]
 
 
-def _by_channel(parameter: Parameter) -> Floats:
+def by_channel(parameter: Parameter) -> Floats:
     if parameter.axis is None:
         return parameter.values.reshape(1, -1)
     channels_first = np.moveaxis(parameter.values, parameter.axis, 0)
     return channels_first.reshape(len(channels_first), -1)
 
 
-def _as_stored(parameter: Parameter, tensor: Floats) -> Floats:
+def as_stored(parameter: Parameter, tensor: Floats) -> Floats:
     if parameter.axis is None:
         return tensor
     shape = np.moveaxis(parameter.values, parameter.axis, 0).shape
