@@ -131,6 +131,12 @@ def analyse_mutants(
     question = SameClass() if epsilon is None else Within(epsilon)
     outcomes: list[Outcome] = []
     with running(model) as original:
+        choice = original.network and original.network.choice
+        if choice == "ArgMin" or (choice and epsilon is not None):
+            raise InputError(
+                f"{original.name} ends in {choice}: export its scores, or for an ArgMax give no "
+                "epsilon"
+            )
         named = {"the tests": (tests, labels), **(shifted or {})}
         sets = [_TestSet(original, name, *pair, epsilon) for name, pair in named.items()]
         prove = None if region is None else _prover(original, region, question, options or {})

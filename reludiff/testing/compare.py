@@ -89,6 +89,7 @@ def difftest(
     models = [_in_raw_units(m) for m in given] if is_raw else given
     question = question_of({"epsilon": epsilon, "top1": top1, "argmin": argmin})
     assert isinstance(question, Within | SameClass | None)
+    question, remarks = _about_choices(models, question, options)
     if b is not None and question is None:
         raise InputError("comparing two models needs an epsilon, or top1")
     if b is None and verify == "always":
@@ -125,14 +126,13 @@ def difftest(
         to_draw,
         seed,
     )
-    unused = ["The region was used, and not the changes to the inputs."] * bool(
-        where and plan.moves
-    )
+    if where and plan.moves:
+        remarks.append("The region was used, and not the changes to the inputs.")
     if b is None:
         opponents = rivals(runtimes, models[0].network is not None, has_origin(models[0].graph))
         with opened(opponents, patience) as started:
             return decided(
-                compare_runtimes(models[0], started, plan).noting(*unused), two_models=False
+                compare_runtimes(models[0], started, plan).noting(*remarks), two_models=False
             )
     verifiable = all(model.network is not None for model in models)
     chosen = [runtimes] if isinstance(runtimes, str) else list(runtimes)
@@ -147,7 +147,24 @@ def difftest(
     first, second = (model.network for model in models)
     if first and second and headers_differ(first, second) and first.header and second.header:
         found = found.noting("The .nnet headers differ, and were not applied: see --units raw.")
-    return decided(found.noting(*unused), two_models=True, needs_proof=verify == "always")
+    return decided(found.noting(*remarks), two_models=True, needs_proof=verify == "always")
+
+
+def _about_choices(
+    models: Sequence[Model], question: Within | SameClass | None, options: Options
+) -> tuple[Within | SameClass | None, list[str]]:
+    """A model that ends in ArgMax is run up to its scores, but its output is still the class."""
+    choices = {model.network and model.network.choice for model in models}
+    if not (choice := next(filter(None, choices), None)):
+        return question, []
+    asked = SameClass(argmin=choice == "ArgMin")
+    if len(choices) > 1 and (None not in choices or question != asked):
+        raise InputError(f"only one model ends in {choice}: give top1 for its class")
+    if isinstance(question, SameClass) and question != asked:
+        raise InputError(f"argmin does not fit a model that ends in {choice}")
+    if not isinstance(options.get("outputs"), str | None):
+        raise InputError(f"a model that ends in {choice} has one output, its class")
+    return asked, [f"The output is the class that {choice} picks, so the claim is top-1."]
 
 
 def _in_raw_units(model: Model) -> Model:

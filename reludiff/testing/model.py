@@ -7,6 +7,7 @@ import copy
 import math
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -61,8 +62,6 @@ class Model:
         try:
             if not (is_onnx and graph_only):
                 network = source if isinstance(source, Network) else load(source)
-                if network.choice:
-                    raise InputError(f"{network.name} ends in {network.choice}: use verify --top1")
                 return cls(network.name, network.model, network)
         except InputError as error:
             if not is_onnx:
@@ -85,8 +84,10 @@ class Model:
         """The user's own graph, if there is one: untouched, but for outputs that are no scores."""
         if self._graph is None:
             assert self.network is not None
-            return to_model(self.network)
+            return to_model(replace(self.network, choice=None))
         graph = Graph(self._graph)
+        if self.network and self.network.choice:
+            return graph.extract([port.name for port in self.network.outputs])
         scores = [_before_zip_map(graph, name) for name in compared_outputs(self._graph.graph)]
         return self._graph if scores in ([], graph.outputs) else graph.extract(scores)
 

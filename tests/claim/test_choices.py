@@ -88,3 +88,26 @@ def test_copies_keep_the_choice(tmp_path, capsys):
         assert np.array_equal(run(onnx.load(b), x), copy.decided(copy(x)))
     assert main(["convert", str(a), str(tmp_path / "b.nnet")]) == 2
     assert "ArgMax" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("kind", "runtime"), [("ArgMax", "builtin"), ("ArgMin", "onnxruntime")])
+def test_difftest_compares_classes_whatever_the_epsilon(kind, runtime):
+    def outcome(a, b, epsilon):
+        settings = {"region": BOX, "samples": 8, "runtimes": [runtime], "threads": 1}
+        found = reludiff.difftest(a, b, epsilon=epsilon, verify="always", **settings)
+        assert "the claim is top-1" in " ".join(found.notes)
+        return found.verdict, tuple(found.blamed)
+
+    a = policy(kind)
+    assert outcome(a, reludiff.truncate(a), 1e-9) == ("same", ())
+    picked = int(run(a, np.full((1, 4), 0.2))[0, 0])
+    demoted = np.eye(3)[picked] * (-50 if kind == "ArgMax" else 50)
+    assert outcome(a, policy(kind, demoted), 100)[0] == "different"
+
+
+def test_mutants_are_judged_by_their_class():
+    a, x = reludiff.load(policy()), np.full((1, 4), 0.2)
+    found = reludiff.analyse_mutants(a, x, region=BOX, count=1, operators=["GF"], noise=1e-3)
+    assert found.counts["verified"] == 1
+    with pytest.raises(reludiff.InputError, match="ends in ArgMax"):
+        reludiff.analyse_mutants(a, x, epsilon=0.1)

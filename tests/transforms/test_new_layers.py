@@ -162,3 +162,17 @@ def test_compress_and_mutants_get_their_proofs(make):
         a, x, region=box, epsilon=5.0, count=2, operators=["GF"], options=options
     )
     assert mutants.counts["verified"] == 2
+
+
+@pytest.mark.parametrize("make", [layer_norm, attention, lstm])
+def test_difftest_blames_a_broken_layer_and_proves_the_rest(make):
+    g = make()
+    a, broken = g.network(), reludiff.truncate(g.network()).model
+    (tensor,) = (t for t in broken.graph.initializer if t.name == g.learned[0])
+    tensor.CopyFrom(numpy_helper.from_array(1.3 * stored(broken)[tensor.name], tensor.name))
+    x = inputs_for(a, 8)
+    settings = {"radius": 1e-4, "budget": 1, "samples": 8, "timeout": HANG, "threads": 1}
+    found = reludiff.difftest(a, broken, x, epsilon=0.005, **settings)
+    assert (found.verdict, list(found.blamed)) == ("different", [0])
+    assert found.layers[0].verification.upper_bound > 0.005
+    assert found.restored.verdict == "verified"

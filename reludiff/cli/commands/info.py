@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,9 +69,7 @@ def _with_ports(size: int, ports: tuple[Port, ...]) -> str:
 
 
 def _describe(network: Network) -> dict[str, Any]:
-    layers = [_learned(network.stages[k]) for k in network.layers]
-    for number, layer in _as_stored(network):
-        layers[number] = layer
+    layers = _layers(network)
     number_of = {k: number for number, k in enumerate(network.layers)}
     ending = {network.layer_output(number) - 1: number for number in number_of.values()}
     return {
@@ -129,16 +126,18 @@ def _learned(stage: Stage) -> _Learned:
     return _Learned(kind, [m.weights for m in maps if m is linear or m.fan_in > 1], [biases])
 
 
-def _as_stored(network: Network) -> Iterator[tuple[int, _Learned]]:
-    """Yield the layers that only the graph can describe."""
+def _layers(network: Network) -> list[_Learned]:
+    """Go by the stages, unless the graph has a node whose weights they do not show."""
+    layers = [_learned(network.stages[k]) for k in network.layers]
     nodes = network.model.graph.node if network.model else []
     if network.model and any(node.op_type in _REARRANGED for node in nodes):
         from reludiff.formats.onnx.parameters import layers_of
 
         for number, (_, *tensors) in enumerate(layers_of(network.model, network.name)):
-            if kind := _REARRANGED.get(nodes[tensors[0][0].node].op_type):
-                weights, biases = ([p.values.astype(np.float64) for p in each] for each in tensors)
-                yield number, _Learned(kind, weights, biases)
+            kind = _REARRANGED.get(nodes[tensors[0][0].node].op_type, layers[number].kind)
+            weights, biases = ([p.values.astype(np.float64) for p in each] for each in tensors)
+            layers[number] = _Learned(kind, weights, biases)
+    return layers
 
 
 def _narrowest_format(arrays: list[Floats]) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from tests.formats.onnx.graphs import Graph
+from tests.formats.onnx.graphs import Graph, run
 
 CONSTANTS = {
     "Trilu": lambda g: g.Trilu(g.random(4, 4), upper=0),
@@ -87,3 +87,12 @@ def test_a_failure_names_the_node():
     assert "CumSum 'cumsum0': it cannot be computed" in g.refusal()
     g.Add(g.x, g.Tan(g.random(4), degrees=1))
     assert "attribute 'degrees'" in g.refusal()
+
+
+@pytest.mark.parametrize("kind", ["Sqrt", "Tan", "Exp", "Softmax", "Neg", "Transpose"])
+def test_a_half_precision_constant_that_onnxruntime_does_not_round_is_a_hazard(kind):
+    g = Graph([4], dtype=np.float16)
+    g.Cast(g.Add(g.x, getattr(g, kind)(np.float16([2, 3, 5, 7]))), to=1)
+    network, x = g.network(), np.zeros((1, 4))
+    assert bool(network.hazards) == (kind not in ("Neg", "Transpose"))
+    assert network.hazards or np.array_equal(run(g.model(), x), network(x))

@@ -18,13 +18,14 @@ from reludiff.network import Hazard
 from reludiff.support.errors import InputError
 from reludiff.support.text import harmless
 
+_ANY = "*"
 _RULES: tuple[tuple[str, Callable[[Wiring, Node], Finding | None]], ...] = (
     (Q, quantisers.merged_quantisers),
     (Q, quantisers.quantised_output),
     ("AveragePool", quantisers.overhanging_average),
     ("Add Mul AveragePool", quantisers.overshooting_result),
     ("Conv MatMul", halves.folded_halves),
-    ("Add Sub Sum Mul Div MatMul Gemm Cast CastLike", halves.unrounded_constant),
+    (_ANY, halves.unrounded_constant),
     ("Conv ConvTranspose Gemm MatMul", layers.quantised_layer),
     ("Resize Upsample", resizing.interpolation),
     ("Erf Tanh", spellings.almost_gelu),
@@ -46,7 +47,7 @@ def find_hazards(
         for node in nodes
         if node.proto.doc_string != DYNAMIC_KERNEL  # no optimiser sees it, and it is exact
         for kinds, rule in _RULES
-        if kind(node) in kinds.split() and (finding := rule(wiring, node))
+        if (kinds == _ANY or kind(node) in kinds.split()) and (finding := rule(wiring, node))
     )
 
 

@@ -15,7 +15,7 @@ from reludiff.formats.onnx.hazards.wiring import (
     moves,
     one_of,
 )
-from reludiff.formats.onnx.nodes import Node
+from reludiff.formats.onnx.nodes import OPERATORS, Node
 
 _ROUNDS_AGAIN = (
     "folds the next node's constants into this one's, and rounds them to 16 bits again",
@@ -24,6 +24,10 @@ _ROUNDS_AGAIN = (
 _SKIPS_ROUNDING = (
     "computes this 16-bit constant in float32 and may never round it, even with ORT_DISABLE_ALL",
     "Fold the model's constants before converting it to 16 bits",
+)
+_never_rounds = one_of(
+    *("Constant", "ConstantOfShape", "Concat", "Pad", "Where", "Trilu", "Dropout"),
+    *("Neg", "Abs", "Relu", "Clip", "Max", "Min", "Floor", "Ceil", "Round"),
 )
 
 
@@ -42,8 +46,11 @@ def folded_halves(wiring: Wiring, node: Node) -> Finding | None:
 
 def unrounded_constant(wiring: Wiring, node: Node) -> Finding | None:
     """The processor has no 16-bit kernel to fold these with, and DequantizeLinear is not folded."""
-    result = wiring.result(node)
-    if isinstance(result, Signal) or result.dtype.name not in HALVES:
+    only_moves = kind(node) in OPERATORS and OPERATORS[kind(node)].takes_integers
+    if (only_moves and node.attributes.get("mode") != "linear") or _never_rounds(node):
+        return None
+    result = next((x for x in wiring.results(node) if x.dtype.name in HALVES), None)
+    if result is None or isinstance(result, Signal):
         return None
     if kind(node).startswith("Cast"):
         is_exact = np.array_equal(result.astype(np.float64), node.constant(0))

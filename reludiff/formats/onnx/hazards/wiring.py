@@ -63,6 +63,10 @@ class Wiring:
     def result(self, node: Node) -> Tensor:
         return self._tensors[node.proto.output[0]]
 
+    def results(self, node: Node) -> list[Tensor]:
+        """Return those of a node's results that are modelled."""
+        return [self._tensors[name] for name in node.proto.output if name in self._tensors]
+
     def before(self, node: Node, slot: int, through: Test = _none) -> list[Node]:
         """Return the path back from an operand, up to the first node that is not passed through.
 

@@ -192,14 +192,17 @@ def _unrolled(
 
 
 def _as_layer(node: Node, results: list[Array]) -> list[Signal]:
-    """Make Y a stage, which stands for the whole node as a layer."""
+    """Make Y a stage, which stands for the whole node as a layer. Y_h is read from it too."""
     dtype = node.signal().dtype
     grid = dtype.name if dtype.itemsize == 2 else None
     outputs = [Signal(places.ravel(), places.shape, dtype, grid) for places in results]
     uses = [Use("weights", node.number, slot, 1) for slot in (_W, _R)]
     uses += [Use("bias", node.number, _B)] * node.has(_B)
     sums = replace(node.builder.sums(outputs[0]), uses=tuple(uses))
-    return [node.builder.closed(replace(outputs[0], content=sums)), *outputs[1:]]
+    y = node.builder.closed(replace(outputs[0], content=sums))
+    copy_of = dict(zip(results[0].flat, node.builder.places(y).flat, strict=True))
+    last = np.array([copy_of[place] for place in results[1].flat])
+    return [y, replace(outputs[1], content=last), *outputs[2:]]
 
 
 def _cells(node: Node, count: int, gates: int, width: int, functions: list[str]) -> list[_Cell]:
