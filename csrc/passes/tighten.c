@@ -59,7 +59,7 @@ static double vote_weight(rd_bounder *b, int k, const rd_neuron *n, double gamma
     double weight = width > 0x1p-100 ? 1 / width : 0;
     double share = gamma * n->mass[voter(b)] * weight;
     b->range_rounding = share > b->range_rounding ? share : b->range_rounding;
-    return weight;
+    return weight * rd_votes(b->model->stages[k].kind, n);
 }
 
 static void vote_by_rows(rd_bounder *b, int k, const rd_rows *rows, const int *neurons, int count) {

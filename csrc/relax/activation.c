@@ -31,12 +31,14 @@ static const rd_curve SIGMOID = {
     .domain = ANY,
 };
 
-/* One call of the library serves, in whichever form does not cancel. */
+/* Near 0, where 1 - small would cancel, Lambert's continued fraction is cut after six terms. That
+ * is off by under 2^-54 of the value. */
 static rd_jet hyperbolic_tangent(double z, bool from_above) {
     (void)from_above;
     double value, slope;
     if (fabs(z) < 0.25) {
-        value = tanh(z);
+        double s = z * z;
+        value = z * (10395 + s * (1260 + s * 21)) / (10395 + s * (4725 + s * (210 + s)));
         slope = 1 - value * value;
     } else {
         double small = exp(-2 * fabs(z)), large = 1 / (1 + small);

@@ -109,15 +109,21 @@ typedef struct {
     double sign, slope;
 } gap;
 
-/* At least h at a sample. */
-static inline double height(const gap *h, const sample *s) {
-    double line = h->slope * s->x;
-    return rd_above(h->sign * (s->value - line) + s->value_error, fabs(s->value) + fabs(line));
+/* At least h at a sample, and about h' there. */
+typedef struct {
+    double x, height, rate, height_error, rate_error;
+} point;
+
+static inline point point_of(const gap *h, sample s) {
+    double line = h->slope * s.x;
+    double height =
+        rd_above(h->sign * (s.value - line) + s.value_error, fabs(s.value) + fabs(line));
+    return (point){s.x, height, h->sign * (s.slope - h->slope), s.value_error, s.slope_error};
 }
 
 /* At least `from` plus the most that a tangent gains over a width. */
 static inline double climb(double from, double rate, double rate_error, double width) {
-    double gain = rate + rate_error <= 0 ? 0 : (fabs(rate) + rate_error) * width;
+    double gain = (fabs(rate) + rate_error) * width;
     return rd_above(from + gain, fabs(from) + gain);
 }
 
@@ -128,28 +134,39 @@ static double likely_peak(double rise, double fall, double mean) {
     return share > 0 && share < 1 ? share : 0.5;
 }
 
-/* An upper bound on h over a piece. `base` is about h's least value, which sets the tolerance. */
-static double peak(const gap *h, const sample *left, const sample *right, double base, int cuts) {
-    double at_left = height(h, left), at_right = height(h, right), ends = rd_max(at_left, at_right);
-    double rise = h->sign * (left->slope - h->slope), fall = h->sign * (h->slope - right->slope);
-    double width = right->x - left->x;
-    double from_left = climb(at_left, rise, left->slope_error, width);
-    double from_right = climb(at_right, fall, right->slope_error, width);
-    double bound = rd_max(ends, from_left < from_right ? from_left : from_right);
-    double tolerance = PEAK_TOLERANCE * (ends - base) + left->value_error;
-    if (!(rise > 0 && fall > 0 && bound - ends > tolerance) || cuts == MOST_CUTS)
-        return bound;
-    double x = left->x + width * likely_peak(rise, fall, (at_right - at_left) / width);
-    if (!(left->x < x && x < right->x))
-        return bound;
-    sample middle = sample_at(h->f, x, true);
-    return rd_max(peak(h, left, &middle, base, cuts + 1), peak(h, &middle, right, base, cuts + 1));
+/* An upper bound on h over a piece. */
+static inline double roof(const point *left, const point *right) {
+    double ends = rd_max(left->height, right->height), width = right->x - left->x;
+    if (left->rate <= -left->rate_error || right->rate >= right->rate_error)
+        return ends;
+    double from_left = climb(left->height, left->rate, left->rate_error, width);
+    double from_right = climb(right->height, -right->rate, right->rate_error, width);
+    return rd_max(ends, from_left < from_right ? from_left : from_right);
 }
 
-static double highest(gap h, const piece *pieces, int count) {
-    double base = height(&h, &pieces->left), bound = -INFINITY;
+/* The same, by cuts that close in on the peak. `base`, about h's least value, sets the tolerance.
+ */
+static inline double peak(const gap *h, point left, point right, double base) {
+    double passed = -INFINITY; /* a bound on the parts that have been cut off */
+    for (int cuts = 0;; cuts++) {
+        double bound = roof(&left, &right), ends = rd_max(left.height, right.height);
+        double tolerance = PEAK_TOLERANCE * (ends - base) + left.height_error;
+        if (!(bound - ends > tolerance && left.rate > 0 && right.rate < 0) || cuts == MOST_CUTS)
+            return rd_max(passed, bound);
+        double width = right.x - left.x, mean = (right.height - left.height) / width;
+        double x = left.x + width * likely_peak(left.rate, -right.rate, mean);
+        if (!(left.x < x && x < right.x))
+            return rd_max(passed, bound);
+        point middle = point_of(h, sample_at(h->f, x, true));
+        passed = rd_max(passed, middle.rate > 0 ? roof(&left, &middle) : roof(&middle, &right));
+        *(middle.rate > 0 ? &left : &right) = middle;
+    }
+}
+
+static inline double highest(gap h, const piece *pieces, int count) {
+    double base = point_of(&h, pieces->left).height, bound = -INFINITY;
     for (const piece *p = pieces; p != pieces + count; p++)
-        bound = rd_max(bound, peak(&h, &p->left, &p->right, base, 0));
+        bound = rd_max(bound, peak(&h, point_of(&h, p->left), point_of(&h, p->right), base));
     return bound;
 }
 

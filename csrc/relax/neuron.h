@@ -55,6 +55,18 @@ static inline rd_range rd_mean_slopes(rd_kind kind, const rd_neuron *n) {
     return rd_slopes(kind, rd_hull(n));
 }
 
+/* How much an unstable neuron has to say in the choice of a split. A ReLU has one vote, and a curve
+ * as many as its slopes differ, up to about one. One that leaves the box with no bound outvotes the
+ * rest. */
+static inline double rd_votes(rd_kind kind, const rd_neuron *n) {
+    if (!rd_is_curve(kind))
+        return 1;
+    if (rd_may_be_undefined(kind, n))
+        return 1e3;
+    rd_range slopes = rd_mean_slopes(kind, n);
+    return fmin(rd_width(slopes) / fmax(rd_magnitude(slopes), 1), 2);
+}
+
 /* The ranges of a, b and d. The slopes of what is no curve are not negative. */
 static inline void rd_outputs(rd_kind kind, const rd_neuron *n, rd_range out[3]) {
     out[RD_A] = rd_image(kind, n->sum[RD_A]);

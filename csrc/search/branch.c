@@ -91,7 +91,7 @@ static choice choose_input(rd_brancher *brancher, const rd_node *node, int halve
         rd_range root = {(model->problem.lower + row)[i], (model->problem.upper + row)[i]};
         if (!(x.lo < rd_centre(x) && rd_centre(x) < x.hi))
             continue;
-        double votes = b->worst >= 0 ? scores[i] * rd_width(x) : 0;
+        double votes = scores[i] * rd_width(x); /* a pass that found no bound has voted too */
         double score = (isfinite(votes) ? votes : 0) +
                        (by_gradients ? RD_TINY : WIDTH_VOTES) * rd_radius(x) / rd_radius(root);
         score /= i == halved ? 2 : 1;

@@ -14,13 +14,14 @@ static void vote(rd_workspace *w, const rd_site *site, int p) {
     rd_kind kind = w->model->stages[w->stage].kind;
     if (!rd_bends(kind, n->sum[RD_A]) && !rd_bends(kind, n->sum[RD_B]))
         return;
+    double votes = rd_votes(kind, n);
     for (int at = 0; at < site->bundle_count && site->bundles[at].id < w->lasting; at++) {
         const rd_bundle *bundle = &site->bundles[at];
         for (int lane = 0; lane < RD_LANES && bundle->in[RD_A]; lane++) {
             double size = fabs(bundle->in[RD_A][p].lane[lane]);
             if (size > 0 && size < INFINITY) {
                 int i = w->input_of_lane[bundle->id * RD_LANES + lane];
-                b->scores[i] += size / (rd_radius(b->box[i]) * rd_width(n->sum[RD_A]));
+                b->scores[i] += votes * size / (rd_radius(b->box[i]) * rd_width(n->sum[RD_A]));
             }
         }
     }
