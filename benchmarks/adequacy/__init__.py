@@ -3,7 +3,8 @@
   scale        time and memory of selecting 1,000 digits, by the size of the pool
   selection    faults and disagreements in diverse against random selections
   correlation  how diversity and coverage correlate with faults
-  generation   guided against random generation, on an LSTM (needs PyTorch)
+  stability    the faults of one CNN, by the seed of the clustering
+  generation   guided against random generation, and retraining on it, on an LSTM (needs PyTorch)
 
 A cell such as "3.1 (2 to 5)" is the mean over the seeds, and their range.
 """
@@ -23,6 +24,7 @@ EXPERIMENTS = {
     "scale": scale.run,
     "selection": faults.selection,
     "correlation": faults.correlation,
+    "stability": faults.stability,
     "generation": lstm.run,
 }
 

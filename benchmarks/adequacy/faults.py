@@ -1,7 +1,7 @@
 """Do diversity and coverage lead to faults? Each seed trains its own 784-32-32-10 network.
 
-The pool is the 10,000 test digits. Its failures are clustered once, on their pixels, and every
-set is counted against those clusters.
+The pool is the 10,000 test digits. Its failures are clustered once, on the last hidden layer,
+and every set is counted against those clusters.
 """
 
 from __future__ import annotations
@@ -12,10 +12,11 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from benchmarks.adequacy.spread import Figures, print_spread
+from benchmarks.networks import reference_file
 from nnets.train import Schedule, cross_entropy_gradient, read_mnist, train
-from reludiff import prune
+from reludiff import load, prune
 from reludiff.adequacy import CoverageSettings, profile, select
-from reludiff.cli.printing import say
+from reludiff.cli.printing import print_table, say
 from reludiff.support.arrays import Indices
 from reludiff.testing.diversity import deviation_norm, geometric_diversity, min_max_scaled
 
@@ -38,16 +39,12 @@ class Subject:
         self.network = train(sizes, self.training, labels[chosen], cross_entropy_gradient, SCHEDULE)
         self.pool, truth = read_mnist(mnist, "t10k")
         pruned = prune(self.network, PRUNED_SHARE)
-        self.failures = select(
-            self.pool, 1, model=self.network, labels=truth, other=pruned
-        ).failures
+        self.wrong = select(self.pool, model=self.network, labels=truth).failures["mispredicted"]
+        self.is_split = self.network(self.pool).argmax(axis=1) != pruned(self.pool).argmax(axis=1)
 
     def counts(self, rows: Indices) -> tuple[int, ...]:
         """Return the mispredicted inputs, their clusters and faults, and the disagreements."""
-        wrong, split = (
-            self.failures[kind].within(rows) for kind in ("mispredicted", "disagreeing")
-        )
-        return *wrong, split.inputs
+        return *self.wrong.within(rows), int(self.is_split[rows].sum())
 
     def draw(self, size: int) -> Indices:
         return self.rng.choice(len(self.pool), size, replace=False)
@@ -62,6 +59,17 @@ def correlation(mnist: Path, seeds: range) -> None:
     say(f"Spearman's correlation over {SUBSETS} random sets of {SUBSET_SIZE} digits")
     figures = [_correlations(Subject(mnist, seed)) for seed in seeds]
     print_spread(("metric", "with faults", "with clusters"), figures, digits=2)
+
+
+def stability(mnist: Path, seeds: range) -> None:
+    pool, truth = read_mnist(mnist, "t10k")
+    network = load(reference_file("deployed/trained/cnn.onnx"))
+    rows = []
+    for seed in seeds:
+        wrong = select(pool, subset=[0], model=network, labels=truth, seed=seed).failures
+        counts = wrong["mispredicted"].within(np.arange(len(pool)))
+        rows.append((seed, counts.inputs, counts.clusters, counts.unclustered, counts.faults))
+    print_table(("seed", "mispredicted", "clusters", "unclustered", "faults"), rows)
 
 
 def _selections(subject: Subject) -> Figures:

@@ -29,7 +29,7 @@ class CoverageSettings:
         buckets: How many buckets LSC and DSC have.
         lsa_upper: Where LSC's last bucket ends.
         dsa_upper: Where DSC's last bucket ends.
-        important: How many of an LSTM's units are important at each step.
+        important: How many of a recurrent layer's units are important at each step.
         state_grid: The principal components, and the intervals on each, that make the states.
         transition_grid: The same for transitions.
         boundary_steps: How far from the training states boundary coverage reaches.
@@ -67,7 +67,7 @@ class Criterion:
     Attributes:
         hits: Maps what a profile observed of n inputs to an (n, any) array of items, or MISS.
         weights: What each item counts for, where they do not count equally.
-        note: Why there is nothing to cover, where `total` is zero.
+        note: Why there is nothing to cover, where `total` is zero, or else a reason for doubt.
     """
 
     total: int

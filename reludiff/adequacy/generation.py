@@ -49,6 +49,7 @@ class Generation:
         origins: The test that each lies within the radius of.
         findings: At most one of each kind per test.
         after: The coverage of the tests with the new inputs, on the scales of `before`.
+        labels: Each new input's test's, if the tests had labels.
     """
 
     inputs: Floats
@@ -60,6 +61,7 @@ class Generation:
     radius: float
     tried: int
     interrupted: bool
+    labels: Indices | None = None
 
     def to_json(self) -> dict[str, Any]:
         generated = {
@@ -85,6 +87,7 @@ def generate(
     other: Source | None = None,
     epsilon: float | None = None,
     criteria: Sequence[str] | None = None,
+    labels: ArrayLike | None = None,
     seed: int = 0,
 ) -> Generation:
     """Mutate the tests, and go on mutating each new input that raises the criterion `guide`.
@@ -96,8 +99,10 @@ def generate(
         other: A second model. A new input splits the two if they agree on its test, but give it
             different classes, or with `epsilon`, outputs that far apart.
         criteria: What to measure before and after, beside the guide. By default, all that apply.
+        labels: The tests' classes, which the new inputs inherit.
     """
     rows = rows_for(Model.of(profile.model), tests, "the test inputs")
+    classes = None if labels is None else data.as_labels(labels, "the labels", len(rows))
     data.check_count(tries, "the number of tries")
     if epsilon is not None and other is None:
         raise InputError("epsilon is the distance at which two models are split: give the other")
@@ -117,7 +122,10 @@ def generate(
             tally.add(seen)
     after = Coverage.of(tallies, len(rows) + len(inputs))
     origins = np.array(corpus.origins, int)
-    return Generation(inputs, origins, findings, before, after, guide, radius, tried, tried < tries)
+    inherited = None if classes is None else classes[origins]
+    return Generation(
+        inputs, origins, findings, before, after, guide, radius, tried, tried < tries, inherited
+    )
 
 
 def _search(

@@ -1,13 +1,12 @@
 """The coverage criteria of feed-forward networks: NC, KMNC, NBC, SNAC, TKNC, LSC and DSC.
 
 A neuron is one output of an affine layer, taken after its activation. The last layer counts too.
-LSC and DSC measure surprise (Kim, Feldt and Yoo, 2019): how unlike the training set an activation
-is. That is infinite for an input whose predicted class gives it nothing to compare with.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,13 +20,10 @@ from reludiff.adequacy.criteria import (
     largest,
 )
 from reludiff.adequacy.data import OnProgress, batches
-from reludiff.network import Network
+from reludiff.adequacy.surprise import DistanceSurprise, LikelihoodSurprise
+from reludiff.network import Network, Stencil
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
-
-_LEAST_VARIANCE = 1e-5  # a neuron that varies less in some class is left out of LSA
-_VARIANCE_FLOOR = 1e-10  # along directions in which a class does not vary at all
-_PAIRS_AT_ONCE = 1 << 20
 
 
 class Activity(NamedTuple):
@@ -56,6 +52,7 @@ class NeuronProfile:
         self._numbers = np.arange(ends[-1])
         layer = max(0, len(self._layers) - 2) if settings.layer is None else settings.layer
         self._surprising = self._layers[self._values.index(network.layer_output(layer))]
+        self._channels = _channels(network, layer)
 
     def observe(self, rows: Floats) -> Activity:
         """Run a batch."""
@@ -77,6 +74,16 @@ class NeuronProfile:
             "dsc": self._distance_buckets,
         }
         return builders[name]()
+
+    def surprise(self, names: Collection[str], tests: Floats) -> dict[str, Floats]:
+        """Return each test's LSA and DSA, as far as LSC and DSC are among the named criteria."""
+        measures: dict[str, Callable[[Floats, Indices], Floats]] = {}
+        if "lsc" in names:
+            measures["lsa"] = self._likelihood
+        if "dsc" in names:
+            measures["dsa"] = self._distance
+        patterns = self._patterns(tests, "measuring surprise") if measures else ()
+        return {name: measure(*patterns) for name, measure in measures.items()}
 
     def _activated(self, tests: Floats) -> Criterion:
         low, high = self._range_on(tests, "scaling layers")
@@ -115,14 +122,13 @@ class NeuronProfile:
         surprise, upper = self._likelihood, self._settings.lsa_upper
         if not len(surprise.neurons):
             return Criterion.undefined("no neuron of the layer varies within every class")
-        observed = self._observe_all(tests, "finding the least surprise")
-        least = min(surprise(*self._pattern(seen)).min() for seen in observed)
-        if not least < upper:
+        values = self.surprise(["lsc"], tests)["lsa"]
+        if not values.min() < upper:
             return Criterion.undefined(
-                f"the least LSA, {least:.4g}, is past its upper end {upper:g}: raise that, "
-                "or give each class more training inputs than the layer has neurons"
+                surprise.singularity
+                or f"the least LSA, {values.min():.4g}, is past its upper end {upper:g}: raise that"
             )
-        return self._buckets(surprise, least, upper)
+        return replace(self._buckets(surprise, values.min(), upper), note=surprise.singularity)
 
     def _distance_buckets(self) -> Criterion:
         if not self._distance.is_defined:
@@ -146,9 +152,7 @@ class NeuronProfile:
 
     @cached_property
     def _training_patterns(self) -> tuple[Floats, Indices]:
-        observed = self._observe_all(self._training, "profiling activations")
-        activations, classes = zip(*map(self._pattern, observed), strict=True)
-        return np.concatenate(activations), np.concatenate(classes)
+        return self._patterns(self._training, "profiling activations")
 
     @cached_property
     def _likelihood(self) -> LikelihoodSurprise:
@@ -158,8 +162,13 @@ class NeuronProfile:
     def _distance(self) -> DistanceSurprise:
         return DistanceSurprise(*self._training_patterns)
 
+    def _patterns(self, rows: Floats, task: str) -> tuple[Floats, Indices]:
+        activations, classes = zip(*map(self._pattern, self._observe_all(rows, task)), strict=True)
+        return np.concatenate(activations), np.concatenate(classes)
+
     def _pattern(self, seen: Activity) -> tuple[Floats, Indices]:
-        return seen.neurons[:, self._surprising].copy(), seen.outputs.argmax(axis=1)
+        means = seen.neurons[:, self._surprising][:, self._channels].mean(axis=2)
+        return means, seen.outputs.argmax(axis=1)
 
     def _range_on(self, rows: Floats, task: str) -> tuple[Floats, Floats]:
         low, high = np.full(len(self._numbers), np.inf), np.full(len(self._numbers), -np.inf)
@@ -172,96 +181,12 @@ class NeuronProfile:
         return map(self.observe, batches(rows, task, self._progress))
 
 
-class LikelihoodSurprise:
-    """LSA: minus the logarithm of the predicted class's Gaussian kernel density.
-
-    Attributes:
-        neurons: Those that vary in every class of two or more training inputs.
-    """
-
-    def __init__(self, activations: Floats, classes: Indices) -> None:
-        groups = {label: activations[classes == label] for label in np.unique(classes)}
-        groups = {label: group for label, group in groups.items() if len(group) > 1}
-        varies = [group.var(axis=0) >= _LEAST_VARIANCE for group in groups.values()]
-        self.neurons = np.flatnonzero(np.all(varies, axis=0) if varies else [])
-        self._densities = {
-            label: _Density(group[:, self.neurons])
-            for label, group in groups.items()
-            if len(self.neurons)
-        }
-
-    def __call__(self, activations: Floats, classes: Indices) -> Floats:
-        surprise = np.full(len(activations), np.inf)
-        for label in self._densities.keys() & set(classes):
-            points = activations[classes == label][:, self.neurons]
-            surprise[classes == label] = -self._densities[label].log_at(points)
-        return surprise
-
-
-class DistanceSurprise:
-    """DSA: |a - u| / |u - v|, with u nearest a in its class, and v nearest u in any other."""
-
-    def __init__(self, activations: Floats, classes: Indices) -> None:
-        self._activations = activations
-        self._classes = classes
-        self._margins = np.full(len(classes), np.nan)  # |u - v|, filled in as each u is met
-        self.is_defined = len(np.unique(classes)) > 1
-
-    def __call__(self, activations: Floats, classes: Indices) -> Floats:
-        surprise = np.full(len(activations), np.inf)
-        for label in np.intersect1d(classes, self._classes) if self.is_defined else ():
-            own = np.flatnonzero(self._classes == label)
-            nearest, distance = _nearest(activations[classes == label], self._activations[own])
-            margin = self._margin(own[nearest], label)
-            endless = np.full(len(margin), np.inf)
-            surprise[classes == label] = np.divide(distance, margin, out=endless, where=margin > 0)
-        return surprise
-
-    def _margin(self, members: Indices, label: int) -> Floats:
-        new = np.unique(members[np.isnan(self._margins[members])])
-        if len(new):
-            others = self._activations[self._classes != label]
-            self._margins[new] = _nearest(self._activations[new], others)[1]
-        return self._margins[members]
-
-
-class _Density:
-    """A Gaussian kernel density with Scott's bandwidth.
-
-    SciPy's `gaussian_kde` gives the same values, but refuses a class with collinear neurons or
-    with fewer inputs than neurons, and ReLU layers give both.
-    """
-
-    def __init__(self, points: Floats) -> None:
-        count, width = points.shape
-        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(points, rowvar=False)))
-        variances = np.maximum(variances, _VARIANCE_FLOOR) * count ** (-2 / (width + 4))
-        self._centre = points.mean(axis=0)
-        self._whiten = axes / np.sqrt(variances)
-        self._points = (points - self._centre) @ self._whiten
-        self._log_scale = np.log(count) + np.log(2 * np.pi * variances).sum() / 2
-
-    def log_at(self, points: Floats) -> Floats:
-        from scipy.special import logsumexp
-
-        blocks = _squared_distances((points - self._centre) @ self._whiten, self._points)
-        return np.concatenate([logsumexp(-block / 2, axis=1) for block in blocks]) - self._log_scale
-
-
-def _nearest(points: Floats, candidates: Floats) -> tuple[Indices, Floats]:
-    blocks = _squared_distances(points, candidates)
-    nearest = np.concatenate([block.argmin(axis=1) for block in blocks])
-    return nearest, np.linalg.norm(points - candidates[nearest], axis=1)
-
-
-def _squared_distances(points: Floats, others: Floats) -> Iterator[Floats]:
-    """Yield the (points, others) table, a few rows at a time.
-
-    scikit-learn's routines take milliseconds a call, and `generate` makes thousands of small calls.
-    """
-    squares = np.einsum("ij,ij->i", others, others)
-    step = max(1, _PAIRS_AT_ONCE // len(others))
-    for rows in np.split(points, range(step, len(points), step)):
-        yield np.maximum(
-            np.einsum("ij,ij->i", rows, rows)[:, None] - 2 * rows @ others.T + squares, 0
-        )
+def _channels(network: Network, layer: int) -> Indices:
+    """Return a layer's neurons as (channels, positions). A channel has one kernel."""
+    size = network.stages[network.layer_output(layer) - 1].output_size
+    for _, linear in network.stages[network.layers[layer]].terms:
+        if isinstance(linear, Stencil) and linear.fan_in > 1 and linear.output_size == size:
+            counts = np.unique(linear.kernel_of, return_counts=True)[1]
+            if len(counts) > 1 and counts.min() == counts.max():
+                return np.argsort(linear.kernel_of, kind="stable").reshape(len(counts), -1)
+    return np.arange(size)[:, None]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,8 @@ import numpy as np
 from reludiff.adequacy import data
 from reludiff.adequacy.criteria import CoverageSettings, Tally
 from reludiff.adequacy.data import rows_for
-from reludiff.adequacy.lstm_criteria import LstmProfile, Recurrence
 from reludiff.adequacy.neuron_criteria import Activity, NeuronProfile
+from reludiff.adequacy.recurrent_criteria import Recurrence, RecurrentProfile
 from reludiff.claim.result import SCHEMA, plain
 from reludiff.network import Network
 from reludiff.support.arrays import Floats
@@ -35,10 +35,15 @@ class Score(NamedTuple):
 
 @dataclass(frozen=True)
 class Coverage:
-    """The scores by criterion, of so many inputs."""
+    """The scores by criterion, of so many inputs.
+
+    Attributes:
+        surprise: Each input's "lsa" and "dsa", where LSC and DSC were measured.
+    """
 
     scores: dict[str, Score]
     inputs: int
+    surprise: dict[str, Floats] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, tallies: dict[str, Tally], inputs: int) -> Coverage:
@@ -49,7 +54,8 @@ class Coverage:
         return cls(scores, inputs)
 
     def to_json(self) -> dict[str, Any]:
-        return {"schema": SCHEMA, "inputs": self.inputs, "criteria": plain(self.scores)}
+        measured = {"criteria": self.scores, "surprise": self.surprise}
+        return {"schema": SCHEMA, "inputs": self.inputs} | plain(measured)
 
 
 class Profile:
@@ -63,14 +69,15 @@ class Profile:
         progress: data.OnProgress,
     ) -> None:
         self._model = model = Model.of(model)
-        self.model, self.progress = model.network or model, progress
+        network = None if model.is_recurrent else model.network
+        self.model, self.progress = network or model, progress
         rows = np.empty((0, 0))
         if training is not None:
             rows = rows_for(model, training, "the training inputs")
         self._kind = (
-            NeuronProfile(model.network, rows, settings, progress)
-            if model.network
-            else LstmProfile(model, rows, settings, progress)
+            NeuronProfile(network, rows, settings, progress)
+            if network
+            else RecurrentProfile(model, rows, settings, progress)
         )
         self.names = self._kind.untrained if training is None else self._kind.names
 
@@ -81,7 +88,10 @@ class Profile:
     def measure(self, tests: ArrayLike, criteria: Sequence[str] | None = None) -> Coverage:
         """Score the tests by the named criteria, or by all that apply."""
         rows = rows_for(self._model, tests, "the test inputs")
-        return Coverage.of(self.tallies(rows, criteria), len(rows))
+        measured = Coverage.of(self.tallies(rows, criteria), len(rows))
+        if isinstance(self._kind, NeuronProfile):
+            return replace(measured, surprise=self._kind.surprise(measured.scores, rows))
+        return measured
 
     def tallies(self, rows: Floats, criteria: Sequence[str] | None) -> dict[str, Tally]:
         """Return what the rows hit, ready to take in more."""
@@ -107,7 +117,7 @@ def profile(
     settings: CoverageSettings | None = None,
     progress: data.OnProgress = data.silent,
 ) -> Iterator[Profile]:
-    """Open a feed-forward network or an ONNX LSTM for measuring. An LSTM's runtime ends with it."""
+    """Open a model for measuring. The runtime that an LSTM or a GRU needs ends with the block."""
     with running(model) as opened:
         yield Profile(opened, training, settings or CoverageSettings(), progress)
 

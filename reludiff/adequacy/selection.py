@@ -1,64 +1,29 @@
-"""Choosing diverse inputs from a pool, scoring a set, and counting the faults that it shows.
-
-Failing inputs that cluster together are taken for one fault. This follows Aghababaeyan et al.
-(2023), with PCA in place of their two rounds of UMAP.
-"""
+"""Choosing diverse inputs from a pool, scoring a set, and counting the faults that it shows."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from reludiff.adequacy import data
-from reludiff.adequacy.data import OnProgress, are_split, outputs_of, silent
+from reludiff.adequacy.data import OnProgress, are_split, outputs_of
+from reludiff.adequacy.faults import Failures, cluster_failures
 from reludiff.claim.result import SCHEMA
 from reludiff.support.arrays import Floats, Indices
-from reludiff.support.errors import InputError, require
+from reludiff.support.errors import InputError
 from reludiff.testing import diversity
 from reludiff.testing.model import Source, running
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-NOISE = -1
-_LEAST_CLUSTER = 5
-_LEAST_SILHOUETTE = 0.1
-_DIMENSIONS = (2, 4, 8, 16)
-_SILHOUETTE_SAMPLE = 5000
-
-
-class Faults(NamedTuple):
-    """Some failing inputs, the clusters that they hit, and those plus each input in no cluster."""
-
-    inputs: int
-    clusters: int
-    faults: int
-
-    @classmethod
-    def among(cls, clusters: Indices) -> Faults:
-        hit = len(np.unique(clusters[clusters != NOISE]))
-        return cls(len(clusters), hit, hit + int(np.count_nonzero(clusters == NOISE)))
-
-
-class Failures(NamedTuple):
-    """The pool's failing inputs, and the cluster of each (-1 for none)."""
-
-    indices: Indices
-    clusters: Indices
-    silhouette: float | None
-
-    def within(self, subset: Indices) -> Faults:
-        """Count the failures and faults that these inputs of the pool show."""
-        return Faults.among(self.clusters[np.isin(self.indices, subset)])
-
-    def to_json(self, subset: Indices) -> dict[str, Any]:
-        return self.within(subset)._asdict() | {
-            "pool": Faults.among(self.clusters)._asdict(),
-            "silhouette": self.silhouette,
-        }
+_PAST_THE_RANK = (
+    "The features span only {:,} dimensions, and geometric diversity cannot choose more inputs "
+    "than that. Each later pick is the input farthest from all before it."
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +33,8 @@ class Selection:
     Attributes:
         indices: The set, as rows of the pool, in the order picked.
         failures: "mispredicted" where there are labels, "disagreeing" where there are two models.
+        layer: That the features came from, if any.
+        notes: What a reader of the scores should know.
     """
 
     indices: Indices
@@ -77,10 +44,12 @@ class Selection:
     std: float
     ncd: float | None
     failures: dict[str, Failures]
+    layer: int | str | None = None
+    notes: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         failures = {kind: found.to_json(self.indices) for kind, found in self.failures.items()}
-        plain = {"indices": self.indices.tolist(), "failures": failures}
+        plain = {"indices": self.indices.tolist(), "failures": failures, "notes": [*self.notes]}
         return {"schema": SCHEMA} | vars(self) | plain
 
 
@@ -96,33 +65,40 @@ def select(
     other: Source | None = None,
     epsilon: float | None = None,
     ncd: bool = False,
+    raw_features: bool = False,
+    seed: int = 0,
     progress: data.OnProgress = data.silent,
 ) -> Selection:
     """Pick `count` diverse inputs, or score `subset` (rows of the pool), or else the whole pool.
 
     Args:
-        extractor: A model whose outputs are the features. By default, the inputs themselves are.
+        extractor: A model whose outputs are the features. By default they are the last hidden
+            layer of `model`, or with no model the inputs themselves.
         layer: Take the features from this affine layer, or this ONNX tensor, of the extractor if
             there is one, and else of `model`.
         model, labels: Estimate the faults among the inputs that the model mispredicts.
         other: Estimate the faults among the inputs to which it and `model` give different
             classes, or with `epsilon`, outputs that far apart.
         ncd: Also compute NCD, whose cost is cubic in the size of the set.
+        raw_features: Take the inputs themselves for the features, although there is a model.
+        seed: Of the clustering.
     """
     rows = data.as_rows(pool, "the pool's inputs").reshape(np.shape(pool))
     _check_choices(count, subset, model, other, epsilon)
+    data.seeded(seed)
     indices = np.arange(len(rows)) if subset is None else _as_subset(subset, len(rows))
     failing = {} if model is None else _failing(rows, model, labels, other, epsilon, progress)
-    if extractor is not None or layer is not None:
-        source = model if extractor is None else extractor
-        if source is None:
-            raise InputError("features from a layer need a model or an extractor")
-        # A layer's number is the one that `info` gives it, which takes the Network.
-        with running(source, prefer_runtime=layer is None or isinstance(layer, str)) as run:
-            rows = outputs_of(run, rows, "extracting features", progress, layer)
-    features = diversity.min_max_scaled(rows)
+    if raw_features and (extractor is not None or layer is not None):
+        raise InputError("raw features come from no layer and no extractor")
+    source = model if extractor is None else extractor
+    if source is None and layer is not None:
+        raise InputError("features from a layer need a model or an extractor")
+    if source is not None and not raw_features:
+        rows, layer = _features(rows, source, layer, extractor is not None, progress)
+    features, notes = diversity.min_max_scaled(rows), []
     if count is not None:
-        indices = diversity.select_diverse(features, count, partial(progress, "selecting"))
+        indices, rank = diversity.select_diverse(features, count, partial(progress, "selecting"))
+        notes += [_PAST_THE_RANK.format(rank)] * (rank < count)
     chosen = features[indices]
     return Selection(
         indices,
@@ -132,10 +108,26 @@ def select(
         diversity.deviation_norm(chosen),
         diversity.compression_distance(chosen, partial(progress, "compressing")) if ncd else None,
         {
-            kind: Failures(at, *cluster_failures(features[at], expected[at], got[at], progress))
-            for kind, (at, expected, got) in failing.items()
+            kind: Failures(at, *cluster_failures(features[at], wanted[at], got[at], progress, seed))
+            for kind, (at, wanted, got) in failing.items()
         },
+        layer,
+        tuple(notes),
     )
+
+
+def _features(
+    rows: Floats, source: Source, layer: int | str | None, is_extractor: bool, progress: OnProgress
+) -> tuple[Floats, int | str | None]:
+    """Return the features, and the layer that gave them."""
+    # A layer's number is the one that `info` gives it, which takes the Network.
+    needs_graph = isinstance(layer, str) or (is_extractor and layer is None)
+    with running(source, prefer_runtime=needs_graph) as run:
+        if layer is None and not is_extractor:
+            if run.layer_count < 2:
+                return rows, None
+            layer = run.layer_count - 2
+        return outputs_of(run, rows, "extracting features", progress, layer), layer
 
 
 def _failing(
@@ -182,49 +174,3 @@ def _as_subset(subset: ArrayLike, pool: int) -> Indices:
     for index in indices[(indices < 0) | (indices >= pool)]:
         raise InputError(f"the subset names row {index}, but the pool has rows 0 to {pool - 1}")
     return indices
-
-
-class Clustering(NamedTuple):
-    """The cluster of each failing input, or NOISE. No silhouette means that none was found."""
-
-    clusters: Indices
-    silhouette: float | None
-
-
-def cluster_failures(
-    features: Floats, expected: Indices, predicted: Indices, progress: OnProgress = silent
-) -> Clustering:
-    """Cluster failing inputs by their scaled features and their two labels.
-
-    HDBSCAN runs on a few numbers of principal components, and the best silhouette wins. Where none
-    gives two clusters with a silhouette of 0.1, every input is noise.
-    """
-    best = Clustering(np.full(len(features), NOISE), None)
-    if len(features) < 2 * _LEAST_CLUSTER:
-        return best
-    hdbscan = require("sklearn.cluster", "adequacy").HDBSCAN
-    labels = diversity.min_max_scaled(np.column_stack([expected, predicted]))
-    components = _components(np.hstack([features, labels]))
-    for done, dimensions in enumerate(_DIMENSIONS, 1):
-        points = np.hstack([components[:, :dimensions], labels])
-        clusters = hdbscan(min_cluster_size=_LEAST_CLUSTER, copy=True).fit_predict(points)
-        score = _silhouette(points[clusters != NOISE], clusters[clusters != NOISE])
-        if score >= max(_LEAST_SILHOUETTE, best.silhouette or 0):
-            best = Clustering(clusters, score)
-        progress("clustering failures", done, len(_DIMENSIONS))
-    return best
-
-
-def _components(points: Floats) -> Floats:
-    """Return the leading principal components, the first spanning 1 as each label does."""
-    pca = require("sklearn.decomposition", "adequacy").PCA
-    with np.errstate(all="ignore"):  # constant points have no shares of variance
-        components = pca(min(*points.shape, _DIMENSIONS[-1]), random_state=0).fit_transform(points)
-    return components / (np.ptp(components[:, 0]) or 1)
-
-
-def _silhouette(points: Floats, clusters: Indices) -> float:
-    if len(np.unique(clusters)) < 2:
-        return -1.0
-    score = require("sklearn.metrics", "adequacy").silhouette_score
-    return float(score(points, clusters, sample_size=_SILHOUETTE_SAMPLE, random_state=0))

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, get_args
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
 from reludiff.adequacy import data
-from reludiff.adequacy.data import as_labels
-from reludiff.adequacy.relations import RELATIONS, Case
+from reludiff.adequacy.relations import RELATIONS
 from reludiff.adequacy.significance import (
     RunsTest,
     ScoreComparison,
@@ -21,109 +20,48 @@ from reludiff.adequacy.significance import (
     compare_runs,
     holm,
 )
+from reludiff.adequacy.source_mutants import source_mutants
+from reludiff.adequacy.training_runs import Labelled, Run, Runs, Scores, Trainer
 from reludiff.claim.result import SCHEMA, plain
-from reludiff.support.arrays import Floats, Indices
+from reludiff.runtimes.base import one_line
+from reludiff.runtimes.child import NoAnswer, described
 from reludiff.support.errors import InputError, check_positive
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-# train(inputs, labels, seed) returns a model: a function of (n, inputs), or an object with
-# `predict`, that gives n labels or (n, classes) scores.
-Trainer: TypeAlias = Callable[[Floats, Indices, int], Any]
-
-_RANDOM_CORNERS = 10
 Pair: TypeAlias = "tuple[ArrayLike, ArrayLike]"
+TrainingStatus: TypeAlias = Status | Literal["fatal", "timed out", "never executed"]
+
+MUTANTS = 100
 _ORDINARY = "accuracy"
 
-
-class Labelled(NamedTuple):
-    inputs: Floats
-    labels: Indices
-
-
-class Run:
-    """A model trained on a random share of the data. The seed decides every random choice."""
-
-    def __init__(self, train: Trainer, name: str, data: Labelled, share: float, seed: int) -> None:
-        self._train, self._name, self._data, self._seed = train, name, data, seed
-        self._share = share
-
-    def accuracy(self, tests: Labelled) -> float:
-        return float(np.mean(self._predict(self._model, tests.inputs) == tests.labels))
-
-    def accuracy_with_less(self, tests: Labelled, share: float) -> float:
-        """Return a point of the learning curve."""
-        model = self._fit(*self._sample(share * self._share))
-        return float(np.mean(self._predict(model, tests.inputs) == tests.labels))
-
-    def robustness(self, tests: Labelled, radius: float) -> float:
-        """Return the share of tests that stay right under an attack that needs only predictions.
-
-        It tries corners of the box around each test: those that lead from its class's mean
-        towards each other's, and a few random ones. A stronger attack may find more.
-        """
-        inputs, labels = self._data
-        means = np.array([inputs[labels == label].mean(axis=0) for label in np.unique(labels)])
-        rng = np.random.default_rng(self._seed)
-        corners = rng.choice([-1.0, 1.0], (_RANDOM_CORNERS, inputs.shape[1]))
-        towards = (np.sign(mean - means[tests.labels]) for mean in means)
-        holds = np.ones(len(tests.labels), bool)
-        for direction in itertools.chain([0], towards, corners):
-            holds &= self._predict(self._model, tests.inputs + radius * direction) == tests.labels
-        return float(holds.mean())
-
-    def persistence(self, tests: Labelled, relation: str) -> float:
-        """Return the share of the predictions that a relation speaks of and that stay."""
-        predicted = self._predict(self._model, tests.inputs)
-        if predicted.max() > self._data.labels.max():
-            raise InputError(f"{self._name} predicts class {predicted.max()}, which it never saw")
-        source = Case(*self._sample(self._share), tests.inputs, predicted)
-        case = RELATIONS[relation](source, np.random.default_rng(self._seed))
-        model = self._fit(case.inputs, case.labels)
-        return float(np.mean(self._predict(model, case.probes) == case.expected))
-
-    @cached_property
-    def _model(self) -> Any:
-        return self._fit(*self._sample(self._share))
-
-    def _sample(self, share: float) -> Labelled:
-        """Draw that share of every class, rounded up, and keep the order of the data."""
-        inputs, labels = self._data
-        rng = np.random.default_rng(self._seed)
-        classes = [rng.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels)]
-        rows = np.sort(np.concatenate([own[: int(np.ceil(share * len(own)))] for own in classes]))
-        return Labelled(inputs[rows], labels[rows])
-
-    def _fit(self, inputs: Floats, labels: Indices) -> Any:
-        model = self._train(inputs, labels, self._seed)
-        predict = getattr(model, "predict", model)
-        if not callable(predict):
-            raise InputError(f"{self._name} must return a function, or a model with predict()")
-        return predict
-
-    def _predict(self, model: Any, inputs: Floats) -> Indices:
-        answers = np.asarray(model(inputs.copy()))
-        if answers.ndim == 2 and answers.shape[1] > 1:
-            answers = answers.argmax(axis=1)
-        return as_labels(answers, f"the predictions of {self._name}", len(inputs))
+# A run has timed out after this many times the original's slowest, but not before these seconds.
+_SLOWER, _LEAST_SECONDS = 10.0, 5.0
+_NO_LIMIT = 1e6
 
 
 class Variant(NamedTuple):
     """What became of one variant. `comparisons` starts with accuracy on the ordinary tests."""
 
     name: str
-    status: Status
+    status: TrainingStatus
     separated_by: tuple[str, ...]
     comparisons: tuple[ScoreComparison, ...]
 
 
 @dataclass(frozen=True)
 class TrainingAnalysis:
-    """The answer of `analyse_training`, with the variants by name."""
+    """The answer of `analyse_training`, with the variants by name.
+
+    Attributes:
+        causes: Why each variant that is fatal, or timed out, is so.
+    """
 
     variants: dict[str, Variant]
     runs: int
+    causes: dict[str, str] = field(default_factory=dict)
+    interrupted: bool = False
 
     def to_json(self) -> dict[str, Any]:
         return {"schema": SCHEMA} | plain(vars(self))
@@ -131,7 +69,7 @@ class TrainingAnalysis:
 
 def analyse_training(
     train: Trainer,
-    variants: Mapping[str, Trainer],
+    variants: Mapping[str, Trainer] | None,
     training: Pair,
     tests: Pair,
     *,
@@ -142,6 +80,8 @@ def analyse_training(
     runs: int = 20,
     subsample: float = 0.9,
     test: RunsTest = "t",
+    count: int = MUTANTS,
+    timeout: float | None = None,
     seed: int = 0,
     progress: data.OnProgress = data.silent,
 ) -> TrainingAnalysis:
@@ -149,11 +89,12 @@ def analyse_training(
 
     A variant that accuracy does not kill goes on to the separating checks, whose p-values are
     corrected by Holm's method. Each is scored against the original, so a relation that the learner
-    itself breaks does no harm.
+    itself breaks does no harm. Ctrl-C ends the analysis, and returns the variants that are done.
 
     Args:
         train, variants: Functions of (inputs, labels, seed) that return a model: a function of
-            flat inputs, or an object with `predict`, that gives labels or class scores.
+            flat inputs, or an object with `predict`, that gives labels or class scores. With None
+            for the variants, they are mutants of `train`'s source, at most `count` of them.
         training, tests: Each is (inputs, labels), with classes 0 to k - 1.
         shifted: More labelled test sets, by name.
         relations: The metamorphic relations to check. Some change the number of attributes or
@@ -163,6 +104,9 @@ def analyse_training(
         subsample: Each run trains on this random share of the data. Without it, a deterministic
             learner's runs have no spread, and one changed prediction would be significant.
         test: "t" or "wilcoxon".
+        timeout: The seconds that one run of a variant may take, in a process of its own. For
+            mutants it is by default ten times the original's slowest, and at least 5. Without it,
+            variants that are given run in this process.
     """
     _check_settings(variants, relations, [*curve, subsample], runs, test)
     known = _training_set(training)
@@ -170,33 +114,61 @@ def analyse_training(
     for name, pair in (shifted or {}).items():
         sets[f"accuracy on {name}"] = _test_set(pair, f"the {name!r}", known)
     checks = _checks(sets, relations, curve, radius)
-    seeds = data.seeded(seed).integers(2**31, size=runs).tolist()
+    rng = data.seeded(seed)
+    seeds = rng.integers(2**31, size=runs).tolist()
+    is_apart = variants is None or timeout is not None
+    if timeout is not None:
+        check_positive(timeout, "the time limit")
+    if variants is None:
+        data.check_count(count, "the number of mutants")
+        train, variants = source_mutants(train, count, rng)
 
-    def scorer(trainer: Trainer, name: str) -> Callable[[str], Floats]:
-        trained = [Run(trainer, name, known, subsample, seed) for seed in seeds]
-        return cache(partial(_scores, trained, name, checks, progress))
+    def scores(trainer: Trainer, name: str) -> closing[Scores]:
+        own = Runs(trainer, name, known, subsample, seeds, checks)
+        return closing(Scores(own, _NO_LIMIT if is_apart else None, progress))
 
-    original = scorer(train, "the original")
-    judged = {
-        name: _judge(name, original, scorer(trainer, name), list(checks), len(sets), test)
-        for name, trainer in variants.items()
-    }
-    return TrainingAnalysis(judged, runs)
+    judged: dict[str, Variant] = {}
+    causes: dict[str, str] = {}
+    with scores(train, "the original") as original, suppress(KeyboardInterrupt):
+        for name, trainer in variants.items():
+            with scores(trainer, name) as variant:
+                compare = partial(_compare, original, variant, test, timeout)
+                try:
+                    judged[name] = _judge(name, compare, list(checks), len(sets))
+                except _Failed as failure:
+                    status, causes[name] = failure.args
+                    judged[name] = Variant(name, status, (), ())
+                if name not in causes and not variant.was_reached:
+                    judged[name] = judged[name]._replace(status="never executed")
+    return TrainingAnalysis(judged, runs, causes, len(judged) < len(variants))
+
+
+class _Failed(Exception):
+    """A variant gave no score. The arguments are its class and the cause."""
+
+
+def _compare(
+    original: Scores, variant: Scores, test: RunsTest, timeout: float | None, check: str
+) -> ScoreComparison:
+    try:
+        expected = original(check)
+    except NoAnswer as failure:
+        raise InputError(f"the original fails on the check '{check}': {failure}") from failure
+    if variant.patience is not None:
+        variant.patience = timeout or max(_LEAST_SECONDS, _SLOWER * original.slowest)
+    try:
+        found = variant(check)
+    except NoAnswer as failure:
+        raise _Failed("timed out" if failure.kind == "hang" else "fatal", failure.detail) from None
+    except Exception as error:
+        raise _Failed("fatal", one_line(described(error))) from None
+    return compare_runs(check, expected, found, test)
 
 
 def _judge(
-    name: str,
-    original: Callable[[str], Floats],
-    variant: Callable[[str], Floats],
-    checks: list[str],
-    data_sets: int,
-    test: RunsTest,
+    name: str, compare: Callable[[str], ScoreComparison], checks: list[str], data_sets: int
 ) -> Variant:
     """Class a variant. The first `data_sets` checks are accuracies, the ordinary one leading."""
-
-    def compare(check: str) -> ScoreComparison:
-        return compare_runs(check, original(check), variant(check), test)
-
     ordinary = compare(checks[0])
     others = [] if ordinary.is_worse else holm([compare(check) for check in checks[1:]])
     separating = tuple(other.check for other in others if other.differs)
@@ -223,32 +195,14 @@ def _checks(
     return dict(checks)
 
 
-def _scores(
-    runs: list[Run],
-    name: str,
-    checks: dict[str, Callable[[Run], float]],
-    progress: data.OnProgress,
-    check: str,
-) -> Floats:
-    scores = []
-    for run in runs:
-        try:
-            scores.append(checks[check](run))
-        except Exception as error:
-            error.add_note(f"while scoring {name} on the check '{check}'")
-            raise
-        progress(f"{name}: {check}", len(scores), len(runs))
-    return np.array(scores)
-
-
 def _check_settings(
-    variants: Mapping[str, Trainer],
+    variants: Mapping[str, Trainer] | None,
     relations: Sequence[str],
     shares: Sequence[float],
     runs: int,
     test: str,
 ) -> None:
-    if not isinstance(variants, Mapping) or not variants:
+    if variants is not None and not (isinstance(variants, Mapping) and variants):
         raise InputError("give the variants as a dictionary from names to training functions")
     for relation in set(relations) - set(RELATIONS):
         raise InputError(f"there is no relation {relation!r}: choose from {', '.join(RELATIONS)}")

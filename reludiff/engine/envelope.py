@@ -13,6 +13,7 @@ from reludiff.lowering import Link, PlainStage, join, lower
 from reludiff.lowering.balance import balanced, measure, multiplies, sample_points
 from reludiff.network import Network, Stencil, Term
 from reludiff.support.arrays import Floats
+from reludiff.support.clock import check_time
 from reludiff.support.floating import in_standard_mode
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ def envelope(network: Network, x: ArrayLike) -> tuple[Floats, Floats]:
 
     ends = np.full((len(points), size, 2), (-np.inf, np.inf))
     for row in np.flatnonzero(np.isfinite(points).all(axis=1)):
+        check_time()
         point = points[row : row + 1]
         if multiplies(plain):
             with np.errstate(all="ignore"):
@@ -45,6 +47,6 @@ def envelope(network: Network, x: ArrayLike) -> tuple[Floats, Floats]:
                 own = balanced(plain, frames, point[0], point[0])
             joint = join(own, own, matching)
         problem = Problem(joint, matching, free, point, point, table)
-        ranges, _ = bound_once(problem, Settings("backward", precise=True), 0)
+        ranges, _ = bound_once(problem, Settings(precise=True, depth=0), 0)
         ends[row] = ranges[-size:, 0]
     return ends[..., 0], ends[..., 1]

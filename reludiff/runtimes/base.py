@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import io
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from multiprocessing.connection import Connection
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, Self
-
-import numpy as np
 
 from reludiff.formats.onnx.editor import Graph
 from reludiff.runtimes.feeds import Tensors, feeds_for, flat
@@ -71,19 +67,3 @@ class Runtime(ABC):
 
     def __exit__(self, *error: object) -> None:
         self.close()
-
-
-def send(channel: Connection, word: str, arrays: Iterable[Floats] = ()) -> None:
-    buffer = io.BytesIO()
-    for array in (np.array(word), *arrays):
-        np.save(buffer, array, allow_pickle=False)
-    channel.send_bytes(buffer.getbuffer())
-
-
-def receive(channel: Connection) -> tuple[str, list[Floats]]:
-    content = channel.recv_bytes()
-    buffer = io.BytesIO(content)
-    arrays = []
-    while buffer.tell() < len(content):
-        arrays.append(np.load(buffer, allow_pickle=False))
-    return str(arrays[0]), arrays[1:]

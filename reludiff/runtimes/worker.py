@@ -1,14 +1,8 @@
-"""The process that an external runtime runs in: `python -m ...worker NAME DESCRIPTOR`."""
+"""The process that an external runtime runs in."""
 
 from __future__ import annotations
 
-import contextlib
 import importlib
-import os
-import resource
-import runpy
-import sys
-import threading
 import time
 from multiprocessing.connection import Connection
 
@@ -17,18 +11,19 @@ import onnx
 
 from reludiff.formats.onnx.editor import Graph
 from reludiff.runtimes.adapters import ADAPTERS, Adapter
-from reludiff.runtimes.base import receive, send
+from reludiff.runtimes.child import attend, described, named_function, receive, send
 from reludiff.support.arrays import Floats
 
 _SECONDS_BETWEEN_SIGNS_OF_LIFE = 0.02
 
 
-def serve(name: str, channel: Connection) -> None:
-    """Answer requests, each a model and its stacked inputs, until the channel closes."""
+def serve(channel: Connection) -> None:
+    """Take the runtime's name, and then answer requests, each a model and its stacked inputs."""
+    name, _ = receive(channel)
     try:
         load = _adapter(name)
     except Exception as error:
-        send(channel, "error", [_described(error)])
+        send(channel, "error", [described(error)])
         return
     send(channel, "ready")
     while True:
@@ -37,18 +32,14 @@ def serve(name: str, channel: Connection) -> None:
             model = onnx.load_model_from_string(content.tobytes())
             send(channel, "done", _run(load, model, inputs, channel))
         except Exception as error:
-            send(channel, "error", [_described(error)])
+            send(channel, "error", [described(error)])
 
 
 def _adapter(name: str) -> Adapter:
     if name in ADAPTERS:
         importlib.import_module(ADAPTERS[name].package)
         return ADAPTERS[name].load
-    place, _, function = name.rpartition(":")
-    names = runpy.run_path(place) if place.endswith(".py") else vars(importlib.import_module(place))
-    if not callable(names.get(function)):
-        raise LookupError(f"{place} has no function {function!r}")
-    return names[function]
+    return named_function(name)
 
 
 def _run(
@@ -70,18 +61,5 @@ def _run(
     return results
 
 
-def _described(error: Exception) -> Floats:
-    return np.array(f"{type(error).__name__}: {error}")
-
-
-def _die_with_parent() -> None:
-    """The parent holds our standard input open, so its end is the parent's, even during a hang."""
-    os.read(0, 1)
-    os._exit(1)
-
-
 if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-    with contextlib.suppress(EOFError):
-        serve(sys.argv[1], Connection(int(sys.argv[2])))
+    attend(serve)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 RIDGE = 1e-6  # keeps the determinant positive for duplicates, and for more rows than features
 MAX_NCD_BYTES = 1 << 30  # how much one NCD may compress in all: a few minutes' work
+_LEAST_GAIN = 1000 * RIDGE  # a row that gains less adds no dimension of its own
 _SHORTLIST_SHARE = 32  # the greedy steps look at one row in this many
 
 
@@ -76,8 +77,29 @@ def compression_distance(rows: Floats, progress: Callable[[int, int], None] | No
 
 def select_diverse(
     rows: Floats, count: int, progress: Callable[[int, int], None] | None = None
-) -> Indices:
-    """Pick `count` rows, each the one that raises `geometric_diversity` most. Return their indices.
+) -> tuple[Indices, int]:
+    """Pick `count` rows. Return their indices, and how many of them each added a dimension.
+
+    Past the rank of the rows no pick adds volume, so each is the farthest from those before it.
+    """
+    if not 1 <= count <= len(rows):
+        raise InputError(f"cannot select {count} inputs from a pool of {len(rows)}")
+    picked = _by_volume(rows, min(count, rows.shape[1]), progress)
+    rank = len(picked)
+    squares, distances = np.einsum("ij,ij->i", rows, rows), np.full(len(rows), np.inf)
+    for k in range(count if rank < count else 0):
+        if k == len(picked):
+            distances[picked] = -np.inf
+            picked.append(int(distances.argmax()))
+        last = picked[k]
+        distances = np.minimum(distances, squares - 2 * (rows @ rows[last]) + squares[last])
+        if progress:
+            progress(k + 1, count)
+    return np.array(picked), rank
+
+
+def _by_volume(rows: Floats, count: int, progress: Callable[[int, int], None] | None) -> list[int]:
+    """Pick up to `count` rows, each the one that raises `geometric_diversity` most.
 
     With S the rows picked so far and L the Cholesky factor of S S' + RIDGE * I, adding row v
     multiplies the determinant by its gain, |v|^2 + RIDGE - |B v|^2, where B = inverse(L) S. Each
@@ -87,23 +109,21 @@ def select_diverse(
     Gains only fall. So while the best gain on a shortlist beats every stale gain off it, the rest
     of the pool can wait, and is then brought up to date by one matrix product.
     """
-    if not 1 <= count <= len(rows):
-        raise InputError(f"cannot select {count} inputs from a pool of {len(rows)}")
     gains = np.einsum("ij,ij->i", rows, rows) + RIDGE
     basis = np.empty((count, rows.shape[1]))
     picked: list[int] = []
-    while len(picked) < count:
+    while len(picked) < count and gains.max() >= _LEAST_GAIN:
         start = len(picked)
         unpicked = np.argsort(-gains, kind="stable")[: len(rows) - start]
         shortlist, others = np.split(unpicked, [1 + len(rows) // _SHORTLIST_SHARE])
-        bar = gains[others].max(initial=-np.inf)
+        bar = gains[others].max(initial=_LEAST_GAIN)
         picked += shortlist[_pick(rows[shortlist], gains[shortlist], bar, basis, start)].tolist()
         shares = rows @ basis[start : len(picked)].T
         gains = np.maximum(gains - np.einsum("ij,ij->i", shares, shares), RIDGE)
         gains[picked] = -np.inf
         if progress:
             progress(len(picked), count)
-    return np.array(picked)
+    return picked
 
 
 def _pick(rows: Floats, gains: Floats, bar: float, basis: Floats, filled: int) -> list[int]:

@@ -94,7 +94,7 @@ class Model:
     @property
     def input_size(self) -> int | None:
         """How many values a sample has, or None if the graph leaves that open."""
-        if self.network is not None:
+        if self.network is not None and not self.is_recurrent:
             return self.network.input_size
         shapes = [TensorType.of(value).shape for value in Graph(self.graph).inputs]
         sizes = [_size(shape) for shape in shapes]
@@ -103,12 +103,25 @@ class Model:
     @property
     def input_shape(self) -> tuple[int, ...] | None:
         """The shape of a sample, if the model has one input and says what it is."""
-        if self.network is not None:
+        if self.network is not None and not self.is_recurrent:
             return self.network.input_shape
         inputs = Graph(self.graph).inputs
         if len(inputs) != 1 or self.input_size is None:
             return None
         return tuple(d for d in TensorType.of(inputs[0]).shape if isinstance(d, int))
+
+    @property
+    def is_recurrent(self) -> bool:
+        """Whether it has LSTM or GRU nodes, whose states only a runtime shows."""
+        nodes = self._graph.graph.node if self._graph else ()
+        return any(node.op_type in ("LSTM", "GRU") for node in nodes)
+
+    @property
+    def layer_count(self) -> int:
+        """How many layers a call can name by number."""
+        if self.runtime is None and self.network is not None:
+            return len(self.network.layers)
+        return len(weighted_layers(Graph(self.graph)))
 
     def check_layout(self, what: str, shape: Sequence[int]) -> None:
         """Refuse samples of the right size that flattening would scramble, as channels last."""
@@ -152,9 +165,9 @@ class Model:
 
 @contextlib.contextmanager
 def running(source: Source, prefer_runtime: bool = False) -> Iterator[Model]:
-    """Make a model callable for as long as the block lasts: on a runtime, if it is no Network."""
+    """Make a model callable for as long as the block lasts: on a runtime, if it needs one."""
     model = Model.of(source, prefer_runtime)
-    if model.runtime or model.network:
+    if model.runtime or (model.network and not model.is_recurrent):
         yield model
     else:
         with open_runtime() as runtime:

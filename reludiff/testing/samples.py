@@ -80,5 +80,5 @@ def most_revealing(x: Floats, scores: Floats, count: int) -> list[int]:
     ranked = list(dict.fromkeys(np.argsort(-scores, axis=0, kind="stable").ravel().tolist()))
     best = list(dict.fromkeys(scores.argmax(axis=0).tolist()))[:count]
     shortlist = ranked[: _SHORTLIST_PER_PICK * count]
-    picks = select_diverse(min_max_scaled(x[shortlist]), min(count, len(shortlist)))
+    picks, _ = select_diverse(min_max_scaled(x[shortlist]), min(count, len(shortlist)))
     return list(dict.fromkeys(best + [shortlist[k] for k in picks]))[:count]

@@ -85,3 +85,10 @@ def test_an_lstm_criterion_guides_too():
 def test_refusals(options, message):
     with pytest.raises(InputError, match=message):
         generated(**options)
+
+
+def test_new_inputs_inherit_their_tests_labels():
+    tests = [[1.0, 0.0], [0.0, 1.0]]
+    with profile(Network.dense([np.eye(2)], [[0, 0]])) as profiled:
+        found = generate(profiled, tests, "random", 0.1, tries=20, labels=[1, 0])
+    assert found.labels.tolist() == found.inputs.argmin(axis=1).tolist()

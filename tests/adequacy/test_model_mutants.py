@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from reludiff import Box, InputError, Network
 from reludiff.adequacy import analyse_mutants
@@ -73,8 +74,9 @@ def test_ctrl_c_keeps_the_finished_mutants():
     assert (len(analysis.mutants), analysis.interrupted) == (2, True)
 
 
-def test_an_lstm_is_tested_but_not_verified():
-    model, tests = lstm_model(), sequences(30)
+def test_a_graph_that_the_verifier_cannot_read_is_tested_but_not_verified():
+    model, tests = lstm_model(outputs=("", "last")), sequences(30)
+    model.graph.node.append(helper.make_node("Tan", ["last"], ["out"]))
     analysis = analyse_mutants(model, tests, epsilon=1e-3, operators=["NAI"], count=2)
     assert analysis.counts["killed"] == 2
     with pytest.raises(InputError, match="the verifier cannot take this model"):

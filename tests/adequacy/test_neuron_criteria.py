@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from scipy.stats import gaussian_kde
 
+from benchmarks.planted import parsed
 from reludiff import InputError, Network
 from reludiff.adequacy import CoverageSettings, coverage, profile
-from reludiff.adequacy.neuron_criteria import DistanceSurprise, LikelihoodSurprise
+from reludiff.adequacy.surprise import DistanceSurprise, LikelihoodSurprise
+from reludiff.formats.onnx.editor import Graph
 
 # Hidden neurons relu(x0) and relu(x1); outputs h0 - h1 and h1.
 NETWORK = Network.dense([np.eye(2), [[1, -1], [0, 1]]], [[0, 0], [0, 0]])
@@ -94,6 +96,36 @@ def test_lsa_is_finite_for_collinear_neurons_and_infinite_for_a_class_of_one():
     surprise = LikelihoodSurprise(np.array([[0.0, 0], [1, 1], [5, 5]]), np.array([0, 0, 1]))
     on, off, alone = surprise(np.array([[0.5, 0.5], [0.5, 0.6], [5, 5]]), np.array([0, 0, 1]))
     assert -np.inf < on < off < alone == np.inf
+
+
+def test_a_singular_density_is_named_and_a_higher_end_is_not_advised():
+    training = [[4, 0.5], [2, 1], [0.5, 2], [1, 3]]
+    undefined, doubtful = (score("lsc", tests, training) for tests in ([[9, 0.7]], training))
+    assert (undefined.share, doubtful.covered > 0) == (None, True)
+    assert undefined.note == doubtful.note
+    assert "2 training inputs of class 0 span 1 of 2 dimensions" in undefined.note
+
+
+def test_each_input_has_its_surprise():
+    found = coverage(NETWORK, [[5, 0], [0, 0.25]], TRAINING, criteria=["dsc", "nc"])
+    assert found.to_json()["surprise"] == {"dsa": pytest.approx([1 / 10**0.5, 1.25 / 2**0.5])}
+
+
+def test_lsc_of_a_convolution_equals_scipys_on_onnxruntimes_channel_means():
+    ort = pytest.importorskip("onnxruntime")
+    text = """g (float[N, 1, 4, 4] x) => (float[N, 2] y) {
+        a = Conv(x, w0, b0)  h = Tanh(a)  f = Flatten(h)  y = Gemm<transB = 1>(f, w1) }"""
+    model = parsed(text, w0=(3, 1, 2, 2), b0=(3,), w1=(2, 27))
+    exposed = ort.InferenceSession(Graph(model).extract(["h", "y"]).SerializeToString())
+    x = np.random.default_rng(0).normal(size=(260, 1, 4, 4)).astype(np.float32)
+    hidden, outputs = exposed.run(None, {"x": x})
+    means, classes = hidden.mean(axis=(2, 3)), outputs.argmax(axis=1)
+    densities = [gaussian_kde(means[:200][classes[:200] == label].T) for label in (0, 1)]
+    lsa = np.array([-densities[classes[k]].logpdf(means[k])[0] for k in range(200, 260)])
+    found = coverage(model, x[200:], x[:200], criteria=["lsc"])
+    assert found.surprise["lsa"] == pytest.approx(lsa, abs=1e-4)
+    buckets = np.floor(1000 * (lsa - lsa.min()) / (100 - lsa.min()))
+    assert found.scores["lsc"][1:] == (len(set(buckets)), 1000, "")
 
 
 def test_one_class_or_duplicates_leave_a_criterion_undefined_with_a_reason():

@@ -4,7 +4,7 @@ from onnx import helper
 
 from reludiff import InputError, Network
 from reludiff.adequacy import select
-from reludiff.adequacy.selection import NOISE, cluster_failures
+from reludiff.adequacy.faults import NOISE, cluster_failures
 from tests.adequacy.models import model_of
 
 pytest.importorskip("sklearn")
@@ -16,6 +16,15 @@ IDENTITY = Network.dense([np.eye(2)], [[0, 0]])
 def clumps(centres, size):
     noise = np.random.default_rng(0).normal(0, 0.01, (len(centres) * size, len(centres[0])))
     return np.repeat(centres, size, axis=0) + noise
+
+
+@pytest.fixture
+def quick_umap(monkeypatch):
+    """Compiling UMAP takes a minute, so it is interpreted, on one small setting."""
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    monkeypatch.setattr("reludiff.adequacy.faults._NEIGHBOURS", [(5, 3)])
+    monkeypatch.setattr("reludiff.adequacy.faults._DIMENSIONS", (2, 2))
+    pytest.importorskip("umap")
 
 
 def test_picking_and_scoring():
@@ -33,6 +42,15 @@ def test_features_from_a_layer():
     assert (picked.indices.tolist(), picked.features) == ([3], 1)
 
 
+def test_a_models_last_hidden_layer_gives_the_features_and_its_rank_is_noted():
+    network = Network.dense([[[1, 0]], [[1], [2], [3]]], [[0], [0, 0, 0]])
+    picked = select(POOL, 3, model=network)
+    assert (picked.indices.tolist(), picked.features, picked.layer) == ([1, 0, 4], 1, 0)
+    assert "span only 1 dimensions" in picked.notes[0]
+    raw = select(POOL, 2, model=network, raw_features=True)
+    assert (raw.indices.tolist(), raw.layer, raw.notes) == ([1, 3], None, ())
+
+
 def test_features_from_any_onnx_graph_keep_the_inputs_shape():
     nodes = [
         helper.make_node("Sin", ["x"], ["wave"]),
@@ -47,7 +65,7 @@ def test_features_from_any_onnx_graph_keep_the_inputs_shape():
         select(pool, 1, extractor=extractor, layer="nothing")
 
 
-def test_faults_are_the_clusters_that_a_set_hits():
+def test_faults_are_the_clusters_that_a_set_hits(quick_umap):
     pool = clumps([[1, 0], [0.3, 0], [0, 1], [0, 0.4]], 8)
     labels = np.repeat([1, 1, 0, 1], 8)  # the last clump is predicted right
     found = select(pool, model=IDENTITY, labels=labels).failures["mispredicted"]
@@ -72,7 +90,8 @@ def test_disagreement_by_class_or_by_distance():
     by_class = select(POOL, model=IDENTITY, other=other).failures["disagreeing"]
     by_distance = select(POOL, model=IDENTITY, other=other, epsilon=1).failures["disagreeing"]
     assert (by_class.indices.tolist(), by_distance.indices.tolist()) == ([4], [3, 4])
-    assert by_distance.within(np.array([0, 3])) == (1, 0, 1)
+    counted = by_distance.to_json(np.array([0, 3]))
+    assert [counted[name] for name in ("inputs", "clusters", "unclustered")] == [1, 0, 1]
 
 
 @pytest.mark.parametrize(
@@ -84,6 +103,7 @@ def test_disagreement_by_class_or_by_distance():
         ({"subset": [0.5]}, "list of row numbers"),
         ({"layer": 0}, "need a model"),
         ({"layer": "a", "model": IDENTITY}, "no named tensors"),
+        ({"layer": 0, "model": IDENTITY, "raw_features": True}, "from no layer"),
         ({"other": IDENTITY}, "needs a model"),
         ({"model": IDENTITY, "labels": [0, 1]}, "each of the 5 inputs"),
         ({"model": IDENTITY, "labels": [0, 1, 2, 0, 0]}, "row 2 has label 2"),

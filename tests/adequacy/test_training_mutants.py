@@ -6,7 +6,7 @@ import pytest
 from reludiff import InputError
 from reludiff.adequacy import analyse_training
 from reludiff.adequacy.relations import RELATIONS, Case
-from reludiff.adequacy.training_mutants import Labelled, Run
+from reludiff.adequacy.training_runs import Labelled, Run
 
 
 def blobs(count, seed):
@@ -108,9 +108,24 @@ def centroids_labels(x, y, seed):
     return lambda rows: centroids(x, y, seed)(rows).argmax(axis=1)
 
 
-def test_a_learners_own_error_names_the_check():
-    with pytest.raises(ZeroDivisionError, match="scoring v on the check 'accuracy'"):
-        analysed(lambda x, y, seed: 1 / 0)
+def test_the_originals_own_error_names_the_check():
+    with pytest.raises(ZeroDivisionError, match="scoring the original on the check 'accuracy'"):
+        analyse_training(lambda x, y, seed: 1 / 0, {"v": centroids}, TRAINING, TESTS)
+
+
+@pytest.mark.parametrize(
+    ("variant", "cause"),
+    [
+        (lambda x, y, seed: 1 / 0, "ZeroDivisionError"),
+        (lambda x, y, seed: None, "must return a function"),
+        (lambda x, y, seed: lambda rows: [0], "predictions of v must be one class number"),
+    ],
+)
+def test_a_variant_that_fails_is_fatal_and_the_next_is_still_judged(variant, cause):
+    variants = {"v": variant, "same": centroids}
+    found = analyse_training(centroids, variants, TRAINING, TESTS, relations=[], runs=10)
+    assert [v.status for v in found.variants.values()] == ["fatal", "equivalent"]
+    assert cause in found.causes["v"]
 
 
 @pytest.mark.parametrize(
@@ -121,8 +136,6 @@ def test_a_learners_own_error_names_the_check():
         (centroids, {"curve": [0]}, "share of the training data"),
         (centroids, {"shifted": {"s": ([[1, 2]], [0])}}, "'s' inputs have 2 values"),
         (centroids, {"shifted": {"s": ([[0] * 4], [3])}}, "label 3, but the classes .* 0 to 2"),
-        (lambda x, y, seed: None, {}, "must return a function"),
-        (lambda x, y, seed: lambda rows: [0], {}, "predictions of v must be one class number"),
     ],
 )
 def test_refusals(variant, options, message):

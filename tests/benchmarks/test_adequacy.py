@@ -24,6 +24,7 @@ def test_selecting_the_whole_pool_finds_all_its_faults_whatever_the_way(
             content = bytes(header) + values.astype(np.uint8).tobytes()
             (tmp_path / f"{part}-{name}-ubyte.gz").write_bytes(gzip.compress(content))
     monkeypatch.setattr(faults, "COUNTS", (100,))
+    monkeypatch.setattr("reludiff.adequacy.faults._embedded", lambda points, *_: points)
     faults.selection(tmp_path, range(1))
     rows = [line.split()[-16:] for line in capsys.readouterr().out.splitlines()[1:]]
     assert rows == [rows[-1]] * 5

@@ -10,6 +10,7 @@ from benchmarks.planted import parsed
 from reludiff.formats.samples import read_samples
 from reludiff.paper.folder import shipped_file
 from tests.adequacy.models import lstm_model, sequences
+from tests.limits import HANG
 from tests.shared_data import CHECKOUT
 
 pytest.importorskip("sklearn")
@@ -43,7 +44,7 @@ def test_select_prints_the_failures(cli, digits):
     wrong = np.count_nonzero(reludiff.load(MNIST)(digits[0]).argmax(axis=1) != digits[1])
     run = cli("select", "digits.npz", "-k", 3, "--model", MNIST, "--layer", 1, "--ncd")
     assert run.stdout.startswith("Picked 3 of 100 inputs, on 32 features")
-    assert run.stdout.split()[-5:] == ["mispredicted,", "pool", str(wrong), "0", str(wrong)]
+    assert run.stdout.split()[-5:] == ["pool", str(wrong), "0", str(wrong), str(wrong)]
     assert "NCD" in run.stdout
 
 
@@ -62,6 +63,7 @@ def test_generated_inputs_are_saved_and_a_finding_exits_with_1(cli, digits):
     assert run.code == 1
     assert "changed" in run.stdout
     saved, network = np.load("new.npz"), reludiff.load(MNIST)
+    assert np.array_equal(saved["y"], digits[1][saved["origin"]])
     new, old = saved["x"][saved["failing"]], digits[0][saved["origin"][saved["failing"]]]
     assert (network(new).argmax(axis=1) != network(old).argmax(axis=1)).all()
     quiet = cli(*command, "--radius", 1e-9, "--json", "--out", "new.npz")
@@ -73,6 +75,17 @@ def test_coverage_of_an_lstm_file(cli):
     np.save("x.npy", sequences(20))
     run = cli("coverage", "lstm.onnx", "x.npy", "--training", "x.npy", "--state-grid", 1, 2)
     assert ["cell-state", "100.00%", "2", "2"] in [line.split() for line in run.stdout.split("\n")]
+
+
+def test_training_says_that_it_runs_the_code_and_classes_its_mutants(cli):
+    pytest.importorskip("cloudpickle")
+    Path("sibling.py").write_text("def sign(rows):\n    return rows[:, 0] > 0\n")
+    source = "from sibling import sign\ndef train(x, y, seed):\n    return lambda r: ~sign(r)\n"
+    Path("learner.py").write_text(source)
+    np.savez("x.npz", x=[[1.0], [-1.0]], y=[0, 1])
+    run = cli("training", "learner.py:train", "x.npz", "x.npz", "--runs", 2, "--timeout", HANG)
+    assert (run.code, "running learner.py:train" in run.stderr) == (0, True)
+    assert "killed     0.00%  3:22: ~sign(r) -> sign(r)" in run.stdout
 
 
 def test_mutants_of_a_shipped_network_are_proved_or_killed_by_a_saved_witness(cli):
@@ -115,6 +128,9 @@ def test_tests_saved_in_format_1_are_still_read():
         ("select narrow.npy --model NET", "takes 784 inputs"),
         ("select digits.npz --model NET --labels eleven.npy", "label 11"),
         ("select digits.npz --extractor missing.onnx", "missing.onnx: cannot read it"),
+        ("training none.py:train digits.npz digits.npz", "cannot load none.py:train"),
+        ("training none.py digits.npz digits.npz", "FILE.py:FUNCTION"),
+        ("training none.py:train narrow.npy digits.npz", "needs labels"),
         ("coverage NET narrow.npy", "takes 784 inputs"),
         ("coverage NET digits.npz --criteria dsc", "needs the training inputs"),
         ("coverage NET digits.npz --radius 1", "--radius needs --generate"),

@@ -71,16 +71,24 @@ def test_compression_distance_refuses_hours_of_work():
 @pytest.mark.parametrize(("pool", "width", "count"), [(6, 9, 6), (200, 30, 12), (150, 4, 14)])
 def test_each_pick_is_the_best_by_brute_force(pool, width, count):
     rows = min_max_scaled(np.random.default_rng(pool).random((pool, width)) ** 3)
-    picked = select_diverse(rows, count).tolist()
+    picked, rank = select_diverse(rows, count)
+    assert rank == min(count, width)
     for step in range(count):
         rest = [i for i in range(pool) if i not in picked[:step]]
-        assert picked[step] == max(rest, key=lambda i: log_det(rows[[*picked[:step], i]]))
+        volumes = [log_det(rows[[*picked[:step], i]]) for i in rest]
+        gaps = np.linalg.norm(rows[rest, None] - rows[picked[:step]], axis=2).min(1, initial=np.inf)
+        assert picked[step] == rest[np.argmax(volumes if step < rank else gaps)]
+
+
+def test_the_rank_is_that_of_the_rows_and_not_their_width():
+    rng = np.random.default_rng(0)
+    assert select_diverse(rng.random((200, 3)) @ rng.random((3, 20)), 10)[1] == 3
 
 
 def test_duplicates_come_last_and_no_row_comes_twice():
     rows = np.array([[1.0, 0], [1, 0], [0, 0.5]])
-    assert select_diverse(rows, 3).tolist() == [0, 2, 1]
-    assert select_diverse(np.zeros((70, 2)), 70).tolist() == list(range(70))
+    assert select_diverse(rows, 3)[0].tolist() == [0, 2, 1]
+    assert select_diverse(np.zeros((70, 2)), 70)[0].tolist() == list(range(70))
 
 
 def test_selection_keeps_no_copy_of_the_pool():

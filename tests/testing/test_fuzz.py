@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,16 @@ from benchmarks.planted import RUNTIME_FAULTS, convolutional_model, dense_model,
 from reludiff import InputError
 from reludiff.testing.compare import difftest
 from reludiff.testing.fuzz import fuzz
-from reludiff.testing.fuzz.search import POOL_SIZE, Member, Search, collapsed, fitness
+from reludiff.testing.fuzz.search import (
+    MOST_NEW_NODES,
+    POOL_SIZE,
+    Member,
+    Search,
+    collapsed,
+    fitness,
+    traits,
+)
+from reludiff.testing.mutate import OPERATORS, Mutant
 from tests.stored_json import lost_fields
 from tests.testing.faulty import FRAGILE, WRONG
 
@@ -20,7 +30,7 @@ def pair(runtime):
 
 
 def search(operators="ab", guided=True):
-    return Search(Member(None, 1.0), operators, np.random.default_rng(0), guided)
+    return Search(Member(dense_model(), 1.0), operators, np.random.default_rng(0), guided)
 
 
 @pytest.mark.parametrize("build", [dense_model, convolutional_model, lstm_model])
@@ -33,7 +43,8 @@ def test_a_planted_fault_is_found_shrunk_merged_and_saved(build, pair, tmp_path)
     assert listed == campaign.to_json()
     places = [[node["operator"] for node in bug["nodes"]] for bug in listed["bugs"]]
     assert places
-    assert all(len(place) == 1 and place[0] in RUNTIME_FAULTS for place in places)
+    planted = [["Pad", "MaxPool"], *([operator] for operator in RUNTIME_FAULTS)]
+    assert all(place in planted for place in places)
     assert len({place[0] for place in places}) == len(places)
     for bug in listed["bugs"]:
         assert bug["history"]
@@ -125,14 +136,38 @@ def test_operators_that_raised_the_fitness_are_drawn_more(guided, least, most):
     assert least < (drawn["a"] + drawn["b"]) / (drawn["k"] + drawn["l"]) < most
 
 
-def test_only_a_fitter_child_joins_the_pool_which_is_limited():
-    lemon = search()
+def offer(lemon, model, fitness, shows_a_bug=False):
+    lemon.offer(Mutant(model, "a", ""), Member(model, fitness, (), shows_a_bug), lemon.pool[0])
+    return len(lemon.pool), lemon.gains["a"]
+
+
+def test_only_a_fitter_or_newer_child_joins_the_pool_which_is_limited():
+    lemon, same = search(), dense_model()
     first = lemon.pool[0]
-    lemon.offer(Member(None, 1.0), first, "a")
-    assert (len(lemon.pool), lemon.gains["a"]) == (1, 0)
+    assert offer(lemon, same, 1.0) == (1, 0)
+    assert offer(lemon, same, 2.0, shows_a_bug=True) == (1, 0)
+    assert offer(lemon, lstm_model(), 0.0) == (2, 1)
+    assert offer(lemon, lstm_model(), 0.0) == (2, 1)
     for _ in range(99):
-        lemon.offer(Member(None, 2.0), first, "a")
-    assert (len(lemon.pool), lemon.gains["a"], lemon.pool[0]) == (POOL_SIZE, 99, first)
+        offer(lemon, same, 2.0)
+    assert (len(lemon.pool), lemon.gains["a"], lemon.pool[0]) == (POOL_SIZE, 100, first)
+
+
+def test_a_large_child_stays_out_of_the_pool():
+    large = dense_model()
+    large.graph.node.extend([large.graph.node[1]] * (MOST_NEW_NODES + 1))
+    assert offer(search(guided=False), large, 2.0)[0] == 1
+
+
+def test_guidance_reaches_more_traits_with_as_many_mutants():
+    def reached(guided):
+        lemon, seen = search(tuple(OPERATORS), guided), set()
+        for parent, mutant in islice(filter(None, (lemon.draw() for _ in count())), 12):
+            lemon.offer(mutant, Member(mutant.model, 1.0), parent)
+            seen |= traits(mutant.model)
+        return len(seen - traits(dense_model()))
+
+    assert reached(True) > 1.5 * reached(False)
 
 
 def test_fitness_sums_over_inputs_and_pairs():

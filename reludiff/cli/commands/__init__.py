@@ -65,6 +65,11 @@ GROUPS = {
             "see which faults some inputs would notice",
             "a.onnx x.npy --box box.json --epsilon 0.05",
         ),
+        Command(
+            "training",
+            "run mutants of your training code, and see which some inputs would notice",
+            "learner.py:train training.npz tests.npz",
+        ),
     ),
     "Files": (
         Command("info", "describe a network", "a.onnx"),

@@ -1,4 +1,4 @@
-"""Measure how much of a network, or of an ONNX LSTM, some inputs exercise.
+"""Measure how much of a network, or of an LSTM or a GRU, some inputs exercise.
 
 Most criteria compare the tests with --training. --generate makes new inputs within --radius of the
 tests, and exits with 1 if one changes the prediction or splits the model from --other.
@@ -23,6 +23,8 @@ from reludiff.support.text import counted
 from reludiff.testing.model import running
 
 _FINDINGS_SHOWN = 10
+_SURPRISES_SHOWN = 5
+_CRITERION_OF = {"lsa": "lsc", "dsa": "dsc"}
 _GENERATION_OPTIONS = ("radius", "tries", "clip", "other", "epsilon", "seed")
 _SETTINGS: dict[str, tuple[Callable[[str], object], str | tuple[str, str], str]] = {
     "threshold": (number, "T", "NC: a neuron is active above this, on a scale of 0 to 1"),
@@ -32,10 +34,10 @@ _SETTINGS: dict[str, tuple[Callable[[str], object], str | tuple[str, str], str]]
     "buckets": (int, "N", "LSC, DSC: the buckets"),
     "lsa_upper": (number, "U", "LSC: where the last bucket ends"),
     "dsa_upper": (number, "U", "DSC: where the last bucket ends"),
-    "important": (int, "Q", "LSTM: how many units are important at each step"),
-    "state_grid": (int, ("K", "M"), "LSTM: K principal components of M intervals, for states"),
-    "transition_grid": (int, ("K", "M"), "LSTM: the same for transitions"),
-    "boundary_steps": (int, "N", "LSTM: how many cells wide the boundary is"),
+    "important": (int, "Q", "recurrent: how many units are important at each step"),
+    "state_grid": (int, ("K", "M"), "recurrent: K principal components of M intervals, for states"),
+    "transition_grid": (int, ("K", "M"), "recurrent: the same for transitions"),
+    "boundary_steps": (int, "N", "recurrent: how many cells wide the boundary is"),
 }
 
 
@@ -69,32 +71,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     new.add_argument("--tries", type=at_least(1), metavar="N", help="default: 10,000")
     new.add_argument("--other", metavar="NET", help="a second model, to be split from the first")
     flags.add_epsilon(new, "split means this far apart")
+    new.add_argument("--labels", metavar="FILE", help="the tests' classes, if TESTS has none")
     new.add_argument("--seed", type=at_least(0), metavar="S", help="default: 0")
     add_saving_arguments(parser, "the new inputs")
 
 
 def run(args: argparse.Namespace) -> int:
     given = flags.given(args, _GENERATION_OPTIONS)
-    if args.generate is None and (given or args.out):
-        raise InputError(f"--{next(iter(given), 'out')} needs --generate")
+    for name in flags.given(args, (*given, "labels", "out")) if args.generate is None else ():
+        raise InputError(f"--{name} needs --generate")
     if args.generate is not None and args.radius is None:
         raise InputError("--generate needs --radius")
-    check_out(args.out, args.tests, args.training)
+    check_out(args.out, args.tests, args.training, args.labels)
     settings = CoverageSettings(**flags.given(args, _SETTINGS))
     with running(args.model) as model, task_progress("coverage") as progress:
-        tests = read_samples(args.tests, model.input_size).inputs
+        tests, labels = read_samples(args.tests, model.input_size, args.labels)
         training = args.training and read_samples(args.training, model.input_size).inputs
         profile = Profile(model, training, settings, progress)
         result = (
             profile.measure(tests, args.criteria)
             if args.generate is None
-            else generate(profile, tests, args.generate, criteria=args.criteria, **given)
+            else generate(
+                profile, tests, args.generate, criteria=args.criteria, labels=labels, **given
+            )
         )
     arrays = {}
     if isinstance(result, Generation):
         failing = np.unique([finding.row for finding in result.findings]).astype(int)
         inputs = result.inputs.reshape(-1, *tests.shape[1:])
-        arrays = {"x": inputs, "origin": result.origins, "failing": failing}
+        arrays = {"x": inputs, "y": result.labels, "origin": result.origins, "failing": failing}
     with saving_tests(args, **arrays):
         if args.json:
             print_json(result.to_json())
@@ -103,6 +108,7 @@ def run(args: argparse.Namespace) -> int:
             _print_generation(result, args)
         else:
             _print_scores(result)
+            _print_surprise(result)
     if isinstance(result, Coverage):
         return OK
     return INTERRUPTED if result.interrupted else FALSIFIED if result.findings else OK
@@ -118,7 +124,18 @@ def _print_scores(before: Coverage, after: Coverage | None = None) -> None:
     print_table(("criterion", *stages, "covered", "of"), rows)
     for name, score in before.scores.items():
         if score.note:
-            say(f"{name} is undefined: {score.note}")
+            say(f"{name} is {'undefined' if score.share is None else 'doubtful'}: {score.note}")
+
+
+def _print_surprise(result: Coverage) -> None:
+    fields = []
+    for measure, values in result.surprise.items():
+        if result.scores[_CRITERION_OF[measure]].share is not None:
+            rows = np.argsort(-values, kind="stable")[:_SURPRISES_SHOWN]
+            fields.append((measure.upper(), ", ".join(f"{r} ({values[r]:.3g})" for r in rows)))
+    if fields:
+        say("\nThe most surprising rows (--json has them all)")
+        print_fields(fields)
 
 
 def _print_generation(result: Generation, args: argparse.Namespace) -> None:

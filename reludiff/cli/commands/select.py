@@ -1,7 +1,7 @@
 """Pick K diverse inputs from a pool, or score a set, and estimate the faults that it shows.
 
-Without -k or --subset the whole pool is scored. The features are the inputs themselves, unless
---layer or --extractor says otherwise. Faults need --model, with labels or with --other.
+Without -k or --subset the whole pool is scored. The features are the last hidden layer of --model,
+or with no model the inputs themselves. Faults need --model, with labels or with --other.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import argparse
 import contextlib
 
 from reludiff.adequacy import Selection, select
-from reludiff.adequacy.selection import Faults
+from reludiff.adequacy.faults import Faults
 from reludiff.cli import flags
 from reludiff.cli.adequacy_io import add_saving_arguments, check_out, saving_tests, task_progress
 from reludiff.cli.exits import OK
@@ -39,11 +39,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="L",
         help="an affine layer's number, or an ONNX tensor's name, in the extractor or the model",
     )
+    features.add_argument("--raw-features", action="store_true", help="the inputs themselves")
     faults = parser.add_argument_group("faults")
     faults.add_argument("--model", metavar="NET", help="the model under test")
     faults.add_argument("--labels", metavar="FILE", help="the true classes, if POOL has none")
     faults.add_argument("--other", metavar="NET", help="a second model, to find disagreements")
     flags.add_epsilon(faults, "they disagree by outputs this far apart")
+    faults.add_argument("--seed", type=at_least(0), default=0, metavar="S", help="default: 0")
     add_saving_arguments(parser, "the set, with its labels and row numbers")
 
 
@@ -54,8 +56,6 @@ def run(args: argparse.Namespace) -> int:
         task_progress("select") as progress,
     ):
         pool = read_samples(args.pool, model.input_size if model else None, args.labels)
-        if model and pool.labels is None and args.other is None and args.layer is None:
-            raise InputError("--model does nothing without labels, --other or --layer")
         selection = select(
             pool.inputs,
             args.count,
@@ -67,6 +67,8 @@ def run(args: argparse.Namespace) -> int:
             other=args.other,
             epsilon=args.epsilon,
             ncd=args.ncd,
+            raw_features=args.raw_features,
+            seed=args.seed,
             progress=progress,
         )
     rows = selection.indices
@@ -89,7 +91,8 @@ def _read_rows(path: str) -> Indices:
 def _print(selection: Selection, verb: str) -> None:
     rows = selection.indices
     pool, features = counted(selection.pool, "input"), counted(selection.features, "feature")
-    say(f"{verb} {len(rows):,} of {pool}, on {features}")
+    origin = "" if selection.layer is None else f" of layer {selection.layer}"
+    say(f"{verb} {len(rows):,} of {pool}, on {features}{origin}")
     fields = {
         "rows": " ".join(map(str, rows[:_ROWS_SHOWN])) + " ..." * (len(rows) > _ROWS_SHOWN),
         "geometric diversity": selection.geometric_diversity,
@@ -98,10 +101,12 @@ def _print(selection: Selection, verb: str) -> None:
     }
     print_fields((label, value) for label, value in fields.items() if value is not None)
     table = [
-        (f"{kind}, {where}", *counts)
+        (f"{kind}, {where}", counts.inputs, counts.clusters, counts.unclustered, counts.faults)
         for kind, found in selection.failures.items()
         for where, counts in (("set", found.within(rows)), ("pool", Faults.among(found.clusters)))
     ]
     if table:
         say()
-        print_table(("failing", *Faults._fields), table)
+        print_table(("failing", "inputs", "clusters", "unclustered", "faults"), table)
+    for note in selection.notes:
+        say(f"Note: {note}")

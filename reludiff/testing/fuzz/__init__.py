@@ -15,6 +15,7 @@ import onnx
 from reludiff.runtimes import Builtin, Runtime, installed, opened
 from reludiff.runtimes.feeds import feeds_for
 from reludiff.support.arrays import Floats, Indices
+from reludiff.support.clock import OutOfTime, time_limit
 from reludiff.support.errors import InputError
 from reludiff.support.files import PathLike
 from reludiff.testing.findings import Finding
@@ -22,7 +23,7 @@ from reludiff.testing.fuzz.bugs import Bug, Campaign, OperatorRecord, prepare, s
 from reludiff.testing.fuzz.search import Member, Search, collapsed, fitness
 from reludiff.testing.localise import Localiser
 from reludiff.testing.model import Model, Source
-from reludiff.testing.mutate import OPERATORS, check_operators, mutate
+from reludiff.testing.mutate import OPERATORS, check_operators
 from reludiff.testing.samples import anywhere, as_samples, drawn
 from reludiff.testing.trial import Trial, rivals, tolerance_for
 
@@ -63,8 +64,7 @@ def fuzz(
         labels: Their classes. With them the fitness is D_MAD.
         runtimes: By default, all external ones that are installed.
         seconds, mutants: The search stops at whichever comes first; with neither, after 60 s.
-            The mutant under way is finished.
-        guided: False draws parents and operators uniformly, and ignores the fitness.
+        guided: False draws parents and operators uniformly, whatever they have shown.
         tolerance, patience: As in `difftest`.
         on_end: Called with the result before its files are written, which may fail.
         out: A folder for each bug's model and input, and the list `bugs.json`, kept up to date.
@@ -114,13 +114,16 @@ def _search(
                 with contextlib.suppress(InputError):  # the last save tries again, and reports
                     save(run.campaign(), out)
                 saved = len(run.campaign().bugs)
-            idle = 0 if run.step() else idle + 1
+            with time_limit(seconds - run.seconds):
+                idle = 0 if run.step() else idle + 1
             if idle == _MOST_DRAWS_WITH_NO_PLACE:
                 return replace(run.campaign(), notes=("No operator has a place in this model.",))
             if progress:
                 progress(run.campaign())
     except KeyboardInterrupt:
         return replace(run.campaign(), interrupted=True)
+    except OutOfTime:
+        pass  # the mutant under way does not count
     return run.campaign()
 
 
@@ -151,8 +154,7 @@ class Run:
     def begin(self, operators: Sequence[str], seed: int, guided: bool) -> None:
         """Try the original model, and start the pool with it."""
         self._seed, self._guided, self._operators = seed, guided, operators
-        self._rng = np.random.default_rng(seed)
-        trial = self._try(self._model.graph, ())
+        trial, _ = self._try(self._model.graph, (), 0)
         if len(trial.failures) == len(self._runtimes) and {f.kind for f in trial.failures} == {
             "error"
         }:
@@ -162,24 +164,25 @@ class Run:
         if len(answered) > 1:  # the others would fail on every mutant, and keep it from the pool
             self._runtimes = answered
         first = Member(self._model.graph, fitness(trial.outputs.values(), self._labels))
-        self._search = Search(first, operators, self._rng, guided)
+        self._search = Search(first, operators, np.random.default_rng(seed), guided)
 
     def step(self) -> bool:
         """Make and try one mutant. Return whether the operator that was drawn had a place."""
-        parent, operator = self._search.parent(), self._search.operator()
-        mutant = mutate(parent.model, operator, self._rng)
-        if mutant is None:
+        drawn = self._search.draw()
+        if drawn is None:
             return False
+        parent, mutant = drawn
+        history = (*parent.history, f"{mutant.operator}: {mutant.description}")
+        trial, shows_a_bug = self._try(mutant.model, history, self.mutants + 1)
         self.mutants += 1
-        history = (*parent.history, f"{operator}: {mutant.description}")
-        trial = self._try(mutant.model, history)
         outputs = trial.outputs.values()
         self._compared += sum(bool(np.isfinite(values).any()) for values in outputs) > 1
         # A mutant that stops a runtime, or has no finite output, would hide all else in its heirs.
         usable = not trial.failures and all(np.isfinite(values).all() for values in outputs)
+        child = None
         if usable and not collapsed(outputs, self._labels):
-            child = Member(mutant.model, fitness(outputs, self._labels), history)
-            self._search.offer(child, parent, operator)
+            child = Member(mutant.model, fitness(outputs, self._labels), history, shows_a_bug)
+        self._search.offer(mutant, child, parent)
         return True
 
     def campaign(self) -> Campaign:
@@ -196,21 +199,24 @@ class Run:
             compared=self._compared,
         )
 
-    def _try(self, model: onnx.ModelProto, history: tuple[str, ...]) -> Trial:
+    def _try(
+        self, model: onnx.ModelProto, history: tuple[str, ...], number: int
+    ) -> tuple[Trial, bool]:
+        """Run a model and record its bugs. Also tell whether it has one that mutation made."""
         trial = Trial(model, self._feeds, self._runtimes, self._tolerance)
         refusals = [f.runtime for f in trial.failures if f.kind == "error"]
         # It is no bug if every runtime refuses a mutant, or only the built-in one, which reads few.
         excused = len(refusals) == len(self._runtimes) or (
             refusals == [Builtin.name] and len(trial.failures) == 1
         )
-        if trial.suspicious and not excused:
-            for key, finding in {_key(f): f for f in reversed(self._localise(trial))}.items():
-                if key in self._bugs:
-                    self._bugs[key].count += 1
-                else:
-                    name = f"bug-{len(self._bugs) + 1:03}"
-                    self._bugs[key] = Bug(name, finding, self.mutants, self.seconds, history)
-        return trial
+        findings = self._localise(trial) if trial.suspicious and not excused else []
+        for key, finding in {_key(f): f for f in reversed(findings)}.items():
+            if key in self._bugs:
+                self._bugs[key].count += 1
+            else:
+                name = f"bug-{len(self._bugs) + 1:03}"
+                self._bugs[key] = Bug(name, finding, number, self.seconds, history)
+        return trial, any(self._bugs[_key(finding)].mutant > 0 for finding in findings)
 
 
 def _key(finding: Finding) -> object:

@@ -45,7 +45,7 @@ class Bug:
 
 
 class OperatorRecord(NamedTuple):
-    """How often an operator was drawn, and how often it raised the fitness."""
+    """How often an operator was drawn, and how often it raised the fitness or gave a new trait."""
 
     uses: int
     gains: int

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from reludiff import InputError
 from reludiff.adequacy import CoverageSettings, Profile, coverage
 from reludiff.adequacy.data import silent
-from reludiff.adequacy.lstm_criteria import Abstraction, Projection
+from reludiff.adequacy.recurrent_criteria import Abstraction, Projection
 from reludiff.runtimes import open_runtime
 from reludiff.testing.model import Model
 from tests.adequacy.models import FEATURES, STEPS, UNITS, lstm_model, model_of, sequences
@@ -46,6 +46,33 @@ def test_the_replay_ends_in_onnxruntimes_cell_state(profiled, options):
     last = np.hstack([track.cell[:, length - 1] for track in seen.tracks])
     assert last == pytest.approx(seen.outputs, abs=1e-5)
     assert np.isnan(seen.tracks[0].forget[:, length:]).all()
+
+
+def gru_model(**attributes):
+    model = lstm_model(**attributes)
+    node = model.graph.node[0]
+    node.op_type = "GRU"
+    del node.input[6:]
+    for tensor in model.graph.initializer[:3]:
+        values = numpy_helper.to_array(tensor)
+        tensor.CopyFrom(numpy_helper.from_array(values[:, : values.shape[1] // 4 * 3], tensor.name))
+    return model
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"linear_before_reset": 1, "clip": 0.4}, {"direction": "bidirectional", "length": 2}],
+)
+def test_a_grus_replay_ends_in_onnxruntimes_state(profiled, options):
+    seen = profiled(gru_model(**options)).observe(sequences(5))
+    last = np.hstack([track.hidden[:, options.get("length", STEPS) - 1] for track in seen.tracks])
+    assert last == pytest.approx(seen.outputs, abs=1e-5)
+
+
+def test_a_gru_that_the_verifier_reads_still_has_the_recurrent_criteria_but_no_cell(runtimes):
+    scores = coverage(gru_model(), sequences(9), sequences(9)).scores
+    assert {name.partition("-")[0] for name in scores} == {"important", "hidden", "forget"}
+    assert scores["forget-transition"].share == 1
 
 
 def test_the_batch_first_layout_is_honoured(profiled):
@@ -134,7 +161,7 @@ def test_a_replay_that_the_runtime_contradicts_is_refused(profiled, runtimes, mo
 
 
 def test_refusals(profiled):
-    with pytest.raises(InputError, match="three of Sigmoid"):
+    with pytest.raises(InputError, match="3 of Sigmoid"):
         profiled(lstm_model(activations=["HardSigmoid", "Tanh", "Tanh"]))
     with pytest.raises(InputError, match="have 6 values each, where 8"):
         profiled(lstm_model()).measure(np.zeros((2, 6)))
@@ -144,5 +171,5 @@ def test_refusals(profiled):
         profiled(open_ended).measure(sequences(2))
     with pytest.raises(InputError, match="too fine"):
         profiled(lstm_model(), sequences(9), state_grid=(3, 10**8)).measure(sequences(2))
-    with pytest.raises(InputError, match="needs an LSTM, or a network that loads"):
-        coverage(model_of([helper.make_node("Sin", ["x"], ["out"])], (1, 2), {}), [[0, 0]])
+    with pytest.raises(InputError, match="needs an LSTM, a GRU or a network that loads"):
+        coverage(model_of([helper.make_node("Acos", ["x"], ["out"])], (1, 2), {}), [[0, 0]])

@@ -1,9 +1,10 @@
-"""Replaying an ONNX LSTM node, which itself shows no gates and only its last cell state."""
+"""Replaying an ONNX LSTM or GRU node, which shows no gates and only its last cell state."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -30,7 +31,8 @@ _BACKWARDS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, 
 class Track(NamedTuple):
     """One direction of a node: (inputs, steps, units) arrays in the order of processing.
 
-    The steps past an input's length hold NaN.
+    The steps past an input's length hold NaN. A GRU's cell is its hidden state, and its update gate
+    stands for `forget`: either says how much of the old state stays.
     """
 
     hidden: Floats
@@ -38,12 +40,16 @@ class Track(NamedTuple):
     forget: Floats
 
 
-class Lstm:
-    """An LSTM node of a graph, with all its attributes honoured or refused.
+class _Node(ABC):
+    """A recurrent node of a graph, with all its attributes honoured or refused.
 
     Attributes:
+        signals: The fields of a Track that tell something of their own.
         needs: The tensors that `replay` must be given: the node's variable inputs, and its Y.
     """
+
+    signals: ClassVar[tuple[str, ...]]
+    _usual_activations: ClassVar[tuple[bytes, ...]]
 
     def __init__(self, node: onnx.NodeProto, graph: Graph, model_name: str) -> None:
         from onnx.helper import get_attribute_value
@@ -88,19 +94,23 @@ class Lstm:
     def _read(self, attributes: Mapping[str, Any]) -> None:
         self._batch_first = bool(attributes.get("layout", 0))
         self._coupled = bool(attributes.get("input_forget", 0))
+        self._resets_last = bool(attributes.get("linear_before_reset", 0))
         self._clip = attributes.get("clip", np.inf)
         direction = attributes.get("direction", b"forward").decode(errors="replace")
         if direction not in _BACKWARDS:
             raise InputError(f"{self._place}: there is no direction {direction!r}")
         self._backwards = _BACKWARDS[direction]
-        names = attributes.get("activations", [b"sigmoid", b"tanh", b"tanh"] * len(self._backwards))
-        names = [name.decode(errors="replace").lower() for name in names]
-        if len(names) != 3 * len(self._backwards) or not set(names) <= set(_ACTIVATIONS):
+        usual = self._usual_activations * len(self._backwards)
+        names = [n.decode(errors="replace").lower() for n in attributes.get("activations", usual)]
+        if len(names) != len(usual) or not set(names) <= set(_ACTIVATIONS):
             raise InputError(
-                f"{self._place}: the replay needs three of Sigmoid, Tanh and Relu per direction, "
-                f"not {names}"
+                f"{self._place}: the replay needs {len(self._usual_activations)} of Sigmoid, Tanh "
+                f"and Relu per direction, not {names}"
             )
-        self._activations = [_ACTIVATIONS[name] for name in names]
+        each = len(self._usual_activations)
+        self._activations = [
+            [_ACTIVATIONS[name] for name in names[k : k + each]] for k in range(0, len(names), each)
+        ]
 
     def _per_input(self, role: str, tensors: Tensors) -> Floats:
         """Return one of the node's inputs with the samples first, and its own batch axis gone."""
@@ -126,9 +136,21 @@ class Lstm:
                 "so the replayed gates cannot be trusted"
             )
 
+    def _clipped(self, z: Floats) -> Floats:
+        return np.clip(z, -self._clip, self._clip)
+
+    @abstractmethod
     def _run(self, x: Floats, own: Mapping[str, Floats], direction: int) -> Track:
-        """Run one direction over (inputs, steps, features). ONNX orders the gates i, o, f, c."""
-        gate, squash, emit = self._activations[3 * direction : 3 * direction + 3]
+        """Run one direction over (inputs, steps, features)."""
+
+
+class _Lstm(_Node):
+    signals = Track._fields
+    _usual_activations = (b"sigmoid", b"tanh", b"tanh")
+
+    def _run(self, x: Floats, own: Mapping[str, Floats], direction: int) -> Track:
+        """ONNX orders the gates i, o, f, c."""
+        gate, squash, emit = self._activations[direction]
         units = own["R"].shape[1]
         driven = x @ own["W"].T + own.get("B", np.zeros(8 * units)).reshape(2, -1).sum(axis=0)
         peep_i, peep_o, peep_f = own.get("P", np.zeros(3 * units)).reshape(3, units)
@@ -143,5 +165,30 @@ class Lstm:
             track.hidden[:, step], track.cell[:, step], track.forget[:, step] = h, c, f
         return track
 
-    def _clipped(self, z: Floats) -> Floats:
-        return np.clip(z, -self._clip, self._clip)
+
+class _Gru(_Node):
+    signals = ("hidden", "forget")
+    _usual_activations = (b"sigmoid", b"tanh")
+
+    def _run(self, x: Floats, own: Mapping[str, Floats], direction: int) -> Track:
+        """ONNX orders the gates z, r, h."""
+        gate, squash = self._activations[direction]
+        units = own["R"].shape[1]
+        biases = own.get("B", np.zeros(6 * units)).reshape(2, -1)
+        driven = x @ own["W"].T + biases[0]
+        h = own.get("initial_h", np.zeros((len(x), units)))
+        track = Track(*np.empty((3, *x.shape[:2], units)))
+
+        def fed_back(state: Floats) -> list[Floats]:
+            return np.split(state @ own["R"].T + biases[1], 3, axis=1)
+
+        for step in range(x.shape[1]):
+            (x_z, x_r, x_h), (h_z, h_r, h_h) = np.split(driven[:, step], 3, axis=1), fed_back(h)
+            z, r = gate(self._clipped(x_z + h_z)), gate(self._clipped(x_r + h_r))
+            kept = r * h_h if self._resets_last else fed_back(r * h)[2]
+            h = (1 - z) * squash(self._clipped(x_h + kept)) + z * h
+            track.hidden[:, step], track.cell[:, step], track.forget[:, step] = h, h, z
+        return track
+
+
+CELLS: dict[str, type[_Lstm | _Gru]] = {"LSTM": _Lstm, "GRU": _Gru}

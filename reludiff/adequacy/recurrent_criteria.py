@@ -1,4 +1,4 @@
-"""The coverage criteria of ONNX LSTMs. Every direction of every node adds its own items.
+"""The coverage criteria of LSTMs and GRUs. Every direction of every node adds its own items.
 
 States follow DeepStellar (Du et al., 2019): a recurrent vector becomes a cell of a grid. A sequence
 array is (inputs, steps, width), with NaN at the steps past an input's length.
@@ -22,7 +22,7 @@ from reludiff.adequacy.criteria import (
     largest,
 )
 from reludiff.adequacy.data import OnProgress, batches
-from reludiff.adequacy.lstm_replay import Lstm, Track
+from reludiff.adequacy.recurrent_replay import CELLS, Track
 from reludiff.formats.onnx.editor import Graph
 from reludiff.runtimes.feeds import flat
 from reludiff.support.arrays import Floats, Indices
@@ -51,10 +51,9 @@ class _Signal(NamedTuple):
         return getattr(seen.tracks[self.track], self.name)
 
 
-class LstmProfile:
-    """A graph with LSTM nodes, and the states that the training inputs take them through."""
+class RecurrentProfile:
+    """A graph with LSTM or GRU nodes, and the states that the training inputs take them through."""
 
-    names = ("important", *(f"{signal}-{how}" for signal in Track._fields for how in _MEASURES))
     untrained = ("important",)
 
     def __init__(
@@ -64,12 +63,18 @@ class LstmProfile:
         graph, exposed = Graph(model.graph), copy.deepcopy(model.graph)
         self._outputs, self._nodes = graph.outputs, []
         for number, node in enumerate(exposed.graph.node):
-            if node.op_type == "LSTM":
+            if node.op_type in CELLS:
                 node.output[:1] = ["".join(node.output[:1]) or f"reludiff/Y{number}"]
-                self._nodes.append(Lstm(node, graph, model.name))
+                self._nodes.append(CELLS[node.op_type](node, graph, model.name))
         self._exposed = model.with_graph(exposed, model.name)
         if not self._nodes:
-            raise InputError(f"coverage needs an LSTM, or a network that loads: {model.obstacle}")
+            raise InputError(
+                f"coverage needs an LSTM, a GRU or a network that loads: {model.obstacle}"
+            )
+        tracks = [node for node in self._nodes for _ in range(node.directions)]
+        self._signals = [_Signal(k, name) for k, node in enumerate(tracks) for name in node.signals]
+        kinds = dict.fromkeys(signal.name for signal in self._signals)
+        self.names = ("important", *(f"{kind}-{how}" for kind in kinds for how in _MEASURES))
         self._abstraction = cache(self._abstract)
 
     def observe(self, rows: Floats) -> Recurrence:
@@ -119,8 +124,7 @@ class LstmProfile:
 
     @cached_property
     def _projections(self) -> dict[_Signal, Projection]:
-        tracks = sum(node.directions for node in self._nodes)
-        found = {_Signal(k, name): Projection() for k in range(tracks) for name in Track._fields}
+        found = {signal: Projection() for signal in self._signals}
         for seen in self._observe_training("fitting principal components"):
             for signal, projection in found.items():
                 projection.learn(signal.of(seen))
