@@ -1,4 +1,4 @@
-"""Check the certificates of ACAS Xu, the isomorphic pairs, ResNet-8 and a small MNIST CNN.
+"""Check the certificates of ACAS Xu, the isomorphic pairs, two CNNs and some smooth networks.
 
 Times are this process's CPU time on one thread, without reading the networks. Solving is timed
 without a certificate. The exit code is 1 if an instance is undecided or a certificate is rejected.
@@ -19,15 +19,16 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.command import launch
+from benchmarks.layers import subjects
 from benchmarks.networks import acas_name, paper_network, reference_file
 from benchmarks.paper_suites import ACAS_NETWORKS
 from benchmarks.vnncomp.instance import listed_in, read_instance
 from reludiff import around
 from reludiff.certificate import CertificateError, check
-from reludiff.claim.region import Region
+from reludiff.claim.region import Box, Region
 from reludiff.cli.flags import at_least
 from reludiff.cli.printing import print_table, warn
-from reludiff.engine.api import verify
+from reludiff.engine.api import bound, verify
 from reludiff.formats.networks import load
 from reludiff.network import Network
 from reludiff.paper import paper_property
@@ -86,8 +87,25 @@ def cnn() -> Iterator[Instance]:
         yield Instance(f"digit {number}", a, b, around(digit, 1 / 255, clip=(0, 1)), Within(0.02))
 
 
+def policy() -> Iterator[Instance]:
+    """Epsilon 0.02 for a tanh policy against its int8 weights, on its whole input box."""
+    folder = reference_file("deployed/trained")
+    a, b = load(folder / "policy8.onnx"), load(folder / "policy8_w8.onnx")
+    ends = np.ones(a.input_size)
+    yield Instance("the whole box", a, b, Region([Box(-ends, ends)]), Within(0.02))
+
+
+def layers() -> Iterator[Instance]:
+    """Against fp16 weights at radius 0.01, with an epsilon 1% above the bound of a single pass."""
+    for name, a, sample, unit in subjects():
+        b, region = truncate(a), Region([Box(sample - 0.01 * unit, sample + 0.01 * unit)])
+        upper = bound(a, b, region, depth=0, threads=1).upper_bound
+        assert upper is not None
+        yield Instance(name, a, b, region, Within(1.01 * upper))
+
+
 SUITES: dict[str, Callable[[], Iterator[Instance]]] = {
-    suite.__name__: suite for suite in (acas, isomorphic, resnet8, cnn)
+    suite.__name__: suite for suite in (acas, isomorphic, resnet8, cnn, policy, layers)
 }
 
 
