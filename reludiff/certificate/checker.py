@@ -33,7 +33,7 @@ from reludiff.exact.points import (
     points_at_once,
     points_between,
 )
-from reludiff.formats.networks import Source, load_to_fit
+from reludiff.formats.networks import Source, load_to_fit, matched
 from reludiff.lowering.claims import lower_query
 from reludiff.network import Network
 from reludiff.support.arrays import Floats
@@ -67,7 +67,7 @@ def check(
     a, b = load_to_fit(a, claim.region), load_to_fit(b, claim.region)
     try:
         with np.errstate(all="ignore"):
-            query = _query_of(claim, a, b)
+            query = _query_of(claim, a, matched(a, b, claim.channels_last))
             claim, words = query.claim._replace(digests=claim.digests), query.in_words()
             if not isinstance(evidence, Proof):
                 return Confirmation("falsified", claim, _replayed(query, evidence), in_words=words)

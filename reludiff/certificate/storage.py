@@ -27,7 +27,7 @@ from reludiff.certificate.contents import (
     Hint,
     Proof,
 )
-from reludiff.claim.claim import Claim
+from reludiff.claim.claim import Claim, Side
 from reludiff.claim.focus import Focus
 from reludiff.claim.grid import SteppedBox
 from reludiff.claim.perturbation import Perturbation
@@ -216,6 +216,8 @@ def _claim(fields: dict[str, Any], region: Region) -> Claim:
     digest_a, digest_b = (_typed(digest, str) for digest in fields["digests"])
     if fields["units"] not in get_args(Units) or fields["arithmetic"] not in get_args(Arithmetic):
         raise ValueError("its units or its arithmetic are unknown")
+    if fields.get("channels_last") not in (None, *get_args(Side)):
+        raise ValueError("its layout is unknown")
     return Claim(
         digests=(digest_a, digest_b),
         region=region,
@@ -226,6 +228,7 @@ def _claim(fields: dict[str, Any], region: Region) -> Claim:
         units=fields["units"],
         arithmetic=fields["arithmetic"],
         as_written=_typed(fields.get("as_written", False), bool),
+        channels_last=fields.get("channels_last"),
     )
 
 

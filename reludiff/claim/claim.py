@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from reludiff.claim.question import Question, serialised
 from reludiff.claim.region import Region
 from reludiff.claim.result import Units
 from reludiff.network import Arithmetic
+
+Side = Literal["A", "B"]
 
 
 class Claim(NamedTuple):
@@ -19,6 +21,7 @@ class Claim(NamedTuple):
         layer: Whose output is compared, by A's numbering; None for the networks' own.
         logits: A final Softmax is left off: on request, or where that changes no class.
         as_written: The user promises that no runtime rewrites the graphs.
+        channels_last: The one network that has its channels last. B is taken in A's layout.
     """
 
     digests: tuple[str, ...]
@@ -30,11 +33,13 @@ class Claim(NamedTuple):
     units: Units = "network"
     arithmetic: Arithmetic = "real"
     as_written: bool = False
+    channels_last: Side | None = None
 
     def terms(self) -> dict[str, Any]:
         """Return all but the digests and the region, in the form that files and keys hold."""
         terms = self._asdict() | {"question": serialised(self.question)}
         del terms["digests"], terms["region"]
-        if not self.as_written:
-            del terms["as_written"]
+        for newer in ("as_written", "channels_last"):
+            if not terms[newer]:
+                del terms[newer]
         return terms

@@ -6,6 +6,7 @@ A row is a keyword argument with its type. A `bool` is a switch, and a `Literal`
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, TypedDict, get_args, get_origin
 
+from reludiff.claim.claim import Side
 from reludiff.claim.question import HowFar, Question, SameClass, Scores, Within
 from reludiff.claim.result import Method, Progress, Units
 from reludiff.claim.values import at_least, number, output_list, seconds
@@ -76,6 +77,12 @@ class Options(TypedDict, total=False):
         int | None, whole("claim", "compare this layer's output, counted from 0", "L", 0, 1 << 30)
     ]
     logits: Annotated[bool, Option("claim", "leave off a final Softmax or LogSoftmax")]
+    channels_last: Annotated[
+        Side,
+        Option(
+            "claim", "which network has NHWC images, if only one does; regions are in A's layout"
+        ),
+    ]
     units: Annotated[
         Units,
         Option("claim", "'raw' applies each .nnet header to inputs and outputs (default: network)"),

@@ -97,6 +97,7 @@ def make_query(
         units=options.get("units", "network"),
         arithmetic=options.get("arithmetic") or region.arithmetic or "real",
         as_written=bool(options.get("as_written")),
+        channels_last=options.get("channels_last"),
     )
     cut = claimed_pair(a, b, claim.layer, claim.logits, claim.units, region)
     query = Query(claim, (a, b), *cut)

@@ -18,6 +18,7 @@ from reludiff.cli.exits import exit_code, worst
 from reludiff.cli.printing import ProgressBar, print_json
 from reludiff.cli.results import print_result, print_samples, shown_on
 from reludiff.engine.solve import Answer, solve
+from reludiff.formats.networks import matched
 from reludiff.network import Network
 from reludiff.report.many_results import combined, tally, worst_first
 from reludiff.support.clock import time_limit
@@ -49,6 +50,7 @@ def compare(args: argparse.Namespace, question: Question | None) -> int:
     inputs = [args.a, args.b, *region_files(vars(args))]
     flags.check_outputs(args, ("report", "certificate", "checkpoint"), inputs)
     a, b = (load_for(path, flags.source_from(args)) for path in (args.a, args.b))
+    b = matched(a, b, args.channels_last)
     requests = flags.requests_from(args, a, other=b)
     if len(requests) > 1 and (args.certificate or args.checkpoint):  # one file, so one search
         requests = [Request(flags.region_from(args, a, other=b))]

@@ -11,7 +11,7 @@ from reludiff.claim.question import HowFar, Question, Scores
 from reludiff.claim.region import Box, Region
 from reludiff.claim.result import Result, largest_found
 from reludiff.engine.solve import solve
-from reludiff.formats.networks import Source, load_to_fit
+from reludiff.formats.networks import Source, load_to_fit, matched
 from reludiff.support.errors import InputError
 from reludiff.support.floating import in_standard_mode
 from reludiff.support.text import rounded_up
@@ -115,7 +115,8 @@ def assert_equivalent(
 
 
 def _answer(a: Source, b: Source, region: Region, question: Question, options: Options) -> Result:
-    query = make_query(load_to_fit(a, region), load_to_fit(b, region), region, question, options)
+    a, b = load_to_fit(a, region), load_to_fit(b, region)
+    query = make_query(a, matched(a, b, options.get("channels_last")), region, question, options)
     result, certify = solve(query, options)
     certify()
     return result

@@ -11,10 +11,10 @@ from reludiff.claim.query import Query
 from reludiff.claim.question import SameClass
 from reludiff.claim.result import Counterexample, Result
 from reludiff.claim.units import headers_differ, in_raw_units, to_network_units, to_raw_units
+from reludiff.engine.file_notes import notes_on_files
 from reludiff.engine.history import advice_if_hopeless
 from reludiff.engine.verdict import Outcome
-from reludiff.network import Network, Quantize
-from reludiff.network.stages import LITERT, described
+from reludiff.network import DynamicQuantize, Network, Quantize
 from reludiff.support.arrays import Floats
 from reludiff.support.text import rounded_down, rounded_up
 
@@ -29,7 +29,7 @@ def notes_on(
     notes = (
         _on_softmax(query),
         _on_arithmetic(query),
-        *_on_litert(query),
+        *notes_on_files(query),
         _on_headers(query),
         _on_counterexample(query, result),
         _on_boundaries(query, result),
@@ -93,15 +93,6 @@ def _on_arithmetic(query: Query) -> str:
     if demanded != "float32" or chosen == demanded:
         return ""
     return f"The spec's types call for float32, but this answer is for {chosen}, as was asked."
-
-
-def _on_litert(query: Query) -> Iterator[str]:
-    """A TFLite file is there to be run by LiteRT, so say where the answer is not about that."""
-    if query.hazards_in_words():  # the answer is withdrawn, in these words
-        return
-    for side, network in zip("AB", query.given, strict=True):
-        for words in described(each for each in network.hazards if each.runtime == LITERT):
-            yield f"This is about {side} as written, and not as a device runs it: {words}"
 
 
 def _on_headers(query: Query) -> str:
@@ -221,7 +212,8 @@ def _on_quantisers(query: Query, result: Result) -> str:
     """A claim in float32 is taken to be about a runtime, whose defaults may break it."""
     if query.claim.arithmetic != "float32" or result.verdict not in ("verified", "bounded"):
         return ""
-    if not any(isinstance(s.activation, Quantize) for s in (*query.a.stages, *query.b.stages)):
+    stages = *query.a.stages, *query.b.stages
+    if not any(isinstance(stage.activation, Quantize | DynamicQuantize) for stage in stages):
         return ""
     return (
         "This assumes exact integer kernels. By default onnxruntime's saturate on x86 without "

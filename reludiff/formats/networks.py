@@ -56,6 +56,15 @@ def load(source: Source | torch.nn.Module, example: Any = None) -> Network:
     return load_sized(cast("Source", source), lambda: [tuple(np.shape(x)) for x in examples])
 
 
+def matched(a: Network, b: Network, channels_last: str | None) -> Network:
+    """Return B in A's layout, if one of the two is named as the one with its channels last."""
+    if channels_last is None:
+        return b
+    from reludiff.formats.onnx.transposing import in_layout_of
+
+    return in_layout_of(a, b, channels_last == "A")
+
+
 def load_to_fit(source: Source, region: Region) -> Network:
     """Read a network, with any sizes that it leaves open as a region's inputs have them."""
     return load_sized(source, lambda: [max(region.shapes, key=len)])

@@ -36,7 +36,10 @@ def check_ports(kind: str, names: tuple[str, str], a: Sequence[Port], b: Sequenc
     if _shared_names(a, b) != _shared_names(b, a):
         remedy = "list them in the same order"
     elif not _nested(_ends(a), _ends(b)) or not _same_layouts(a, b):
-        remedy = "export both with the same order and layout, or add a Transpose to one"
+        remedy = (
+            "export both with the same order and layout. If only one has the channels of its "
+            "images last, name it with --channels-last"
+        )
     else:
         return
     of_a, of_b = (", ".join(map(str, ports)) for ports in (a, b))

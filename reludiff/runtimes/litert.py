@@ -15,6 +15,7 @@ import onnx
 
 from reludiff.formats.onnx.editor import COMPUTED, Graph
 from reludiff.formats.onnx.origin import origin_of
+from reludiff.formats.onnx.transposing import without_transposes
 from reludiff.formats.tflite import translated
 from reludiff.formats.tflite.flatbuffer import Tensor
 from reludiff.formats.tflite.graph import QUANTISED, TO_CHANNELS_FIRST, TO_CHANNELS_LAST, grid_of
@@ -29,6 +30,7 @@ def load_litert(
     litert, content = require("ai_edge_litert.interpreter", "litert"), origin_of(model)
     assert content is not None
     program, whole, holders = translated(content, "the TFLite file")
+    model, orders = without_transposes(model)
     graph, original = Graph(model), Graph(whole)
     _check_is_part(graph, original)
     given = [value.name for value in graph.inputs]
@@ -49,14 +51,16 @@ def load_litert(
     def run(feeds: dict[str, Floats]) -> list[Floats]:
         for name, place in zip(given, inputs, strict=True):
             number, channels_first = holders[name]
-            x = feeds[name].transpose(TO_CHANNELS_LAST) if channels_first else feeds[name]
+            x = feeds[name].transpose(orders[name]) if name in orders else feeds[name]
+            x = x.transpose(TO_CHANNELS_LAST) if channels_first else x
             interpreter.set_tensor(place["index"], _as_stored(program.tensors[number], x))
         interpreter.invoke()
         results = []
         for name, place in zip(wanted, outputs, strict=True):
             number, channels_first = holders[name]
             y = _as_real(program.tensors[number], interpreter.get_tensor(place["index"]))
-            results.append(y.transpose(TO_CHANNELS_FIRST) if channels_first else y)
+            y = y.transpose(TO_CHANNELS_FIRST) if channels_first else y
+            results.append(y.transpose(orders[name]) if name in orders else y)
         return results
 
     return run

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from reludiff.formats.onnx import to_model
 from reludiff.formats.onnx.editor import Graph
 from reludiff.formats.onnx.layers import tensor_names
+from reludiff.formats.onnx.unfusing import spelt_out
 from reludiff.network import Network
 from reludiff.support.errors import InputError
 
@@ -27,6 +28,7 @@ def model_for(whole: Network, part: Network) -> onnx.ModelProto:
     if end == len(whole.stages) and keeps_activation:
         names = [port.name for port in whole.outputs]
         return whole.model if names == graph.outputs else graph.extract(names)
+    graph = Graph(spelt_out(whole.model))  # an integer operator has no float tensor to show
     name = tensor_names(whole.model, whole.name).get(end)
     if name is None:
         raise InputError(

@@ -15,6 +15,7 @@ import onnx
 
 from reludiff.formats.onnx.editor import Editor, Graph, reads
 from reludiff.formats.onnx.layers import outline_of, tensor_names, weighted_layers
+from reludiff.formats.onnx.unfusing import spelt_out
 from reludiff.network import (
     Arithmetic,
     Clip,
@@ -225,7 +226,9 @@ class GraphSubject(Subject):
     """Any ONNX graph on any runtime."""
 
     def __init__(self, model: Model, runtime: Runtime) -> None:
-        self._graph = Graph(model.graph)
+        self._whole = model.graph
+        # An integer operator has no float tensor to show, so its layers are run spelt out.
+        self._graph = Graph(spelt_out(model.graph) if model.network else model.graph)
         self._runtime = runtime
         self._network = model.network
         self._examples: Tensors = {}  # for the shapes and types of the tensors that have been seen
@@ -260,7 +263,7 @@ class GraphSubject(Subject):
         return value in self._tensors
 
     def outputs(self, x: Floats) -> Floats:
-        return self._runtime.outputs(self._graph.model, x)
+        return self._runtime.outputs(self._whole, x)
 
     def values(
         self, x: Floats, chosen: Sequence[int], forced: Sequence[Floats] = ()
@@ -325,7 +328,7 @@ class GraphSubject(Subject):
 
     def _with(self, model: onnx.ModelProto) -> Subject:
         changed = copy.copy(self)
-        changed._graph = Graph(model)
+        changed._whole, changed._graph = model, Graph(model)
         return changed
 
     def _names(self, layer: int) -> list[str]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from reludiff.claim.emptiness import why_clipped
 from reludiff.network import Network
+from reludiff.network.stages import LITERT, described
 from reludiff.runtimes import Builtin, Runtime, RuntimeFailure
 from reludiff.runtimes.feeds import feeds_for
 from reludiff.support.arrays import Floats
@@ -65,7 +66,7 @@ class _Test:
             plan.measured(self._names, *outputs),
             findings=_non_finite(outputs, self._runtimes),
             doubt=_beyond_the_tests(self._sides, plan),
-        )
+        ).noting(*_not_on_litert(self._sides))
         if plan.draws is not None:
             if not (outputs := self._outputs(plan.draws.x)):
                 return False
@@ -150,6 +151,13 @@ class _Test:
         return outputs
 
 
+def _not_on_litert(sides: Sequence[tuple[Model, Runtime]]) -> Iterator[str]:
+    for letter, (model, runtime) in zip("AB", sides, strict=True):
+        if model.network and not runtime.name.startswith("litert"):
+            for words in described(h for h in model.network.hazards if h.runtime == LITERT):
+                yield f"{letter} was tested as written, and not as a device runs it: {words}"
+
+
 def _beyond_the_tests(sides: Sequence[tuple[Model, Runtime]], plan: Plan) -> str:
     """Return what keeps tests that find nothing from being a pass, if anything does."""
     region, options = plan.region, plan.options
@@ -159,9 +167,11 @@ def _beyond_the_tests(sides: Sequence[tuple[Model, Runtime]], plan: Plan) -> str
     if arithmetic == "float32" and not options.get("as_written"):
         for model, runtime in sides:
             if isinstance(runtime, Builtin) and model.network and model.network.hazards:
+                first = model.network.hazards[0]
+                name = "litert" if first.runtime == LITERT else "onnxruntime"
                 return (
-                    f"onnxruntime rewrites {model.network.hazards[0].node} of {model.name}, "
-                    "which was tested as written: give --runtime onnxruntime, or --as-written"
+                    f"{name} rewrites {first.node} of {model.name}, "
+                    f"which was tested as written: give --runtime {name}, or --as-written"
                 )
     return ""
 

@@ -71,9 +71,10 @@ def _values(cells: dict[str, str], folder: str) -> dict[str, Any]:
 
 def _value(option: Option, text: str) -> Any:
     if choices := tuple(_FLAGS) if option.kind is bool else option.choices:
-        if text.lower() not in choices:
+        chosen = next((choice for choice in choices if choice.lower() == text.lower()), None)
+        if chosen is None:
             raise InputError(f"'{text}' is none of {', '.join(choices)}")
-        return _FLAGS[text.lower()] if option.kind is bool else text.lower()
+        return _FLAGS[chosen] if option.kind is bool else chosen
     if not isinstance(option.metavar, tuple):
         return option.read(text)
     if len(text.split()) != len(option.metavar):

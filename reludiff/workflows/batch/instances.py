@@ -21,6 +21,7 @@ from reludiff.claim.question import HowFar, Question, Within
 from reludiff.claim.region import Region
 from reludiff.claim.result import SCHEMA, Progress, plain
 from reludiff.engine.solve import solve as solve_query
+from reludiff.formats.networks import matched
 from reludiff.support.errors import OUT_OF_MEMORY, InputError
 from reludiff.support.floating import in_standard_mode
 from reludiff.workflows.regions import RegionSource
@@ -105,6 +106,7 @@ def keys_of(instance: Instance) -> list[str]:
 
 def _read(instance: Instance) -> Query:
     a, b = (load_for(path, instance.region) for path in (instance.a, instance.b))
+    b = matched(a, b, instance.options.get("channels_last"))
     request = instance.region.read_whole(a, instance.options.get("units", "network"), other=b)
     question = instance.question or request.question
     if question is None:

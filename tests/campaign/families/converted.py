@@ -15,14 +15,14 @@ from tests.campaign.files.case import (
 )
 
 
-def _box_and_data(rng, size):
+def box_and_data(rng, size):
     """The data to calibrate on holds the box, so that quantisers round there and do not clip."""
     low = pick(rng, (0, -1))
     box = Box.around(rng.uniform(low + 0.1, 0.9, size), pick(rng, (0, 1e-3, 0.01, 0.1)))
     return box, np.vstack([rng.uniform(low, 1, (32, size)), box.points()])
 
 
-def _case(rng, a, b, box, play, **claim):
+def case_of(rng, a, b, box, play, **claim):
     case = Case(a, b, [box], claim, play)
     return with_epsilon(rng, with_some_outputs(rng, with_strategy(rng, case)))
 
@@ -34,12 +34,12 @@ def _network(rng, hidden):
 def quantiser(rng):
     """Mostly shallow networks, whose bounds are tight enough for a rewritten node to break."""
     network = _network(rng, pick(rng, (0, 0, 0, 1, 2)))
-    box, data = _box_and_data(rng, network.size)
+    box, data = box_and_data(rng, network.size)
     copy = models.quantised(rng, network.graph, data)
     if rng.random() < 0.1:
         copy = models.quantised_again(rng, copy)
     a, b = Model(network.graph), Model(copy)
-    return _case(rng, a, b, box, play_of(a, b, data))
+    return case_of(rng, a, b, box, play_of(a, b, data))
 
 
 def fp16(rng):
@@ -50,17 +50,17 @@ def fp16(rng):
         network = models.perceptron(rng, 1, last_scale=pick(rng, (1e4, 1e5, 1e6)))
     else:
         network = _network(rng, pick(rng, (0, 0, 1, 2)))
-    box, data = _box_and_data(rng, network.size)
+    box, data = box_and_data(rng, network.size)
     if kind < 0.1:
         box = Box.around(np.ones(1), 0)
     a, b = Model(network.graph), Model(models.in_fp16(rng, network.graph))
-    return _case(rng, a, b, box, play_of(a, b, data))
+    return case_of(rng, a, b, box, play_of(a, b, data))
 
 
 def hidden_layers(rng):
     """A layer is the tensor after its activation, and the one of that name in the copy."""
     network = _network(rng, int(rng.integers(1, 4)))
-    box, data = _box_and_data(rng, network.size)
+    box, data = box_and_data(rng, network.size)
     layer, kind = int(rng.integers(len(network.layers))), rng.random()
     tensor = network.layers[layer]
     source = models.retrained(rng, network.graph, pick(rng, (0, 0, 0.01, 0.3)))
@@ -73,4 +73,4 @@ def hidden_layers(rng):
     a = Model(network.graph, tensor)
     if not network.has_shortcut and rng.random() < 0.2:  # then the copy's layers count alike
         a, b = b, a
-    return _case(rng, a, b, box, play, layer=layer)
+    return case_of(rng, a, b, box, play, layer=layer)

@@ -147,7 +147,7 @@ def in_fp16(rng, graph):
         )
 
 
-def quantised(rng, graph, rows):
+def quantised(rng, graph, rows, as_operators=False):
     """Weights are unsigned or have 7 bits, so that no processor saturates their products."""
     from onnxruntime import quantization as tools
 
@@ -164,6 +164,9 @@ def quantised(rng, graph, rows):
             "QuantizeBias": bool(rng.random() < 0.9),
         },
     }
+    if as_operators:  # these have 8 bits, and an integer bias
+        options["activation_type"] = pick(rng, (kinds.QInt8, kinds.QUInt8))
+        options |= {"quant_format": tools.QuantFormat.QOperator, "extra_options": {}}
     if options["activation_type"] == kinds.QUInt8 and rng.random() < 0.4:
         options |= {"weight_type": kinds.QUInt8, "reduce_range": False}
     if rng.random() < 0.15:
@@ -176,10 +179,34 @@ def quantised(rng, graph, rows):
         def get_next(self):
             return next(self.feeds, None)
 
+    return _converted(graph, lambda *paths: tools.quantize_static(*paths, Samples(), **options))
+
+
+def quantised_dynamically(rng, graph):
+    from onnxruntime import quantization as tools
+
+    options = {"per_channel": bool(rng.random() < 0.5), "weight_type": tools.QuantType.QUInt8}
+    return _converted(graph, lambda *paths: tools.quantize_dynamic(*paths, **options))
+
+
+def fused(graph):
+    """The graph as onnxruntime saves it, after all but the rewrites for one processor."""
+    import onnxruntime as ort
+
+    def optimise(source, target):
+        options = ort.SessionOptions()
+        options.log_severity_level, options.optimized_model_filepath = 4, str(target)
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        ort.InferenceSession(source, options)
+
+    return _converted(graph, optimise)
+
+
+def _converted(graph, tool):
     with tempfile.TemporaryDirectory(prefix="campaign-") as folder, _quietly():
         paths = Path(folder, "a.onnx"), Path(folder, "b.onnx")
         onnx.save(graph, paths[0])
-        tools.quantize_static(*paths, Samples(), **options)
+        tool(*paths)
         return onnx.load(paths[1])
 
 
