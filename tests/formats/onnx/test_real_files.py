@@ -22,6 +22,37 @@ def test_published_models_equal_onnxruntime(folder):
             assert_equals_runtime(read_model(path))
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"trained/table_{kind}.onnx" for kind in ("elu", "gelu", "ln", "silu")),
+        *(f"trained/{kind}.onnx" for kind in ("lstm", "gru", "transformer")),
+        "public/hls4ml_examples/conv2d_small_mp_keras.onnx",
+        "public/lsnc/quadrotor2d_state.onnx.gz",
+        "public/ml4acopf/14_ieee_ml4acopf.onnx.gz",
+        "public/mujoco_playground/go1_policy.onnx",
+        "public/nn4sys/pensieve_small_parallel.onnx.gz",
+        "public/vit/pgd_2_3_16.onnx.gz",
+    ],
+)
+def test_models_with_curves_and_products_equal_onnxruntime(name):
+    assert not assert_equals_runtime(read_model(shared(f"deployed/{name}"))).hazards
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_each_of_pytorchs_activations_is_one_stage(tmp_path):
+    torch = pytest.importorskip("torch")
+    nn = torch.nn
+    layers = [nn.GELU(), nn.GELU("tanh"), nn.SiLU(), nn.Mish(), nn.Hardswish(), nn.Hardsigmoid()]
+    layers += [nn.SELU(), nn.CELU(0.5), nn.Softsign(), nn.Softplus()]
+    module = nn.Sequential(nn.LayerNorm(4, elementwise_affine=False), *layers)
+    path = tmp_path / "a.onnx"
+    torch.onnx.export(module, (torch.zeros(1, 4),), path, dynamo=False, opset_version=13)
+    network = assert_equals_runtime(read_model(path))
+    assert len(network.stages) == len(module)
+    assert "Product" not in activations(network)
+
+
 def test_the_opset_6_controller_equals_its_nodes_run_by_hand():
     model = read_model(shared(f"models/archcomp24/{REJECTED_BY_ONNXRUNTIME}"))
     stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}

@@ -135,6 +135,8 @@ def test_any_other_choice_is_refused(spell):
 def test_in_16_bits_every_node_rounds():
     network = after_a_layer(CURVES["silu"][1], dtype=np.float16).network()
     assert activations(network) == ["Round", "Round", "Sigmoid", "Round", "Product", "Round"]
+    network = after_a_layer(softplus, dtype=np.float16).network()
+    assert activations(network) == ["Round", "Round", "Near", "Round"]
 
 
 def exactly(model, x):

@@ -66,6 +66,8 @@ def quantised_layer(wiring: Wiring, node: Node) -> Finding | None:
     slot = data_slot(node)
     if slot > 1 or not isinstance(node.tensor(slot), Signal):
         return None
+    if isinstance(node.tensor(1 - slot), Signal):
+        return _quantised_factors(wiring, node)
     dequantiser = wiring.source(node, slot, DQ, moves)
     x = dequantiser.signal() if dequantiser else None
     grid = x.grid if x and isinstance(x.grid, Grid) else None
@@ -87,6 +89,19 @@ def quantised_layer(wiring: Wiring, node: Node) -> Finding | None:
         steps = grid.scale * _by_channel(node, weights.scale)[:, 0]
         return None if _is_multiple(bias[0].reals(bias[1]), steps) else _QUANTISES_BIAS
     return None
+
+
+def _quantised_factors(wiring: Wiring, node: Node) -> Finding | None:
+    """Both factors depend on the input. The kernel takes the second for the weights."""
+    sources = [wiring.source(node, slot, DQ, moves) for slot in (0, 1)]
+    if not all(sources):
+        return None
+    if not all(source and isinstance(source.signal().grid, Grid) for source in sources):
+        return _MISREADS_SCALES
+    if _bias(wiring, node):
+        return _QUANTISES_BIAS
+    length = node.tensor().shape[-2 if node.attributes.get("transA") else -1]
+    return _WRAPS if length * 255**2 >= 2**31 else None
 
 
 def _integer_kernel(

@@ -51,12 +51,8 @@ def almost_gelu(wiring: Wiring, node: Node) -> Finding | None:
 
 def unrecognised_norm(wiring: Wiring, node: Node) -> Finding | None:
     """This Sqrt is of the mean square of a tensor less its mean: in 16 bits, or between casts."""
-    steps = wiring.before(node, 0, one_of("Add", "ReduceMean", "Pow", "Cast"))
-    if [kind(each) for each in steps if kind(each) != "Cast"] != [
-        "Add",
-        "ReduceMean",
-        "Pow",
-        "Sub",
-    ]:
+    steps = wiring.before(node, 0, one_of("Add", "ReduceMean", "Pow", "Mul", "Cast"))
+    kinds = [kind(each) for each in steps if kind(each) != "Cast"]
+    if kinds not in (["Add", "ReduceMean", square, "Sub"] for square in ("Pow", "Mul")):
         return None
     return _TAKES_FOR_NORM if wiring.source(steps[-1], 1, "ReduceMean", one_of("Cast")) else None

@@ -18,10 +18,12 @@ from reludiff.formats.onnx.spellings.forms import Form
 from reludiff.formats.onnx.spellings.masks import as_masking
 from reludiff.formats.onnx.spellings.tracing import traced
 from reludiff.formats.onnx.spellings.web import Web
+from reludiff.formats.onnx.tensors import is_float
 
 __all__ = ["Spellings", "Web"]
 
 _FREE = ("Identity", "Cast")  # in a form, these do nothing
+_ROUNDS_ONCE = ["Greater", "Softplus", "Where"]
 
 
 class Spellings:
@@ -33,15 +35,12 @@ class Spellings:
         self._stand_ins: dict[int, tuple[onnx.NodeProto, Operator]] = {}
 
     def follow(self, name: str, x: Tensor) -> int:
-        """Look for a group that starts at a tensor. Return how many readings of it that saves.
-
-        In 16 bits every node rounds, so that no group is one function.
-        """
+        """Look for a group that starts at a tensor. Return how many readings of it that saves."""
         web = self._web
-        if not isinstance(x, Signal) or x.dtype.name not in ("float32", "float64"):
+        if not isinstance(x, Signal) or not is_float(x.dtype):
             return 0
         for form, places in traced(web, name, x):
-            if web.is_private(places) and (block := self._block(form, places)):
+            if web.is_private(places) and (block := self._block(form, places, x)):
                 read = Operator(partial(_read, block), 1, "first", False, {})
                 self._replace(places, name, "Block", read)
                 return sum([*web.nodes[place].input].count(name) for place in places) - 1
@@ -66,8 +65,11 @@ class Spellings:
         """Return what is read instead of a group's last node."""
         return self._stand_ins.get(place)
 
-    def _block(self, form: Form, places: Collection[int]) -> curves.Block | None:
-        count = sum(self._web.nodes[place].op_type not in _FREE for place in places)
+    def _block(self, form: Form, places: Collection[int], x: Signal) -> curves.Block | None:
+        kinds = [self._web.nodes[place].op_type for place in places]
+        count = sum(kind not in _FREE for kind in kinds)
+        if x.dtype.itemsize == 2 and sorted(kinds) != _ROUNDS_ONCE:
+            return None  # each node rounds, so the group is no one function
         if count <= curves.MOST_NODES and (block := curves.as_curve(form)):
             return block
         return norms.as_norm(form, self._web) if count <= norms.MOST_NODES else None
