@@ -51,6 +51,7 @@ def difftest(
     contrast: Amount = 0.0,
     directions: ArrayLike | None = None,
     clip: tuple[Amount, Amount] | None = None,
+    step: Amount | None = None,
     budget: int = BUDGET,
     verify: When = "flagged",
     runtimes: Sequence[str | Runtime] = (),
@@ -68,8 +69,8 @@ def difftest(
         top1, argmin: The claim is that B picks A's class, as for `verify`.
         labels: A class for each input, for D_MAD and D_CLASS.
         region: Where the claim is to hold. `samples` inputs are drawn from it and tested.
-        radius, brightness, contrast, directions, clip: In its place, how the inputs may change, as
-            for `around`. A proof is then about `budget` revealing and diverse ones.
+        radius, brightness, contrast, directions, clip, step: In its place, how the inputs may
+            change, as for `around`. A proof is then about `budget` revealing and diverse ones.
         verify: "flagged" verifies if a layer stands out, or if none could be compared.
         runtimes: For two models, one for both or one for each; by default the built-in one. For
             one model, those to compare; by default all that are installed.
@@ -116,7 +117,7 @@ def difftest(
         classes,
         where,
         question,
-        Perturbation(radius, brightness, contrast, directions, clip),
+        Perturbation(radius, brightness, contrast, directions, clip, step),
         budget,
         verify,
         tolerance,
@@ -128,6 +129,8 @@ def difftest(
     )
     if where and plan.moves:
         remarks.append("The region was used, and not the changes to the inputs.")
+    elif clip is not None and not plan.moves:
+        remarks.append("The clip was not used: it limits changes, such as a radius.")
     if b is None:
         opponents = rivals(runtimes, models[0].network is not None, has_origin(models[0].graph))
         with opened(opponents, patience) as started:

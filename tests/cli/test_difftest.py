@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
-from benchmarks.planted import dense_model, lstm_model, with_scaled_rows
+from benchmarks.planted import dense_model, lstm_model, parsed, with_scaled_rows
 from reludiff import load, save, truncate
 from tests.testing.faulty import WRONG
 
@@ -45,7 +45,7 @@ def test_the_table_shows_the_flag_and_the_cause(cli):
     assert any("they are the whole cause" in line for line in lines)
 
 
-def test_inputs_are_drawn_from_a_region_even_for_a_graph_that_cannot_be_verified(cli, tmp_path):
+def test_inputs_are_drawn_from_a_region_for_a_recurrent_graph(cli, tmp_path):
     onnx.save(lstm_model(), "lstm.onnx")
     (tmp_path / "box.json").write_text(json.dumps({"lower": [0] * 15, "upper": [1] * 15}))
     arguments = ("--box", "box.json", "--samples", 5, "--epsilon", 0.1, "--json")
@@ -89,8 +89,9 @@ def test_fuzz_prints_a_command_that_replays_its_bug(cli):
 
 
 def test_fuzz_does_not_pass_when_one_runtime_ran_alone(cli):
-    onnx.save(lstm_model(), "lstm.onnx")
+    text = "g (float[1, 2] x) => (float[1, 2] y) { a = MatMul(x, w) y = Tan(a) }"
+    onnx.save(parsed(text, w=(2, 2)), "tan.onnx")
     runtimes = ("--runtime", "builtin", "--runtime", "reference")
-    run = cli("fuzz", "lstm.onnx", *runtimes, "--mutants", 2, "--operators", "GF")
+    run = cli("fuzz", "tan.onnx", *runtimes, "--mutants", 2, "--operators", "GF")
     assert run.code == 3
     assert "numbers for 0 mutants" in run.stdout

@@ -18,6 +18,7 @@ def wrong(model):
     """Misreads some nodes, and fuses a zero Pad into MaxPool unless the Pad's output is wanted."""
     graph = Graph(misread(model))
     for node in graph.steps:
+        node.op_type = "Atan" if node.op_type == "Tan" else node.op_type  # it has no envelope
         before = graph.producer.get(node.input[0])
         fusable = node.op_type == "MaxPool" and before and before.op_type == "Pad"
         if fusable and before.output[0] not in graph.outputs:

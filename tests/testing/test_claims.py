@@ -51,7 +51,12 @@ def test_top_1(b, options, verdict):
 @pytest.mark.parametrize("verify", ["never", "flagged"])
 @pytest.mark.parametrize(
     "where",
-    [{"brightness": 9}, {"radius": 9}, {"directions": [9, 9]}, {"region": Box([9, 9], [10, 10])}],
+    [
+        {"brightness": 9},
+        {"radius": 9, "step": 3},
+        {"directions": [9, 9]},
+        {"region": Box([9, 9], [10, 10])},
+    ],
 )
 def test_a_region_is_tested_although_no_layer_is_flagged(where, verify):
     a = Network.dense([np.random.default_rng(0).normal(size=(9, 2))], [np.zeros(9)])

@@ -192,14 +192,20 @@ def test_weights_behind_dequantize_linear_are_compared_on_an_external_runtime(ru
     assert (found.blamed, found.layers[0].local_error) == ([0], 1.5)
 
 
-def test_an_lstm_is_tested_and_the_report_says_why_it_is_not_verified():
-    b = lstm_model()
+def unreadable_lstm():
+    model = lstm_model()
+    next(node for node in model.graph.node if node.op_type == "Relu").op_type = "Tan"
+    return model
+
+
+def test_any_graph_is_tested_and_the_report_says_why_it_is_not_verified():
+    b = unreadable_lstm()
     weights = Graph(b).initializers["r1"]
     weights.raw_data = (np.frombuffer(weights.raw_data, np.float32) * np.float32(1.05)).tobytes()
-    found = difftest(lstm_model(), b, inputs(15, 8), epsilon=1.0)
+    found = difftest(unreadable_lstm(), b, inputs(15, 8), epsilon=1.0)
     assert (found.verdict, found.blamed) == ("undecided", [1])
     assert "Nothing was verified" in found.notes[0]
-    assert "LSTM" in found.notes[0]
+    assert "Tan" in found.notes[0]
     assert json.loads(json.dumps(found.to_json()))["layers"][1]["verification"] is None
 
 
@@ -225,7 +231,7 @@ def test_boxes_of_no_width_prove_nothing_and_clear_no_flag(where):
 
 
 def test_a_proof_that_was_asked_for_and_not_made_is_no_pass():
-    arguments = (lstm_model(), lstm_model(), inputs(15, 2))
+    arguments = (unreadable_lstm(), unreadable_lstm(), inputs(15, 2))
     assert difftest(*arguments, epsilon=1).verdict == "same"
     assert difftest(*arguments, epsilon=1, verify="always").verdict == "undecided"
 

@@ -82,13 +82,13 @@ def test_a_wrong_fusion_that_exposing_would_hide_is_narrowed_to_its_two_nodes(ru
 
 
 def test_without_an_envelope_only_a_majority_names_a_runtime(runtime):
-    model, two = around("b = Selu(a)"), [runtime("reference"), runtime(WRONG)]
+    model, two = around("b = Tan(a)"), [runtime("reference"), runtime(WRONG)]
     found = difftest(model, None, X, runtimes=two)
-    assert (found.verdict, placed(found)) == ("different", [("disagreement", None, "Selu")])
+    assert (found.verdict, placed(found)) == ("different", [("disagreement", None, "Tan")])
     assert "no envelope" in found.notes[0]
     assert difftest(model, None, X, runtimes=two, epsilon=100).verdict == "undecided"
     found = difftest(model, None, X, runtimes=[*two, runtime(FRAGILE)])
-    assert placed(found) == [("disagreement", WRONG, "Selu")]
+    assert placed(found) == [("disagreement", WRONG, "Tan")]
 
 
 @pytest.mark.parametrize(
@@ -102,8 +102,7 @@ def test_a_broken_answer_is_placed_at_its_node(operator, kind, verdict, runtime)
 
 
 def test_a_majority_that_ignores_an_attribute_does_not_win(runtime):
-    text = """g (float[4, 1, 1] x) => (float[4, 1, 1, 3] y) {
-        a = GRU<hidden_size = 3, linear_before_reset = 1>(x, w, r, b)  y = Neg(a) }"""
+    model = around("b = Shrink<bias = 0.4, lambd = 0.1>(a)")
 
     class Deaf(Runtime):
         def __init__(self, name):
@@ -112,13 +111,12 @@ def test_a_majority_that_ignores_an_attribute_does_not_win(runtime):
         def run(self, model, feeds):
             model = copy.deepcopy(model)
             for attribute in (a for node in model.graph.node for a in node.attribute):
-                attribute.i *= attribute.name != "linear_before_reset"
+                attribute.f *= attribute.name != "bias"
             return runtime("reference").run(model, feeds)
 
-    model = parsed(text, w=(1, 9, 1), r=(1, 9, 3), b=(1, 18))
     found = difftest(model, None, X, runtimes=[runtime("reference"), Deaf("one"), Deaf("two")])
-    assert placed(found) == [("disagreement", "one", "GRU"), ("disagreement", "two", "GRU")]
-    assert "ignores the attribute 'linear_before_reset'" in found.findings[0].detail
+    assert placed(found) == [("disagreement", "one", "Shrink"), ("disagreement", "two", "Shrink")]
+    assert "ignores the attribute 'bias'" in found.findings[0].detail
     assert [row.status for row in found.runtimes] == ["answered", "disagrees", "disagrees"]
 
 
@@ -146,7 +144,12 @@ def test_a_hang_is_placed_at_its_node(runtime):
 
 def test_a_model_that_nothing_can_run_is_bad_input(runtime):
     with pytest.raises(InputError, match="no runtime can run"):
-        difftest(around("b = Sin(a)"), None, X, runtimes=[runtime("builtin"), runtime(FRAGILE)])
+        difftest(
+            around("t = Tan(a) b = Sin(t)"),
+            None,
+            X,
+            runtimes=[runtime("builtin"), runtime(FRAGILE)],
+        )
 
 
 def softmax_case():
