@@ -14,12 +14,15 @@ from reludiff.claim.units import headers_differ, in_raw_units, to_network_units,
 from reludiff.engine.file_notes import notes_on_files
 from reludiff.engine.history import advice_if_hopeless
 from reludiff.engine.verdict import Outcome
+from reludiff.exact import doubtful_stages
 from reludiff.network import DynamicQuantize, Network, Quantize
 from reludiff.support.arrays import Floats
 from reludiff.support.text import rounded_down, rounded_up
 
 # A pair is this many times closer in the other units before those are suggested.
 _MUCH_CLOSER = 1000
+
+_MOST_NODES = 4  # that a note names
 
 
 def notes_on(
@@ -58,7 +61,26 @@ def notes_on_distance(outcome: Outcome | None, distance: Outcome | None) -> Iter
 
 def costly_notes_on(query: Query, result: Result) -> Iterator[str]:
     """Yield the notes that run or hash the networks, and so may be cut short."""
-    return filter(None, (note(query, result) for note in (_on_sameness, _on_units)))
+    return filter(None, (note(query, result) for note in (_on_domains, _on_sameness, _on_units)))
+
+
+def _on_domains(query: Query, result: Result) -> str:
+    """Name the nodes that may be why no bound is finite."""
+    if result.upper_bound is not None or result.withdrawn or result.overflow or not result.nodes:
+        return ""
+    region, arithmetic = query.claim.region, query.claim.arithmetic
+    nodes = [
+        f"{type(stage.activation).__name__}{f' {stage.name!r}' * bool(stage.name)} of {side}"
+        for side, network in (("A", query.a), ("B", query.b))
+        for stage in doubtful_stages(network, region.lower, region.upper, arithmetic)
+    ]
+    if not nodes:
+        return ""
+    more = f", and {len(nodes) - _MOST_NODES} more" * (len(nodes) > _MOST_NODES)
+    return (
+        "Nothing is proved while an argument may leave its domain. That is in doubt at "
+        f"{', '.join(nodes[:_MOST_NODES])}{more}."
+    )
 
 
 def _on_sameness(query: Query, result: Result) -> str:
@@ -185,10 +207,12 @@ def _on_confidence(query: Query, result: Result) -> str:
 
 
 def _on_precision(result: Result, outcome: Outcome) -> str:
+    if result.overflow and result.overflow.undefined:
+        return "That node's argument is outside its domain there. Narrow the region, or clip it."
     if result.overflow:
         return "No finite bound can hold where a value overflows."
     if outcome.state.floor == math.inf:
-        return "No finite bound holds: a value may overflow."
+        return "No finite bound holds: a value may overflow, or be undefined."
     if result.error_floor is None:
         return "Rounding alone keeps the bounds from deciding this."
     holds = result.upper_bound and f" Any epsilon above {rounded_up(result.upper_bound)} holds."
