@@ -20,11 +20,13 @@ from reludiff.testing.metrics import decibels, differences, magnitudes
 # The errors that pass, as multiples of the expected one. Samples are correlated, so on them a
 # channel's error is much like one normal draw. On white noise it is the norm of the weights'
 # errors, which is at most sqrt(3) times the expected one, even if each is half a step.
-ON_SAMPLES, ON_NOISE = 5.0, 2.5
+# An offset there is a bias's error, plus that of the weights on whatever mean a pool gives.
+ON_SAMPLES, ON_NOISE, IN_OFFSETS = 5.0, 2.5, 10.0
 
 _DRAWS_ON_SAMPLES, _DRAWS_ON_NOISE = 4, 2
 _NOISE_PROBES = 32
 _CLIPPED = 0.05  # the share of a channel's values that may lie beyond a calibrated range
+_FLOAT32 = 2.0**-19  # the relative error of folding a BatchNormalization, say
 _LAST_STEP = 1 / 250  # of the largest value
 
 
@@ -42,13 +44,23 @@ class Side(NamedTuple):
         return Side(self.subject.twin, self.layers)
 
     def rounding_variances(
-        self, x: Floats, forced: list[Floats], draws: int, centred: bool = False
+        self,
+        x: Floats,
+        forced: list[Floats],
+        draws: int,
+        own: Sequence[Floats] = (),
+        centred: bool = False,
     ) -> list[Floats]:
-        """Return for each neuron the variance that the formats give it, on these inputs."""
+        """Return for each neuron the variance that the formats give it, on these inputs.
+
+        `own` are the layers' values there, if they are known.
+        """
         rng = np.random.default_rng(0)
         totals = [np.zeros(values.shape[1]) for values in forced]
-        own = self.values(x, forced) if self.subject.rounds else []
-        for _ in range(draws if own else 0):
+        if not self.subject.rounds:
+            return totals
+        own = own or self.values(x, forced)
+        for _ in range(draws):
             moved = self.subject.dithered(rng).values(x, self.layers, forced)
             for total, old, new in zip(totals, own, moved, strict=True):
                 with np.errstate(all="ignore"):
@@ -86,7 +98,7 @@ def measure_noise(a: Side, b: Side, x: Floats) -> list[Noise]:
     channels = [b.subject.channels(k, v.shape[1]) for k, v in zip(b.layers, seen, strict=True)]
     of_weights = [0.0] * len(seen)
     if any(variance.any() for variance in variances):
-        of_weights = _excess_of_weights(a, b, x, seen, channels) or of_weights
+        of_weights = _excess_of_weights(a, b, x, seen, channels, variances) or of_weights
     found = []
     for k, variance in enumerate(variances):
         errors = differences(expected[k], seen[k])
@@ -94,7 +106,9 @@ def measure_noise(a: Side, b: Side, x: Floats) -> list[Noise]:
         if variance.any():
             # A softmax's 1 lies one step beyond its quantiser's range.
             errors[(seen[k] == seen[k].max()) & (errors <= _LAST_STEP * seen[k].max())] = 0
-            ratio = _worst_ratio(errors, variance, channels[k], _CLIPPED, floor=1)
+            ratio = _worst_ratio(
+                errors, variance, channels[k], _CLIPPED * b.subject.quantises, floor=1
+            )
             excess = max(ratio / ON_SAMPLES, of_weights[k])
             noise = Noise(noise.snr, decibels(expected[k], np.sqrt(variance)), excess)
         found.append(noise)
@@ -102,7 +116,12 @@ def measure_noise(a: Side, b: Side, x: Floats) -> list[Noise]:
 
 
 def _excess_of_weights(
-    a: Side, b: Side, x: Floats, seen: list[Floats], channels: list[Indices]
+    a: Side,
+    b: Side,
+    x: Floats,
+    seen: list[Floats],
+    channels: list[Indices],
+    on_samples: list[Floats],
 ) -> list[float] | None:
     """Feed white noise to the layers without their quantisers and ReLUs, if they are networks."""
     if not (isinstance(a.subject, NetworkSubject) and isinstance(b.subject, NetworkSubject)):
@@ -115,16 +134,22 @@ def _excess_of_weights(
     sides = Side(a.subject.unclipped(), a.layers), Side(b.subject.unclipped(), b.layers)
     sums = [side.values(x, forced) for side in sides]
     variances = _unshared(
-        *(side.rounding_variances(x, forced, _DRAWS_ON_NOISE, centred=True) for side in sides)
+        *(
+            side.rounding_variances(x, forced, _DRAWS_ON_NOISE, own, centred=True)
+            for side, own in zip(sides, sums, strict=True)
+        )
     )
-    with np.errstate(all="ignore"):
-        errors = [magnitudes(_centred(q - p)) for p, q in zip(*sums, strict=True)]
-    # Float32 arithmetic, such as a BatchNormalization folded into the weights, explains this much.
-    least = [np.mean(magnitudes(values) ** 2) * 2.0**-38 for values in sums[0]]
-    return [
-        _worst_ratio(error, variance + tiny, groups, 0, floor=0.25) / ON_NOISE
-        for error, variance, tiny, groups in zip(errors, variances, least, channels, strict=True)
-    ]
+    found = []
+    for k, (expected, own) in enumerate(zip(*sums, strict=True)):
+        errors = np.nan_to_num(own, posinf=0, neginf=0) - np.nan_to_num(
+            expected, posinf=0, neginf=0
+        )
+        variance = variances[k] + _FLOAT32**2 * np.mean(magnitudes(expected) ** 2)
+        weights = _worst_ratio(np.abs(_centred(errors)), variance, channels[k], 0, floor=0.25)
+        offsets = np.abs(errors.mean(axis=0, keepdims=True))
+        biases = _worst_ratio(offsets, variance + on_samples[k], channels[k], 0, floor=1)
+        found.append(max(weights / ON_NOISE, biases / IN_OFFSETS))
+    return found
 
 
 def _unshared(first: list[Floats], second: list[Floats]) -> list[Floats]:

@@ -25,6 +25,7 @@ _JITTER = 2.0**-6  # small enough for a linear response, large enough to survive
 _JITTER_DRAWS = 4
 _RANDOM_PROBES = 16
 _LOW_SNR = 10  # dB
+_MOST_EXPLAINED = 32  # times the expected share of noise, in a model that clips nothing
 
 
 def with_layers(
@@ -103,7 +104,9 @@ def compare_layers(
                 name=name,
                 local_error=float(errors[k].max()),
                 relative_error=relative[k],
-                threshold=_raised(limit, relative[k], excess),
+                threshold=max(
+                    limit, _explained(relative[k], noises[k], a.quantises or b.quantises)
+                ),
                 accumulated_error=float(accumulated[k].max()),
                 change_rate=change_rate(distance[i], before),
                 snr=snr,
@@ -124,11 +127,16 @@ def threshold(others: Sequence[float], floor: float = ALWAYS_ROUNDING) -> float:
     return float(np.clip(STANDS_OUT * typical, floor, NEVER_ROUNDING))
 
 
-def _raised(limit: float, relative: float, excess: float | None) -> float:
-    """Raise a threshold to the relative error at which a layer's formats cease to explain it."""
-    if excess is None or not np.isfinite(relative):
-        return limit
-    return max(limit, relative / excess if excess else relative)
+def _explained(relative: float, noise: Noise, may_clip: bool) -> float:
+    """Return the relative error at which a layer's formats would cease to explain it.
+
+    The excess comes of typical inputs, so it must not excuse a gross error on rare ones.
+    With quantisers, though, that is how a calibrated range clips.
+    """
+    if noise.excess is None or noise.expected_snr is None or not np.isfinite(relative):
+        return 0.0
+    most = max(NEVER_ROUNDING, _MOST_EXPLAINED * 10 ** (-noise.expected_snr / 20))
+    return min(relative / (noise.excess or 1), np.inf if may_clip else most)
 
 
 def _latent_errors(

@@ -357,6 +357,8 @@ def match_layers(a: Subject, b: Subject, x: Floats) -> list[Match]:
         return []
     matches = []
     for i, j in (*pairs, last):
-        names = dict.fromkeys(one.name for one in (*mine[i : i + 1], *theirs[j : j + 1]))
+        names = [one.name for one in (*mine[i : i + 1], *theirs[j : j + 1])]
+        if names and names[0] and names[-1].startswith(names[0]):  # a converter adds a suffix
+            names = names[:1]
         matches.append(Match(i, j, " / ".join(filter(None, names)) or f"layer {i}"))
     return matches

@@ -34,10 +34,13 @@ def overview(comparison: Comparison) -> list[tuple[str, str]]:
 
 
 def statistics(comparison: Comparison) -> list[str]:
-    """Return what the tests say of inputs that were not tested, unless a proof says more."""
+    """Return what the tests say of inputs that were not tested, unless the verifier decided."""
+    proof = comparison.verification
+    if comparison.proved or (proof and proof.verdict == "falsified"):
+        return []
     shares = [(comparison.share, "inputs")] if comparison.share else []
     shares += [(comparison.drawn.share, "drawn inputs")] if comparison.drawn else []
-    return [] if comparison.proved else [_share(*share) for share in shares]
+    return [_share(*share) for share in shares]
 
 
 def layer_table(comparison: Comparison) -> Table:

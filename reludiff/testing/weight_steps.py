@@ -58,7 +58,7 @@ def _scales(rows: Floats) -> Floats | None:
             if not counts[k]:
                 return None
     unknown = np.isnan(counts)  # two numbers have some common step whatever their format
-    if 2 * unknown.sum() > len(rows):
+    if unknown.all() or 2 * unknown[tops > 0].sum() > np.count_nonzero(tops):
         return None
     return np.asarray(tops / np.where(unknown, np.nanmedian(counts), counts))
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -7,6 +8,7 @@ import pytest
 from benchmarks.planted import convolutional_model, dense_model, parsed
 from benchmarks.quantised_faults import FAULTS, quantised, with_fault
 from reludiff import difftest, load, truncate
+from reludiff.network import Clip
 from reludiff.testing.model import Model
 from reludiff.testing.weight_steps import steps_of
 from reludiff.transforms.number_formats import number_format
@@ -26,6 +28,12 @@ def test_the_step_of_integers_is_told_from_the_values(name):
     errors = np.abs(rounded - weights) / steps_of(rounded)
     assert 0.45 < errors.max() <= 0.5001
     assert np.array_equal(steps_of(rounded.T), steps_of(rounded).T)
+
+
+def test_dead_channels_do_not_hide_the_scales_of_the_others():
+    weights = np.random.default_rng(0).normal(size=(9, 40)) * (np.arange(9) < 2)[:, None]
+    steps = steps_of(number_format("int8-channel").round(weights))
+    assert steps[:, 0] == pytest.approx(np.abs(weights).max(axis=1) / 127)
 
 
 def test_floats_have_a_step_for_each_binade_and_other_values_have_none():
@@ -69,6 +77,27 @@ def test_other_coarse_formats_explain_their_errors_and_no_fault(formats):
     assert difftest(a, truncate(a, **formats), x, **TEST).blamed == []
     faulty = with_fault(a, 1, FAULTS["reversed"], np.random.default_rng(0))
     assert difftest(a, truncate(faulty, **formats), x, **TEST).blamed == [1]
+
+
+@pytest.mark.parametrize("name", ["fp16", "int8"])
+def test_a_wrong_bias_of_a_neuron_that_no_sample_activates_is_not_explained(name):
+    a, x = load(dense_model()), inputs(6)
+
+    def with_bias(value):
+        stage = replace(a.stages[1], bias=[value, *a.stages[1].bias[1:]])
+        return replace(a, stages=(a.stages[0], stage, *a.stages[2:]), model=None)
+
+    found = difftest(with_bias(-9), truncate(with_bias(-7), name), x, **TEST)
+    assert found.blamed == [1]
+
+
+def test_a_gross_error_on_a_few_inputs_is_not_explained():
+    a, x = load(dense_model()), inputs(6, count=1000)
+    x[1] *= 50
+    b = truncate(a, "fp16")
+    capped = replace(b.stages[0], activation=Clip(0, 6))
+    b = replace(b, stages=(capped, *b.stages[1:]), model=None)
+    assert difftest(a, b, x, **TEST).blamed == [0]
 
 
 def test_an_explained_error_still_breaks_the_claim():
