@@ -90,14 +90,30 @@ def cluster_failures(
     labels = min_max_scaled(np.column_stack([expected, predicted]))
     # UMAP would scatter equal inputs, and so make up clusters among them.
     distinct, copy_of = np.unique(np.hstack([features, labels]), axis=0, return_inverse=True)
+    tried = []
     for done, neighbours in enumerate(_NEIGHBOURS, 1):
         points = np.hstack([_embedded(distinct, neighbours, seed)[copy_of.ravel()], labels])
         clusters = hdbscan(min_cluster_size=_LEAST_CLUSTER, copy=True).fit_predict(points)
+        tried.append(clusters)
         score = _silhouette(points[clusters != NOISE], clusters[clusters != NOISE])
         if score >= max(_LEAST_SILHOUETTE, best.silhouette or 0):
             best = Clustering(clusters, score)
         progress("clustering failures", done, len(_NEIGHBOURS))
-    return best
+    return best._replace(clusters=_with_strays_adopted(best.clusters, np.array(tried)))
+
+
+def _with_strays_adopted(clusters: Indices, tried: Indices) -> Indices:
+    """Put an unclustered input with the one that most of the settings cluster it with.
+
+    Which inputs one run leaves out is largely chance, and each would count as a fault.
+    """
+    adopted = clusters.copy()
+    for stray in np.flatnonzero(clusters == NOISE):
+        own = tried[:, [stray]]
+        together = ((tried == own) & (own != NOISE) & (clusters != NOISE)).sum(axis=0)
+        if 2 * together.max() > len(tried):
+            adopted[stray] = clusters[together.argmax()]
+    return adopted
 
 
 def _embedded(points: Floats, neighbours: tuple[int, int], seed: int) -> Floats:

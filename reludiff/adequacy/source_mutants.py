@@ -75,7 +75,7 @@ def _gathered(train: Callable[..., Any]) -> tuple[ast.Module, dict[str, Any]]:
             for node in ast.walk(file)
             if isinstance(node, ast.FunctionDef)
             and node.name == train.__name__
-            and first_line == min(part.lineno for part in (node, *node.decorator_list))
+            and first_line == min([node.lineno, *(d.lineno for d in node.decorator_list)])
         )
     except (OSError, TypeError, AttributeError, SyntaxError, StopIteration) as error:
         raise InputError(

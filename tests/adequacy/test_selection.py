@@ -4,7 +4,7 @@ from onnx import helper
 
 from reludiff import InputError, Network
 from reludiff.adequacy import select
-from reludiff.adequacy.faults import NOISE, cluster_failures
+from reludiff.adequacy.faults import NOISE, _with_strays_adopted, cluster_failures
 from tests.adequacy.models import model_of
 
 pytest.importorskip("sklearn")
@@ -71,6 +71,11 @@ def test_faults_are_the_clusters_that_a_set_hits(quick_umap):
     found = select(pool, model=IDENTITY, labels=labels).failures["mispredicted"]
     assert found.within(np.arange(32)) == (24, 3, 3)
     assert found.within(np.array([0, 1, 2, 20, 30])) == (4, 2, 2)
+
+
+def test_an_input_that_most_settings_cluster_is_no_fault_of_its_own():
+    tried = np.array([[0, 1, NOISE, NOISE], [0, 1, 1, NOISE], [4, 3, 3, 4]])
+    assert _with_strays_adopted(tried[0], tried).tolist() == [0, 1, 1, NOISE]
 
 
 def test_the_labels_part_failures_that_look_alike():
