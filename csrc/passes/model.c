@@ -57,6 +57,7 @@ static void lay_out(rd_model *model, int *scratch) {
         }
         model->noisy |= is_loud(&stage->noise[RD_A], stage->width) ||
                         is_loud(&stage->noise[RD_B], stage->width);
+        model->has_curves |= rd_is_curve(stage->kind);
         model->has_limits |= has_limit(&stage->noise[RD_A]) || has_limit(&stage->noise[RD_B]) ||
                              !rd_is_defined(stage->kind, RD_EVERYTHING);
     }

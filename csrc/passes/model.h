@@ -30,7 +30,8 @@ typedef struct {
     const atomic_bool *stop; /* once set, it stays set */
     rd_layout *layout;
     int last, inputs, neurons, widest, widest_dense, largest_case;
-    bool noisy;                   /* some noise is too large to be float64 rounding */
+    bool noisy; /* some noise is too large to be float64 rounding */
+    bool has_curves;
     bool has_limits;              /* past which some stage overflows, or is not defined */
     bool compares;                /* delta is bounded: for a case that reads both, or on windows */
     bool always_tunes;            /* slopes and multipliers are optimised on every open box */

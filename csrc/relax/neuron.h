@@ -56,13 +56,13 @@ static inline rd_range rd_mean_slopes(rd_kind kind, const rd_neuron *n) {
 }
 
 /* How much an unstable neuron has to say in the choice of a split. A ReLU has one vote, and a curve
- * as many as its slopes differ, up to about one. One that leaves the box with no bound outvotes the
- * rest. */
+ * as many as its slopes differ, up to about one. One that leaves the box with no bound has many
+ * more. */
 static inline double rd_votes(rd_kind kind, const rd_neuron *n) {
     if (!rd_is_curve(kind))
         return 1;
     if (rd_may_be_undefined(kind, n))
-        return 1e3;
+        return 32;
     rd_range slopes = rd_mean_slopes(kind, n);
     return fmin(rd_width(slopes) / fmax(rd_magnitude(slopes), 1), 2);
 }

@@ -77,6 +77,14 @@ static const double *score_by_gradients(rd_brancher *brancher) {
     return brancher->scores;
 }
 
+/* Curves' votes dwindle with the box, and the widths' must not drown them. */
+static double width_votes(const rd_bounder *b) {
+    double total = 0;
+    for (int i = 0; i < b->model->inputs && b->model->has_curves; i++)
+        total += b->scores[i] * rd_width(b->box[i]);
+    return WIDTH_VOTES * (total > RD_TINY && total < 1 ? total : 1);
+}
+
 /* `halved` is an input that is about to be halved, or -1. */
 static choice choose_input(rd_brancher *brancher, const rd_node *node, int halved) {
     const rd_bounder *b = &brancher->prover->bounder;
@@ -85,15 +93,14 @@ static choice choose_input(rd_brancher *brancher, const rd_node *node, int halve
     const double *scores = by_gradients ? score_by_gradients(brancher) : b->scores;
     size_t row = (size_t)node->root * (size_t)model->inputs;
     choice best = {-1, -1};
-    double total = 0;
+    double total = 0, for_width = by_gradients ? RD_TINY : width_votes(b);
     for (int i = 0; i < model->inputs; i++) {
         rd_range x = b->box[i];
         rd_range root = {(model->problem.lower + row)[i], (model->problem.upper + row)[i]};
         if (!(x.lo < rd_centre(x) && rd_centre(x) < x.hi))
             continue;
         double votes = scores[i] * rd_width(x); /* a pass that found no bound has voted too */
-        double score = (isfinite(votes) ? votes : 0) +
-                       (by_gradients ? RD_TINY : WIDTH_VOTES) * rd_radius(x) / rd_radius(root);
+        double score = (isfinite(votes) ? votes : 0) + for_width * rd_radius(x) / rd_radius(root);
         score /= i == halved ? 2 : 1;
         total += score;
         if (best.index < 0 || score > best.share)

@@ -20,6 +20,9 @@ enum { FILTER_WIDTH_PER_INPUT = 48 };
 /* Float32 gives way where rounding is this share of a neuron's width, or of a bound's slack. */
 static const double MOST_RANGE_ROUNDING = 1.0 / 16, MOST_BOUND_ROUNDING = 1.0 / 16;
 
+/* Near the edge of a domain it gives way sooner, since that estimate leaves out the offsets. */
+static const double MOST_ROUNDING_AT_EDGES = 1.0 / 1024;
+
 /* Depths, per input, from which a box with few kinks is tuned, and from which it is in float64. */
 enum { TUNED_HALVINGS = 4, FEW_KINKS = 8, DEEP_HALVINGS = 12 };
 
@@ -76,10 +79,10 @@ static bool intervals_pay(const rd_model *model, const rd_node *node, rd_effort 
            (model->sites || model->products * model->neurons > SLOW_PASS);
 }
 
-/* A row takes lines for the last activation, and those leave its range. */
+/* A row takes lines for the last activation and for curves, and those leave their ranges. */
 static bool ranges_may_win(const rd_model *model, rd_effort effort) {
     return effort == RD_AFRESH && model->options.method == RD_COMBINED &&
-           model->stages[model->last].kind != RD_LINEAR;
+           (model->has_curves || model->stages[model->last].kind != RD_LINEAR);
 }
 
 /* Among very few inputs, a wide box that needs many generators is better halved than bounded well.
@@ -114,6 +117,13 @@ static bool float32_falls_short(const rd_bounder *b, const rd_node *node, const 
     return node->depth > DEEP_HALVINGS * b->model->inputs ||
            !(b->range_rounding < MOST_RANGE_ROUNDING &&
              b->bound_rounding < MOST_BOUND_ROUNDING * slack && bound < INFINITY);
+}
+
+/* For a pass that ended early. Rounding alone may have put a range outside its curve's domain. */
+static bool float32_may_have_failed(const rd_bounder *b, const rd_node *node) {
+    return b->model->has_curves && !node->precise && !rd_must_stop(b) &&
+           (node->depth > DEEP_HALVINGS * b->model->inputs ||
+            !(b->range_rounding < MOST_ROUNDING_AT_EDGES));
 }
 
 /* On windows, tuning costs as much as several passes, and halving a few inputs gains more. */
@@ -261,7 +271,7 @@ static bool run_whole_rows(rd_bounder *b, rd_node *node, const double *reached, 
         effort = RD_MASSES; /* old masses may be all that is wrong */
         complete = rd_backward_pass(b, effort, node->precise);
     }
-    if (complete && float32_falls_short(b, node, reached)) {
+    if (complete ? float32_falls_short(b, node, reached) : float32_may_have_failed(b, node)) {
         node->precise = true;
         complete = rd_backward_pass(b, effort, node->precise);
     }

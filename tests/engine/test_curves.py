@@ -12,9 +12,10 @@ from reludiff.engine.cases import case_table
 from reludiff.engine.problem import Problem, Settings
 from reludiff.engine.search.local import bound_once
 from reludiff.lowering.joint import Joint, JointStage, JointTerm
-from reludiff.network import Dense
+from reludiff.network import Cos, Dense, Log, Network, Sin, Square, Stage, Tanh, Term
 from reludiff.question import Within
 from tests.engine.containment import rows_at
+from tests.engine.problems import bound, cube, verify
 from tests.oracles import curves
 
 CURVES = [kind for kind in KINDS if kind not in ("linear", "relu")]
@@ -182,3 +183,41 @@ def test_a_known_range_keeps_a_root_in_its_domain():
         )
         assert (without == np.inf).all()
         assert 1 <= with_it.max() < 2.3
+
+
+def chain_ending_in_log(margin, scale):
+    """log(sin(3 x) ** 2 + cos(3 x) ** 2 - 1 + margin), beside five inputs that hardly count."""
+    one, idle = (Term(0, Dense(3 * np.eye(6)[[2]])),), Term(0, Dense(np.full((1, 6), 1e-12)))
+    both = Term(1, Dense([[1.0], [0.0]])), Term(2, Dense([[0.0], [1.0]]))
+    stages = (
+        Stage(one, [0.0], Sin()),
+        Stage(one, [0.0], Cos()),
+        Stage(both, [0.0, 0.0], Square()),
+        Stage((Term(3, Dense([[1.0, 1.0]])), idle), [margin - 1], Log()),
+        Stage((Term(4, Dense([[scale]])),), [0.0], None),
+    )
+    return Network(6, stages)
+
+
+@pytest.mark.parametrize(("margin", "most_boxes"), [(0.1, 40), (1e-5, 6000)])
+def test_boxes_with_no_bound_are_split_where_it_helps(margin, most_boxes):
+    """The smaller margin is below float32's rounding."""
+    a, b = (chain_ending_in_log(margin, scale) for scale in (1.0, 1.001))
+    result = verify(a, b, cube(6), epsilon=1.0)
+    assert result.verdict == "verified"
+    assert 1 < result.nodes <= most_boxes
+
+
+def test_a_bound_on_a_wide_box_is_within_the_curves_own_ranges():
+    rng = np.random.default_rng(0)
+    a, b = (
+        Network(
+            2,
+            (
+                Stage((Term(0, Dense(rng.normal(size=(4, 2)))),), np.zeros(4), Tanh()),
+                Stage((Term(1, Dense(np.ones((1, 4)))),), [0.0], None),
+            ),
+        )
+        for _ in "ab"
+    )
+    assert bound(a, b, cube(2, 50.0), depth=0).upper_bound <= 8 + 1e-9
