@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
@@ -12,6 +14,7 @@ from reludiff.claim.perturbation import Perturbation
 from reludiff.claim.question import SameClass, Within
 from reludiff.claim.region import Amount, Box, Region
 from reludiff.claim.units import headers_differ, in_raw_units
+from reludiff.formats.networks import load_sized
 from reludiff.formats.onnx.origin import has_origin
 from reludiff.network.layouts import check_ports
 from reludiff.runtimes import PATIENCE, Builtin, Runtime, general, opened
@@ -86,6 +89,8 @@ def difftest(
         InputError: A model, the inputs or an argument cannot be used.
     """
     given = [Model.of(source) for source in (a, b) if source is not None]
+    if b is not None and inputs is not None and not isinstance(inputs, Mapping):
+        given = [_at_the_size_of(inputs, model) for model in given]
     is_raw = options.get("units") == "raw"
     models = [_in_raw_units(m) for m in given] if is_raw else given
     question = question_of({"epsilon": epsilon, "top1": top1, "argmin": argmin})
@@ -151,6 +156,15 @@ def difftest(
     if first and second and headers_differ(first, second) and first.header and second.header:
         found = found.noting("The .nnet headers differ, and were not applied: see --units raw.")
     return decided(found.noting(*remarks), two_models=True, needs_proof=verify == "always")
+
+
+def _at_the_size_of(inputs: ArrayLike, model: Model) -> Model:
+    """Return a model that can be verified, if only its open sizes kept it from that."""
+    if model.network is None:
+        with contextlib.suppress(InputError):
+            network = load_sized(model.graph, lambda: [np.shape(inputs)[1:]])
+            return Model.of(replace(network, name=model.name))
+    return model
 
 
 def _about_choices(

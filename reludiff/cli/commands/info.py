@@ -48,6 +48,7 @@ def run(args: argparse.Namespace) -> int:
             ("Format", facts["format"]),
             ("Inputs", _with_ports(network.input_size, network.inputs)),
             ("Outputs", _with_ports(network.output_size, network.outputs)),
+            *[("Ends in", f"{network.choice} of those")] * bool(network.choice),
             ("Layers", facts["layers"]),
             ("Parameters", facts["parameters"]),
             ("Exact in", f"{facts['weight_format']} (weights), {facts['bias_format']} (biases)"),
@@ -80,6 +81,7 @@ def _describe(network: Network) -> dict[str, Any]:
         "outputs": network.output_size,
         "input_tensors": network.inputs,
         "output_tensors": network.outputs,
+        "choice": network.choice,
         "layers": len(layers),
         "parameters": sum(len(layer.parameters) for layer in layers),
         "weight_format": _narrowest_format([w for layer in layers for w in layer.weights]),
@@ -132,9 +134,13 @@ def _layers(network: Network) -> list[_Learned]:
     nodes = network.model.graph.node if network.model else []
     if network.model and any(node.op_type in _REARRANGED for node in nodes):
         from reludiff.formats.onnx.parameters import layers_of
+        from reludiff.formats.onnx.unfusing import spelt_out
 
-        for number, (_, *tensors) in enumerate(layers_of(network.model, network.name)):
-            kind = _REARRANGED.get(nodes[tensors[0][0].node].op_type, layers[number].kind)
+        model = spelt_out(network.model)
+        for number, (_, *tensors) in enumerate(layers_of(model, network.name)):
+            kind = _REARRANGED.get(
+                model.graph.node[tensors[0][0].node].op_type, layers[number].kind
+            )
             weights, biases = ([p.values.astype(np.float64) for p in each] for each in tensors)
             layers[number] = _Learned(kind, weights, biases)
     return layers

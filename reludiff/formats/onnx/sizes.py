@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 
 import onnx
 
+from reludiff.formats.onnx.editor import Graph
+from reludiff.formats.onnx.layers import RECURRENT
 from reludiff.formats.onnx.tensors import Shape
 from reludiff.support.errors import InputError
 
@@ -15,20 +17,27 @@ def sized(
     model: onnx.ModelProto, name: str, shapes: Callable[[], Sequence[Shape]]
 ) -> onnx.ModelProto:
     """Return the model, or if it leaves sizes open and there are shapes to be had, a fixed copy."""
+    timed = _with_time_first(model)
     is_open = any(dim.dim_value < 1 for value in _inputs(model) for dim in _dims(value)[1:])
-    if not (is_open and (given := shapes())):
-        return model
+    given = shapes() if is_open or timed else ()
     try:
-        return _with_sizes(model, given)
+        if timed and not given:
+            raise InputError(
+                f"the first axis of its input {min(timed)!r} counts steps, and has no fixed size: "
+                "let a sample fix it, with --center or reludiff.load(path, example)"
+            )
+        return _with_sizes(model, given, timed) if given else model
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
 
 
-def _with_sizes(model: onnx.ModelProto, shapes: Sequence[Shape]) -> onnx.ModelProto:
+def _with_sizes(
+    model: onnx.ModelProto, shapes: Sequence[Shape], timed: set[str]
+) -> onnx.ModelProto:
     """Return a copy whose inputs have the sizes of the last axes of these shapes.
 
-    Axes before those count samples. An open first axis is the batch and stays open, unless a later
-    axis is called that.
+    Axes before those count samples. An open first axis is the batch and stays open, unless it
+    counts steps or a later axis is called that.
     """
     model = copy.deepcopy(model)
     inputs = _inputs(model)
@@ -40,7 +49,8 @@ def _with_sizes(model: onnx.ModelProto, shapes: Sequence[Shape]) -> onnx.ModelPr
     named: dict[str, int] = {}
     for value, shape in zip(inputs, shapes, strict=True):
         declared = [dim.dim_value if dim.dim_value > 0 else dim.dim_param for dim in _dims(value)]
-        is_first = not any("batch" in str(size).lower() for size in declared[1:])
+        is_later = any("batch" in str(size).lower() for size in declared[1:])
+        is_first = not (is_later or value.name in timed)
         dims = _dims(value)[is_first:]
         misfit = InputError(
             f"its input {value.name!r} takes the shape {declared}, and a sample of the shape "
@@ -54,6 +64,29 @@ def _with_sizes(model: onnx.ModelProto, shapes: Sequence[Shape]) -> onnx.ModelPr
                 raise misfit
             dim.dim_value = size
     return model
+
+
+def _with_time_first(model: onnx.ModelProto) -> set[str]:
+    """Return the inputs whose open first axis is the one along which a recurrent node steps."""
+    recurrent = [node for node in model.graph.node if node.op_type in RECURRENT and node.input]
+    if not recurrent:
+        return set()
+    labelled, owners = copy.deepcopy(model), {}
+    del labelled.graph.value_info[:]
+    for value in _inputs(labelled):
+        for first in (dim for dim in _dims(value)[:1] if dim.dim_value < 1):
+            first.dim_param = f"first axis of {value.name}"
+            owners[first.dim_param] = value.name
+    try:
+        types = Graph(labelled).types if owners else {}
+    except InputError:  # the reader will say what is wrong with the graph
+        return set()
+    steps = (
+        types[node.input[0]].shape[any(a.name == "layout" and a.i for a in node.attribute) :][:1]
+        for node in recurrent
+        if node.input[0] in types
+    )
+    return {owners[length] for lengths in steps for length in lengths if length in owners}
 
 
 def _inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:

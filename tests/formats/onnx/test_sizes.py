@@ -86,3 +86,24 @@ def test_a_region_fixes_them_in_python_and_nothing_else_does(capsys):
     assert 0 < result.lower_bound <= result.upper_bound < 0.05
     assert main(["info", "a.onnx"]) == 2
     assert "let a sample fix it" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("first", ["n", None])
+def test_an_open_first_axis_that_counts_steps_is_no_batch(first):
+    def recurrent(transposed):
+        g = Graph([first, 1, 2])
+        x = g.Transpose(g.x, perm=[1, 0, 2]) if transposed else g.Relu(g.x)
+        g.RNN(x, g.random(1, 3, 2), g.random(1, 3, 3), hidden_size=3)
+        return g.model()
+
+    with pytest.raises(reludiff.InputError, match="first axis of its input 'x' counts steps"):
+        reludiff.load(recurrent(False))
+    assert reludiff.load(recurrent(False), np.zeros((4, 1, 2))).output_size == 4 * 3
+    assert reludiff.load(recurrent(True), np.zeros((4, 1, 2))).output_size == 3
+
+
+@pytest.mark.usefixtures("files")
+def test_difftest_proves_at_the_size_of_its_inputs():
+    settings = {"epsilon": 0.05, "radius": 0.01, "verify": "always", "samples": 4, "threads": 1}
+    found = reludiff.difftest("a.onnx", "b.onnx", X[None], **settings)
+    assert found.verification.verdict == "verified"
