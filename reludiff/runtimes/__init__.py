@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 
 import onnx
 
-from reludiff.formats.onnx.origin import has_origin
 from reludiff.runtimes.adapters import ADAPTERS
 from reludiff.runtimes.base import Runtime, RuntimeFailure
 from reludiff.runtimes.builtin import Builtin
@@ -34,8 +33,7 @@ PATIENCE = 30.0
 
 
 class _OnlyTflite(Isolated):
-    def takes(self, model: onnx.ModelProto) -> bool:
-        return has_origin(model)
+    runs_the_file = True
 
     def run(self, model: onnx.ModelProto, feeds: Tensors) -> list[Floats]:
         if not self.takes(model):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, Self
 
 from reludiff.formats.onnx.editor import Graph
+from reludiff.formats.onnx.origin import has_origin
 from reludiff.runtimes.feeds import Tensors, feeds_for, flat
 from reludiff.support.arrays import Floats
 
@@ -37,6 +38,7 @@ class Runtime(ABC):
     """Runs ONNX models, one sample at a time. It stays usable after a RuntimeFailure."""
 
     name: str
+    runs_the_file = False  # the TFLite file that a graph came of, and not the graph
 
     @abstractmethod
     def run(self, model: onnx.ModelProto, feeds: Tensors) -> list[Floats]:
@@ -44,7 +46,7 @@ class Runtime(ABC):
 
     def takes(self, model: onnx.ModelProto) -> bool:
         """Whether the model comes of a kind of file that this runtime is for."""
-        return True
+        return has_origin(model) or not self.runs_the_file
 
     def close(self) -> None:  # noqa: B027
         """Give back whatever the runtime holds."""

@@ -29,6 +29,8 @@ def localise(trial: Trial, also: Sequence[int] = ()) -> list[Finding]:
         also: Samples on which some layer's values are off, to try besides those of the findings.
     """
     whole = [_with_sample(trial, finding) for finding in trial.findings]
+    if trial.is_on_litert:  # the graph's nodes are not its operators; the layers' table has those
+        return whole
     wanted = [f.sample for f in whole if f.sample is not None]
     samples = list(dict.fromkeys([*wanted, int(trial.worst_first[0]), *also]))
     pieces = _Pieces(trial, samples[: max(_SAMPLES, len(wanted))])

@@ -17,6 +17,7 @@ from reludiff.formats.networks import format_held, load
 from reludiff.formats.onnx import read_model, to_model
 from reludiff.formats.onnx.editor import Graph, TensorType
 from reludiff.formats.onnx.graph import compared_outputs
+from reludiff.formats.onnx.integer_ends import with_real_ends
 from reludiff.formats.onnx.layers import weighted_layers
 from reludiff.network import Network
 from reludiff.network.layouts import same_layout
@@ -68,10 +69,11 @@ class Model:
                 raise
             obstacle = one_line(error)
         if isinstance(source, str | os.PathLike):
-            model = cls(os.fspath(source), read_model(source), None)
+            name, graph = os.fspath(source), read_model(source)
         else:
             assert isinstance(source, onnx.ModelProto)
-            model = cls(source.graph.name or "network", source, None)
+            name, graph = source.graph.name or "network", source
+        model = cls(name, with_real_ends(graph, name)[0], None)
         model.obstacle = obstacle
         return model
 

@@ -57,6 +57,10 @@ class Trial:
         return np.argsort(-self.gaps, kind="stable")
 
     @property
+    def is_on_litert(self) -> bool:
+        return any(runtime.runs_the_file for runtime in self.runtimes)
+
+    @property
     def suspicious(self) -> bool:
         """Whether there is anything to look into, although rounding may yet explain it."""
         return bool(self.failures or self.gaps.max() > self.tolerance)
@@ -96,6 +100,10 @@ class Trial:
         unknown = np.full(shape, -np.inf), np.full(shape, np.inf)
         if Graph(self.model).computes_in_16_bits:
             self.obstacle = "the graph computes in 16 bits, where runtimes may also sum in 16 bits"
+            return unknown
+        quantises = any(node.op_type == "QuantizeLinear" for node in self.model.graph.node)
+        if quantises and self.is_on_litert:
+            self.obstacle = "LiteRT's integer kernels do not round to the nearest step"
             return unknown
         try:
             lower, upper = envelope(*as_network(self.model, rows_of(self.feeds, samples)))

@@ -153,7 +153,7 @@ class _Test:
 
 def _not_on_litert(sides: Sequence[tuple[Model, Runtime]]) -> Iterator[str]:
     for letter, (model, runtime) in zip("AB", sides, strict=True):
-        if model.network and not runtime.name.startswith("litert"):
+        if model.network and not runtime.runs_the_file:
             for words in described(h for h in model.network.hazards if h.runtime == LITERT):
                 yield f"{letter} was tested as written, and not as a device runs it: {words}"
 

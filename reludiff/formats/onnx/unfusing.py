@@ -38,8 +38,9 @@ def spelt_out(model: onnx.ModelProto) -> onnx.ModelProto:
     editor = Editor(model)
     shared: dict[tuple[Any, ...], str] = {}
     for node in editor.graph.nodes:
-        if kind_of(node) in _RULES and len(node.output) == 1:
-            _RULES[kind_of(node)](_Spelling(editor, node, shared))
+        rule = _max_pool if kind_of(node) == "MaxPool" else _RULES.get(kind_of(node))
+        if rule and len(node.output) == 1:
+            rule(_Spelling(editor, node, shared))
     return editor.finished()
 
 
@@ -132,6 +133,14 @@ def _entrywise(s: _Spelling) -> None:
 def _concat(s: _Spelling) -> None:
     if s[1]:
         s.on_integers("Concat", [s.real(slot) for slot in range(2, len(s.node.input), 3)], 0)
+
+
+def _max_pool(s: _Spelling) -> None:
+    """It takes integers as they are. In real numbers, the layer before it has a tensor to show."""
+    source = s.editor.graph.producer.get(s[0])
+    if source and kind_of(source) == "QuantizeLinear" and not source.attribute:
+        x = s.add("DequantizeLinear", s[0], *source.input[1:])
+        s.end("QuantizeLinear", s.main("MaxPool", x), *source.input[1:])
 
 
 def _dynamic_layer(s: _Spelling) -> None:
