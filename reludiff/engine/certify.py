@@ -119,10 +119,14 @@ def _starts(words: Indices, members: list[int]) -> Indices:
 
 
 def _hint(record: Indices, node: int, sizes: list[int], most: int) -> Hint:
-    """The checker gives each case the `most` members, and those that it adds get no weight."""
+    """The checker gives each case the `most` members, and those that it adds get no weight.
+
+    A curve's slopes may be anything. They are not tuned or read, but must be in a ReLU's range.
+    """
     body, members = record[_PATH + record[_DEPTH] :], sizes[record[_CASE]]
     rows = body[members + 1 :][: body[members] * (1 + TUNING_FIELDS)].reshape(-1, 1 + TUNING_FIELDS)
     multipliers, tuning = body[:members].view(np.float32), rows[:, 1:].view(np.float32)
+    tuning = np.hstack([np.clip(np.nan_to_num(tuning[:, :2]), 0, 1), tuning[:, 2:]])
     return Hint(
         node, int(record[_CASE]), np.pad(multipliers, (0, most - members)), rows[:, 0], tuning
     )

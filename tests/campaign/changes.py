@@ -228,8 +228,11 @@ CHANGES = {
         "for first in u for second in v",
         "for first, second in zip(u, v)",
     ),
-    "normalised-range": Change(
-        "norms", "reludiff/lowering/norms.py", "math.sqrt(n) *", "math.sqrt(n - 1) *"
+    "norm-epsilon": Change(
+        "norms",
+        "reludiff/lowering/norms.py",
+        "np.full(count, norm.epsilon)",
+        "np.full(count, 1.01 * norm.epsilon)",
     ),
     "softmax-rival": Change(
         "attention",

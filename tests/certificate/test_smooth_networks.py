@@ -70,6 +70,18 @@ def test_a_proof_about_smooth_convolutions_checks_and_proves_nothing_false(tmp_p
     assert_only_the_true_claim_checks(a, b, box, tmp_path / "proof")
 
 
+def test_tuned_hints_on_curves_that_fall_or_are_steep_check(tmp_path):
+    """With more than eight inputs, the search tunes the lines of the ReLUs."""
+    rng = np.random.default_rng(0)
+    first, second, last = generators.random_mlp(rng, [9, 6, 4, 1]).stages
+    a = Network(9, (first, replace(second, activation=nn.Square()), last))
+    b, box = generators.perturbed(rng, a, 0.1), generators.random_box(rng, 9, 0.3)
+    epsilon = 1.01 * bound(a, b, box, depth=2, threads=1).upper_bound
+    verify(a, b, box, epsilon, certificate=tmp_path / "proof", timeout=HANG, threads=1)
+    assert read_certificate(tmp_path / "proof").evidence.hints
+    assert check(tmp_path / "proof", a, b).verdict == "verified"
+
+
 def unread(curve, first=None):
     """A curve of the input, or of its ReLU less one half, which the output then ignores."""
     stages = [Stage((Term(0, Dense([[1.0]])),), [0.0], first)] if first else []
