@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Unpack, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from reludiff.claim.perturbation import Perturbation
 from reludiff.claim.question import SameClass, Within
 from reludiff.claim.region import Amount, Box, Region
 from reludiff.claim.units import headers_differ, in_raw_units
-from reludiff.formats.networks import load_sized
+from reludiff.formats.networks import load_sized, matched
 from reludiff.formats.onnx.origin import has_origin
 from reludiff.network.layouts import check_ports
 from reludiff.runtimes import PATIENCE, Builtin, Runtime, general, opened
@@ -89,6 +89,12 @@ def difftest(
         InputError: A model, the inputs or an argument cannot be used.
     """
     given = [Model.of(source) for source in (a, b) if source is not None]
+    if channels_last := options.get("channels_last"):
+        first, second = given[0].network, given[-1].network
+        if b is None or first is None or second is None:
+            raise InputError("channels_last is for two models that can both be verified")
+        given[1] = Model.of(matched(first, second, channels_last))
+    options = cast(Options, {name: x for name, x in options.items() if name != "channels_last"})
     if b is not None and inputs is not None and not isinstance(inputs, Mapping):
         given = [_at_the_size_of(inputs, model) for model in given]
     is_raw = options.get("units") == "raw"

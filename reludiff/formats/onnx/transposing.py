@@ -32,6 +32,8 @@ def in_layout_of(a: Network, b: Network, to_channels_last: bool) -> Network:
             f"{b.name} takes {of_b}, and moving its channels {where} does not give the {of_a} of "
             f"{a.name}"
         )
+    if from_model(b.model, b.name).digest() != b.digest():
+        raise InputError(f"{b.name} has been changed since it was read: save it and load it again")
     editor = Editor(b.model)
     graph = editor.graph.model.graph
     for value in (value for value in graph.input if value.name in inputs):

@@ -22,6 +22,7 @@ _SCHEMA_VERSION = 3
 _LONGEST_NAME = 1 << 16
 _STORED_TYPES = ("float32", "float16", "int8", "uint8", "int32", "int64")
 _FIELDS_TO_COME = 16  # how far past a table's known fields to look for newer ones
+_WIDE_CODE = 10  # where an operator code's table of fields lists builtin_code
 _EMPTY_TABLE = struct.pack("<IHHi", 8, 4, 4, 4)
 # How the flatbuffers package and NumPy report an offset or a length that leaves the file.
 _DAMAGE = (struct.error, IndexError, TypeError, ValueError, OverflowError)
@@ -152,7 +153,8 @@ class _Parser:
 
     def _operator(self, entry: Any) -> Operator:
         code = _entry(self._model, "OperatorCodes", entry.OpcodeIndex())
-        kind = self._kinds.get(code.BuiltinCode(), f"operator {code.BuiltinCode()}")
+        number = _code_of(code)
+        kind = self._kinds.get(number, f"operator {number}")
         if kind == "CUSTOM":
             kind = f"CUSTOM {harmless(_text(code.CustomCode()))}"
         operands = self._operands(entry, "Inputs", -1), self._operands(entry, "Outputs")
@@ -170,6 +172,14 @@ class _Parser:
         if not all(least <= number < self._count for number in numbers):
             raise IndexError(field)
         return numbers
+
+
+def _code_of(entry: Any) -> int:
+    """LiteRT takes the larger of two fields. The package's own accessor prefers the older one."""
+    table = entry._tab
+    offset = table.Offset(_WIDE_CODE)
+    wide = struct.unpack_from("<i", table.Bytes, table.Pos + offset)[0] if offset else 0
+    return max(wide, entry.DeprecatedBuiltinCode())
 
 
 def _options(table: Any, fields: tuple[str, ...]) -> dict[str, Any]:

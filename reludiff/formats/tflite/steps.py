@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from reludiff.formats.tflite.flatbuffer import Operator, Tensor, default_options
-from reludiff.formats.tflite.graph import UNLIMITED, Graph
+from reludiff.formats.tflite.graph import QUANTISED, UNLIMITED, Graph, grid_of
 from reludiff.support.errors import InputError
 
 # By the number of each in the schema: none, RELU, RELU_N1_TO_1 and RELU6.
@@ -67,6 +67,8 @@ class Step:
         x = self.tensor(slot)
         if x.dtype != self.result.dtype:
             raise InputError(f"it takes {x.dtype} and gives {self.result.dtype}")
+        if x.dtype in QUANTISED:
+            grid_of(x)  # only weights may have a scale for each channel
         if channels_first and len(x.shape) != 4 and not self.is_constant(slot):
             raise InputError(f"it needs an image of four axes, and gets {list(x.shape)}")
         return self.graph.read(self.inputs[slot], channels_first)

@@ -139,6 +139,15 @@ def test_a_bias_has_the_scale_that_the_kernel_gives_it(tmp_path):
     assert reludiff.load(file.save(tmp_path / "b.tflite")).digest() == digest
 
 
+@pytest.mark.parametrize("field", ["builtinCode", "deprecatedBuiltinCode"])
+def test_an_operator_may_be_named_in_either_field(field, tmp_path):
+    g = Builder([1, 2])
+    g.MAXIMUM(g.x, [0.5, 0.5])
+    setattr(g.model.operatorCodes[0], field, 0)
+    expected = tflite_files.run(g.content(), [[0, 1]]).tolist()
+    assert reludiff.load(g.save(tmp_path / "a.tflite"))([[0, 1]]).tolist() == expected == [[0.5, 1]]
+
+
 def test_a_tensor_that_is_written_twice_is_refused(tmp_path):
     file = File()
     file.graph.inputs, file.graph.outputs = [file.tensor([1, 2])], [file.tensor([1, 2])]

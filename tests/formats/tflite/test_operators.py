@@ -37,6 +37,11 @@ def flattened_by_its_own_shape(g):
     return g.RESHAPE(g.x, g.PACK(batch, np.int32(-1), dtype="int32", valuesCount=2))
 
 
+def dequantised_weights(g):
+    weights = g.tensor([3, 4], "int8", g.random(3, 4) * 30, ([0.01, 0.02, 0.03], 0))
+    return g.FULLY_CONNECTED(g.x, g.DEQUANTIZE(weights), -1)
+
+
 RELUS = "RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1"
 PADS = [[0, 0], [1, 2], [2, 0], [0, 1]]
 BOTH = {
@@ -91,6 +96,7 @@ BOTH = {
 FLOAT = {
     "div": lambda g: g.DIV(image(g), g.random(4) + 5),
     "neg": lambda g: g.NEG(g.x),
+    "stored as int8": dequantised_weights,
     "shapes": flattened_by_its_own_shape,
     "halves": lambda g: g.FULLY_CONNECTED(g.x, g.DEQUANTIZE(np.float16(g.random(3, 4))), -1),
 }

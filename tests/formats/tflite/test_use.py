@@ -140,6 +140,15 @@ def test_matching_layouts_twice_is_matching_them_once(files):
     assert_close(matched(a, matched(a, b, "B"), "B")(files.x), a(files.x))
 
 
+def test_difftest_runs_the_layers_on_litert(files, litert):
+    options = {"epsilon": 0.5, "verify": "never"}
+    found = reludiff.difftest(files.float, files.int8, files.x, runtimes=[litert], **options)
+    assert (len(found.layers), found.blamed, found.notes) == (2, [], ())
+    found = reludiff.difftest(files.nchw, files.int8, files.x, channels_last="B", **options)
+    assert (len(found.layers), found.blamed) == (2, [])
+    assert any("B was tested as written" in note for note in found.notes)
+
+
 def test_the_commands_take_tflite_files(files, cli, tmp_path):
     assert cli("info", files.int8, "--json").json()["format"] == "TFLite"
     assert cli("convert", files.int8, tmp_path / "b.onnx").code == 0
