@@ -46,7 +46,22 @@ def exported(module: Any, examples: Sequence[Any]) -> onnx.ModelProto:
     assert program is not None
     model = program.model_proto
     model.graph.name = name
+    _name_the_types(model)
     return model
+
+
+def _name_the_types(model: onnx.ModelProto) -> None:
+    """Make each CastLike a Cast, so that a constant does not seem to depend on the input."""
+    from onnx import helper
+
+    graph = model.graph
+    types = {v.name: v.type.tensor_type.elem_type for v in (*graph.input, *graph.value_info)}
+    types.update((tensor.name, tensor.data_type) for tensor in graph.initializer)
+    for node in graph.node:
+        if node.op_type == "CastLike" and (element := types.get(node.input[1])):
+            node.op_type = "Cast"
+            node.attribute.append(helper.make_attribute("to", element))
+            del node.input[1]
 
 
 def _tensor(module: Any, values: Any) -> Any:

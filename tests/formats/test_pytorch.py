@@ -18,6 +18,7 @@ def test_a_module_is_read_as_it_is_deployed_and_left_as_it_was(capfd):
 
     torch.manual_seed(0)
     module = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Dropout(), nn.Linear(4, 2))
+    module.append(nn.Softplus())
     module(x := torch.randn(5, 3))  # gives the normalisation statistics
     prune.l1_unstructured(module[3], "weight", 0.25)
     module[0].eval()
@@ -25,7 +26,7 @@ def test_a_module_is_read_as_it_is_deployed_and_left_as_it_was(capfd):
 
     network = reludiff.load(module, np.zeros((1, 3)))
 
-    assert [part.training for part in module.modules()] == [True, False, True, True, True]
+    assert [part.training for part in module.modules()] == [True, False, *[True] * 4]
     assert module[3].weight is pruned
     assert all(torch.equal(state[key], value) for key, value in module.state_dict().items())
     assert capfd.readouterr() == ("", "")
