@@ -105,6 +105,16 @@ def test_every_curve_keeps_its_partner_past_extra_roundings(arithmetic):
             assert (link.neurons_a, link.neurons_b) == (None, None)
 
 
+def test_a_wide_region_has_a_bound_that_the_ranges_of_the_gates_allow():
+    rng = np.random.default_rng(0)
+    stages = [dense(rng, 0, Tanh())]
+    for _ in range(12):
+        stages.append(dense(rng, len(stages), Sigmoid(), scale=4.0))
+        stages.append(times(len(stages), len(stages) - 1))
+    a = Network(WIDTH, tuple(stages))
+    assert bound(a, generators.perturbed(rng, a), around(rng, 100), depth=0).upper_bound < 2.001
+
+
 @pytest.mark.parametrize(
     "name", ["table_elu", "table_gelu", "table_silu", "table_ln", "lstm", "gru", "transformer"]
 )
