@@ -26,7 +26,7 @@ from reludiff.transforms.number_formats import Fixed, Float, Integer, NumberForm
 PACKED_FORMATS = ("fp16", *(f"int{bits}{how}" for bits in (4, 8, 16) for how in ("", "-channel")))
 
 # For each type that weights are stored as: its bits, and the first opset that can widen it.
-_STORAGE = {
+_STORAGE: dict[int, tuple[int, int]] = {
     TensorProto.INT4: (4, 21),
     TensorProto.INT8: (8, 7),
     TensorProto.INT16: (16, 7),

@@ -105,8 +105,8 @@ def _region_fields(region: Region) -> Iterator[tuple[str, str]]:
     """The label is whatever the file says, so the boxes themselves are shown, with every digit."""
     yield "Region", f"labelled '{region.description}'; what was checked is"
     if isinstance(region, SteppedBox):
-        rows = zip(*region.terms().values(), strict=True)
-        sides = [f"[{low}, {high}]" + f" by {step}" * (step != "0") for low, high, step in rows]
+        terms = zip(*region.terms().values(), strict=True)
+        sides = [f"[{low}, {high}]" + f" by {step}" * (step != "0") for low, high, step in terms]
         yield "", _listed(sides, " x ")
         return
     if isinstance(region, Sweep):

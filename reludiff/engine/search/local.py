@@ -69,9 +69,8 @@ def _prepared(problem: Problem, settings: Settings) -> Iterator[_native.Prepared
         if problem.is_exhaustive and evaluation and evaluation.rounds:
             settings = settings._replace(branching="inputs")  # no neuron's sign lessens the noise
         prepared = _native.Prepared(joint, table, problem.lower, problem.upper, settings, capsules)
-        prepared.set_grid(
-            problem.whole, evaluation, evaluation and evaluation.on(table, problem.free)
-        )
+        evaluate = evaluation.on(table, problem.free) if evaluation else None
+        prepared.set_grid(problem.whole, evaluation, evaluate)
         yield prepared
 
 
