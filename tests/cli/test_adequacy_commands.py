@@ -55,6 +55,7 @@ def test_coverage_as_a_table_and_as_json(cli):
     assert criteria["nbc"] == {"share": 0, "covered": 0, "total": 148, "note": ""}
     run = cli(*command, "--criteria", "KMNC")
     assert (run.code, run.stdout.split()[-4:]) == (0, ["kmnc", "100.00%", "74", "74"])
+    assert "\n\nThe most surprising rows" in cli(*command, "--criteria", "dsc").stdout
 
 
 def test_generated_inputs_are_saved_and_a_finding_exits_with_1(cli, digits):

@@ -134,7 +134,8 @@ def _print_surprise(result: Coverage) -> None:
             rows = np.argsort(-values, kind="stable")[:_SURPRISES_SHOWN]
             fields.append((measure.upper(), ", ".join(f"{r} ({values[r]:.3g})" for r in rows)))
     if fields:
-        say("\nThe most surprising rows (--json has them all)")
+        say()
+        say("The most surprising rows (--json has them all)")
         print_fields(fields)
 
 
