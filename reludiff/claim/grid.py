@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from reludiff.claim.region import Box, Region, add_up
-from reludiff.claim.steps import Ladder, step_of, steps_within
+from reludiff.claim.steps import Ladder, nearly_one_more, step_of, steps_within
 from reludiff.claim.sweep import Sweep
 from reludiff.network import Stage, Stencil, Term
 from reludiff.support.arrays import Floats, Indices
@@ -33,6 +33,7 @@ class SteppedBox(Region):
     """A box in which some inputs take only lower + k * step, and the others any value.
 
     A point has an entry for each input that can move: its k, or if it has no step its value.
+    An upper end that is a whole step but for its digits is the last of them.
     """
 
     def __init__(
@@ -53,7 +54,13 @@ class SteppedBox(Region):
             raise InputError("the ends of a box with steps must be below 1e+100")
         widths = np.array([high - low for low, high in zip(lower, upper, strict=True)], float)
         self._is_free = (self._steps == 0) & (widths > 0)
-        self._counts = steps_within(widths, np.where(self._steps, self._steps, np.inf))
+        strides = np.where(self._steps, self._steps, np.inf)
+        self._counts = steps_within(widths, strides) + nearly_one_more(widths, strides)
+        for i in np.flatnonzero((self._counts == 0) & (widths > 0) & ~self._is_free):
+            raise InputError(
+                f"input {i} has a range of {widths[i]:g}, less than its step of {strides[i]:g}: "
+                "give both in the units of the network's inputs, or a step of 0 to leave it free"
+            )
         self._ladder = Ladder.from_decimals(lower, self._given["step"])
         moves = self._is_free | (self._counts > 0)
         self._moving = np.flatnonzero(moves) if moves.any() else np.zeros(1, np.intp)

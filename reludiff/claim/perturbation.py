@@ -10,7 +10,7 @@ import numpy as np
 
 from reludiff.claim.grid import SteppedSweep
 from reludiff.claim.region import Amount, Box, Region, box_around, exactly
-from reludiff.claim.steps import step_of, steps_within
+from reludiff.claim.steps import nearly_one_more, step_of, steps_within
 from reludiff.claim.sweep import Sweep
 from reludiff.network.layouts import same_layout
 from reludiff.support.arrays import Floats, frozen
@@ -163,19 +163,29 @@ class Perturbation:
 
     def _fitting(self, step: Fraction) -> Fraction | None:
         """Refuse a step that something cannot take. Around a single point it means nothing."""
-        amounts = {
-            "radius": float(np.asarray(self.radius).max()),
-            "brightness": float(self.brightness),
-        }
-        for name, amount in amounts.items():
-            if amount and not steps_within(amount, float(step)):
-                raise InputError(
-                    f"the {name} of {amount:g} is less than one step of {_shown(step)}: give both "
-                    "in the units of the network's inputs"
-                )
-        if not any(amounts.values()) and (self.contrast or self.directions is not None):
+        moves = False
+        for name, given in ("radius", self.radius), ("brightness", self.brightness):
+            amounts = np.ravel(np.asarray(given, np.float64))
+            if (amounts := amounts[amounts > 0]).size:
+                moves = True
+                _check_steps(name, amounts, step)
+        if not moves and (self.contrast or self.directions is not None):
             raise InputError("a step applies to a radius or a brightness, and neither is given")
-        return step if any(amounts.values()) else None
+        return step if moves else None
+
+
+def _check_steps(name: str, amounts: Floats, step: Fraction) -> None:
+    for amount in amounts[nearly_one_more(amounts, float(step))]:
+        count = int(steps_within(amount, float(step)))
+        raise InputError(
+            f"the {name} of {amount:.9g} falls just short of {counted(count + 1, 'step')} of "
+            f"{_shown(step)}: write both exactly, such as 8/255 and 1/255"
+        )
+    if not steps_within(amounts, float(step)).all():
+        raise InputError(
+            f"the {name} of {amounts.min():g} is less than one step of {_shown(step)}: give both "
+            "in the units of the network's inputs"
+        )
 
 
 def _amount(value: Any, name: str) -> Amount:

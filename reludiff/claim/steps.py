@@ -25,6 +25,8 @@ _EXACT = 1 << 53  # float64 holds every whole number up to here
 # A distance may fall short of a whole number of steps by this share, as one that was a float32
 # does, but by no more than this much of one step.
 _SHORT_SHARE, _MOST_SHORT = 2.0**-22, 2.0**-6
+# The same for one that was written with few digits, as 0.031 is for 8/255.
+_ROUNDED_SHARE, _MOST_ROUNDED = 2.0**-6, 2.0**-3
 
 
 def step_of(amount: Amount) -> Fraction:
@@ -46,6 +48,18 @@ def steps_within(distances: Floats | float, steps: Floats | float) -> Floats:
     if np.max(ratios) > MAX_STEPS:
         raise InputError(f"the step is too small: the limit is {MAX_STEPS:,} steps either way")
     return np.asarray(np.floor(ratios + np.minimum(ratios * _SHORT_SHARE, _MOST_SHORT)))
+
+
+def nearly_one_more(distances: Floats | float, steps: Floats | float) -> Indices:
+    """Return whether each distance falls so little short of a further step that it may mean that.
+
+    Multiples of a step of one or two digits are easily written, and so are taken at their word.
+    """
+    sizes, places = np.unique(steps, return_inverse=True)
+    is_awkward = np.array([float(f"{size:.2g}") != size for size in sizes])[places]
+    ratios = np.divide(distances, steps)
+    short = steps_within(distances, steps) + 1 - ratios
+    return np.asarray(is_awkward & (short <= np.minimum(ratios * _ROUNDED_SHARE, _MOST_ROUNDED)))
 
 
 class Ladder(NamedTuple):

@@ -179,6 +179,8 @@ def test_inputs_with_no_step_stay_free(tmp_path):
     ("arguments", "words"),
     [
         ({"radius": 0.01, "step": 1}, "less than one step"),
+        ({"radius": 0.031, "step": 1 / 255}, "0.031 falls just short of 8 steps of 1/255"),
+        ({"brightness": 8 / 255, "step": 0.003922}, "just short of 8 steps"),
         ({"radius": 1, "step": 0}, "positive"),
         ({"radius": 1, "step": float("nan")}, "positive"),
         ({"radius": 1, "step": 1e-20}, "too small"),
@@ -190,7 +192,21 @@ def test_a_step_that_makes_no_sense_is_refused(arguments, words):
         around([1.0], **arguments)
 
 
-@pytest.mark.parametrize(("cell", "words"), [("-1", "negative"), ("x", "step of input 0")])
+def test_no_input_is_fixed_in_silence_by_a_step_beyond_its_radius():
+    with pytest.raises(InputError, match=r"radius of 0\.5 is less than one step"):
+        around([0, 0, 0], radius=[2, 0.5, 0], step=1)
+    assert around([0, 0, 0], radius=[2, 1.99, 0], step=1).point_count == 15
+
+
+@pytest.mark.parametrize("row", ["0,1,0.003922", "-1.3416,1.3416,0.89443", "0,0.031,1/255"])
+def test_an_upper_end_that_is_a_step_but_for_its_digits_is_a_point(row, tmp_path):
+    upper, region = float(row.split(",")[1]), grid_file(tmp_path, f"lower,upper,step\n{row}\n")
+    assert verify(*tent(upper, 2**-12), region, 0.5, **ONE).counterexample.input == [upper]
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"), [("-1", "negative"), ("x", "step of input 0"), ("2", "less than its step")]
+)
 def test_a_bad_step_in_a_table_is_refused(cell, words, tmp_path):
     with pytest.raises(InputError, match=words):
         grid_file(tmp_path, f"lower,upper,step\n0,1,{cell}\n")
