@@ -190,8 +190,9 @@ class Plan:
 
 
 def _share(x: Floats, breaks: Floats) -> Share:
-    """An input that comes twice is no new evidence."""
+    """An input that comes twice is no new evidence for the claim, but counts twice against it."""
     distinct = np.unique(x.reshape(len(x), -1), axis=0, return_index=True)[1]
     broken = max(int(breaks[distinct].sum()), int(breaks.any()))
     first = int(breaks.argmax()) if broken else None
-    return Share(broken, len(distinct), first, share_bound(broken, len(distinct)), CONFIDENCE)
+    most = max(share_bound(broken, len(distinct)), share_bound(int(breaks.sum()), len(x)))
+    return Share(broken, len(distinct), first, most, CONFIDENCE)

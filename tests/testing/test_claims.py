@@ -22,6 +22,12 @@ def test_the_bound_is_clopper_and_pearson_s(broken, count):
     assert share_bound(broken, count) == pytest.approx(exact)
 
 
+def test_an_input_that_breaks_the_claim_counts_as_often_as_it_comes():
+    x = np.concatenate([np.full(900, 9.0), np.linspace(0, 0.5, 100)])[:, None]
+    found = difftest(line(1), line(2), x, epsilon=1, verify="never")
+    assert found.share.upper_bound == pytest.approx(share_bound(900, 1000))
+
+
 def test_the_bound_counts_an_input_once_and_is_marked_as_no_proof():
     found = difftest(line(1), line(1), [[1], [2]] * 500, epsilon=1)
     assert (found.share.inputs, found.share.upper_bound) == (2, pytest.approx(1 - 0.05**0.5))
