@@ -32,10 +32,17 @@ _ACTIVATION_PARAMETERS = {
 
 
 def spelt_out(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Return the model itself if it has no such node, and otherwise a changed copy."""
-    if _RULES.keys().isdisjoint(map(kind_of, model.graph.node)):
+    """Return the model itself if it has no such node, and otherwise a changed copy.
+
+    A node that comes already marked is a plain one to a runtime, and so loses its mark.
+    """
+    marks = INTEGER_KERNEL, DYNAMIC_KERNEL
+    if not any(kind_of(node) in _RULES or node.doc_string in marks for node in model.graph.node):
         return model
     editor = Editor(model)
+    for node in editor.graph.nodes:
+        if node.doc_string in marks:
+            node.ClearField("doc_string")
     shared: dict[tuple[Any, ...], str] = {}
     for node in editor.graph.nodes:
         rule = _max_pool if kind_of(node) == "MaxPool" else _RULES.get(kind_of(node))

@@ -261,3 +261,9 @@ def test_other_dynamic_quantisation_is_refused_with_the_way_out():
     x, scale, zero = g.DynamicQuantizeLinear(g.x, outputs=3)
     g.Mul(g.Cast(g.MatMulInteger(x, integers(g, 2, 2), zero), to=TensorProto.FLOAT), scale)
     assert "quantize_static" in g.refusal()
+
+
+def test_a_saved_copy_of_integer_operators_is_read_as_the_plain_nodes_that_it_has():
+    """Its float weights between two quantisers are a hazard, and no kernel that is at fault."""
+    copy = reludiff.truncate(reludiff.load(shared("deployed/trained/cnn_qoperator.onnx")), "bf16")
+    assert any("quantises the floating-point weights" in each.effect for each in copy.hazards)
