@@ -58,7 +58,8 @@ FROM_FILES = {
     "confidence": Family("classifiers:confidence", 2),
     "raw-units": Family("usage:raw_units", 1),
     "samples": Family("usage:samples", 1),
-    "sweeps": Family("sweeps:sweeps", 2),
+    "sweeps": Family("sweeps:sweeps", 1),
+    "grids": Family("grids:grids", 1),
     "specs": Family("usage:specs", 1),
     "resumed": Family("usage:resumed", 1),
 }

@@ -35,7 +35,7 @@ class Swept(NamedTuple):
         return np.float32(np.clip(self.sample + factors @ self.moves, *self.clip))
 
 
-def _write(arguments, folder):
+def write_flags(arguments, folder):
     flags = dict(arguments)
     for name, value in arguments.items():
         if isinstance(value, np.ndarray):
@@ -66,7 +66,7 @@ def sweeps(rng):
         Swept(x, np.array([given["contrast"] * (x - x.mean()), *shared]), clip)
         for x in given["center"]
     ]
-    case = Case(Model(network.graph), Model(copy), parts, region=partial(_write, given))
+    case = Case(Model(network.graph), Model(copy), parts, region=partial(write_flags, given))
     case = with_strategy(rng, case)
     if rng.random() < 0.4:  # there the samples make one region
         case = replace(case, route="batch")
