@@ -33,6 +33,7 @@ from reludiff.exact.points import (
     points_at_once,
     points_between,
 )
+from reludiff.formats.file_notes import notes_on_files
 from reludiff.formats.networks import Source, load_to_fit, matched
 from reludiff.lowering.claims import lower_query
 from reludiff.network import Network
@@ -69,15 +70,17 @@ def check(
         with np.errstate(all="ignore"):
             query = _query_of(claim, a, matched(a, b, claim.channels_last))
             claim, words = query.claim._replace(digests=claim.digests), query.in_words()
+            notes = tuple(notes_on_files(query))
             if not isinstance(evidence, Proof):
-                return Confirmation("falsified", claim, _replayed(query, evidence), in_words=words)
+                witness = _replayed(query, evidence)
+                return Confirmation("falsified", claim, witness, in_words=words, notes=notes)
             if hazards := query.hazards_in_words():
                 raise CertificateError(
                     f"its claim is not about the graphs as written. {hazards[0]}"
                 )
             effort = _check_proof(query, evidence, progress)
             empty = empty or why_empty(query, _holds_at_sight)
-            return Confirmation("verified", claim, None, *effort, words, empty)
+            return Confirmation("verified", claim, None, *effort, words, empty, notes)
     except InputError as error:  # the networks are sound, so the fault is the certificate's
         raise CertificateError(str(error)) from error
 

@@ -89,6 +89,7 @@ class Confirmation(NamedTuple):
             leaves that missed at first.
         in_words: The claim, as `verify` words it.
         empty: Why the proof says nothing of how close the networks are, if it does not.
+        notes: How the files were read, where a user may have meant something else.
     """
 
     verdict: Literal["verified", "falsified"]
@@ -99,3 +100,4 @@ class Confirmation(NamedTuple):
     own_boxes: int = 0
     in_words: str = ""
     empty: str | None = None
+    notes: tuple[str, ...] = ()

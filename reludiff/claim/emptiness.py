@@ -11,7 +11,8 @@ import numpy as np
 from reludiff.claim.query import Query
 from reludiff.claim.question import Avoids, Constraint, SameClass
 from reludiff.claim.region import Box, Region
-from reludiff.network import Network, Softmax, Stage, Stencil, Term
+from reludiff.network import Network, Quantize, Softmax, Stage, Stencil, Term
+from reludiff.network.stages import selection
 from reludiff.support.arrays import Floats
 from reludiff.support.text import index_ranges
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from fractions import Fraction
 
 _MOST_ROWS = 2000  # of a system of inequalities, past which it is taken to have a solution
+_MOST_SATURATED = 0.25  # of the inputs. A calibrated range leaves out far fewer.
 
 # sum(factor * output) >= threshold, or > if strict. An output is its network and its index.
 _Factors: TypeAlias = "frozenset[tuple[tuple[int, int], Fraction]]"
@@ -36,6 +38,8 @@ def why_empty(query: Query, is_never_met: Callable[[Query], bool]) -> str | None
         return "no outputs at all could meet the spec's violation"
     if query.claim.units == "raw" and (clipped := why_clipped(query.given, boxes)):
         return clipped
+    if saturated := why_saturated((query.a, query.b), boxes):
+        return saturated
     if isinstance(question, SameClass) and question.confidence is not None:
         unsure = [
             k
@@ -54,6 +58,22 @@ def why_clipped(networks: Iterable[Network], boxes: Sequence[Box]) -> str | None
         if outside := {k: i for k, box in enumerate(boxes) if (i := _outside(network, box))}:
             return f"{_in_boxes(outside, boxes)}{next(iter(outside.values()))}"
     return None
+
+
+def why_saturated(networks: Iterable[Network], boxes: Sequence[Box]) -> str | None:
+    """Return how many inputs all the networks take for constants, as quantisers saturate them.
+
+    Most often the boxes then hold the stored integers, or grey levels, in place of real units.
+    """
+    ranges = np.array([*map(_input_range, networks)])
+    least, most = ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)
+    share = np.mean([((box.upper < least) | (box.lower > most)).mean() for box in boxes])
+    if share <= _MOST_SATURATED:
+        return None
+    return (
+        f"{share:.0%} of the inputs lie wholly outside [{least.min():.4g}, {most.max():.4g}], "
+        "where both networks' quantisers saturate; give inputs in real units, and not in steps"
+    )
 
 
 def highest_confidence(query: Query, part: Region) -> float:
@@ -93,6 +113,20 @@ def _outside(network: Network, box: Box) -> str:
             f"[{minima[i]:g}, {maxima[i]:g}] to which {network.name} clips it"
         )
     return ""
+
+
+def _input_range(network: Network) -> tuple[Floats, Floats]:
+    """Return for each input the ends beyond which it makes no difference, with a step to spare."""
+    least, most = np.full(network.input_size, np.inf), np.full(network.input_size, -np.inf)
+    for stage in network.stages:
+        if all(term.source for term in stage.terms):
+            continue
+        grid, chosen = stage.activation, selection(stage.terms)
+        if not isinstance(grid, Quantize) or chosen is None or stage.bias.any() or chosen.min() < 0:
+            return np.full_like(least, -np.inf), np.full_like(most, np.inf)
+        np.minimum.at(least, chosen, (grid.lowest - 1) * grid.scale)
+        np.maximum.at(most, chosen, (grid.highest + 1) * grid.scale)
+    return np.where(least < most, least, -np.inf), np.where(least < most, most, np.inf)
 
 
 def _can_hold(constraints: Sequence[Constraint]) -> bool:

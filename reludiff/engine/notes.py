@@ -11,10 +11,10 @@ from reludiff.claim.query import Query
 from reludiff.claim.question import SameClass
 from reludiff.claim.result import Counterexample, Result
 from reludiff.claim.units import headers_differ, in_raw_units, to_network_units, to_raw_units
-from reludiff.engine.file_notes import notes_on_files
 from reludiff.engine.history import advice_if_hopeless
 from reludiff.engine.verdict import Outcome
 from reludiff.exact import doubtful_stages
+from reludiff.formats.file_notes import notes_on_files
 from reludiff.network import DynamicQuantize, Network, Quantize
 from reludiff.support.arrays import Floats
 from reludiff.support.text import rounded_down, rounded_up

@@ -15,6 +15,7 @@ from reludiff.engine.evidence import witness_candidates
 from reludiff.engine.verdict import in_network_units
 from reludiff.engine.withdrawal import what_was_proved, withdrawn
 from reludiff.exact import outputs_violate
+from reludiff.exact.points import points_between
 from reludiff.network.stages import LITERT
 from reludiff.runtimes import Builtin, Runtime, RuntimeFailure
 from reludiff.runtimes.parts import model_for
@@ -24,6 +25,7 @@ from reludiff.support.errors import InputError
 from reludiff.support.text import rounded_down
 
 _SAMPLES = 256
+_MOST_POINTS, _MOST_VALUES = 4096, 1 << 24  # of a finite region, all of which is then run
 _LEEWAY = 0.1  # seconds
 
 
@@ -50,8 +52,14 @@ class RuntimeCheck:
         taken = [*map(runtime.takes, self._models)]
         self._on = [runtime if takes or not any(taken) else Builtin() for takes in taken]
         self._count = min(network.affordable_rows(_SAMPLES) for network in (query.a, query.b))
+        region = query.claim.region
+        self._runs_all = region.point_count <= min(_MOST_POINTS, _MOST_VALUES // region.size)
         self._runs: list[_Run] = []
         self.seconds = 0.0
+
+    @property
+    def _is_on_integer_kernels(self) -> bool:
+        return any(each.runtime == LITERT for net in self._query.given for each in net.hazards)
 
     def run_samples(self) -> None:
         region = self._query.claim.region
@@ -59,7 +67,13 @@ class RuntimeCheck:
         try:
             self._run([box.lower / 2 + box.upper / 2])
             started = time.perf_counter()
-            self._run(list(region.sample_points(self._count, np.random.default_rng(0))))
+            if self._runs_all:
+                self._runs.clear()  # so that a time-out leaves none, and the centre counts once
+                self._run(
+                    [p for each in region.roots for p in points_between(each.lower, each.upper)]
+                )
+            else:
+                self._run(list(region.sample_points(self._count, np.random.default_rng(0))))
         except RuntimeFailure as failure:
             raise InputError(f"cannot compare the networks on a runtime: {failure}") from failure
         self.seconds = min(2 * (time.perf_counter() - started) + _LEEWAY, seconds_left() / 2)
@@ -80,14 +94,35 @@ class RuntimeCheck:
         broken = max(filter(self._breaks_claim, self._runs), key=self._gap, default=None)
         if broken and result.verdict != "falsified":
             return self._falsified(result, broken)
+        passes = result.verdict in ("verified", "bounded")
+        is_complete = passes and self._runs_all and not (missing or self._query.hazards_in_words())
+        if is_complete and self._runtime.runs_the_file and self._is_on_integer_kernels:
+            result = self._covering_the_runs(result)
         if not all(self._is_within(run, result) for run in self._runs):
             note = f"On {name}, B - A leaves the bounds at some input."
             return withdrawn(result, note + self._explanation(result))
-        if missing and result.verdict in ("verified", "bounded"):
+        if missing and passes:
             reason, cause = missing
             note = f"The check on {name} is not complete: {cause}."
             return replace(result, verdict="unknown", reason=reason, empty=None, notes=(note,))
+        if is_complete:
+            note = f"{name} was run at every point of the region, so the answer holds on it too."
+            return replace(result, notes=(*result.notes, note))
         return result
+
+    def _covering_the_runs(self, result: Result) -> Result:
+        """LiteRT is known to leave the bounds. But all that it gives on the region is at hand."""
+        if result.upper_bound is None:
+            return result
+        differences = np.array([*map(self._difference, self._runs)])
+        least = np.nextafter(differences.min(axis=0), -np.inf).tolist()
+        most = np.nextafter(differences.max(axis=0), np.inf).tolist()
+        per_output = tuple(
+            ends._replace(least=min(ends.least, low), most=max(ends.most, high))
+            for ends, low, high in zip(result.per_output, least, most, strict=True)
+        )
+        upper = max(result.upper_bound, -min(least), *most)
+        return replace(result, upper_bound=upper, per_output=per_output)
 
     def _run_worst(self, result: Result, points: list[Floats]) -> tuple[Reason, str] | None:
         """Returns why they were not run, if they were not."""
@@ -96,7 +131,7 @@ class RuntimeCheck:
                 raise KeyboardInterrupt
             if not self._runs:
                 raise OutOfTime
-            self._run(points[: self._count])
+            self._run([] if self._runs_all else points[: self._count])
         except KeyboardInterrupt:
             return "interrupted", "it was interrupted"
         except OutOfTime:
@@ -162,7 +197,7 @@ class RuntimeCheck:
         if query.hazards_in_words():  # these get notes of their own
             return ""
         causes = query.with_claim(arithmetic="float32", as_written=False).hazards_in_words()
-        if any(each.runtime == LITERT for network in query.given for each in network.hazards):
+        if self._is_on_integer_kernels:
             return proved  # a note says how its kernels differ
         if is_real and not causes:
             causes = ["--arithmetic float32 covers a runtime's rounding."]

@@ -17,7 +17,8 @@ from reludiff.claim.units import headers_differ, in_raw_units
 from reludiff.formats.networks import load_sized, matched
 from reludiff.formats.onnx.origin import has_origin
 from reludiff.network.layouts import check_ports
-from reludiff.runtimes import PATIENCE, Builtin, Runtime, general, opened
+from reludiff.network.stages import LITERT
+from reludiff.runtimes import PATIENCE, Builtin, Runtime, general, installed, opened
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
 from reludiff.testing.findings import Comparison
@@ -75,8 +76,9 @@ def difftest(
         radius, brightness, contrast, directions, clip, step: In its place, how the inputs may
             change, as for `around`. A proof is then about `budget` revealing and diverse ones.
         verify: "flagged" verifies if a layer stands out, or if none could be compared.
-        runtimes: For two models, one for both or one for each; by default the built-in one. For
-            one model, those to compare; by default all that are installed.
+        runtimes: For two models, one for both or one for each; by default the built-in one, and
+            LiteRT for a TFLite file of integers. For one model, those to compare; by default all
+            that are installed.
         patience: Seconds without an answer after which a runtime counts as hung.
         tolerance: Where there is no envelope, the gap between runtimes that is taken for
             rounding, as a share of the largest value. By default 0.001, or 0.05 with 16-bit floats.
@@ -148,13 +150,12 @@ def difftest(
             return decided(
                 compare_runtimes(models[0], started, plan).noting(*remarks), two_models=False
             )
-    verifiable = all(model.network is not None for model in models)
     chosen = [runtimes] if isinstance(runtimes, str) else list(runtimes)
     if len(chosen) > 2:
         raise InputError("two models take one runtime for both, or one for each")
-    with opened(chosen or [Builtin.name if verifiable else general()], patience) as started:
+    with opened(chosen or _default_runtimes(models, options), patience) as started:
         found = compare_models(models, (started[0], started[-1]), plan)
-    if not runtimes and not isinstance(started[0], Builtin):
+    if not runtimes and not all(model.network for model in models):
         found = found.noting(
             f"The builtin runtime cannot run these graphs, so {started[0].name} did."
         )
@@ -162,6 +163,17 @@ def difftest(
     if first and second and headers_differ(first, second) and first.header and second.header:
         found = found.noting("The .nnet headers differ, and were not applied: see --units raw.")
     return decided(found.noting(*remarks), two_models=True, needs_proof=verify == "always")
+
+
+def _default_runtimes(models: Sequence[Model], options: Options) -> list[str]:
+    """Only LiteRT computes what a device does with a TFLite file of integers."""
+    networks = [model.network for model in models if model.network]
+    if len(networks) < len(models):
+        return [general()]
+    if options.get("as_written") or "litert" not in installed(for_tflite=True):
+        return [Builtin.name]
+    on_device = (any(hazard.runtime == LITERT for hazard in each.hazards) for each in networks)
+    return list(dict.fromkeys("litert" if needed else Builtin.name for needed in on_device))
 
 
 def _at_the_size_of(inputs: ArrayLike, model: Model) -> Model:

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from reludiff.claim.emptiness import why_clipped
+from reludiff.claim.emptiness import why_clipped, why_saturated
+from reludiff.claim.region import Box
 from reludiff.network import Network
 from reludiff.network.stages import LITERT, described
 from reludiff.runtimes import Builtin, Runtime, RuntimeFailure
@@ -26,6 +27,8 @@ from reludiff.testing.pools import with_pools_named
 from reludiff.testing.proofs import with_attack, with_proofs
 from reludiff.testing.samples import probes, spread
 from reludiff.testing.trial import Trial, tolerance_for
+
+_FEW_SAMPLES = 32
 
 
 def compare_models(models: Sequence[Model], runtimes: Sequence[Runtime], plan: Plan) -> Comparison:
@@ -163,6 +166,11 @@ def _beyond_the_tests(sides: Sequence[tuple[Model, Runtime]], plan: Plan) -> str
     region, options = plan.region, plan.options
     if region and (clipped := why_clipped(plan.raw, region.hulls)):
         return f"the region is as good as empty: {clipped}"
+    networks = [model.network for model, _ in sides if model.network]
+    if len(networks) == len(sides) and networks[0].input_size == plan.x[0].size:
+        points = [Box(x, x) for x in spread(plan.x, _FEW_SAMPLES) if np.isfinite(x).all()]
+        if points and (saturated := why_saturated(networks, points)):
+            return f"the test is as good as empty: {saturated}"
     arithmetic = options.get("arithmetic") or (region and region.arithmetic)
     if arithmetic == "float32" and not options.get("as_written"):
         for model, runtime in sides:

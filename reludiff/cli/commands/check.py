@@ -20,6 +20,7 @@ from reludiff.claim.sweep import Sweep
 from reludiff.cli.exits import FALSIFIED, OK
 from reludiff.cli.flags import add_json_argument
 from reludiff.cli.printing import ProgressBar, print_fields, print_json, say
+from reludiff.cli.results import print_notes
 from reludiff.formats.networks import FORMATS, format_of
 from reludiff.report.one_result import parameters_in_words
 from reludiff.support.errors import InputError
@@ -99,6 +100,7 @@ def _print(confirmed: Confirmation, paths: tuple[str, str]) -> None:
             *evidence,
         ]
     )
+    print_notes(confirmed.notes)
 
 
 def _region_fields(region: Region) -> Iterator[tuple[str, str]]:

@@ -145,8 +145,49 @@ def test_difftest_runs_the_layers_on_litert(files, litert):
     found = reludiff.difftest(files.float, files.int8, files.x, runtimes=[litert], **options)
     assert (len(found.layers), found.blamed, found.notes) == (2, [], ())
     found = reludiff.difftest(files.nchw, files.int8, files.x, channels_last="B", **options)
-    assert (len(found.layers), found.blamed) == (2, [])
+    assert (len(found.layers), found.blamed, found.notes) == (2, [], ())
+    found = reludiff.difftest(files.float, files.int8, files.x, runtimes=["builtin"], **options)
     assert any("B was tested as written" in note for note in found.notes)
+
+
+def test_difftest_runs_integers_on_litert_unless_they_are_wanted_as_written(files):
+    for as_written in False, True:
+        options = {"epsilon": 0.5, "verify": "never", "as_written": as_written}
+        found = reludiff.difftest(files.float, files.int8, files.x, **options)
+        assert (found.verdict, found.b.endswith("on litert")) == ("same", not as_written)
+
+
+def test_every_point_of_a_finite_region_is_run(files, tmp_path):
+    """A copy as written is the same function. LiteRT's kernels leave it at a few of the points."""
+    reludiff.save(reludiff.load(files.int8), tmp_path / "written.onnx")
+    written = reludiff.load(tmp_path / "written.onnx")
+    region = reludiff.around(files.x[0], brightness=0.5, step=0.001)
+    x = region.inputs_at(np.arange(-500.0, 501)[:, None])
+    gaps = np.abs(tflite_files.run(files.int8.read_bytes(), x, "BUILTIN_REF") - written(x)).max(1)
+    options = {"runtime": "litert-reference", "threads": 1}
+    result = reludiff.verify(written, files.int8, region, 2 * gaps.max(), **options)
+    assert (result.verdict, result.runtime.inputs) == ("verified", 1001)
+    assert result.upper_bound == pytest.approx(gaps.max(), rel=1e-4)
+    assert gaps.max() > 1e-3
+    assert "every point" in " ".join(result.notes)
+    refuted = reludiff.verify(written, files.int8, region, 0.99 * gaps.max(), **options)
+    assert refuted.verdict == "falsified"
+
+
+def test_the_stored_integers_make_an_empty_region(files):
+    steps = np.rint(files.x * 255 - 128)
+    pair = files.int8, reludiff.truncate(files.int8, "int2", [0])
+    result = reludiff.verify(*pair, reludiff.around(steps[0], 0.01), 99, threads=1)
+    assert "where both networks' quantisers saturate" in result.empty
+    found = reludiff.difftest(files.int8, files.int8, steps, epsilon=1, as_written=True)
+    assert (found.verdict, "as good as empty" in found.summary) == ("undecided", True)
+    assert verify(*pair, files, 99).empty is None
+    assert not reludiff.verify(files.float, files.int8, reludiff.around(steps[0]), 1e9).empty
+
+
+def test_check_says_that_a_proof_is_about_the_graph_as_written(files, cli, tmp_path):
+    verify(files.float, files.int8, files, 1, certificate=tmp_path / "proof")
+    assert "B as written" in cli("check", tmp_path / "proof", files.float, files.int8).stdout
 
 
 def test_the_commands_take_tflite_files(files, cli, tmp_path):
