@@ -59,8 +59,8 @@ def test_another_kind_of_file_is_bad_input(read, content):
 
 
 def test_a_later_version_is_bad_input(by_inputs, read):
-    with pytest.raises(InputError, match="format version 3"):
-        read(by_inputs.path.read_bytes().replace(b"1\n", b"3\n", 1))
+    with pytest.raises(InputError, match="format version 99"):
+        read(by_inputs.path.read_bytes().replace(b"1\n", b"99\n", 1))
 
 
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_ROWS"])

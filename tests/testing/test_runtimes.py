@@ -26,8 +26,7 @@ def test_each_runtime_gives_outputs_and_inner_tensors(name, runtime):
 @pytest.mark.parametrize("name", [name for name in FOR_ONNX if name != "reference"])
 def test_the_runtimes_agree_with_the_reference(name, runtime):
     x = np.random.default_rng(0).normal(size=(2, 36))
-    cases = [(convolutional_model(), x)] + [(lstm_model(), x[:, :15])] * (name != "builtin")
-    for model, samples in cases:
+    for model, samples in (convolutional_model(), x), (lstm_model(), x[:, :15]):
         expected = runtime("reference").outputs(model, samples)
         assert runtime(name).outputs(model, samples) == pytest.approx(expected, abs=1e-5)
 
@@ -51,8 +50,8 @@ def test_a_runtime_goes_on_after_a_hang(runtime, monkeypatch):
 
 
 def test_the_builtin_runtime_refuses_what_it_cannot_read(runtime):
-    with pytest.raises(RuntimeFailure, match="LSTM"):
-        runtime("builtin").outputs(lstm_model(), np.zeros((1, 15)))
+    with pytest.raises(RuntimeFailure, match="Tan"):
+        runtime("builtin").outputs(lone("Tan"), np.zeros((1, 2)))
 
 
 def test_a_runtime_that_does_not_exist_is_bad_input(tmp_path):

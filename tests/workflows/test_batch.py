@@ -115,7 +115,7 @@ def test_an_answer_does_not_outlive_the_version_that_gave_it(solved, monkeypatch
 
 def test_the_key_tells_apart_what_the_weights_do_not(monkeypatch):
     def key(network, **options):
-        monkeypatch.setattr(instances, "load", lambda path: network)
+        monkeypatch.setattr(instances, "load_for", lambda path, region: network)
         return instances.keys_of(read_list("list.csv", None, options)[0])[0]
 
     plain = reludiff.load("a.nnet")
