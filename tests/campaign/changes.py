@@ -96,6 +96,25 @@ CHANGES = {
         "+ rd_radius(g) * rd_radius(delta)",
         "+ 0.9 * rd_radius(g) * rd_radius(delta)",
     ),
+    "curve-image": Change(
+        "lines", "csrc/relax/activation.c", "{-0.28, INFINITY}", "{-0.27, INFINITY}"
+    ),
+    "falling-line": Change("lines", "csrc/passes/forward.c", "line.slope < 0 ? !end : end", "end"),
+    "tuned-plane": Change(
+        "smooth-layers", "csrc/tune/single_row.c", "p.on_d * p.d_on_z + push_z", "push_z"
+    ),
+    "maximum-range": Change(
+        "convolutions",
+        "csrc/relax/maximum.c",
+        "rd_min(u[RD_DELTA].lo, v[RD_DELTA].lo)",
+        "u[RD_DELTA].lo",
+    ),
+    "flat-maximum": Change(
+        "convolutions",
+        "csrc/passes/planes.c",
+        "(rd_line){0, n->sum[RD_DELTA].hi}",
+        "(rd_line){0, rd_centre(n->sum[RD_DELTA])}",
+    ),
     "unread-domain": Change(
         "domains",
         "csrc/passes/bounder.c",
@@ -236,6 +255,12 @@ CHANGES = {
         "reludiff/lowering/intervals.py",
         "for first in u for second in v",
         "for first, second in zip(u, v)",
+    ),
+    "known-of-other": Change(
+        "products", "reludiff/lowering/joining.py", "a.known, b.known", "a.known, a.known"
+    ),
+    "norm-range": Change(
+        "norms", "reludiff/lowering/norms.py", "math.sqrt(n) * (1 + SLACK)", "math.sqrt(n) * 0.7"
     ),
     "norm-epsilon": Change(
         "norms",

@@ -52,8 +52,8 @@ class Copy:
         self._cmake("--install", "build", "--prefix", ".")
         # -S leaves out the hook by which an editable install would import the checkout instead.
         command = [sys.executable, "-S", "-B", "-m", "tests.campaign", *map(str, arguments)]
-        packages = os.pathsep.join(sysconfig.get_path(kind) for kind in ("purelib", "platlib"))
-        return self._run(command, PYTHONPATH=packages)
+        packages = (folder for folder in sys.path if Path(folder).resolve() != CHECKOUT)
+        return self._run(command, PYTHONPATH=os.pathsep.join(packages))
 
     def _cmake(self, *arguments):
         search_path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
@@ -73,6 +73,8 @@ def first_wrong_seed(copy, name, cases):
     change = CHANGES[name]
     with copy.sabotaged(change):
         done = copy.campaign("--family", change.family, "--cases", cases, "--fail-fast")
+    if not done.stdout:
+        sys.exit(f"With {name}, the campaign did not run:\n{done.stderr}")
     found = re.search(r"^WRONG seed (\d+).*", done.stdout, re.MULTILINE)
     if not (found and done.returncode):
         print(f"{name:24}SURVIVED\n{done.stdout}{done.stderr}", flush=True)

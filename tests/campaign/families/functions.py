@@ -83,7 +83,8 @@ def domains(rng):
     function = nn.CURVES[function]() if function in _PARTIAL else nn.Power(function)
     inputs = pick(rng, (1, 1, 2, 9))
     centre = np.round(16 * rng.normal(size=inputs)) / 16
-    box = Box(centre - rng.integers(2) / 2, centre + 0.5)  # it is a corner, or the middle
+    # It is a corner, the middle, or a place that no search tries early.
+    box = Box(centre - pick(rng, (0, 0.5, 0.3, 0.3)), centre + 0.5)
     margins = np.array([0, 0, 1, 1, 1, -1, -1]) * 2.0 ** -pick(rng, (2, 2, 10, 30, 50))
     margin, weight = pick(rng, margins), pick(rng, (1.0, 1.0, 1.0, 0.0))
     bowl = pick(rng, (nn.Square(), nn.Relu(), nn.LeakyRelu(-1.0)))  # each is zero at the centre
