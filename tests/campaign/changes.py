@@ -97,9 +97,11 @@ CHANGES = {
         "+ 0.9 * rd_radius(g) * rd_radius(delta)",
     ),
     "curve-image": Change(
-        "lines", "csrc/relax/activation.c", "{-0.28, INFINITY}", "{-0.27, INFINITY}"
+        "planes", "csrc/relax/curve.c", "f.order == RD_VALUE || f.curve->periodic ?", "true ?"
     ),
-    "falling-line": Change("lines", "csrc/passes/forward.c", "line.slope < 0 ? !end : end", "end"),
+    "falling-line": Change(
+        "smooth-layers", "csrc/passes/forward.c", "line.slope < 0 ? !end : end", "end"
+    ),
     "tuned-plane": Change(
         "smooth-layers", "csrc/tune/single_row.c", "p.on_d * p.d_on_z + push_z", "push_z"
     ),
@@ -258,9 +260,6 @@ CHANGES = {
     ),
     "known-of-other": Change(
         "products", "reludiff/lowering/joining.py", "a.known, b.known", "a.known, a.known"
-    ),
-    "norm-range": Change(
-        "norms", "reludiff/lowering/norms.py", "math.sqrt(n) * (1 + SLACK)", "math.sqrt(n) * 0.7"
     ),
     "norm-epsilon": Change(
         "norms",

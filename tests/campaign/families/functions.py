@@ -77,7 +77,8 @@ def planes(rng):
 def domains(rng):
     """An argument that only just keeps to its domain, or leaves it on a sliver of the box.
 
-    The networks may be the same, and the neuron may count for nothing in the output.
+    The networks may be the same, and the neuron may count for nothing in the output, or reach it
+    through a curve whose values are bounded whatever it reads.
     """
     function = pick(rng, (*_PARTIAL, -2.0, 1.5, -0.5, 0.3))
     function = nn.CURVES[function]() if function in _PARTIAL else nn.Power(function)
@@ -88,12 +89,13 @@ def domains(rng):
     margins = np.array([0, 0, 1, 1, 1, -1, -1]) * 2.0 ** -pick(rng, (2, 2, 10, 30, 50))
     margin, weight = pick(rng, margins), pick(rng, (1.0, 1.0, 1.0, 0.0))
     bowl = pick(rng, (nn.Square(), nn.Relu(), nn.LeakyRelu(-1.0)))  # each is zero at the centre
+    last = pick(rng, (None, nn.Tanh()))
 
     def network(margin, weight):
         stages = (
             _stage(-centre, bowl, of_0=np.eye(inputs)),
             _stage([margin], function, of_1=np.ones((1, inputs))),
-            _stage([0], of_2=[[weight]]),
+            _stage([0], last, of_2=[[weight]]),
         )
         return Network(inputs, stages)
 
