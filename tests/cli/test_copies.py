@@ -96,6 +96,6 @@ def test_a_narrower_convolutional_copy_runs_where_the_original_did(cli, tmp_path
 
 
 def test_a_binary_file_of_another_kind_is_named_as_such(cli, tmp_path):
-    (tmp_path / "a.h5").write_bytes(b"\x89HDF\r\n\x1a\n\0\0")
-    run = cli("truncate", tmp_path / "a.h5", tmp_path / "b.onnx")
+    (tmp_path / "a.bin").write_bytes(b"\x1c\0\0\0ABCD")
+    run = cli("truncate", tmp_path / "a.bin", tmp_path / "b.onnx")
     assert (run.code, "neither ONNX, TFLite nor .nnet" in run.stderr) == (2, True)
