@@ -60,7 +60,7 @@ typedef struct {
 /* A bounded error on a stage's sums, as `Noise` in the Python package defines it.
  * A null `absolute` means that there is none. */
 typedef struct {
-    double of_terms, of_sum, terms_limit, sum_limit, unit, roundings, shift;
+    double of_terms, of_sum, terms_limit, sum_limit, unit, roundings, shift, step;
     const double *absolute, *bias_magnitude;
 } rd_noise;
 

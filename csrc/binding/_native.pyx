@@ -141,6 +141,7 @@ cdef class Prepared(_Holder):
             noise.of_terms, noise.of_sum = given.of_terms, given.of_sum
             noise.terms_limit, noise.sum_limit = given.terms_limit, given.sum_limit
             noise.unit, noise.roundings, noise.shift = given.binades
+            noise.step = given.step
             noise.absolute = self.reals(given.absolute, width)
             noise.bias_magnitude = self.reals(given.bias_magnitude, width)
 

@@ -20,7 +20,7 @@ cdef extern from "reludiff.h" nogil:
         const int32_t *taps_of
 
     ctypedef struct rd_noise:
-        double of_terms, of_sum, terms_limit, sum_limit, unit, roundings, shift
+        double of_terms, of_sum, terms_limit, sum_limit, unit, roundings, shift, step
         const double *absolute
         const double *bias_magnitude
 

@@ -49,6 +49,7 @@ typedef struct {
     const double *thresholds; /* per case */
     bool wants_corner;        /* even if every case closes */
     bool is_read[3];          /* A, B and delta; see rd_note_reads */
+    const rd_neuron *around;  /* if not null, of a box around it: no steps are ruled out beyond */
 
     /* What a pass leaves, beside narrower `neurons` and lower `bounds`. */
     rd_layer *layers;

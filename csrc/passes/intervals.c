@@ -56,11 +56,36 @@ static void narrow_noise(const rd_noise *noise, int i, double mass, rd_range exa
     rd_improve(bound, rd_above(size, size));
 }
 
+/* A quantiser's results are whole steps, so their range shrinks to the steps inside it, and they
+ * differ from the exact sums by no more than the two ranges allow. Few steps multiply exactly. */
+static void narrow_to_steps(double step, rd_range exact, rd_range *sum, double *noise) {
+    const double most = 0x1p26, doubt = 0x1p-20;
+    double first = ceil(sum->lo / step - doubt), last = floor(sum->hi / step + doubt);
+    rd_narrow(sum, (rd_range){fabs(first) < most ? first * step : -INFINITY,
+                              fabs(last) < most ? last * step : INFINITY});
+    rd_range error = RD_EVERYTHING;
+    rd_narrow(&error, rd_subtract(*sum, exact));
+    rd_improve(noise, fmax(rd_magnitude(error), 0));
+}
+
+/* A proof does without: a checker's ranges differ a little, and could end a whole step away. */
+static void learn_steps(rd_bounder *b, double step, rd_neuron *n, int side, rd_range exact) {
+    if (!(step > 0 && n->noise[side] < INFINITY) || b->model->options.record_proof)
+        return;
+    if (b->around) {
+        const rd_neuron *outer = &b->around[n - b->neurons];
+        rd_narrow(&n->sum[side], outer->sum[side]);
+        rd_improve(&n->noise[side], outer->noise[side]);
+    } else {
+        narrow_to_steps(step, exact, &n->sum[side], &n->noise[side]);
+    }
+}
+
 void rd_learn(rd_bounder *b, int k, int i, int quantity, rd_range exact) {
     const rd_stage *stage = &b->model->stages[k];
     rd_neuron *n = &rd_neurons(b, k)[i];
+    rd_range known = RD_EVERYTHING;
     if (rd_has_noise(stage)) {
-        rd_range known = RD_EVERYTHING;
         rd_narrow(&known, exact);
         if (quantity != RD_DELTA && stage->noise[quantity].absolute)
             narrow_noise(&stage->noise[quantity], i, n->mass[quantity], known, &n->noise[quantity]);
@@ -68,6 +93,8 @@ void rd_learn(rd_bounder *b, int k, int i, int quantity, rd_range exact) {
                                      : rd_widen(known, n->noise[quantity]);
     }
     rd_narrow(&n->sum[quantity], exact);
+    if (quantity != RD_DELTA)
+        learn_steps(b, stage->noise[quantity].step, n, quantity, known);
     if (quantity != RD_DELTA && stage->known[quantity])
         rd_narrow(&n->sum[quantity], stage->known[quantity][i]);
     if (stage->shared) {

@@ -40,9 +40,13 @@ bool rd_measure_floor(rd_prover *prover, rd_attacker *attacker, rd_tally *tally,
         for (int c = 0; c < b->model->question->case_count; c++)
             point->bounds[c] =
                 rd_is_open(node->bounds[c], tally->thresholds[c]) ? INFINITY : -INFINITY;
+        /* At a point each quantiser is a constant. But unless there is just one input, no set of
+         * boxes avoids their jumps, so the point leaves them as free as its box does. */
+        b->around = b->model->inputs > 1 && !b->has_phases ? node->neurons : NULL;
         /* A pass that is cut short leaves infinite bounds, which are no floor. */
         raised = rd_bound_point(prover, point, x, tally->thresholds) &&
                  raise_thresholds(tally, attacker, point, x);
+        b->around = NULL;
     }
     rd_node_free(b->arena.memory, point);
     rd_release(b->arena.memory, x);

@@ -53,8 +53,7 @@ def spacing(rounding: Rounding, z: Floats) -> Floats:
     """Return the distance between the two results on either side of each sum."""
     match rounding:
         case Round():
-            exponent = np.frexp(np.maximum(np.abs(z), rounding.smallest_normal))[1]
-            return np.asarray(np.ldexp(rounding.unit_roundoff, exponent))
+            return rounding.spacing(z)
         case Quantize():
             return rounding.scale + 0 * z
         case DynamicQuantize():

@@ -17,9 +17,10 @@ from reludiff.lowering.joint import Joint
 from reludiff.lowering.noise import disturbed, error
 from reludiff.lowering.restriction import restrict
 from reludiff.lowering.rewriting import lower
+from reludiff.lowering.roundings import Pin, pins_on
 from reludiff.lowering.signs import takes_roots
 from reludiff.lowering.ties import ranked_by_logits
-from reludiff.network import Arithmetic, Network, Stencil, Term
+from reludiff.network import Arithmetic, Network, Stage, Stencil, Term
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.remembering import remembered
 
@@ -90,15 +91,20 @@ def _first_stages(region: Region, moving: Indices) -> PlainNetwork | None:
 
 def _lowered(network: Network, claim: Claim, slack: float) -> tuple[PlainNetwork, Indices]:
     least = claim.region.lower if takes_roots(network) else None
-    plain = _plain(network, claim.arithmetic, slack, least)
+    pins = pins_on(network, claim.region, claim.arithmetic == "float32")
+    plain = _plain(network, claim.arithmetic, slack, least, pins or None)
     return restrict(plain, claim.region.lower, claim.region.upper)
 
 
 @remembered
 def _plain(
-    network: Network, arithmetic: Arithmetic, slack: float, least: Floats | None
+    network: Network,
+    arithmetic: Arithmetic,
+    slack: float,
+    least: Floats | None,
+    pins: dict[Stage, Pin] | None,
 ) -> PlainNetwork:
-    plain = lower(network, arithmetic, least)
+    plain = lower(network, arithmetic, least, pins)
     if slack:
         *stages, logits = plain.stages
         assert logits.kind == "linear"

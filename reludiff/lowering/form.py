@@ -35,7 +35,7 @@ class Noise(NamedTuple):
 
     Where m >= terms_limit or abs(s) >= sum_limit the stage may overflow, and nothing is known.
     The two arrays have one entry per neuron, and `bias_magnitude` is at least abs(bias), so that
-    abs(s) <= m.
+    abs(s) <= m. A `step` is a float32 of which s + e is a whole multiple in every execution.
     """
 
     of_terms: float
@@ -45,6 +45,7 @@ class Noise(NamedTuple):
     terms_limit: float = float("inf")
     sum_limit: float = float("inf")
     binades: Binades = Binades()
+    step: float = 0.0
 
 
 class PlainStage(NamedTuple):

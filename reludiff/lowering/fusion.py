@@ -2,7 +2,7 @@
 
 A kernel may scale its integers and their zero points apart, and subtract afterwards: onnxruntime's
 QLinearAdd does. Each of at most five roundings is then a share of its operands' whole grids,
-however small their values are. `piecewise.quantize` allows for the same on the result's grid.
+however small their values are. `roundings` allows for the same on the result's grid.
 
 Its QLinearSoftmax multiplies by floor(1 / scale) where the model divides by the scale. That loses
 less than `scale` times the result. The runtime also uses it where a Relu, Clip or MaxPool stands

@@ -80,7 +80,7 @@ def with_known_products(network: PlainNetwork, lower: Floats, upper: Floats) -> 
         if is_product:
             sums = times(*(values[value].at(each) for value, each in factors_of(stages[k - 1])))
         else:
-            sums = _sums(stage, values)
+            sums = affine_sums(stage, values)
         if stage.noise:
             sizes = {source: _size(values[source]) for source, _ in stage.terms}
             error = noise_bound(stage, sizes, _size(sums))
@@ -107,7 +107,8 @@ def noise_bound(stage: PlainStage, sizes: Mapping[int, Floats], size_of_sums: Fl
     return np.where((mass < noise.terms_limit) & (size_of_sums < noise.sum_limit), most, np.inf)
 
 
-def _sums(stage: PlainStage, values: list[Enclosure]) -> Enclosure:
+def affine_sums(stage: PlainStage, values: list[Enclosure]) -> Enclosure:
+    """Enclose a stage's sums before their noise."""
     share = sum((dot_error(linear.fan_in) for _, linear in stage.terms), 0.0)
     centre, radius = stage.bias, share * np.abs(stage.bias)
     for source, linear in stage.terms:

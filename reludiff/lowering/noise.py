@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from reludiff.claim.region import add_down, add_up
 from reludiff.lowering.form import Binades, Noise, PlainStage
 from reludiff.network import LinearMap, Stage
 from reludiff.support.arrays import Floats
@@ -87,6 +88,7 @@ def in_turn(first: Noise | None, then: Noise) -> Noise:
         min(first.terms_limit, terms_limit),
         min(first.sum_limit, _below(room, largest, 1 + first.of_sum)),
         _together(first.binades, then.binades),
+        then.step,
     )
 
 
@@ -103,6 +105,10 @@ def shifted(stage: PlainStage, offset: Floats) -> PlainStage:
     """
     if not offset.any():
         return stage
+    if stage.known is not None:
+        least, most = stage.known.T
+        known = np.stack([add_down(least, offset), add_up(most, offset)], axis=1)
+        stage = stage._replace(known=known)
     bias = stage.bias + offset
     share = bias - stage.bias
     lost = np.abs((stage.bias - (bias - share)) + (offset - share))
@@ -115,6 +121,7 @@ def shifted(stage: PlainStage, offset: Floats) -> PlainStage:
         bias_magnitude=np.maximum(noise.bias_magnitude, np.abs(bias)),
         sum_limit=_below(noise.sum_limit, float(moved.max()), 1),
         binades=_together(noise.binades, Binades(), float(moved.max())),
+        step=0.0,
     )
     return stage._replace(bias=bias, noise=noise)
 

@@ -10,18 +10,12 @@ import numpy as np
 from reludiff.lowering import float32
 from reludiff.lowering.builder import Builder
 from reludiff.lowering.form import PlainStage
-from reludiff.lowering.noise import disturbed, error, padded, shifted
+from reludiff.lowering.noise import disturbed, error, shifted
 from reludiff.network import Quantize, ToInteger
 from reludiff.support.arrays import Floats
 
 _ROUNDING = 2.0**-52  # bounds the relative error of a constant computed by one float64 operation
 _NEAR = 2.0**16  # shifting sums by more than this, and back, would drown them in rounding
-
-# A runtime finds the step in float32, by a division or by a reciprocal. A fused integer kernel
-# skips the rounding of its dequantised operands, rounds a product of scales, and may add up zero
-# points apart from the data. The first errors grow with the terms, the last with the integer range.
-_REQUANTISING_OF_TERMS = 8 * float32.UNIT
-_REQUANTISING_OF_RANGE = 32 * float32.UNIT
 
 
 def leaky_relu(builder: Builder, sums: PlainStage, slopes: Floats) -> int:
@@ -58,11 +52,13 @@ def clip(builder: Builder, sums: PlainStage, lower: Floats, upper: Floats) -> in
 
 
 def quantize(builder: Builder, sums: PlainStage, grid: Quantize) -> int:
-    """Move by at most half a step, then clip: rounding commutes with a clip to whole steps."""
-    steps = 0.5 + _REQUANTISING_OF_RANGE * (grid.highest - grid.lowest + 1)
-    moved = error(sums.bias, of_terms=_REQUANTISING_OF_TERMS, absolute=padded(steps * grid.scale))
+    """Clip sums that have been rounded: rounding commutes with a clip to whole steps."""
     lower, upper = grid.lowest * grid.scale, grid.highest * grid.scale
-    result = clip(builder, disturbed(sums, moved), lower, upper)
+    first, result = len(builder.stages), clip(builder, sums, lower, upper)
+    is_whole = float32.is_float32(grid.lowest) and not np.any(grid.lowest % 1)
+    if sums.noise and is_whole and (noise := (stage := builder.stages[first]).noise):
+        # The first stage holds the sums, less whole steps.
+        builder.stages[first] = stage._replace(noise=noise._replace(step=sums.noise.step))
     if not all(map(float32.is_float32, (grid.scale, grid.lowest, grid.highest))):
         # Products of float32 values are exact. Others moved the ends, and so a clipped result.
         builder.disturb(result, error(0 * sums.bias, of_sum=_ROUNDING))

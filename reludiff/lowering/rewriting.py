@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import assert_never
 
 import numpy as np
@@ -25,6 +26,7 @@ from reludiff.lowering.noise import (
 from reludiff.lowering.norms import normalise
 from reludiff.lowering.products import Factor, product
 from reludiff.lowering.rescaling import dynamic_quantize
+from reludiff.lowering.roundings import Pin, rounded
 from reludiff.lowering.signs import is_root, needs_signs, unsigned_sums
 from reludiff.network import (
     Activation,
@@ -54,16 +56,19 @@ from reludiff.support.arrays import Floats
 
 
 def lower(
-    network: Network, arithmetic: Arithmetic = "real", least: Floats | None = None
+    network: Network,
+    arithmetic: Arithmetic = "real",
+    least: Floats | None = None,
+    pins: Mapping[Stage, Pin] | None = None,
 ) -> PlainNetwork:
     """Return a plain network that can give whatever `network` gives in this arithmetic.
 
-    With `least`, it need only do so for inputs that are no smaller.
+    It need do so only for inputs that are no smaller than `least`, in the region of `pins`.
     """
     if arithmetic == "real" and all(stages := list(map(_as_it_is, network.stages))):
         return PlainNetwork(network.input_size, tuple(filter(None, stages)))
     with np.errstate(all="ignore"):
-        return _Rewriter(network, arithmetic == "float32", least).run()
+        return _Rewriter(network, arithmetic == "float32", least, pins or {}).run()
 
 
 def _as_it_is(stage: Stage) -> PlainStage | None:
@@ -74,12 +79,15 @@ def _as_it_is(stage: Stage) -> PlainStage | None:
 
 
 class _Rewriter:
-    def __init__(self, network: Network, in_float32: bool, least: Floats | None) -> None:
+    def __init__(
+        self, network: Network, in_float32: bool, least: Floats | None, pins: Mapping[Stage, Pin]
+    ) -> None:
         self.multiplies = any(isinstance(s.activation, Product | Normalise) for s in network.stages)
         # Networks with no product keep their masks, and so the numbering that stored proofs use.
         self.network, self.masks = unmasked(network) if self.multiplies else (network, {})
         network = self.network
         self.in_float32 = in_float32
+        self.pins = {} if self.masks else pins  # which are about sums that hold their masks
         self.builder = Builder(network.input_size)
         self.values = {0: 0}  # the plain network's number for each of the network's values
         self.readers = Counter(term.source for stage in network.stages for term in stage.terms)
@@ -92,8 +100,8 @@ class _Rewriter:
     def run(self) -> PlainNetwork:
         builder, size = self.builder, self.network.input_size
         if self.in_float32:
-            rounded = builder.mix("linear", (0, 1.0))._replace(noise=float32.input_noise(size))
-            self.values[0] = builder.add(rounded)
+            inputs = builder.mix("linear", (0, 1.0))._replace(noise=float32.input_noise(size))
+            self.values[0] = builder.add(inputs)
         done = 0
         while done < len(self.network.stages):
             if mask := self.masks.get(stage := self.network.stages[done]):
@@ -126,14 +134,16 @@ class _Rewriter:
                 sums = shifted(sums, stage.bias)
                 sums = disturbed(sums, noise and without_terms(noise, stage.bias))
                 rounded_to = None
+            setting = self.in_float32, self.pins.get(stage), pending is not None
             if isinstance(stage.activation, Round):
                 # Rounding twice to one format is rounding once, whichever a runtime skips.
                 if stage.activation.to != rounded_to:
-                    sums = disturbed(sums, _rounding_noise(stage.activation, sums.bias))
+                    sums = rounded(sums, stage.activation, *setting)
                 rounded_to = stage.activation.to
-            elif isinstance(stage.activation, Quantize) and pending:
-                grid = stage.activation
-                pending = Quantize(grid.scale, np.maximum(grid.lowest, 0), grid.highest)
+            elif isinstance(grid := stage.activation, Quantize):
+                if pending:
+                    grid = Quantize(grid.scale, np.maximum(grid.lowest, 0), grid.highest)
+                sums, pending = rounded(sums, grid, *setting), grid
             else:
                 pending = stage.activation or pending
         return sums, pending, len(stages)
@@ -238,13 +248,3 @@ def _only_copies(stage: Stage) -> bool:
     """Whether a stage whose map is the identity adds nothing to it, not even an error."""
     hidden = stage.bias_magnitude is not None and stage.bias_magnitude.any()
     return not (stage.bias.any() or hidden or stage.tolerance or stage.roundings)
-
-
-def _rounding_noise(rounding: Round, bias: Floats) -> Noise:
-    """Cover rounding to nearest, flushing a subnormal result to zero, and doing neither."""
-    return error(
-        bias,
-        of_sum=rounding.unit_roundoff,
-        absolute=rounding.smallest_normal,
-        sum_limit=rounding.largest,
-    )

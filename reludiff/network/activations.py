@@ -211,9 +211,13 @@ class Round(BaseActivation):
         self.smallest_normal = 2.0**lowest
         self.largest = (2 - 2 * self.unit_roundoff) * 2.0**highest
 
-    def __call__(self, z: Floats) -> Floats:
+    def spacing(self, z: Floats) -> Floats:
+        """Return the distance between the format's values in the binade of each sum."""
         exponent = np.frexp(np.maximum(np.abs(z.astype(np.float64)), self.smallest_normal))[1]
-        spacing = np.ldexp(self.unit_roundoff, exponent)
+        return np.asarray(np.ldexp(self.unit_roundoff, exponent))
+
+    def __call__(self, z: Floats) -> Floats:
+        spacing = self.spacing(z)
         rounded = np.rint(z / spacing) * spacing
         overflows = np.abs(rounded) > self.largest
         return np.where(overflows, np.copysign(np.inf, rounded), rounded).astype(z.dtype)

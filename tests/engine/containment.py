@@ -34,7 +34,7 @@ def truth_at(problem, x, rng=None):
     for _ in range(2 if rng else 0):
         signs = [rng.choice([-1, 1], len(stage.bias_a)).tolist() for stage in problem.joint.stages]
         shares.append(lambda k, i, signs=signs: signs[k][i])
-    a, b = exact.trace_joint(problem.joint, x, *shares)
+    a, b = exact.trace_joint(problem.joint, x, *shares, as_stated=True)
     sums_a, sums_b = (
         [*exact.fractions(x), *(z for layer in side for z in layer.sums)] for side in (a, b)
     )

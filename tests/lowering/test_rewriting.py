@@ -98,12 +98,13 @@ def test_a_quantiser_may_pick_its_step_in_float32():
     network = chain(Quantize(scale, -128, 127))
     for x in (np.arange(60, 120, dtype=np.float32) + np.float32(0.5)) * scale:
         step = int(np.rint(x / scale))
-        assert_contains(lower(network), [x], [step * Fraction(float(scale))])
+        assert_contains(lower(network, "float32"), [x], [step * Fraction(float(scale))])
 
 
 @pytest.mark.parametrize("x", [2049.0, 2051.0, 1.0005, 3e-8, 6e-5, -1000.3])
 def test_a_round_covers_rounding_skipping_and_flushing(x):
-    plain = lower(chain(Round("float16")))
+    assert_contains(lower(chain(Round("float16"))), [x], [Fraction(float(np.float16(x)))])
+    plain = lower(chain(Round("float16")), "float32")
     for result in (float(np.float16(x)), x, x * (abs(x) >= 2**-14)):
         assert_contains(plain, [x], [Fraction(result)])
 

@@ -64,27 +64,54 @@ def trace(network, x):
     return layers
 
 
-def trace_plain(plain, x, share=None):
+def trace_plain(plain, x, share=None, as_stated=False):
     """Each stage of a PlainNetwork.
 
     `share(stage, neuron)` in [-1, 1] says how much of its bound each noise takes; by default none.
+    `as_stated` holds it to its binades, and moves it to a whole step and into a known range.
     Raises OverflowError past a noise's limits.
     """
     values, layers = [fractions(x)], []
-    for k, (terms, bias, kind, noise, *_) in enumerate(plain.stages):
+    for k, (terms, bias, kind, noise, known, *_) in enumerate(plain.stages):
         sums = []
         for i, row in enumerate(operands(terms, len(bias), values)):
             total = Fraction(bias[i]) + sum(w * v for w, v in row)
-            if noise and share:
-                size = sum(abs(w * v) for w, v in row)
-                total += Fraction(share(k, i)) * noise_bound(noise, i, size, abs(total))
+            if noise and (share or (as_stated and (noise.step or known is not None))):
+                most = noise_bound(noise, i, sum(abs(w * v) for w, v in row), abs(total))
+                most -= _spared_by_binades(noise.binades, abs(total)) if as_stated else 0
+                ends = total - most, total + most
+                total += Fraction(share(k, i) if share else 0) * most
+                if as_stated:
+                    total = _as_stated(total, ends, noise.step, None if known is None else known[i])
             sums.append(total)
         values.append([curves.value(kind, z) for z in sums])
         layers.append(Layer(sums, values[-1]))
     return layers
 
 
-def trace_joint(joint, x, share_a=None, share_b=None):
+def _spared_by_binades(binades, size):
+    """How much less than its share of a sum all the roundings of that sum can err by."""
+    if not (binades.roundings and size):
+        return 0
+    unit = Fraction(binades.unit)
+    power = Fraction(2) ** (size.numerator.bit_length() - size.denominator.bit_length())
+    power /= 2 if power > size else 1
+    return binades.roundings * (
+        unit * size - max(unit * power / 2, min(size - power, unit * power))
+    )
+
+
+def _as_stated(total, ends, step, known):
+    least, most = ends
+    if step := Fraction(step):
+        least, most = -(-least // step) * step, most // step * step
+        total = round(total / step) * step
+    if known is not None:
+        total = Fraction(min(max(total, float(known[0])), float(known[1])))
+    return min(max(total, least), most)
+
+
+def trace_joint(joint, x, share_a=None, share_b=None, as_stated=False):
     """A's and B's side of each stage of a Joint. Shared stages take `share_a` on both sides."""
 
     def share_on_b(k, i):
@@ -92,8 +119,8 @@ def trace_joint(joint, x, share_a=None, share_b=None):
         return chosen(k, i) if chosen else 0
 
     return (
-        trace_plain(side(joint, "a"), x, share_a),
-        trace_plain(side(joint, "b"), x, share_on_b if share_a or share_b else None),
+        trace_plain(side(joint, "a"), x, share_a, as_stated),
+        trace_plain(side(joint, "b"), x, share_on_b if share_a or share_b else None, as_stated),
     )
 
 
@@ -107,8 +134,9 @@ def side(joint, which):
     stages = []
     for stage in joint.stages:
         terms = [(term.source, getattr(term, which)) for term in stage.terms]
-        bias, noise = getattr(stage, f"bias_{which}"), getattr(stage, f"noise_{which}")
-        stages.append(([term for term in terms if term[1] is not None], bias, stage.kind, noise))
+        terms = [term for term in terms if term[1] is not None]
+        bias, noise, known = (getattr(stage, f"{f}_{which}") for f in ("bias", "noise", "known"))
+        stages.append((terms, bias, stage.kind, noise, known))
     return _Plain(joint.input_size, stages)
 
 

@@ -41,6 +41,7 @@ IN_MEMORY = {
     "overflow": Family("numerics:overflow", 3),
     "caller-modes": Family("numerics:caller_modes", 3),
     "deployed": Family("numerics:deployed", 4),
+    "steps": Family("roundings:steps", 3),
 }
 if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
     del IN_MEMORY["caller-modes"]  # only there can the tests set a mode
