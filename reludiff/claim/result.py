@@ -81,6 +81,18 @@ class OutputBound(NamedTuple):
     found: float
 
 
+class FloorPart(NamedTuple):
+    """An estimate of what one source adds to an error floor.
+
+    The sources are the changed "weights", the rounding of the "inputs" and of each "layer", and the
+    "rest": float32's own errors, and what the bounds lose on neurons that rounding makes unstable.
+    """
+
+    source: Literal["weights", "inputs", "layer", "rest"]
+    layer: int | None
+    amount: float
+
+
 class DepthBound(NamedTuple):
     """What splitting `depth` times proves of B - A, with one entry per chosen output."""
 
@@ -117,6 +129,8 @@ class Result:
         region: The region, in words.
         error_floor: A bound that rounding alone forces at some input, so that no smaller epsilon
             can be proved. Given when it is what stopped the search.
+        floor_parts: Where that floor comes from, if the networks round.
+        weights_bound: With them, a bound on abs(B - A) over the reals if neither network rounded.
         closed_at_depth: How many boxes closed after 0, 1, 2, ... splits.
         depth_bounds: The bounds at each depth, when a depth was given.
         history: The bounds over time, thinned to a few hundred points.
@@ -164,6 +178,8 @@ class Result:
     failed_writes: tuple[str, ...] = ()
     worst_parameters: Parameters | None = None
     a_changes_class: bool | None = None
+    floor_parts: tuple[FloorPart, ...] = ()
+    weights_bound: float | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Return the object that `--json` prints. A number that is not finite becomes null."""

@@ -14,10 +14,11 @@ from reludiff.claim.heads import final_softmax
 from reludiff.claim.options import Options
 from reludiff.claim.query import Query
 from reludiff.claim.question import HowFar, SameClass
-from reludiff.claim.result import Reason, Result
+from reludiff.claim.result import FloorPart, Reason, Result
 from reludiff.engine.cases import distance_table, first_bounds
 from reludiff.engine.evidence import Evidence
 from reludiff.engine.first_bounds import first_start
+from reludiff.engine.floor import floor_parts, weights_alone
 from reludiff.engine.history import History
 from reludiff.engine.notes import costly_notes_on, notes_on, notes_on_distance
 from reludiff.engine.picks import with_picks
@@ -29,7 +30,7 @@ from reludiff.engine.stability import a_changes_class
 from reludiff.engine.stopping import follow, leaves_its_lead
 from reludiff.engine.verdict import Outcome, make_result
 from reludiff.engine.withdrawal import heeding_hazards
-from reludiff.exact.points import is_checked_by_points
+from reludiff.exact.points import is_checked_by_points, rounds
 from reludiff.support.clock import OutOfTime, check_time, seconds_left, time_limit
 
 if TYPE_CHECKING:
@@ -40,6 +41,8 @@ _GRACE_SECONDS = 0.4
 
 # A bound on abs(B - A) that was not asked for gets this share of the time so far, or these seconds.
 _DISTANCE_SHARE, _DISTANCE_SECONDS = 1 / 3, 0.25
+
+_WEIGHTS_SECONDS = 1.0  # the same, for the bound that helps to explain a floor
 
 # How long at least a proof is searched for that a confidence is never reached.
 _EMPTINESS_SECONDS = 5.0
@@ -71,6 +74,7 @@ def solve(query: Query, options: Options) -> Answer:
             run.attempt(run.measure)
             run.attempt(run.see_if_a_changes_class)
             run.attempt(run.see_if_empty)
+            run.attempt(run.explain_floor)
         result = run.result()
     return Answer(result, partial(run.files.certify, run.outcome, result))
 
@@ -94,6 +98,8 @@ class _Run:
         self.empty: str | None = None
         self.may_be_empty = False
         self.a_changes_class: bool | None = None
+        self.floor_parts: tuple[FloorPart, ...] = ()
+        self.weights_bound: float | None = None
         self._last_moment = math.inf  # for any step, once Ctrl-C has been pressed
 
     def attempt(self, step: Callable[[], None]) -> None:
@@ -203,6 +209,22 @@ class _Run:
                 self.empty = why_empty(self.query, is_never_met)
             self.may_be_empty = any(undecided)
 
+    def explain_floor(self) -> None:
+        """Like any bound that was not asked for, that of the weights alone gets a share of time."""
+        outcome = self.outcome
+        if not outcome or outcome is not self.distance or self.stopped not in (None, "precision"):
+            return
+        is_decided = outcome.proves or self.evidence.counterexample
+        if is_decided or not (rounds(self.query) and 0 < outcome.state.floor < math.inf):
+            return
+        share = max(_WEIGHTS_SECONDS, _DISTANCE_SHARE * self.history.seconds)
+        with contextlib.suppress(OutOfTime), time_limit(min(share, seconds_left() * 2 / 3)):
+            self.floor_parts = floor_parts(self.query, outcome)
+            query = weights_alone(self.query)
+            found = self._search_quietly(make_problem(query, "auto"), Evidence(query, attack=False))
+            most = float(found.state.bounds.max())
+            self.weights_bound = most if most < math.inf else None
+
     def result(self) -> Result:
         query, outcome, evidence = self.query, self.outcome, self.evidence
         result = make_result(query, outcome, self.distance, self.stopped, evidence, self.history)
@@ -210,6 +232,8 @@ class _Run:
         result = replace(
             result, method=self.method, empty=empty, a_changes_class=self.a_changes_class
         )
+        if result.error_floor is not None:
+            result = replace(result, floor_parts=self.floor_parts, weights_bound=self.weights_bound)
         if self.runtime:
             result = self.runtime.judged(result, evidence.points_measured())
         result = heeding_hazards(query, result)

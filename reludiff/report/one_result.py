@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from reludiff.claim.result import Overflow, Parameters, Result
+from reludiff.claim.result import FloorPart, Overflow, Parameters, Result
 from reludiff.support.text import (
     Table,
     counted,
@@ -89,8 +89,23 @@ def findings(result: Result) -> list[tuple[str, str]]:
         fields.append(
             ("Error floor", f"no bound below {rounded_down(result.error_floor)} is provable")
         )
+    if result.floor_parts:
+        fields.append(("Made up of", "about " + ", ".join(map(_floor_part, result.floor_parts))))
+    if result.weights_bound is not None:
+        words = f"|B - A| <= {rounded_up(result.weights_bound)} if nothing were rounded"
+        fields.append(("Weights alone", words))
     boxes = counted(result.nodes, "box", "boxes")
     return [*fields, ("Time", f"{duration(result.seconds)}, {boxes} bounded")]
+
+
+def _floor_part(part: FloorPart) -> str:
+    names = {
+        "weights": "the weights",
+        "inputs": "rounding the inputs",
+        "layer": f"layer {part.layer}",
+        "rest": "the bounds' slack",
+    }
+    return f"{part.amount:.2g} from {names[part.source]}"
 
 
 def parameters_in_words(parameters: Parameters) -> str:
