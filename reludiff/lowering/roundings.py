@@ -73,7 +73,7 @@ def rounded(
 
 
 def _on_steps(sums: PlainStage, grid: Round | Quantize) -> PlainStage:
-    """State that the noisy sums are whole steps, if all have the same and its multiples are exact."""
+    """State that the noisy sums are whole steps, if they share one whose multiples are exact."""
     if isinstance(grid, Round) or np.ptp(grid.scale) or not float32.is_float32(grid.scale):
         return sums
     assert sums.noise
