@@ -54,13 +54,13 @@ def _name_the_types(model: onnx.ModelProto) -> None:
     """Make each CastLike a Cast, so that a constant does not seem to depend on the input."""
     from onnx import helper
 
-    graph = model.graph
-    types = {v.name: v.type.tensor_type.elem_type for v in (*graph.input, *graph.value_info)}
-    types.update((tensor.name, tensor.data_type) for tensor in graph.initializer)
-    for node in graph.node:
-        if node.op_type == "CastLike" and (element := types.get(node.input[1])):
+    from reludiff.formats.onnx.editor import Graph
+
+    graph = Graph(model)
+    for node in model.graph.node:
+        if node.op_type == "CastLike" and (like := graph.types.get(node.input[1])):
             node.op_type = "Cast"
-            node.attribute.append(helper.make_attribute("to", element))
+            node.attribute.append(helper.make_attribute("to", like.element))
             del node.input[1]
 
 
