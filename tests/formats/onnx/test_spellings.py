@@ -254,6 +254,16 @@ def test_a_spelt_out_norm_is_one_stage(spell):
     assert not network.hazards
 
 
+def test_a_scale_that_overflows_before_the_division_allows_no_float32_proof():
+    g = Graph([1, 2], opset=13)
+    root = g.Sqrt(g.Add(mean(g, g.Mul(g.x, g.x)), 1e-5))
+    g.Div(g.Mul(g.x, np.float32([1e30, 1e30])), root)
+    x = np.array([1e10, -1e10])
+    assert np.isinf(run(g.model(), [x])).all()
+    result = reludiff.verify(g.model(), g.model(), reludiff.Box(x, x), 1e30, arithmetic="float32")
+    assert result.verdict == "unknown"
+
+
 def test_a_mean_along_another_axis_is_no_part_of_the_norm():
     g = after_a_layer(lambda g, x: torch_norm(g, x, [1]), (1, 3, 4), opset=17)
     assert not g.check().stages[-1].activation.centred

@@ -22,6 +22,9 @@ from reludiff.network import Normalise
 
 MOST_NODES = 16
 
+# A spelling may scale before it divides. Times a value or a reciprocal root, this stays finite.
+_MOST_SCALE = 2.0**40
+
 
 def as_norm(form: Form, web: Web) -> Block | None:
     """Return how to read c / sqrt(mean(c^2) + epsilon), where c is x, or x less its mean.
@@ -46,6 +49,8 @@ def as_norm(form: Form, web: Web) -> Block | None:
             for core in (c, X - mean(X, axes)) if is_centred else (c,):
                 if form == core * inverse * _vector(scale, 1) + _vector(bias, 0):
                     factors, offsets = (web.constant(v) if v else None for v in (scale, bias))
+                    if factors is not None and np.abs(factors).max() > _MOST_SCALE:
+                        return None
                     return partial(_normalised, axes, float(epsilon), is_centred, factors, offsets)
     return None
 
