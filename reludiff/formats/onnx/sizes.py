@@ -3,30 +3,41 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+import numpy as np
 import onnx
 
-from reludiff.formats.onnx.editor import Graph
+from reludiff.formats.onnx.graph import final_choice
+from reludiff.formats.onnx.integer_ends import with_real_ends
 from reludiff.formats.onnx.layers import RECURRENT
+from reludiff.formats.onnx.reader import from_model
 from reludiff.formats.onnx.tensors import Shape
+from reludiff.network import Network
+from reludiff.network.activations import Rounding
 from reludiff.support.errors import InputError
+
+_POOLING = ("Attention", "Einsum", "Reduce", "Softmax", "LogSoftmax")  # how their names start
 
 
 def sized(
     model: onnx.ModelProto, name: str, shapes: Callable[[], Sequence[Shape]]
 ) -> onnx.ModelProto:
     """Return the model, or if it leaves sizes open and there are shapes to be had, a fixed copy."""
-    timed = _with_time_first(model)
     is_open = any(dim.dim_value < 1 for value in _inputs(model) for dim in _dims(value)[1:])
-    given = shapes() if is_open or timed else ()
     try:
-        if timed and not given:
+        given = shapes() if is_open else ()
+        batched = _with_sizes(model, given, set()) if given else model
+        if not (timed := _with_time_first(batched)):
+            return batched
+        if not (given := given or shapes()):
             raise InputError(
                 f"the first axis of its input {min(timed)!r} counts steps, and has no fixed size: "
                 "let a sample fix it, with --center or reludiff.load(path, example)"
             )
-        return _with_sizes(model, given, timed) if given else model
+        return _with_sizes(model, given, timed)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
 
@@ -67,26 +78,57 @@ def _with_sizes(
 
 
 def _with_time_first(model: onnx.ModelProto) -> set[str]:
-    """Return the inputs whose open first axis is the one along which a recurrent node steps."""
-    recurrent = [node for node in model.graph.node if node.op_type in RECURRENT and node.input]
-    if not recurrent:
+    """Return the inputs whose open first axis is no batch: at a size of 2, its entries meet."""
+    firsts = {v.name: dim for v in _inputs(model) for dim in _dims(v)[:1] if dim.dim_value < 1}
+    is_named = all("batch" in dim.dim_param.lower() for dim in firsts.values())
+    is_recurrent = any(node.op_type in RECURRENT for node in model.graph.node)
+    if not firsts or not (is_recurrent or (not is_named and _may_mix(model))):
         return set()
-    labelled, owners = copy.deepcopy(model), {}
-    del labelled.graph.value_info[:]
-    for value in _inputs(labelled):
-        for first in (dim for dim in _dims(value)[:1] if dim.dim_value < 1):
-            first.dim_param = f"first axis of {value.name}"
-            owners[first.dim_param] = value.name
+    doubled = copy.deepcopy(model)
+    for value in _inputs(doubled):
+        if value.name in firsts:
+            _dims(value)[0].dim_value = 2
+    if chooser := final_choice(doubled.graph):
+        doubled.graph.output[0].CopyFrom(onnx.ValueInfoProto(name=chooser.input[0]))
     try:
-        types = Graph(labelled).types if owners else {}
-    except InputError:  # the reader will say what is wrong with the graph
+        network = from_model(with_real_ends(doubled, "")[0])
+    except InputError:  # it takes only one entry, or the reader will say what is wrong with it
         return set()
-    steps = (
-        types[node.input[0]].shape[any(a.name == "layout" and a.i for a in node.attribute) :][:1]
-        for node in recurrent
-        if node.input[0] in types
+    return set(firsts) if _entries_meet(network, set(firsts)) else set()
+
+
+def _may_mix(model: onnx.ModelProto) -> bool:
+    """Whether a node may pool along the first axis, or move it. Few graphs are then read twice."""
+    outputs = {value.name for value in model.graph.output}
+    lacks_channels = any(len(_dims(value)) < 3 for value in _inputs(model))
+    for node in model.graph.node:
+        if node.op_type == "Conv" and lacks_channels:
+            return True
+        if node.op_type == "Transpose" and not any(a.ints[:1] == [0] for a in node.attribute):
+            return True
+        is_head = "Softmax" in node.op_type and outputs.issuperset(node.output)
+        if node.op_type.startswith(_POOLING) and not is_head:
+            return True
+    return False
+
+
+def _entries_meet(network: Network, doubled: set[str]) -> bool:
+    """Whether an output moves with each half of these inputs. Rounding would only blur that."""
+    stages = (
+        replace(stage, activation=None) if isinstance(stage.activation, Rounding) else stage
+        for stage in network.stages
     )
-    return {owners[length] for lengths in steps for length in lengths if length in owners}
+    exact = replace(network, stages=tuple(stages))
+    halves = np.concatenate(
+        [
+            np.repeat([1, 2], math.prod(shape[1:])) if name in doubled else np.zeros(shape).ravel()
+            for name, shape in network.inputs
+        ]
+    )
+    x, other = np.random.default_rng(0).random((2, network.input_size))
+    with np.errstate(all="ignore"):
+        y, *moved = (exact(np.where(halves == half, other, x)) for half in (-1, 1, 2))
+        return bool((np.abs(moved - y) > 0).all(axis=0).any())
 
 
 def _inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:

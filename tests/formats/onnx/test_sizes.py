@@ -107,3 +107,40 @@ def test_difftest_proves_at_the_size_of_its_inputs():
     settings = {"epsilon": 0.05, "radius": 0.01, "verify": "always", "samples": 4, "threads": 1}
     found = reludiff.difftest("a.onnx", "b.onnx", X[None], **settings)
     assert found.verification.verdict == "verified"
+
+
+def attending(g):
+    x = g.Reshape(g.x, [1, -1, 2])
+    g.MatMul(g.Softmax(g.MatMul(x, g.Transpose(x, perm=[0, 2, 1]))), x)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        attending,
+        lambda g: g.RNN(g.Reshape(g.x, [-1, 1, 2]), g.random(1, 3, 2), g.random(1, 3, 3)),
+        lambda g: g.ReduceMean(g.Tanh(g.x), [0]),
+        lambda g: g.Conv(g.Transpose(g.x, perm=[1, 2, 0]), g.random(1, 2, 3), pads=[1, 1]),
+    ],
+)
+def test_nor_is_one_whose_entries_meet_in_any_other_way(block):
+    block(g := Graph(["n", 1, 2]))
+    with pytest.raises(reludiff.InputError, match="first axis of its input 'x' counts steps"):
+        reludiff.load(g.model())
+    assert reludiff.load(g.model(), np.zeros((4, 1, 2))).input_shape == (4, 1, 2)
+
+
+def test_a_batch_that_is_moved_or_shares_a_quantiser_is_still_one():
+    g = Graph(["n", 3, 2])
+    integers, scale, zero = g.DynamicQuantizeLinear(g.x, outputs=3)
+    sums = g.Cast(g.MatMulInteger(integers, np.int8([[1, 2], [3, -4]]), zero, np.int8(0)), to=1)
+    g.ReduceMean(g.Transpose(g.Mul(sums, g.Mul(scale, 0.5)), perm=[1, 0, 2]), [0])
+    assert reludiff.load(g.model(), np.zeros((4, 3, 2))).input_size == 6
+
+
+def test_steps_are_seen_under_a_final_choice_and_in_a_bare_signal():
+    g = Graph(["n"])
+    y = g.Conv(g.Reshape(g.x, [1, 1, -1]), g.random(2, 1, 3), pads=[1, 1])
+    g.ArgMax(y, axis=1)
+    with pytest.raises(reludiff.InputError, match="counts steps"):
+        reludiff.load(g.model())
