@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
+import reludiff
 from tests.formats.onnx.graphs import Graph, run
 
 CONSTANTS = {
@@ -96,3 +97,24 @@ def test_a_half_precision_constant_that_onnxruntime_does_not_round_is_a_hazard(k
     network, x = g.network(), np.zeros((1, 4))
     assert bool(network.hazards) == (kind not in ("Neg", "Transpose"))
     assert network.hazards or np.array_equal(run(g.model(), x), network(x))
+
+
+@pytest.mark.parametrize(
+    "factor",
+    [
+        lambda g: g.Mul(g.Sigmoid([-17.0]), 1e7),  # 0.41, and 0.89 in onnxruntime 1.32
+        lambda g: g.MatMul([[1e8, 1.0, -1e8]], [[1.0], [1.0], [1.0]]),
+    ],
+)
+def test_a_constant_that_a_runtime_approximates_allows_no_float32_proof(factor):
+    g = Graph([1, 1])
+    g.Mul(g.x, factor(g))
+    claim = g.network(), g.network(), reludiff.Box([1.0], [1.0]), 1e-3
+    assert reludiff.verify(*claim).verdict == "verified"
+    assert reludiff.verify(*claim, arithmetic="float32").reason == "runtime"
+
+
+def test_constants_that_every_runtime_computes_alike_are_no_hazard():
+    g = Graph([1, 1])
+    g.Sigmoid(g.Mul(g.x, g.Div(g.Sqrt([3.0]), g.Cast(g.ReduceSum([3, 4]), to=1))))
+    assert not g.network().hazards

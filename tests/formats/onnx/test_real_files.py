@@ -36,7 +36,9 @@ def test_published_models_equal_onnxruntime(folder):
     ],
 )
 def test_models_with_curves_and_products_equal_onnxruntime(name):
-    assert not assert_equals_runtime(read_model(shared(f"deployed/{name}"))).hazards
+    network = assert_equals_runtime(read_model(shared(f"deployed/{name}")))
+    # That controller is also run on a constant, its equilibrium.
+    assert bool(network.hazards) == ("quadrotor" in name)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from reludiff.formats.onnx.builder import Tensor
-from reludiff.formats.onnx.hazards import halves, layers, quantisers, resizing, spellings
+from reludiff.formats.onnx.hazards import constants, halves, layers, quantisers, resizing, spellings
 from reludiff.formats.onnx.hazards.wiring import DQ, HALVES, Finding, Q, Wiring, kind
 from reludiff.formats.onnx.nodes import Node
 from reludiff.formats.onnx.unfusing import DYNAMIC_KERNEL, INTEGER_KERNEL
@@ -30,8 +30,10 @@ _RULES: tuple[tuple[str, Callable[[Wiring, Node], Finding | None]], ...] = (
     ("Resize Upsample", resizing.interpolation),
     ("Erf Tanh", spellings.almost_gelu),
     ("Sqrt", spellings.unrecognised_norm),
+    (constants.UNFIXED, constants.approximated_constant),
 )
-_SUSPECTS = {DQ, "Resize", "Upsample", "Erf", "Tanh", "Sqrt"}  # every hazard in float32 has one
+# Every hazard in float32 has one of these, or lies in a node on constants.
+_SUSPECTS = {DQ, "Resize", "Upsample", "Erf", "Tanh", "Sqrt"}
 
 
 def find_hazards(
@@ -39,7 +41,9 @@ def find_hazards(
 ) -> tuple[Hazard, ...]:
     """Return the hazards among the nodes that were read, in their order."""
     has_halves = any(x.dtype.name in HALVES for x in tensors.values())
-    if not has_halves and _SUSPECTS.isdisjoint(map(kind, nodes)):
+    folded = {kind(node) for node in nodes if constants.is_on_constants(node)}
+    approximates = not folded.isdisjoint(constants.UNFIXED.split())
+    if not (has_halves or approximates) and _SUSPECTS.isdisjoint(map(kind, nodes)):
         return ()
     wiring = Wiring(nodes, tensors, outputs)
     return tuple(
