@@ -38,11 +38,14 @@ static void bound_objectives(rd_bounder *b, const rd_objective *objectives, int 
         bounds[r] = bound_objective(b, objectives[r]);
 }
 
+/* A checker tries its ranges too. They are about as tight as these only where rows give both. */
+static bool checker_can_follow(const rd_model *model) { return model->has_curves && !model->sites; }
+
 /* Ranges do not say where they are reached, so the worst case stays that of the last real pass. */
 void rd_bound_by_ranges(rd_bounder *b) {
     static const rd_objective_bounder by_ranges = {bound_objectives, NULL};
     int worst = b->worst;
-    if (!b->model->options.record_proof)
+    if (!b->model->options.record_proof || checker_can_follow(b->model))
         rd_bound_cases(b, &by_ranges);
     b->worst = worst;
 }

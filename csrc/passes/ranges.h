@@ -5,8 +5,8 @@
 #include "passes/bounder.h"
 
 /* Lower the open cases' bounds by what is known of the last stage, however little that is. The
- * caller must have ruled out an overflow. A checker repeats the backward pass only, so this does
- * nothing while a proof is being recorded. */
+ * caller must have ruled out an overflow. While a proof is being recorded, this does nothing where
+ * a checker might not follow. */
 void rd_bound_by_ranges(rd_bounder *);
 
 /* Interval arithmetic through every stage. Returns whether it got past the last. */

@@ -82,6 +82,16 @@ def test_tuned_hints_on_curves_that_fall_or_are_steep_check(tmp_path):
     assert check(tmp_path / "proof", a, b).verdict == "verified"
 
 
+def test_a_proof_may_rest_on_the_outputs_known_range(tmp_path):
+    """Four normalised values lie within 2 of zero, where lines give a bound in the thousands."""
+    rng = np.random.default_rng(0)
+    first, last = generators.random_mlp(rng, [10, 8, 4]).stages
+    a = Network(10, (first, replace(last, activation=nn.Normalise(np.arange(4)[None], 1e-5, True))))
+    b, box = generators.perturbed(rng, a, 0.3), generators.random_box(rng, 10, 100.0)
+    assert verify(a, b, box, 4.1, depth=0, certificate=tmp_path / "proof").verdict == "verified"
+    assert check(tmp_path / "proof", a, b).verdict == "verified"
+
+
 def unread(curve, first=None):
     """A curve of the input, or of its ReLU less one half, which the output then ignores."""
     stages = [Stage((Term(0, Dense([[1.0]])),), [0.0], first)] if first else []
