@@ -2,7 +2,8 @@
 
 `radii` bounds each model against its fp16 weights around one sample, and gives the bound over the
 largest difference that either method found. `policy` counts the boxes that a tanh policy needs,
-against its int8 weights on its whole input box, for a gap of 20%.
+against its int8 weights on its whole input box, for a gap of 20% on the largest difference. `bound`
+by itself would go on to that gap on each output, and two of the three differ far less.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ import numpy as np
 from benchmarks.command import launch
 from benchmarks.networks import reference_file
 from reludiff.claim.region import Box
+from reludiff.claim.result import Progress, Result
 from reludiff.cli.flags import at_least, seconds
 from reludiff.cli.printing import print_table, say
 from reludiff.engine.api import bound
@@ -71,9 +73,20 @@ def radius_rows(timeout: float, threads: int) -> Rows:
 def policy_rows(threads: int) -> Rows:
     a, b = _trained("policy8"), _trained("policy8_w8")
     box = Box(-np.ones(a.input_size), np.ones(a.input_size))
-    result = bound(a, b, box, _POLICY_GAP, timeout=_POLICY_TIMEOUT, threads=threads)
-    ending = result.reason or "gap reached"
+    result = bound(
+        a, b, box, _POLICY_GAP, timeout=_POLICY_TIMEOUT, threads=threads, progress=_stop_at_gap
+    )
+    ending = "gap reached" if _is_within_gap(result) else result.reason
     yield ending, result.nodes, result.seconds, result.lower_bound, result.upper_bound
+
+
+def _is_within_gap(ends: Progress | Result) -> bool:
+    return ends.upper_bound is not None and ends.upper_bound <= (1 + _POLICY_GAP) * ends.lower_bound
+
+
+def _stop_at_gap(progress: Progress) -> None:
+    if _is_within_gap(progress):
+        raise KeyboardInterrupt
 
 
 def _trained(name: str) -> Network:
