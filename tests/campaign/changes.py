@@ -237,9 +237,6 @@ CHANGES = {
         "least, offsets = -most,",
         "least, offsets = np.minimum(1 - most, 0),",
     ),
-    "last-point": Change(
-        "grids", "reludiff/exact/points.py", "int(width) + 1 for width", "int(width) for width"
-    ),
     "quantiser-step": Change(
         "deployed", "reludiff/lowering/piecewise.py", "steps = 0.5 +", "steps = 0.49 +"
     ),
