@@ -24,7 +24,7 @@ NEVER_ROUNDING = 1e-2  # a relative error that not even bfloat16 weights explain
 _JITTER = 2.0**-6  # small enough for a linear response, large enough to survive in float16
 _JITTER_DRAWS = 4
 _RANDOM_PROBES = 16
-_LOW_SNR = 10  # dB
+_LOW_SNR, _LOST_SNR = 10, 6  # dB. At the second, the error is half the signal.
 _MOST_EXPLAINED = 32  # times the expected share of noise, in a model that clips nothing
 
 
@@ -131,9 +131,12 @@ def _explained(relative: float, noise: Noise, may_clip: bool) -> float:
     """Return the relative error at which a layer's formats would cease to explain it.
 
     The excess comes of typical inputs, so it must not excuse a gross error on rare ones.
-    With quantisers, though, that is how a calibrated range clips.
+    With quantisers, though, that is how a calibrated range clips. No format excuses a lost signal,
+    such as a range gives that was calibrated in other units.
     """
     if noise.excess is None or noise.expected_snr is None or not np.isfinite(relative):
+        return 0.0
+    if noise.snr < _LOST_SNR:
         return 0.0
     most = max(NEVER_ROUNDING, _MOST_EXPLAINED * 10 ** (-noise.expected_snr / 20))
     return min(relative / (noise.excess or 1), np.inf if may_clip else most)

@@ -115,9 +115,10 @@ def test_a_format_that_both_models_share_explains_nothing():
     assert difftest(a, b, inputs(6), **TEST).blamed == [1]
 
 
-def test_ranges_that_are_far_too_narrow_are_no_rounding():
+@pytest.mark.parametrize("factor", [1 / 20, 1000])
+def test_ranges_that_are_far_too_narrow_or_wide_are_no_rounding(factor):
     a, x = load(dense_model()), inputs(6)
-    b = truncate(a, "fp32", [3], activations="int8", calibration=x / 20)
+    b = truncate(a, "fp32", [3], activations="int8", calibration=x * factor)
     assert difftest(a, b, x, **TEST).blamed == [3]
 
 
