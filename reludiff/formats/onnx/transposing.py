@@ -29,8 +29,8 @@ def in_layout_of(a: Network, b: Network, to_channels_last: bool) -> Network:
         of_a, of_b = (", ".join(map(str, each.inputs)) or "a flat input" for each in (a, b))
         where = "last" if to_channels_last else "first"
         raise InputError(
-            f"{b.name} takes {of_b}, and moving its channels {where} does not give the {of_a} of "
-            f"{a.name}"
+            f"{b.name} takes {of_b}, and moving its channels {where} does not give what {a.name} "
+            f"takes, {of_a}"
         )
     if from_model(b.model, b.name).digest() != b.digest():
         raise InputError(f"{b.name} has been changed since it was read: save it and load it again")
