@@ -189,3 +189,19 @@ def test_files_of_format_version_2(name, verdict):
         "x with brightness +-20/255, contrast +-0.3, 1 direction, "
         "a radius of up to 0.05 on 1 input, clipped to [0.1, 0.9]"
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict", "points"),
+    [
+        ("points", "verified", 125),
+        ("points_witness", "falsified", 125),
+        ("grid", "verified", np.inf),
+    ],
+)
+def test_files_of_format_version_3(name, verdict, points):
+    path = SAMPLES / f"{name}.proof"
+    confirmed = check(path, load(SAMPLES / "a.nnet"), load(SAMPLES / "b.nnet"))
+    assert path.read_bytes().startswith(b"reludiff certificate 3\n")
+    assert (confirmed.verdict, confirmed.claim.region.point_count) == (verdict, points)
+    assert bool(confirmed.boxes) == (name == "grid")
