@@ -106,12 +106,11 @@ void rd_learn(rd_bounder *b, int k, int i, int quantity, rd_range exact) {
 
 void rd_learn_maximum(rd_bounder *b, int k, int i) {
     const rd_maximum *maxima = b->model->layout[k].maxima;
-    if (!maxima || !maxima[i].gain)
-        return;
-    rd_range sums[3];
-    rd_maximum_ranges(&maxima[i], b->neurons, sums);
-    for (int q = RD_A; q <= (b->model->stages[k].shared ? RD_A : RD_DELTA); q++)
-        rd_learn(b, k, i, q, sums[q]);
+    for (int q = RD_A; maxima && q <= (b->model->stages[k].shared ? RD_A : RD_DELTA); q++) {
+        rd_range sum;
+        if (rd_maximum_range(&maxima[i], b->neurons, q, &sum))
+            rd_learn(b, k, i, q, sum);
+    }
 }
 
 void rd_intervals(rd_bounder *b, int k, const int *neurons, int count) {

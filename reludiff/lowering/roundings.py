@@ -92,8 +92,8 @@ def _anywhere(rounding: Round | Quantize, bias: Floats, in_float32: bool) -> Noi
 
 
 def _limit(grid: Quantize, in_float32: bool) -> Floats:
-    steps = 0.5 + _REQUANTISING_OF_RANGE * (grid.highest - grid.lowest + 1) * in_float32
-    return np.asarray(steps * grid.scale)
+    room = _REQUANTISING_OF_RANGE * (grid.highest - grid.lowest + 1) if in_float32 else 0.0
+    return np.asarray((0.5 + room) * grid.scale)
 
 
 def pins_on(network: Network, region: Region, in_float32: bool) -> dict[Stage, Pin]:

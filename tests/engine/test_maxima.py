@@ -1,5 +1,6 @@
 """The difference of two maxima lies among their members', and nothing else is taken for one."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from reludiff.engine.problem import Settings
 from reludiff.engine.search.local import bound_once
-from reludiff.network import Dense, Network, Relu, Round, Stage, Stencil, Term
+from reludiff.network import Dense, Network, Quantize, Relu, Round, Stage, Stencil, Term
 from tests.engine.containment import assert_encloses, truth_at
 from tests.engine.problems import cube, problem_of
 from tests.engine.test_enclosure import seeded, truths_in
@@ -46,6 +47,26 @@ def test_a_pool_differs_by_no_more_than_its_members(settings):
         for bias in (0 * shifts, shifts)
     )
     assert bound_once(problem_of(a, b, cube(9)), settings)[1].max() < 0.0101
+
+
+@pytest.mark.parametrize("settings", PASSES)
+def test_a_pool_behind_a_clip_in_one_network_keeps_to_its_members_ranges(settings):
+    """The clip takes stages of its own, so that the two pools read different neurons."""
+    rng = seeded("clipped pool")
+    a = pooled(rng, Relu(), 2)
+    first, pool, head = a.stages
+    b = Network(25, (replace(first, activation=Quantize(0.125, 0, 6)), pool, head))
+    for pair, radius in product(((a, b), (b, a)), (0.02, 1.0)):
+        problem = problem_of(*pair, generators.random_box(rng, 25, radius))
+        assert_encloses(problem, settings, truths_in(rng, problem, 3))
+
+    pool, _ = images.max_pool(images.layout((1, 2, 2), False), 1, kernel=2)
+    a, b = (
+        Network(4, (Stage((Term(0, Dense(np.eye(4))),), np.full(4, 2.0), each), pool))
+        for each in (Relu(), Quantize(0.125, 0, 255))
+    )
+    ranges, _ = bound_once(problem_of(a, b, cube(4)), settings)
+    assert ranges[-1, :2] == pytest.approx(np.array([[1, 3], [1, 3]]), abs=1e-3)
 
 
 def step(on_u=-1.0, on_v=1.0, gain_bias=0.0, base=0, on_base=1.0, on_gain=1.0, bias=0.0):

@@ -74,6 +74,11 @@ def test_a_quantiser_leaves_its_own_grid_alone(arithmetic):
         )
 
 
+def test_a_quantiser_needs_no_ends_over_the_reals():
+    a, b = rounding_only(Quantize(0.125, -np.inf, np.inf))
+    assert bound(a, b, Box([0], [1]), depth=0, **ONE).upper_bound == pytest.approx(0.0625, abs=1e-4)
+
+
 def test_the_attack_lines_roundings_up():
     rng = np.random.default_rng(0)
     w = rng.choice([-1.0, 1.0], (1, 200))
