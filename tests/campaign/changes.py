@@ -108,8 +108,8 @@ CHANGES = {
     "maximum-range": Change(
         "convolutions",
         "csrc/relax/maximum.c",
-        "rd_min(u[RD_DELTA].lo, v[RD_DELTA].lo)",
-        "u[RD_DELTA].lo",
+        "rd_min(u.lo, v.lo)",
+        "u.lo",
     ),
     "flat-maximum": Change(
         "convolutions",
@@ -229,7 +229,7 @@ CHANGES = {
         "deployed", "reludiff/lowering/float32.py", "of_sum=UNIT, absolute=TINY", "absolute=TINY"
     ),
     "float16-underflow": Change(
-        "deployed", "reludiff/lowering/rewriting.py", "absolute=rounding.smallest_normal,", ""
+        "deployed", "reludiff/lowering/roundings.py", "absolute=subnormals,", ""
     ),
     "last-step": Change(
         "grids",
@@ -238,7 +238,7 @@ CHANGES = {
         "least, offsets = np.minimum(1 - most, 0),",
     ),
     "quantiser-step": Change(
-        "deployed", "reludiff/lowering/piecewise.py", "steps = 0.5 +", "steps = 0.49 +"
+        "deployed", "reludiff/lowering/roundings.py", "(0.5 + room)", "(0.49 + room)"
     ),
     "root-of-negative": Change(
         "domains", "reludiff/lowering/signs.py", "(magnitude == 0) |", "(magnitude < 1e-6) |"
