@@ -22,7 +22,7 @@ EXPERIMENTS = {
     "layers": "smooth activations, norms, LSTMs and attention as the radius grows",
     "kernels": "the arithmetic rate of a pass with each kernel",
     "search": "neuron splits, an unrelated pair, a lattice and ACAS Xu, on one thread",
-    "deployed": "bounds on fp16 and int8 models against onnxruntime's runs",
+    "rounding": "fp16 and int8 models: finite regions, bounds, top-1, and onnxruntime's runs",
     "isomorphic": "VNN-COMP's isomorphic ACAS Xu pairs, through its scripts",
     "certificates": "the size of certificates, and the time to check them",
     "robustness": "top-1 against proving each network robust by itself",

@@ -32,7 +32,7 @@ Rows = Iterator[tuple[object, ...]]
 
 _PATIENCE = 300.0
 _TIGHT = ("cifar_biasfield", "sri_resnet", "tllverifybench")  # these get twice the time
-_RUN = ("verdict", "seconds", "boxes", "bound", "found", "bound / found", "peak MB")
+RUN_COLUMNS = ("verdict", "seconds", "boxes", "bound", "found", "bound / found", "peak MB")
 
 
 class Pair(NamedTuple):
@@ -93,9 +93,9 @@ def one_pass(against: Path | None) -> Rows:
         yield (
             pair.name,
             *(one.seconds, one.bound, one.found, one.peak_megabytes),
-            _ratio(one.seconds, two.seconds),
-            _ratio(other.seconds, one.seconds),
-            _ratio(one.bound, other.bound),
+            ratio(one.seconds, two.seconds),
+            ratio(other.seconds, one.seconds),
+            ratio(one.bound, other.bound),
         )
 
 
@@ -140,7 +140,7 @@ def deep() -> Rows:
     yield "within 1e-4?", *both_cores("verify", *files, 1e-4, *pair.box(1e-3), timeout=60)
 
 
-def _ratio(top: float | None, bottom: float | None) -> float | None:
+def ratio(top: float | None, bottom: float | None) -> float | None:
     return top / bottom if top and bottom else None
 
 
@@ -155,9 +155,9 @@ def _parts(
         ),
         "rate": (("kernel", "GFLOP/s", "share of dgemm", "share of sgemm"), rate_rows),
         "scaling": (("network", "products", "seconds", "over the first", "bound"), scaling_rows),
-        "parameters": (("pair", "region", *_RUN), few_parameters),
-        "public": (("against its fp16 weights", "timeout", *_RUN), partial(public, timeout)),
-        "resnet18": (("against its fp16 weights", *_RUN), deep),
+        "parameters": (("pair", "region", *RUN_COLUMNS), few_parameters),
+        "public": (("against its fp16 weights", "timeout", *RUN_COLUMNS), partial(public, timeout)),
+        "resnet18": (("against its fp16 weights", *RUN_COLUMNS), deep),
     }
 
 
