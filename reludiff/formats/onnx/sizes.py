@@ -67,9 +67,10 @@ def _with_sizes(
             f"its input {value.name!r} takes the shape {declared}, and a sample of the shape "
             f"{list(shape)} does not fit that"
         )
-        if len(shape) < len(dims):
+        sizes = (1, *shape) if value.name in timed else shape  # with no such axis, it is one step
+        if len(sizes) < len(dims):
             raise misfit
-        for dim, size in zip(dims, shape[len(shape) - len(dims) :], strict=True):
+        for dim, size in zip(dims, sizes[len(sizes) - len(dims) :], strict=True):
             wanted = named.setdefault(dim.dim_param, size) if dim.dim_param else dim.dim_value
             if size < 1 or 0 < wanted != size:
                 raise misfit

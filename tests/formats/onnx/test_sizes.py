@@ -128,6 +128,7 @@ def test_nor_is_one_whose_entries_meet_in_any_other_way(block):
     with pytest.raises(reludiff.InputError, match="first axis of its input 'x' counts steps"):
         reludiff.load(g.model())
     assert reludiff.load(g.model(), np.zeros((4, 1, 2))).input_shape == (4, 1, 2)
+    assert reludiff.load(g.model(), np.zeros((1, 2))).input_size == 2
 
 
 def test_a_batch_that_is_moved_or_shares_a_quantiser_is_still_one():
