@@ -111,3 +111,14 @@ def test_mutants_are_judged_by_their_class():
     assert found.counts["verified"] == 1
     with pytest.raises(reludiff.InputError, match="ends in ArgMax"):
         reludiff.analyse_mutants(a, x, epsilon=0.1)
+
+
+@pytest.mark.parametrize(("to", "most"), [(2, 256), (3, 128), (9, 2), (10, 2049)])
+def test_a_cast_that_loses_the_class_is_refused(to, most):
+    def casting(count):
+        g = Graph([1, count])
+        g.Identity(g.Cast(g.ArgMax(g.x, axis=1), to=to))
+        return g
+
+    assert casting(most).network().choice == "ArgMax"
+    assert f"cannot hold {most}" in casting(most + 1).refusal()

@@ -69,7 +69,8 @@ class Translation:
                 inputs = self._read_inputs()
                 self._read_nodes()
                 end_with(self.builder, [self._output(output) for output in self.outputs])
-                choice = chooser and choice_among(chooser, self.tensors[chooser.input[0]].shape)
+                scores = self.tensors[self.outputs[0]]
+                choice = chooser and choice_among(self._graph, chooser, scores.shape)
                 hazards = find_hazards(self._nodes, self.tensors, self.outputs)
         except MISFITS as error:
             raise InputError(f"{name}: {error}") from error
