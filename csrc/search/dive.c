@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "search/floor.h"
+#include "search/policy.h"
 
 static const double DIVE_SECONDS = 0.02;
 
@@ -200,7 +201,7 @@ static void visit(rd_diver *d, rd_node *node) {
         box.cut = rd_choose_cut(&d->brancher, node);
     if (deserves_a_point(d, &box))
         look_for_violations(d, &box);
-    if (is_open(d, node) && rd_should_repeat(&d->prover, node)) {
+    if (is_open(d, node) && rd_should_repeat(&d->prover.bounder, node)) {
         node->repeats++;
         leave_open(d, node);
         return;

@@ -6,38 +6,14 @@
 #include "passes/backward.h"
 #include "passes/forward.h"
 #include "passes/ranges.h"
+#include "search/policy.h"
 #include "search/proof.h"
 #include "tune/inner.h"
 #include "windows/pass.h"
 #include "windows/workspace.h"
 
-/* Masses are renewed at one depth in this many. Older ones are larger, and so still valid. */
-enum { MASS_PERIOD = 8, NOISY_MASS_PERIOD = 2 };
-
-/* The forward pass goes first where the widest layer has this many neurons per input. */
-enum { FILTER_WIDTH_PER_INPUT = 48 };
-
-/* Float32 gives way where rounding is this share of a neuron's width, or of a bound's slack. */
-static const double MOST_RANGE_ROUNDING = 1.0 / 16, MOST_BOUND_ROUNDING = 1.0 / 16;
-
-/* Near the edge of a domain it gives way sooner, since that estimate leaves out the offsets. */
-static const double MOST_ROUNDING_AT_EDGES = 1.0 / 1024;
-
-/* Depths, per input, from which a box with few kinks is tuned, and from which it is in float64. */
-enum { TUNED_HALVINGS = 4, FEW_KINKS = 8, DEEP_HALVINGS = 12 };
-
-/* With this many unstable neurons, a pass costs more than the tuning that follows it. Neuron
- * splits then get a pass at one depth in a period, which has a step for this many such neurons. */
-enum { MANY_KINKS = 256, KINKS_PER_STEP = 16 };
-
 /* How many cases are tuned on a root whose inner ranges were. */
 enum { MOST_ROOT_CASES = 64 };
-
-/* Intervals go first where the backward pass would take about this many products, or more. */
-static const double SLOW_PASS = 3e10;
-
-/* A pass on windows that its capacity held back is repeated with this many times as much. */
-enum { CAPACITY_GROWTH = 4, MOST_REPEATS = 3, VERY_FEW_INPUTS = 2 };
 
 bool rd_prover_init(rd_prover *p, const rd_model *model, rd_memory *memory, rd_list *proof) {
     *p = (rd_prover){.proof = proof};
@@ -50,124 +26,6 @@ void rd_prover_free(rd_prover *p) {
     rd_workspace_free(p->bounder.windows);
     p->bounder.windows = NULL;
     rd_bounder_free(&p->bounder);
-}
-
-/* ---- Questions ---- */
-
-static bool worst_is_open(const rd_bounder *b) {
-    return b->worst >= 0 && rd_case_is_open(b, b->worst);
-}
-
-static rd_effort effort_for(const rd_model *model, const rd_node *node) {
-    if (!node->neurons || model->options.method == RD_FORWARD)
-        return RD_AFRESH;
-    int period = model->noisy ? NOISY_MASS_PERIOD : MASS_PERIOD;
-    return node->depth % period == 0 ? RD_MASSES : RD_UNSTABLE;
-}
-
-/* A checker repeats the backward pass only, so a recorded proof does not use the forward one. */
-static bool filter_pays(const rd_model *model, rd_effort effort) {
-    return effort == RD_AFRESH && model->options.method == RD_COMBINED &&
-           !model->options.record_proof &&
-           (model->inputs + 1) * FILTER_WIDTH_PER_INPUT <= model->widest_dense;
-}
-
-/* So that there is a bound whenever the time runs out. */
-static bool intervals_pay(const rd_model *model, const rd_node *node, rd_effort effort) {
-    return effort == RD_AFRESH && node->depth == 0 && model->options.method == RD_COMBINED &&
-           !model->options.record_proof &&
-           (model->sites || model->products * model->neurons > SLOW_PASS);
-}
-
-/* A row takes lines for the last activation and for curves, and those leave their ranges. */
-static bool ranges_may_win(const rd_model *model, rd_effort effort) {
-    return effort == RD_AFRESH && model->options.method == RD_COMBINED &&
-           (model->has_curves || model->stages[model->last].kind != RD_LINEAR);
-}
-
-/* Among very few inputs, a wide box that needs many generators is better halved than bounded well.
- * Halving removes none of the generators that stand for noise. */
-static bool run_windows(rd_bounder *b, const rd_node *node) {
-    const rd_model *model = b->model;
-    bool halves_soon = model->inputs <= VERY_FEW_INPUTS && model->options.depth < 0 &&
-                       !model->noisy && node->depth < 2 * TUNED_HALVINGS * model->inputs;
-    double growth = pow(CAPACITY_GROWTH, halves_soon ? -1 : node->repeats);
-    return rd_window_pass(b, model->options.capacity * growth, halves_soon);
-}
-
-/* Splitting is the better use of time where there are few inputs. */
-bool rd_should_repeat(const rd_prover *p, const rd_node *node) {
-    const rd_model *model = p->bounder.model;
-    return model->sites && p->bounder.was_limited && node->neurons && node->depth == 0 &&
-           node->repeats < MOST_REPEATS && model->options.depth < 0 &&
-           model->inputs > RD_LASTING_INPUTS;
-}
-
-static bool float32_falls_short(const rd_bounder *b, const rd_node *node, const double *reached) {
-    if (node->precise || !worst_is_open(b))
-        return false;
-    double bound = node->bounds[b->worst];
-    const rd_question *question = b->model->question;
-    if (bound < question->threshold)
-        return false; /* open only because the depth is fixed */
-    double goal =
-        question->narrowing ? b->thresholds[b->worst] / (1 + question->gap) : -fabs(bound);
-    double slack = bound - fmax(reached[b->worst], fmax(goal, -fabs(bound)));
-    /* The estimates see first-order effects only, so tiny boxes do not rely on them. */
-    return node->depth > DEEP_HALVINGS * b->model->inputs ||
-           !(b->range_rounding < MOST_RANGE_ROUNDING &&
-             b->bound_rounding < MOST_BOUND_ROUNDING * slack && bound < INFINITY);
-}
-
-/* For a pass that ended early. Rounding alone may have put a range outside its curve's domain. */
-static bool float32_may_have_failed(const rd_bounder *b, const rd_node *node) {
-    return b->model->has_curves && !node->precise && !rd_must_stop(b) &&
-           (node->depth > DEEP_HALVINGS * b->model->inputs ||
-            !(b->range_rounding < MOST_ROUNDING_AT_EDGES));
-}
-
-/* On windows, tuning costs as much as several passes, and halving a few inputs gains more. */
-static bool halving_comes_first(const rd_model *model, const rd_node *node) {
-    return model->sites && model->inputs <= RD_FEW_INPUTS && model->options.depth < 0 &&
-           model->options.branching != RD_SPLIT_NEURONS &&
-           node->depth < 2 * TUNED_HALVINGS * model->inputs;
-}
-
-/* Where the largest value lies on a kink, halving gains only in proportion to the width, while the
- * right slopes, or a split of that neuron, are exact. So small boxes with few kinks are tuned. */
-static bool tuning_pays(const rd_bounder *b, const rd_node *node) {
-    const rd_model *model = b->model;
-    int bent = 0;
-    for (int k = 1; k <= model->last; k++)
-        bent += b->layers[k].bent;
-    return (model->always_tunes && !halving_comes_first(model, node)) ||
-           (model->options.method == RD_COMBINED && model->options.depth < 0 &&
-            node->depth >= TUNED_HALVINGS * model->inputs && bent <= FEW_KINKS);
-}
-
-/* A split of a neuron or of the cases hardly narrows the other neurons, so a costly pass can
- * wait. A checker makes that pass, and the hints in a proof must fit its ranges. */
-static bool keeps_ranges(const rd_bounder *b, const rd_node *node, rd_effort effort) {
-    const rd_model *model = b->model;
-    if (effort == RD_AFRESH || !model->always_tunes || model->options.depth >= 0 ||
-        model->options.record_proof || node->depth == 0 ||
-        rd_decision_split(node->path[node->depth - 1]) == RD_ON_INPUT)
-        return false;
-    int kinks = 0;
-    for (int k = 1; k <= model->last; k++) {
-        for (int i = 0; i < model->stages[k].width && !rd_stopped_at(model, i); i++)
-            kinks += rd_bends_where_read(b, k, i);
-    }
-    return kinks >= MANY_KINKS && node->depth % (kinks / KINKS_PER_STEP) != 0;
-}
-
-/* Every box inherits its root's ranges. A checker could not repeat them, and with few inputs
- * halving narrows them sooner. */
-static bool tunes_inner_ranges(const rd_bounder *b, const rd_node *node) {
-    const rd_model *model = b->model;
-    return node->depth == 0 && model->options.method == RD_COMBINED &&
-           !model->options.record_proof && model->inputs > RD_FEW_INPUTS && worst_is_open(b) &&
-           rd_inner_tuning_pays(b);
 }
 
 /* ---- Tuning ---- */
@@ -236,7 +94,7 @@ static void tune_cases(rd_prover *p, rd_node *node) {
     }
 }
 
-/* ---- The policy ---- */
+/* ---- The passes ---- */
 
 /* In place of a pass. What holds on the parent holds here, so only the lists are made anew. */
 static bool keep_ranges(rd_bounder *b) {
@@ -261,21 +119,21 @@ static void run_intervals(rd_bounder *b) {
 
 /* This and the next return whether they reached the last stage, so that the ranges can be kept. */
 static bool run_whole_rows(rd_bounder *b, rd_node *node, const double *reached, rd_effort effort) {
-    if (filter_pays(b->model, effort)) {
+    if (rd_filter_pays(b->model, effort)) {
         rd_forward_pass(b);
         if (rd_node_open_cases(b->model, node, b->thresholds) == 0)
             return false;
     }
     bool complete = rd_backward_pass(b, effort, node->precise);
-    if (complete && effort == RD_UNSTABLE && float32_falls_short(b, node, reached)) {
+    if (complete && effort == RD_UNSTABLE && rd_float32_falls_short(b, node, reached)) {
         effort = RD_MASSES; /* old masses may be all that is wrong */
         complete = rd_backward_pass(b, effort, node->precise);
     }
-    if (complete ? float32_falls_short(b, node, reached) : float32_may_have_failed(b, node)) {
+    if (complete ? rd_float32_falls_short(b, node, reached) : rd_float32_may_have_failed(b, node)) {
         node->precise = true;
         complete = rd_backward_pass(b, effort, node->precise);
     }
-    if (complete && ranges_may_win(b->model, effort))
+    if (complete && rd_ranges_may_win(b->model, effort))
         rd_bound_by_ranges(b);
     return complete;
 }
@@ -285,9 +143,11 @@ static bool run_passes(rd_prover *p, rd_node *node, const double *reached, rd_ef
     const rd_model *model = b->model;
     if (model->options.method == RD_FORWARD)
         return rd_forward_pass(b);
-    if (intervals_pay(model, node, effort))
+    if (rd_intervals_pay(model, node, effort))
         run_intervals(b);
-    return model->sites ? run_windows(b, node) : run_whole_rows(b, node, reached, effort);
+    if (model->sites)
+        return rd_window_pass(b, rd_window_capacity(model, node), rd_halves_soon(model, node));
+    return run_whole_rows(b, node, reached, effort);
 }
 
 /* Rows for a few more cases cost little beside those of the inner ranges. The worst goes last. */
@@ -307,14 +167,14 @@ static bool tune_everything(rd_prover *p, rd_node *node, const double *reached) 
 /* Returns whether the ranges in the node's cache are complete. */
 static bool narrow_and_tune(rd_prover *p, rd_node *node, const double *reached, rd_effort effort) {
     rd_bounder *b = &p->bounder;
-    if (!(keeps_ranges(b, node, effort) ? keep_ranges(b) : run_passes(p, node, reached, effort)))
+    if (!(rd_keeps_ranges(b, node, effort) ? keep_ranges(b) : run_passes(p, node, reached, effort)))
         return false;
-    if (rd_should_repeat(p, node))
+    if (rd_should_repeat(b, node))
         return true;
-    p->tuned = tuning_pays(b, node);
+    p->tuned = rd_tuning_pays(b, node);
     if (p->tuned)
         tune_cases(p, node);
-    if (tunes_inner_ranges(b, node) && make_room_to_tune(p, node))
+    if (rd_tunes_inner_ranges(b, node) && make_room_to_tune(p, node))
         return tune_everything(p, node, reached);
     return true;
 }
@@ -346,7 +206,7 @@ static void enter(rd_bounder *b, rd_node *node, const double *thresholds) {
 /* Returns whether the ranges in the node's cache are complete. */
 static bool bound_box(rd_prover *p, rd_node *node, const double *reached) {
     rd_bounder *b = &p->bounder;
-    rd_effort effort = effort_for(b->model, node);
+    rd_effort effort = rd_effort_for(b->model, node);
     b->worst = -1;
     p->tuned = false;
     if (!node->neurons)

@@ -1,4 +1,4 @@
-/* Which passes a box gets, in which order and precision, and whether it is tuned. */
+/* Bounding one box, by the passes and the tuning that policy.h chooses. */
 #ifndef RD_PROVER_H
 #define RD_PROVER_H
 
@@ -27,9 +27,6 @@ void rd_prover_free(rd_prover *);
  * far. Returns false if the work was cut short; the node's bounds hold even then, but they and the
  * bounder's findings say nothing of what the box allows. */
 bool rd_bound_node(rd_prover *, rd_node *, const double *thresholds, const double *reached);
-
-/* After rd_bound_node: whether a costlier pass over the same box comes before any split. */
-bool rd_should_repeat(const rd_prover *, const rd_node *);
 
 /* Like rd_bound_node for a single point, in float64: what no amount of splitting could improve on.
  */
