@@ -1,9 +1,8 @@
 """Models that round their activations. All parts take about five minutes.
 
 `finite` settles MLPerf Tiny's TFLite pairs on a photo's brightness, and at a point. `bounds` frees
-every pixel of a digit, and gives one pass and a short search; another version gets one pass, which
-may take longer than that search. `top1` is on the CNN's 100 digits. `runtime` holds bounds against
-onnxruntime, on MNIST 3x100 as its own tools convert it.
+every pixel of a digit, for one pass and for a short search. `top1` is on the CNN's 100 digits.
+`runtime` holds bounds against onnxruntime, on MNIST 3x100 as its own tools convert it.
 
 The exit code is 1 if a bound of that last part is not finite, or if a run exceeds it.
 """
@@ -141,12 +140,19 @@ def bounds(args: argparse.Namespace) -> Rows:
         for (name, b), (digit, region) in product(chosen.items(), enumerate(each[: args.digits])):
             box = box_file("rounding", region.lower, region.upper)
             run = partial(command, "bound", a, b, "--box", box, threads=1)
-            once, best = run("--depth", 0, timeout=_PATIENCE), run(timeout=args.timeout)
+            once, best = _pass_and_search(run, args.timeout)
             row = name, digit, once.bound, best.bound, best.found, best.looseness
-            other = Run("")
+            others = Run(""), Run("")
             if args.against:
-                other = run("--depth", 0, timeout=_PATIENCE, python=args.against)
-            yield *row, other.bound, other.seconds, ratio(other.bound, best.bound)
+                others = _pass_and_search(partial(run, python=args.against), args.timeout)
+            gains = ratio(others[0].bound, once.bound), ratio(others[1].bound, best.bound)
+            yield *row, *(other.bound for other in others), *gains
+
+
+def _pass_and_search(run: Callable[..., Run], timeout: float) -> tuple[Run, Run]:
+    """A pass that outlasts the search's time stands in for it."""
+    once = run("--depth", 0, timeout=_PATIENCE)
+    return once, (once if (once.seconds or 0) >= timeout else run(timeout=timeout))
 
 
 def top1(_: argparse.Namespace) -> Rows:
@@ -169,7 +175,7 @@ def runtime(args: argparse.Namespace) -> Rows:
             yield name, digit, optimised, sampled, attacked, result.upper_bound, holds
 
 
-_OTHER = "the other's pass", "its seconds", "times as tight"
+_OTHER = "the other's pass", "its bound", "gain in one pass", "gain in the search"
 _PARTS: dict[str, tuple[Callable[[argparse.Namespace], Rows], tuple[str, ...]]] = {
     "finite": (finite, ("pair", "question", *RUN_COLUMNS[:-1])),
     "bounds": (bounds, ("copy", "digit", "one pass", "bound", "found", "bound / found", *_OTHER)),
