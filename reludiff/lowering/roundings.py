@@ -140,7 +140,8 @@ def _pin(
     Rounding is monotone, so a result lies between those of the sum's ends, each moved out by what
     may be lost before the exact rounding. Where the two agree, the error is that less the sum.
     """
-    doubt, size = 0.0, np.maximum(-sums.lower, sums.upper)
+    size = np.maximum(-sums.lower, sums.upper)
+    doubt = 0 * size
     room = 2 * float32.UNIT * size + float32.TINY if in_float32 else 0.0  # the input's rounding
     if isinstance(rounding, Quantize):
         steps = np.maximum(size / rounding.scale, np.maximum(-rounding.lowest, rounding.highest))
@@ -162,7 +163,7 @@ def _pin(
         return None
     below = np.atleast_2d(add_down(add_down(least, -upper), -room)).min(axis=0)
     above = np.atleast_2d(add_up(add_up(most, -lower), room)).max(axis=0)
-    is_pinned = np.atleast_2d(least == most).all(axis=0)
+    is_pinned = np.asarray(np.atleast_2d(least == most).all(axis=0))
     if isinstance(rounding, Round):
         in_one_binade = rounding.spacing(np.clip(0, *sums)) == 2 * limit
         if not (is_pinned.any() and (is_pinned | in_one_binade).all()):
