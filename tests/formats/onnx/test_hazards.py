@@ -119,6 +119,17 @@ HAZARDS = {
         "merges",
         between(VECTOR, "r = Identity(a)", s=f32(0.004), t=f32(0.003), u=np.uint8(3)),
     ),
+    "two quantisers around a Transpose": (
+        "merges",
+        graph(
+            VECTOR,
+            "i = Transpose<perm=[1, 0]>(x) a = QDQ(i, s, z) "
+            "r = Transpose<perm=[1, 0]>(a) y = QDQ(r, t, u)",
+            s=f32(0.004),
+            t=f32(0.003),
+            u=np.uint8(3),
+        ),
+    ),
     "half Conv and BatchNormalization": (
         "16 bits again",
         *halves("c = Conv(x, w, b) y = BatchNormalization(c, k, o, o, v)"),
@@ -152,7 +163,7 @@ HEALTHY = {
     "pads that do not count": between(IMAGE, f"r = {POOL.format(0)}(a)"),
     "windows that fit": between((1, 1, 4, 4), f"r = {POOL.format(1)}(a)"),
     "one quantiser twice": graph(VECTOR, "a = QDQ(x, s, z) y = QDQ(a, s, z)"),
-    "quantisers kept apart": between(VECTOR, "r = Transpose(a)"),
+    "quantisers kept apart": between(VECTOR, "r = Reshape(a, n)", n=np.array([-1])),
     "half Conv and its bias": halves("c = Conv(x, w) y = Add(c, kk)")[0],
 }
 

@@ -38,9 +38,12 @@ _MISCOUNTS = (
 
 
 def merged_quantisers(wiring: Wiring, node: Node) -> Finding | None:
-    """One node that moves entries keeps two quantisers apart. Several may cancel."""
+    """One node that moves entries keeps two quantisers apart. Several may cancel.
+
+    A Transpose never does, since the optimiser pushes it past a quantiser to meet another.
+    """
     path, second = wiring.before(node, 0, moves), wiring.result(node)
-    if not path or kind(path[-1]) != DQ or len(path) == 2:
+    if not path or kind(path[-1]) != DQ or (len(path) == 2 and kind(path[0]) != "Transpose"):
         return None
     first = path[-1].tensor()
     if not (isinstance(first, Signal) and isinstance(second, Signal)):
