@@ -26,7 +26,7 @@ from reludiff.lowering.noise import (
 from reludiff.lowering.norms import normalise
 from reludiff.lowering.products import Factor, product
 from reludiff.lowering.rescaling import dynamic_quantize
-from reludiff.lowering.roundings import Pin, rounded
+from reludiff.lowering.roundings import Pin, quantised, rounded
 from reludiff.lowering.signs import is_root, needs_signs, unsigned_sums
 from reludiff.network import (
     Activation,
@@ -134,16 +134,16 @@ class _Rewriter:
                 sums = shifted(sums, stage.bias)
                 sums = disturbed(sums, noise and without_terms(noise, stage.bias))
                 rounded_to = None
-            setting = self.in_float32, self.pins.get(stage), pending is not None
             if isinstance(stage.activation, Round):
                 # Rounding twice to one format is rounding once, whichever a runtime skips.
                 if stage.activation.to != rounded_to:
-                    sums = rounded(sums, stage.activation, *setting)
+                    sums = rounded(sums, stage.activation, self.in_float32)
                 rounded_to = stage.activation.to
             elif isinstance(grid := stage.activation, Quantize):
                 if pending:
                     grid = Quantize(grid.scale, np.maximum(grid.lowest, 0), grid.highest)
-                sums, pending = rounded(sums, grid, *setting), grid
+                pin, has_relu = self.pins.get(stage), pending is not None
+                sums, pending = quantised(sums, grid, self.in_float32, pin, has_relu), grid
             else:
                 pending = stage.activation or pending
         return sums, pending, len(stages)

@@ -6,11 +6,8 @@ import numpy as np
 import pytest
 
 from reludiff import Box, Network, around, bound, check, verify, write_report
-from reludiff.claim.region import Region
 from reludiff.exact.enclosure import enclose
-from reludiff.lowering.rewriting import lower as lowered
-from reludiff.lowering.roundings import pins_on
-from reludiff.network import Dense, MaxPool, Quantize, Round, Stage, Term
+from reludiff.network import Dense, Quantize, Round, Stage, Term
 from tests.lowering.rounded_pairs import copying, rounded_pair
 from tests.oracles import exact
 
@@ -95,14 +92,11 @@ def test_halving_one_input_finds_where_the_steps_of_two_quantisers_agree():
     assert verify(a, b, Box([0], [1]), 0.09, **ONE).verdict == "falsified"
 
 
-@pytest.mark.parametrize("to", ["float16", "float32"])
-def test_the_stages_do_not_depend_on_the_region(to):
-    """Stored files number the neurons. Here the pinned errors need no shift, as a pool's do not."""
-    network = Network(4, (copying(0, 4, Round(to)), copying(1, 4, MaxPool(np.arange(4)[None]))))
-    pins = pins_on(network, Region([Box([1, 1, 1, 1.1], [1, 1, 1, 1.2])]), False)
-    assert bool(pins) == (to == "float16")
-    free, pinned = (lowered(network, pins=each).stages for each in (None, pins))
-    assert [len(stage.bias) for stage in pinned] == [len(stage.bias) for stage in free]
+def test_a_bound_covers_a_runtime_that_skips_a_float16_rounding():
+    """All of the box rounds up to 1, and yet the difference may be 0."""
+    box = Box([1 - 2.0**-13], [1 - 2.0**-14])
+    (output,) = bound(*rounding_only(Round("float16")), box, depth=0, **ONE).per_output
+    assert output.least <= 0 < 2.0**-13 <= output.most
 
 
 def test_a_floor_is_shared_out_among_its_sources(tmp_path):

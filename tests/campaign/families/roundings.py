@@ -1,4 +1,4 @@
-"""Boxes so small that most roundings are constants, beside the ties where they jump."""
+"""Boxes so small that most quantisers are constants, beside the ties where they jump."""
 
 import numpy as np
 
