@@ -114,7 +114,26 @@ def test_a_constant_that_a_runtime_approximates_allows_no_float32_proof(factor):
     assert reludiff.verify(*claim, arithmetic="float32").reason == "runtime"
 
 
+@pytest.mark.parametrize(
+    "factor",
+    [
+        lambda g: g.Resize(g.random(1, 1, 5, 5), "", "", [1, 1, 8, 8], mode="linear"),
+        lambda g: g.GridSample(g.random(1, 1, 5, 5), g.random(1, 8, 8, 2) / 2),
+        lambda g: g.BlackmanWindow(8),
+        lambda g: g.Softsign(g.random(8, 8)),
+        lambda g: g.Mean(*(g.random(8, 8) for _ in range(3))),
+        lambda g: g.Pow(g.random(8, 8), 3.0),
+    ],
+)
+def test_any_constant_whose_last_bits_are_not_fixed_is_a_hazard(factor):
+    g = Graph([1, 1, 8, 8])
+    g.Mul(g.x, factor(g))
+    (hazard,) = g.network().hazards
+    assert "errors of its own" in hazard.effect
+
+
 def test_constants_that_every_runtime_computes_alike_are_no_hazard():
     g = Graph([1, 1])
-    g.Sigmoid(g.Mul(g.x, g.Div(g.Sqrt([3.0]), g.Cast(g.ReduceSum([3, 4]), to=1))))
+    scale = g.Mul(g.Sqrt([3.0]), g.Resize(g.Pow([64.0], -0.5), "", "", [1]))
+    g.Sigmoid(g.Mul(g.x, g.Div(scale, g.Cast(g.ReduceSum([3, 4]), to=1))))
     assert not g.network().hazards

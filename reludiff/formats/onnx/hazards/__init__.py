@@ -30,7 +30,7 @@ _RULES: tuple[tuple[str, Callable[[Wiring, Node], Finding | None]], ...] = (
     ("Resize Upsample", resizing.interpolation),
     ("Erf Tanh", spellings.almost_gelu),
     ("Sqrt", spellings.unrecognised_norm),
-    (constants.UNFIXED, constants.approximated_constant),
+    (_ANY, constants.approximated_constant),
 )
 # Every hazard in float32 has one of these, or lies in a node on constants.
 _SUSPECTS = {DQ, "Resize", "Upsample", "Erf", "Tanh", "Sqrt"}
@@ -41,8 +41,7 @@ def find_hazards(
 ) -> tuple[Hazard, ...]:
     """Return the hazards among the nodes that were read, in their order."""
     has_halves = any(x.dtype.name in HALVES for x in tensors.values())
-    folded = {kind(node) for node in nodes if constants.is_on_constants(node)}
-    approximates = not folded.isdisjoint(constants.UNFIXED.split())
+    approximates = any(map(constants.may_be_approximated, nodes))
     if not (has_halves or approximates) and _SUSPECTS.isdisjoint(map(kind, nodes)):
         return ()
     wiring = Wiring(nodes, tensors, outputs)
