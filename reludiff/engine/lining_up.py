@@ -104,10 +104,14 @@ def _aims(query: Query, x: Floats, box: Box) -> list[_Aim]:
         weights[outputs[pick]], weights[outputs[rival]] = -sign, sign
         in_b = slopes_at(b, x, weights).of_values[0]
         return [_Aim(rounding, in_b, in_b if first_b else -in_b, x, box)]
-    weights[outputs[np.abs(of_b - of_a).argmax()]] = 1.0
-    in_a, in_b = (slopes_at(network, x, weights).of_values[0] for network in (a, b))
-    of_errors = in_b if first_b else -in_a
-    return [_Aim(rounding, sign * (in_b - in_a), sign * of_errors, x, box) for sign in (1, -1)]
+    aims = []
+    # Floats err in proportion to their size, so the largest output may overtake the worst one.
+    for output in dict.fromkeys(outputs[np.abs([of_b - of_a, of_a]).argmax(axis=1)]):
+        weights = (np.arange(b.output_size) == output).astype(float)
+        in_a, in_b = (slopes_at(network, x, weights).of_values[0] for network in (a, b))
+        of_errors = in_b if first_b else -in_a
+        aims += [_Aim(rounding, way * (in_b - in_a), way * of_errors, x, box) for way in (1, -1)]
+    return aims
 
 
 def _input_rounding(network: Network) -> Round | Quantize | None:

@@ -85,6 +85,15 @@ def test_the_attack_lines_roundings_up():
     assert 10.49 < result.lower_bound <= result.upper_bound < 10.51
 
 
+def test_the_attack_also_tries_the_largest_output():
+    """Output 0 differs most at random, by its bias. Output 1 can differ by 400 * 2^-11."""
+    w = np.stack([np.zeros(400), np.ones(400)])
+    a = Network.dense([w], [[0.0, 0.0]])
+    b = Network(400, (copying(0, 400, Round("float16")), Stage((Term(1, Dense(w)),), [0.05, 0])))
+    result = bound(a, b, Box(np.full(400, 1.25), np.full(400, 1.5)), depth=0, **ONE)
+    assert 0.19 < result.lower_bound <= result.upper_bound < 0.22
+
+
 def test_halving_one_input_finds_where_the_steps_of_two_quantisers_agree():
     """They err by 0.05 and 0.1 at most, but their results are never more than 0.1 apart."""
     a, b = (rounding_only(Quantize(np.float32(step), -50, 50))[1] for step in (0.1, 0.2))
