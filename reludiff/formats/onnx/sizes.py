@@ -20,6 +20,8 @@ from reludiff.network.activations import Rounding
 from reludiff.support.errors import InputError
 
 _POOLING = ("Attention", "Einsum", "Reduce", "Softmax", "LogSoftmax")  # how their names start
+# How the names end of nodes that reach the first axis of an input too flat to have a batch as well.
+_SPATIAL = ("Conv", "ConvTranspose", "Pool", "InstanceNormalization", "GroupNormalization", "Pad")
 
 
 def sized(
@@ -103,7 +105,11 @@ def _may_mix(model: onnx.ModelProto) -> bool:
     outputs = {value.name for value in model.graph.output}
     lacks_channels = any(len(_dims(value)) < 3 for value in _inputs(model))
     for node in model.graph.node:
-        if node.op_type == "Conv" and lacks_channels:
+        if node.op_type.endswith(_SPATIAL) and lacks_channels:
+            return True
+        settings = {(a.name, a.i) for a in node.attribute}
+        normalises = node.op_type.endswith(("Softmax", "Normalization"))
+        if ("transA", 1) in settings or (normalises and ("axis", 0) in settings):
             return True
         if node.op_type == "Transpose" and not any(a.ints[:1] == [0] for a in node.attribute):
             return True

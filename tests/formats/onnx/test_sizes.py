@@ -131,6 +131,24 @@ def test_nor_is_one_whose_entries_meet_in_any_other_way(block):
     assert reludiff.load(g.model(), np.zeros((1, 2))).input_size == 2
 
 
+@pytest.mark.parametrize(
+    "block",
+    [
+        lambda g: g.GlobalAveragePool(g.Unsqueeze(g.x, [0, 1])),
+        lambda g: g.InstanceNormalization(g.Unsqueeze(g.x, [0, 1]), [1.0], [0.0]),
+        lambda g: g.Add(g.x, g.Slice(g.Pad(g.x, [1, 0, 0, 0]), [0], [-1], [0])),
+        lambda g: g.LayerNormalization(g.x, g.random(2), axis=0),
+        lambda g: g.Softmax(g.x, axis=0),
+        lambda g: g.Gemm(g.x, g.x, transA=1),
+    ],
+)
+def test_rows_that_are_pooled_normalised_or_delayed_are_steps(block):
+    block(g := Graph(["n", 2]))
+    with pytest.raises(reludiff.InputError, match="counts steps"):
+        reludiff.load(g.model())
+    assert reludiff.load(g.model(), np.zeros((4, 2))).input_size == 8
+
+
 def test_a_batch_that_is_moved_or_shares_a_quantiser_is_still_one():
     g = Graph(["n", 3, 2])
     integers, scale, zero = g.DynamicQuantizeLinear(g.x, outputs=3)
