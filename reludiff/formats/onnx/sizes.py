@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from reludiff.formats.onnx.graph import final_choice
+from reludiff.formats.onnx.graph import final_choice, stored_tensors
 from reludiff.formats.onnx.integer_ends import with_real_ends
 from reludiff.formats.onnx.layers import RECURRENT
 from reludiff.formats.onnx.reader import from_model
@@ -104,7 +104,13 @@ def _may_mix(model: onnx.ModelProto) -> bool:
     """Whether a node may pool along the first axis, or move it. Few graphs are then read twice."""
     outputs = {value.name for value in model.graph.output}
     lacks_channels = any(len(_dims(value)) < 3 for value in _inputs(model))
+    fixed = {"", *stored_tensors(model.graph)}  # what the inputs' values do not move
     for node in model.graph.node:
+        if node.op_type == "Shape" or fixed.issuperset(node.input):
+            fixed.update(node.output)
+            continue
+        if _picks_rows(node) or (node.op_type in ("Gemm", "MatMul") and node.input[1] not in fixed):
+            return True
         if node.op_type.endswith(_SPATIAL) and lacks_channels:
             return True
         settings = {(a.name, a.i) for a in node.attribute}
@@ -117,6 +123,12 @@ def _may_mix(model: onnx.ModelProto) -> bool:
         if node.op_type.startswith(_POOLING) and not is_head:
             return True
     return False
+
+
+def _picks_rows(node: onnx.NodeProto) -> bool:
+    """Whether it may take or join entries along the first axis. A Slice's axes are an operand."""
+    is_first = not any(a.name == "axis" and a.i > 0 for a in node.attribute)
+    return is_first and node.op_type.startswith(("Gather", "Scatter", "Slice", "Split", "Concat"))
 
 
 def _entries_meet(network: Network, doubled: set[str]) -> bool:
@@ -139,8 +151,7 @@ def _entries_meet(network: Network, doubled: set[str]) -> bool:
 
 
 def _inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
-    stored = {tensor.name for tensor in model.graph.initializer}
-    stored.update(tensor.values.name for tensor in model.graph.sparse_initializer)
+    stored = stored_tensors(model.graph)
     return [value for value in model.graph.input if value.name not in stored]
 
 

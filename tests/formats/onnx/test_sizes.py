@@ -140,6 +140,9 @@ def test_nor_is_one_whose_entries_meet_in_any_other_way(block):
         lambda g: g.LayerNormalization(g.x, g.random(2), axis=0),
         lambda g: g.Softmax(g.x, axis=0),
         lambda g: g.Gemm(g.x, g.x, transA=1),
+        lambda g: g.Gemm(g.x, g.x, transB=1),
+        lambda g: g.Sub(g.x, g.Gather(g.x, [0])),
+        lambda g: g.Sub(g.Slice(g.x, [-1], [99], [0]), g.Slice(g.x, [0], [1], [0])),
     ],
 )
 def test_rows_that_are_pooled_normalised_or_delayed_are_steps(block):
