@@ -231,6 +231,18 @@ CHANGES = {
     "float16-underflow": Change(
         "deployed", "reludiff/lowering/roundings.py", "absolute=subnormals,", ""
     ),
+    "pinned-quantiser": Change(
+        "steps",
+        "reludiff/lowering/roundings.py",
+        "rounding(add_up(upper, doubt))",
+        "rounding(add_up(lower, doubt))",
+    ),
+    "pinned-relu": Change(
+        "steps", "reludiff/lowering/roundings.py", "(pin.results.lower <= 0) & has_relu", "False"
+    ),
+    "first-step": Change(
+        "steps", "csrc/passes/intervals.c", "sum->lo / step - doubt", "sum->lo / step + doubt"
+    ),
     "last-step": Change(
         "grids",
         "reludiff/claim/grid.py",
