@@ -58,6 +58,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         say("  ".join(row).rstrip())
 
 
+def print_notes(notes: Sequence[str]) -> None:
+    """Print hints and warnings below a result."""
+    if notes:
+        say()
+    for note in notes:
+        say(f"Note: {note}")
+
+
 def print_json(value: object) -> None:
     """Print one line of standard JSON. NumPy values become plain ones, NaN and infinity null."""
     import json

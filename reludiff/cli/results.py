@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence, Sized
 
 from reludiff.claim.result import Counterexample, Progress, Result
-from reludiff.cli.printing import ProgressBar, print_fields, print_table, say
+from reludiff.cli.printing import ProgressBar, print_fields, print_notes, print_table, say
 from reludiff.engine.history import advice_if_hopeless
 from reludiff.report.many_results import verdict_table, worst_first
 from reludiff.report.one_result import (
@@ -37,14 +37,6 @@ def print_result(result: Result, about: Sequence[tuple[str, str]] = ()) -> None:
         say()
         print_table(*depth_table(result))
     print_notes(result.notes)
-
-
-def print_notes(notes: Sequence[str]) -> None:
-    """Print hints and warnings below a result."""
-    if notes:
-        say()
-    for note in notes:
-        say(f"Note: {note}")
 
 
 def print_samples(results: Sequence[Result]) -> None:

@@ -10,8 +10,8 @@ from __future__ import annotations
 import argparse
 
 from reludiff.cli import exits, flags
-from reludiff.cli.printing import ProgressBar, print_json, print_table, say, warn
-from reludiff.cli.results import print_notes, shown_on
+from reludiff.cli.printing import ProgressBar, print_json, print_notes, print_table, say, warn
+from reludiff.cli.results import shown_on
 from reludiff.report.many_results import caveats, tally, verdict_table
 from reludiff.support.errors import InputError
 from reludiff.support.text import counted, index_ranges

@@ -19,8 +19,7 @@ from reludiff.claim.result import SCHEMA
 from reludiff.claim.sweep import Sweep
 from reludiff.cli.exits import FALSIFIED, OK
 from reludiff.cli.flags import add_json_argument
-from reludiff.cli.printing import ProgressBar, print_fields, print_json, say
-from reludiff.cli.results import print_notes
+from reludiff.cli.printing import ProgressBar, print_fields, print_json, print_notes, say
 from reludiff.formats.networks import FORMATS, format_of
 from reludiff.report.one_result import parameters_in_words
 from reludiff.support.errors import InputError

@@ -15,8 +15,8 @@ from reludiff.cli import flags
 from reludiff.cli.copies import add_copy_arguments, check_target, save_copy
 from reludiff.cli.exits import INTERRUPTED, OK, UNKNOWN
 from reludiff.cli.flags import name_list, seconds
-from reludiff.cli.printing import ProgressBar, print_json, print_table, say
-from reludiff.cli.results import print_notes, print_result
+from reludiff.cli.printing import ProgressBar, print_json, print_notes, print_table, say
+from reludiff.cli.results import print_result
 from reludiff.formats.networks import format_of, save
 from reludiff.network import Network
 from reludiff.support.errors import InputError

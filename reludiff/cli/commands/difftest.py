@@ -17,8 +17,15 @@ from typing import get_args
 from reludiff.cli import flags
 from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK, UNKNOWN
 from reludiff.cli.flags import at_least, number
-from reludiff.cli.printing import ProgressBar, print_fields, print_json, print_table, say
-from reludiff.cli.results import print_notes, shown_on
+from reludiff.cli.printing import (
+    ProgressBar,
+    print_fields,
+    print_json,
+    print_notes,
+    print_table,
+    say,
+)
+from reludiff.cli.results import shown_on
 from reludiff.cli.trials import add_trial_arguments, optional_region, print_finding, samples_from
 from reludiff.report.one_result import scope
 from reludiff.runtimes import PATIENCE

@@ -13,8 +13,7 @@ import shlex
 
 from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK, UNKNOWN
 from reludiff.cli.flags import at_least, given, name_list, seconds
-from reludiff.cli.printing import ProgressBar, print_json, say
-from reludiff.cli.results import print_notes
+from reludiff.cli.printing import ProgressBar, print_json, print_notes, say
 from reludiff.cli.trials import add_trial_arguments, optional_region, print_finding, samples_from
 from reludiff.support.errors import InputError
 from reludiff.support.text import counted, duration

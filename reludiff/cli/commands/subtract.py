@@ -9,8 +9,7 @@ from reludiff.claim.result import SCHEMA, Units
 from reludiff.claim.units import headers_differ, in_raw_units
 from reludiff.cli.copies import add_target_arguments, load_original, save_copy
 from reludiff.cli.exits import OK
-from reludiff.cli.printing import print_json, say
-from reludiff.cli.results import print_notes
+from reludiff.cli.printing import print_json, print_notes, say
 from reludiff.formats.networks import format_of
 from reludiff.transforms.subtract import subtract
 
