@@ -75,7 +75,8 @@ class RecklessAdvice:
 def run_exactly(rng, joint, x):
     """Both sides' sums, inputs first, and their outputs, with each noise at an end of its range."""
     signs = rng.choice([-1, 1], (2, len(joint.stages), 64)).tolist()
-    sides = exact.trace_joint(joint, x, *(lambda k, i, s=s: s[k][i % 64] for s in signs))
+    shares = (lambda k, i, s=s: s[k][i % 64] for s in signs)
+    sides = exact.trace_joint(joint, x, *shares, as_stated=True)
     sums = [exact.fractions(x) + [z for layer in side for z in layer.sums] for side in sides]
     return np.array(sums), sides[0][-1].values + sides[1][-1].values
 

@@ -110,13 +110,13 @@ def test_top1_holds_where_both_networks_change_class_between_the_same_two_points
 
 def test_a_search_resumes_and_a_checkpoint_knows_its_step(tmp_path, cut_short):
     a, b = rounded_pair(3, Quantize(0.125, -60, 67))
-    region, options = around([0, 0, 0], radius=1.2, step=0.1), ONE | {"checkpoint": tmp_path / "c"}
+    region, options = around([0, 0, 0], radius=1.2, step=0.05), ONE | {"checkpoint": tmp_path / "c"}
     inputs = all_inputs(region)
     epsilon = np.abs(b(inputs) - a(inputs)).max() * (1 + 1e-8)
     assert cut_short(verify, a, b, region, epsilon, more=3, **options).verdict == "unknown"
     assert verify(a, b, region, epsilon, **options).verdict == "verified"
     with pytest.raises(InputError, match="another region"):
-        verify(a, b, around([0, 0, 0], radius=1.2, step=0.05), epsilon, **options)
+        verify(a, b, around([0, 0, 0], radius=1.2, step=0.1), epsilon, **options)
 
 
 def test_a_single_input_of_networks_that_round_has_its_own_value_as_bound():
