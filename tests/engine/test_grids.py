@@ -126,6 +126,20 @@ def test_a_single_input_of_networks_that_round_has_its_own_value_as_bound():
     assert result.upper_bound == pytest.approx(np.abs(b(x) - a(x)).max(), rel=1e-9)
 
 
+def test_an_input_midway_between_steps_is_noted_under_real_and_covered_under_float32():
+    scale, x = np.float32(1 / 255), np.float32([0.3])
+    copy, one = Term(0, Stencil.identity(1)), np.zeros(1)
+    b = Network(1, (Stage((copy,), one, Quantize(float(scale), 0, 255)),))
+    a = Network.dense([[[0.0]]], [[0.0]])
+    in_a_runtime = np.floor(x * (1 / scale) + np.float32(0.5)) * scale
+    assert in_a_runtime == 77 * scale
+    real, single = (bound(a, b, Box(x, x), arithmetic=each, **ONE) for each in ("real", "float32"))
+    assert real.upper_bound == pytest.approx(76 / 255)
+    assert any("midway" in note for note in real.notes)
+    assert single.upper_bound >= in_a_runtime
+    assert not any("midway" in note for note in single.notes)
+
+
 def test_float32_on_a_grid_keeps_its_floor():
     a, b = rounded_pair(1, Round("float16"))
     region = around([0.5, 0.25, 1], brightness=0.5, step=0.25)
