@@ -40,6 +40,8 @@ class Lite(Model):
         kernels = tflite_files.KERNELS[int(level) % len(tflite_files.KERNELS)]
         return tflite_files.run(self.content, points, kernels)
 
+    run_with_every_rounding = run
+
 
 class OneAtATime(Model):
     """A dynamic quantiser would share its scale among the rows of a batch."""

@@ -57,11 +57,18 @@ def grids(rng):
     else:
         a, b, play = Model(network.graph), Model(models.retrained(rng, network.graph, 0.1)), 0
     case = with_strategy(rng, Case(a, b, parts, play=play, region=region))
+    case = replace(case, has_ties=bool(play) and _has_ties(b, case.points))
     if rng.random() < 0.4:  # there the samples make one region
         case = replace(case, route="batch")
     if rng.random() < 0.25 and a.run(data[:1]).size > 1:
         return case.asking(top1=True)
     return with_epsilon(rng, with_some_outputs(rng, case))
+
+
+def _has_ties(model, points):
+    """Whether a few float32 roundings of the inputs change any of their steps."""
+    runs = [model.run(points * np.float32(1 + side * 2**-21)) for side in (-1, 0, 1)]
+    return bool(np.ptp(runs, axis=0).max() > _ROUNDING * (1 + np.abs(runs).max()))
 
 
 def _counts(rng, size):

@@ -1,5 +1,6 @@
 """A case that is made of files, and what onnxruntime says of it. Nothing here imports reludiff."""
 
+import contextlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
+from onnx.reference import ReferenceEvaluator
 
 from tests.campaign.families import pick
 
@@ -42,11 +44,22 @@ class Model:
 
     def run(self, points, level=LEVELS[0]):
         """A row of the tensor's values for each row of inputs."""
+        return self._run_in(self._session(level), points)
+
+    def run_with_every_rounding(self, points):
+        """onnxruntime skips the roundings between float16 nodes, and ONNX's own evaluator none."""
+        halves = (each.data_type == each.FLOAT16 for each in self.graph.graph.initializer)
+        if any(halves):
+            with contextlib.suppress(NotImplementedError):  # it lacks onnxruntime's own operators
+                return self._run_in(ReferenceEvaluator(_in_order(self.graph)), points)
+        return self.run(points)
+
+    def _run_in(self, session, points):
         given = self.graph.graph.input[0]
         kind = given.type.tensor_type
         shape = [-1, *(axis.dim_value for axis in kind.shape.dim[1:])]
         x = points.reshape(shape).astype(onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type))
-        (y,) = self._session(level).run([self.tensor], {given.name: x})
+        (y,) = session.run([self.tensor], {given.name: x})
         return y.reshape(len(points), -1).astype(float)
 
     def _session(self, level):
@@ -65,6 +78,15 @@ class Model:
                     raise
                 self._sessions[level] = self._session(LEVELS[0])
         return self._sessions[level]
+
+
+def _in_order(model):
+    """The float16 converter puts its casts last, wherever they are needed."""
+    from onnxruntime.transformers.onnx_model import OnnxModel
+
+    copy = OnnxModel(onnx.load_from_string(model.SerializeToString()))
+    copy.topological_sort()
+    return copy.model
 
 
 def play_of(original, copy, data):
@@ -121,6 +143,8 @@ class Case:
         region: Writes the region into a folder and returns its flags, in place of `--box`.
         unsaid: The parts of the claim that the region's file states, and so no argument does.
         earlier: A case that is first run on the same checkpoint, or the same batch results.
+        has_ties: A point lies midway between two steps of B's inputs, so that even a bound under
+            `real` may miss a runtime's values by the play.
     """
 
     a: Model
@@ -133,6 +157,7 @@ class Case:
     region: Callable | None = None
     unsaid: tuple[str, ...] = ()
     earlier: "Case | None" = None
+    has_ties: bool = False
 
     def asking(self, **claim):
         return replace(self, claim=self.claim | claim)
@@ -147,10 +172,20 @@ class Case:
         levels = LEVELS[:1] if is_real or as_written else LEVELS
         ya, yb = ([model.run(points, level) for level in levels] for model in (self.a, self.b))
         ya, yb = np.vstack([y for y in ya for _ in levels]), np.vstack(yb * len(levels))
+        return self._as_runs(ya, yb, is_real)
+
+    def replays(self, x):
+        """Yield the runs that may bear out what was found at an input."""
+        yield self.runs(x, as_written=True)
+        if self.play:
+            ya, yb = (model.run_with_every_rounding(x) for model in (self.a, self.b))
+            yield self._as_runs(ya, yb, is_real=True)
+
+    def _as_runs(self, ya, yb, is_real):
         if self.claim.get("top1") and ya.shape[1] == 1:  # one Sigmoid decides between two classes
             ya, yb = (np.hstack([1 - y, y]) for y in (ya, yb))
         slack = _FLOAT32_SLACK * (1 + np.abs(ya[np.isfinite(ya)]).max(initial=0))
-        return Runs(self, ya, yb, slack, slack * is_real)
+        return Runs(self, ya, yb, slack, (slack + self.play * self.has_ties) * is_real)
 
 
 class Runs(NamedTuple):

@@ -79,8 +79,9 @@ def _check(case, answer, as_written):
         _check_bounds(runs, answer)
         if worst is not None:
             there = case.runs(points[-1:], as_written=True)
-            reached = there.apart() + there.slack + case.play
-            require((answer["lower_bound"] or 0) <= reached, "the lower bound is not reached")
+            least = (answer["lower_bound"] or 0) - case.play
+            is_reached = any(least <= run.apart() + run.slack for run in case.replays(points[-1:]))
+            require(is_reached, "the lower bound is not reached")
             require(answer["lower_bound"] != 0 or there.apart() < np.inf, "an overflow counts as 0")
 
 
@@ -94,7 +95,7 @@ def _inside(case, x, what):
 def _check_counterexample(case, found):
     is_raw = case.claim.get("units") == "raw" and "raw_input" in found
     x = _inside(case, found["raw_input" if is_raw else "input"], "counterexample")
-    require(case.runs(x, as_written=True).may_break_the_claim(), "the counterexample is none")
+    require(any(run.may_break_the_claim() for run in case.replays(x)), "the counterexample is none")
 
 
 def _check_bounds(runs, answer):
