@@ -72,11 +72,21 @@ class RecklessAdvice:
         pass
 
 
+def without_steps(joint):
+    """The checker makes no use of whole steps, so its bounds must hold between them too."""
+
+    def freed(noise):
+        return noise and noise._replace(step=0.0)
+
+    stages = (s._replace(noise_a=freed(s.noise_a), noise_b=freed(s.noise_b)) for s in joint.stages)
+    return joint._replace(stages=tuple(stages))
+
+
 def run_exactly(rng, joint, x):
     """Both sides' sums, inputs first, and their outputs, with each noise at an end of its range."""
     signs = rng.choice([-1, 1], (2, len(joint.stages), 64)).tolist()
     shares = (lambda k, i, s=s: s[k][i % 64] for s in signs)
-    sides = exact.trace_joint(joint, x, *shares, as_stated=True)
+    sides = exact.trace_joint(without_steps(joint), x, *shares, as_stated=True)
     sums = [exact.fractions(x) + [z for layer in side for z in layer.sums] for side in sides]
     return np.array(sums), sides[0][-1].values + sides[1][-1].values
 
