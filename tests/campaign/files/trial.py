@@ -78,11 +78,7 @@ def _check(case, answer, as_written):
     if not case.claim.get("top1"):
         _check_bounds(runs, answer)
         if worst is not None:
-            there = case.runs(points[-1:], as_written=True)
-            least = (answer["lower_bound"] or 0) - case.play
-            is_reached = any(least <= run.apart() + run.slack for run in case.replays(points[-1:]))
-            require(is_reached, "the lower bound is not reached")
-            require(answer["lower_bound"] != 0 or there.apart() < np.inf, "an overflow counts as 0")
+            _check_lower_bound(case, points[-1:], answer["lower_bound"])
 
 
 def _inside(case, x, what):
@@ -90,6 +86,14 @@ def _inside(case, x, what):
     inside = any(box.holds(x.astype(np.float32)) for box in case.boxes)
     require(inside, f"the {what} lies outside the region")
     return x[None]
+
+
+def _check_lower_bound(case, x, lower):
+    if lower == 0:
+        require(case.runs(x, as_written=True).apart() < np.inf, "an overflow counts as 0")
+    elif lower:
+        is_reached = any(lower <= run.apart() + run.slack + case.play for run in case.replays(x))
+        require(is_reached, "the lower bound is not reached")
 
 
 def _check_counterexample(case, found):
