@@ -142,6 +142,10 @@ class Result:
         overflow: Where a network was seen to overflow, or to be undefined.
         runtime: What the runtime that was asked for gave.
         withdrawn: The bounds are left out, since a runtime is known or seen to leave them.
+        alone: The claim is about one network and its spec, so nothing here is about a difference.
+        margin: For any question but one epsilon: the least that a real input was seen to stay clear
+            of a violation by, in the units of the outputs. It is not positive at a counterexample.
+        proved_margin: Every input stays clear by at least this much, if that is known.
         failed_writes: For each file that was asked for and could not be written, its name and why.
     """
 
@@ -180,6 +184,9 @@ class Result:
     a_changes_class: bool | None = None
     floor_parts: tuple[FloorPart, ...] = ()
     weights_bound: float | None = None
+    alone: bool = False
+    margin: float | None = None
+    proved_margin: float | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Return the object that `--json` prints. A number that is not finite becomes null."""
