@@ -4,9 +4,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml $(shell find csrc reludiff -name '*.pyx' -o -path 'csrc/*' -type f)
-LINTERS := ruff==0.17.8 mypy==2.5.0
+RUFF := ruff==0.17.8
+LINTERS := $(RUFF) mypy==2.5.0
+SITE_TOOLS := mkdocs==1.6.1 mkdocs-material==9.8.3 mkdocstrings==1.0.8 mkdocstrings-python==2.0.12
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint docs clean
 
 demo: $(VENV)/.installed
 	$(BIN)/reludiff verify --prop 400 nnets/mnist.nnet nnets/mnist_fp16.nnet 0.05
@@ -19,6 +21,11 @@ lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# ruff lays out the signatures.
+docs: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet $(SITE_TOOLS) $(RUFF)
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 clean:
 	rm -rf .venv build dist wheelhouse
