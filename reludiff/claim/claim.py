@@ -16,12 +16,13 @@ class Claim(NamedTuple):
     """The question, on every input of the region.
 
     Attributes:
-        digests: Those of A and B, in a claim that is stored. Otherwise there are none.
+        digests: Those of its networks, in a claim that is stored. Otherwise there are none.
         outputs: The ones that are compared, or the classes that compete.
         layer: Whose output is compared, by A's numbering; None for the networks' own.
         logits: A final Softmax is left off: on request, or where that changes no class.
         as_written: The user promises that no runtime rewrites the graphs.
         channels_last: The one network that has its channels last. B is taken in A's layout.
+        alone: There is no B: the question is one network's own spec.
     """
 
     digests: tuple[str, ...]
@@ -34,12 +35,13 @@ class Claim(NamedTuple):
     arithmetic: Arithmetic = "real"
     as_written: bool = False
     channels_last: Side | None = None
+    alone: bool = False
 
     def terms(self) -> dict[str, Any]:
         """Return all but the digests and the region, in the form that files and keys hold."""
         terms = self._asdict() | {"question": serialised(self.question)}
         del terms["digests"], terms["region"]
-        for newer in ("as_written", "channels_last"):
+        for newer in ("as_written", "channels_last", "alone"):
             if not terms[newer]:
                 del terms[newer]
         return terms

@@ -33,18 +33,22 @@ def why_empty(query: Query, is_never_met: Callable[[Query], bool]) -> str | None
     Args:
         is_never_met: Tries to prove a claim from `never_confident`.
     """
-    question, boxes = query.claim.question, query.claim.region.hulls
+    question, region = query.claim.question, query.claim.region
+    boxes = region.hulls
     if isinstance(question, Avoids) and not any(_can_hold(c.constraints) for c in question.cases):
         return "no outputs at all could meet the spec's violation"
-    if query.claim.units == "raw" and (clipped := why_clipped(query.given, boxes)):
-        return clipped
+    for side, network in enumerate(query.given if query.claim.units == "raw" else ()):
+        own = [Box(*region.inputs_of(np.array([b.lower, b.upper]))[side]) for b in boxes]
+        if clipped := why_clipped([network], own):
+            return clipped
     if saturated := why_saturated((query.a, query.b), boxes):
         return saturated
     if isinstance(question, SameClass) and question.confidence is not None:
         unsure = [
             k
-            for k, part in enumerate(query.claim.region.parts())
-            if not highest_confidence(query, part) >= question.confidence
+            for k, part in enumerate(region.parts())
+            if region.has_points(k)
+            and not highest_confidence(query, part) >= question.confidence
             and is_never_met(never_confident(query, part))
         ]
         if unsure:

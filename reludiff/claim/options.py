@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypedDict, get_args, get
 from reludiff.claim.claim import Side
 from reludiff.claim.question import HowFar, Question, SameClass, Scores, Within
 from reludiff.claim.result import Method, Progress, Units
-from reludiff.claim.values import at_least, number, output_list, seconds
+from reludiff.claim.values import at_least, number, numbers, output_list, seconds
 from reludiff.network import Arithmetic
 from reludiff.support.errors import InputError
 from reludiff.support.files import PathLike
@@ -18,6 +18,9 @@ MAX_THREADS = 1024
 MAX_DEPTH = 4095
 
 Branching = Literal["auto", "inputs", "neurons"]
+
+Epsilon = float | Sequence[float] | Mapping[str, float]
+"""One for all outputs, one for each chosen output or tensor, or one by the name of each tensor."""
 
 Role = Literal["claim", "search", "effort", "file"]
 """An option says what is claimed, how it is searched, how hard, or where one run's work goes."""
@@ -65,11 +68,12 @@ class Options(TypedDict, total=False):
     """Keyword arguments of `verify`, `bound` and `assert_equivalent`. Each is also a flag."""
 
     outputs: Annotated[
-        Sequence[int] | Literal["all"] | None,
+        Sequence[int] | Sequence[str] | str | None,
         Option(
             "claim",
-            "the outputs to check (default: the one that --prop names, else all)",
-            "all|I,J",
+            "the outputs to check, by index or by a tensor's name (default: the one that --prop "
+            "names, else all)",
+            "all|I,J|NAME",
             output_list,
         ),
     ]
@@ -137,7 +141,15 @@ class Options(TypedDict, total=False):
 class Asking(TypedDict, total=False):
     """The options that make a question."""
 
-    epsilon: Annotated[float | None, Option("claim", "the difference to stay below", "E", number)]
+    epsilon: Annotated[
+        Epsilon | None,
+        Option(
+            "claim", "the difference to stay below, or one for each output: 0.1,0.02", "E", numbers
+        ),
+    ]
+    rtol: Annotated[
+        float | None, Option("claim", "add R * |A| to epsilon, as numpy.allclose does", "R", number)
+    ]
     top1: Annotated[bool, Option("claim", "prove that B picks A's class")]
     argmin: Annotated[bool, Option("claim", "the lowest score wins (ACAS Xu)")]
     confidence: Annotated[
@@ -163,6 +175,9 @@ OPTIONS, ASKING = rows_of(Options), rows_of(Asking)
 def question_of(asking: Mapping[str, Any]) -> Question | None:
     """Return the question that the options of `Asking` make, if they make one."""
     epsilon, top1, gap = (asking.get(name) for name in ("epsilon", "top1", "gap"))
+    rtol = asking.get("rtol")
+    if rtol is not None and (top1 or gap is not None):
+        raise InputError("rtol goes with epsilon only")
     if (epsilon is not None) + bool(top1) + (gap is not None) > 1:
         raise InputError("give only one of epsilon, top1 and gap")
     confidence, argmin, scores = (asking.get(name) for name in ("confidence", "argmin", "scores"))
@@ -172,7 +187,9 @@ def question_of(asking: Mapping[str, Any]) -> Question | None:
         raise InputError("argmin, confidence and scores go with top1 only")
     if gap is not None:
         return HowFar(gap)
-    return None if epsilon is None else Within(epsilon)
+    if epsilon is None and rtol is None:
+        return None
+    return Within(0.0 if epsilon is None else epsilon, 0.0 if rtol is None else rtol)
 
 
 def check_options(options: Mapping[str, Any]) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,10 +11,12 @@ from reludiff.claim import heads
 from reludiff.claim.claim import Claim
 from reludiff.claim.focus import check_classes
 from reludiff.claim.options import Options, check_options
+from reludiff.claim.outputs import settled_outputs
 from reludiff.claim.question import Avoids, HowFar, Question, SameClass, Within, epsilon_of
 from reludiff.claim.region import Box, Region
 from reludiff.claim.result import Units
 from reludiff.claim.units import in_raw_units
+from reludiff.claim.untied import Untied
 from reludiff.network import Network
 from reludiff.network.counterparts import cut_at_layer
 from reludiff.network.layouts import check_ports, same_layout
@@ -25,7 +26,10 @@ from reludiff.support.text import counted, index_ranges
 
 
 class Query(NamedTuple):
-    """`a` and `b` are the `given` networks in the claim's units, ending where the claim looks."""
+    """`a` and `b` are the `given` networks in the claim's units, ending where the claim looks.
+
+    Where the claim is about one network alone, B is A.
+    """
 
     claim: Claim
     given: tuple[Network, Network]
@@ -38,8 +42,14 @@ class Query(NamedTuple):
 
     def stored_claim(self) -> Claim:
         """Return the claim with its networks' digests."""
-        digests = tuple(digest_of(network, self.claim.units) for network in self.given)
+        digests = tuple(digest_of(network, self.claim.units) for network in self.sides.values())
         return self.claim._replace(digests=digests)
+
+    @property
+    def sides(self) -> dict[str, Network]:
+        """The given networks, by what messages call them."""
+        a, b = self.given
+        return {"the network": a} if self.claim.alone else {"A": a, "B": b}
 
     @property
     def leaves_off_softmax(self) -> bool:
@@ -50,7 +60,7 @@ class Query(NamedTuple):
         """Return where the runtimes that the claim is about are known to leave the bounds."""
         if self.claim.arithmetic == "real" or self.claim.as_written:
             return []
-        sides = zip("AB", self.given, strict=True)
+        sides = self.sides.items()
         return [f"In {side}, {words}" for side, each in sides for words in described(each.hazards)]
 
     def in_words(self) -> str:
@@ -64,7 +74,7 @@ class Query(NamedTuple):
         if isinstance(question, SameClass):
             return question.in_words() + self._among(question) + (where and f",{where}")
         if isinstance(question, Within):
-            return f"|B - A| < {repr(question.epsilon).removesuffix('.0')}{where}"
+            return question.in_words() + where
         if (epsilon := epsilon_of(question)) is not None:  # the spec's own decimal, rounded down
             return f"|B - A| < {epsilon:.15g}{where}"
         return f"no input meets the spec's {counted(len(question.cases), 'forbidden case')}{where}"
@@ -77,16 +87,22 @@ class Query(NamedTuple):
 
 def make_query(
     a: Network,
-    b: Network,
+    b: Network | None,
     region: Box | Region | Sequence[Box],
     question: Question,
     options: Options,
 ) -> Query:
-    """Settle what a call's arguments claim, and raise InputError for any that cannot be used."""
+    """Settle what a call's arguments claim, and raise InputError for any that cannot be used.
+
+    With no B, the question is A's own spec.
+    """
     check_options(options)
     region, layer = Region.of(region), options.get("layer")
-    if layer is not None and not isinstance(question, HowFar) and epsilon_of(question) is None:
+    is_about_distance = isinstance(question, HowFar | Within) or epsilon_of(question) is not None
+    if layer is not None and not is_about_distance:
         raise InputError("a hidden layer can be asked about epsilon only")
+    if b is None:
+        _check_needs_no_b(question, region, options)
     claim = Claim(
         (),
         region,
@@ -98,13 +114,19 @@ def make_query(
         arithmetic=options.get("arithmetic") or region.arithmetic or "real",
         as_written=bool(options.get("as_written")),
         channels_last=options.get("channels_last"),
+        alone=b is None,
     )
-    cut = claimed_pair(a, b, claim.layer, claim.logits, claim.units, region)
-    query = Query(claim, (a, b), *cut)
-    query = query.with_claim(outputs=_chosen_outputs(query, options))
+    given = a, b or a
+    query = Query(
+        claim, given, *claimed_pair(*given, claim.layer, claim.logits, claim.units, region)
+    )
+    outputs, question = settled_outputs(claim, query.a, query.b, options.get("outputs"))
+    query = query.with_claim(outputs=outputs, question=question)
     if layer is None and not claim.logits:
         for network in query.given:
             _check_asks_about_choice(network, query.claim)
+    if isinstance(region, Untied):
+        query = Query(query.claim, given, *region.joined(query.a, query.b))
     if isinstance(question, SameClass):
         return _about_classes(query, question)
     if claim.logits and layer is None:
@@ -117,7 +139,8 @@ def claimed_pair(
     a: Network, b: Network, layer: int | None, logits: bool, units: Units, region: Region
 ) -> tuple[Network, Network]:
     """Return both networks as claimed, if they fit each other and the region."""
-    a, b = (_as_claimed(network, layer, logits, units, region) for network in (a, b))
+    inputs = None if isinstance(region, Untied) else region
+    a, b = (_as_claimed(network, layer, logits, units, inputs) for network in (a, b))
     if layer is not None:
         a, b = cut_at_layer(a, b, layer)
     _check_sizes(a, b, region, layer)
@@ -131,7 +154,7 @@ def digest_of(network: Network, units: Units) -> str:
 
 
 def _as_claimed(
-    network: Network, layer: int | None, logits: bool, units: Units, region: Region
+    network: Network, layer: int | None, logits: bool, units: Units, region: Region | None
 ) -> Network:
     if logits:
         network = network.logits()
@@ -142,6 +165,13 @@ def _as_claimed(
             network = replace(network, header=header)
         network = in_raw_units(network, region)
     return network
+
+
+def _check_needs_no_b(question: Question, region: Region, options: Options) -> None:
+    cases = question.cases if isinstance(question, Avoids) else ()
+    reads_b = any(each.b for case in cases for each in case.constraints)
+    if not cases or reads_b or isinstance(region, Untied) or options.get("channels_last"):
+        raise InputError("this question is about two networks, and only one is given")
 
 
 def _check_asks_about_choice(network: Network, claim: Claim) -> None:
@@ -180,37 +210,14 @@ def _about_classes(query: Query, question: SameClass) -> Query:
     return query.with_claim(question=replace(question, scores=scores))
 
 
-def _chosen_outputs(query: Query, options: Options) -> tuple[int, ...]:
-    claim, size, chosen = query.claim, query.a.output_size, options.get("outputs")
-    if isinstance(claim.question, Avoids):
-        if chosen is not None:
-            raise InputError("the spec names its own outputs, so none can be chosen")
-        constraints = [each for case in claim.question.cases for each in case.constraints]
-        chosen = sorted({j for each in constraints for j, _ in (*each.a, *each.b)})
-    elif chosen is None and claim.layer is None and not isinstance(claim.question, SameClass):
-        chosen = claim.region.outputs
-    if chosen is None or (isinstance(chosen, str) and chosen == "all"):
-        return tuple(range(size))
-    try:
-        outputs = tuple(dict.fromkeys(map(operator.index, chosen)))
-    except TypeError as error:
-        raise InputError(f"outputs must be 'all' or a list of indices, not {chosen!r}") from error
-    if not outputs:
-        raise InputError("no output is chosen")
-    for output in outputs:
-        if not 0 <= output < size:
-            raise InputError(f"there is no output {output}: they run from 0 to {size - 1}")
-    return outputs
-
-
 def _check_sizes(a: Network, b: Network, region: Region, layer: int | None) -> None:
     if a.input_size != b.input_size:
         raise InputError(f"{a.name} has {a.input_size} inputs, but {b.name} has {b.input_size}")
     if a.output_size != b.output_size:
         what = "outputs" if layer is None else f"neurons in layer {layer}"
         raise InputError(f"{a.name} has {a.output_size} {what}, but {b.name} has {b.output_size}")
-    if region.size != a.input_size:
-        raise InputError(f"the region has {region.size} inputs, but {a.name} has {a.input_size}")
+    if (size := len(region.inputs_of(region.hulls[0].lower)[0])) != a.input_size:
+        raise InputError(f"the region has {size} inputs, but {a.name} has {a.input_size}")
 
 
 def _check_layouts(a: Network, b: Network, region: Region) -> None:

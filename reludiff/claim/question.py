@@ -3,27 +3,79 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, get_args
+from fractions import Fraction
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from reludiff.support.arrays import round_down
 from reludiff.support.errors import InputError, check_positive
 
-if TYPE_CHECKING:
-    from fractions import Fraction
-
 Scores = Literal["logits", "probabilities", "log-probabilities"]
+
+_MOST_SHOWN = 12  # epsilons, in words
 
 
 @dataclass(frozen=True)
 class Within:
-    """Is abs(B - A) < epsilon on every chosen output?"""
+    """Is abs(B - A) < epsilon + rtol * abs(A) on every chosen output?
 
-    epsilon: float
+    Attributes:
+        epsilon: One for all the chosen outputs, or one for each. With `rtol` it may be 0.
+        names: The output tensors that the epsilons are for, if they came as a mapping.
+    """
+
+    epsilon: float | tuple[float, ...]
+    rtol: float = 0.0
+    names: tuple[str, ...] = field(default=(), init=False, repr=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "epsilon", _number(self.epsilon, "epsilon"))
-        check_positive(self.epsilon, "epsilon")
+        given: Any = self.epsilon
+        if hasattr(given, "keys"):
+            object.__setattr__(self, "names", tuple(given.keys()))
+            given = [given[name] for name in self.names]
+        given = given.tolist() if hasattr(given, "tolist") else given
+        is_many = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+        each = tuple(_number(value, "epsilon") for value in (given if is_many else [given]))
+        object.__setattr__(self, "epsilon", each if is_many else each[0])
+        object.__setattr__(self, "rtol", _number(self.rtol, "rtol"))
+        if not 0 <= self.rtol < math.inf:
+            raise InputError(f"rtol must be a finite number, zero or more, not {self.rtol}")
+        if not each:
+            raise InputError("the list of epsilons is empty")
+        for epsilon in each:
+            if epsilon or not self.rtol:
+                check_positive(epsilon, "epsilon")
+
+    def epsilons(self, count: int) -> tuple[float, ...]:
+        """Return the epsilon of each of so many chosen outputs."""
+        return self.epsilon if isinstance(self.epsilon, tuple) else (self.epsilon,) * count
+
+    def as_cases(self, outputs: Sequence[int]) -> Avoids:
+        """Return the violations: for each output, that B is too high, and then that it is too low.
+
+        abs(A) is the larger of A and -A, so with `rtol` the difference must reach both limits.
+        """
+        slopes = [Fraction(self.rtol), -Fraction(self.rtol)] if self.rtol else [Fraction(0)]
+        return Avoids(
+            tuple(
+                Case(
+                    tuple(
+                        Constraint(((i, -sign - slope),), ((i, sign),), Fraction(epsilon))
+                        for slope in slopes
+                    )
+                )
+                for i, epsilon in zip(outputs, self.epsilons(len(outputs)), strict=True)
+                for sign in (Fraction(1), Fraction(-1))
+            )
+        )
+
+    def in_words(self) -> str:
+        each = [repr(epsilon).removesuffix(".0") for epsilon in self.epsilons(1)]
+        shown = ", ".join(each if len(each) <= _MOST_SHOWN else [*each[:_MOST_SHOWN], "..."])
+        terms = [] if each == ["0"] else [shown if len(each) == 1 else f"({shown})"]
+        terms += [f"{repr(self.rtol).removesuffix('.0')} * |A|"] if self.rtol else []
+        return f"|B - A| < {' + '.join(terms)}" + ", output by output" * (len(each) > 1)
 
 
 @dataclass(frozen=True)
@@ -90,7 +142,7 @@ class Case(NamedTuple):
 
 @dataclass(frozen=True)
 class Avoids:
-    """Does no input meet any of these cases? A two-network VNN-LIB spec asks this."""
+    """Does no input meet any of these cases? A VNN-LIB spec asks this."""
 
     cases: tuple[Case, ...]
 
@@ -103,9 +155,11 @@ Question: TypeAlias = Within | HowFar | SameClass | Avoids
 
 
 def epsilon_of(question: Question) -> float | None:
-    """Return epsilon, rounded down, if the question is one of abs(B - A) on some outputs."""
+    """Return epsilon, rounded down, if the question is one limit on abs(B - A) on some outputs."""
+    if isinstance(question, Within):
+        return None if question.rtol or isinstance(question.epsilon, tuple) else question.epsilon
     if not isinstance(question, Avoids):
-        return question.epsilon if isinstance(question, Within) else None
+        return None
     sides, thresholds = set(), set()
     for constraints, boxes in question.cases:
         a, b, threshold, _ = constraints[0]
@@ -125,8 +179,8 @@ def epsilon_of(question: Question) -> float | None:
 def serialised(question: Question) -> tuple[str, dict[str, Any]]:
     """Return the kind and the fields as JSON. Files store these, so none may change or go."""
     match question:
-        case Within(epsilon):
-            return "Within", {"epsilon": epsilon}
+        case Within(epsilon, rtol):
+            return "Within", {"epsilon": epsilon} | ({"rtol": rtol} if rtol else {})
         case HowFar(gap):
             return "HowFar", {"gap": gap}
         case SameClass(confidence, argmin, scores):

@@ -1,9 +1,10 @@
-"""The inputs that a claim covers: a box, or a union of boxes."""
+"""The inputs that a claim covers: a box, or a union of boxes, which constraints may cut."""
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -18,6 +19,7 @@ from reludiff.support.text import counted
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from reludiff.claim.constraints import Halfspace, Polytope
     from reludiff.claim.result import Parameters
     from reludiff.network import Arithmetic, Stage
 
@@ -64,6 +66,10 @@ class Box:
         """Return the same box, known to be laid out in this shape."""
         return Box(self.lower.reshape(shape), self.upper.reshape(shape), self.inner)
 
+    def where(self, halfspaces: Iterable[Halfspace]) -> Region:
+        """Return the part of the box that meets these linear constraints."""
+        return Region([self]).where(halfspaces)
+
     def __repr__(self) -> str:
         return f"Box({self.lower!r}, {self.upper!r})"
 
@@ -86,15 +92,18 @@ class Region:
 
     The search splits `roots`, and a *point* is a place in one of them. Here the roots are the boxes
     and a point is an input. In a `Sweep` a point holds parameters, on a grid it counts steps, and
-    there are no `boxes`.
+    there are no `boxes`. Nor are there once constraints have cut them.
 
     Attributes:
         outputs: The outputs that a question checks unless it names others; None means all.
         arithmetic: What a claim must hold in unless it names another, as a spec's types demand.
         whole: On a grid, which entries of a point are whole numbers. Others are rounded to them.
+        constraints: For each root, the halfspaces that its points lie in. Empty if none has any.
     """
 
     whole: Indices | None = None
+    constraints: tuple[tuple[Halfspace, ...], ...] = ()
+    _polytopes: tuple[Polytope | None, ...] = ()
 
     def __init__(
         self,
@@ -123,10 +132,46 @@ class Region:
             raise InputError("a region is a Box, a list of them, or a Region")
         return cls(boxes)
 
+    def where(self, halfspaces: Iterable[Halfspace]) -> Region:
+        """Return the part of the region whose inputs meet these linear constraints."""
+        from reludiff.claim.constraints import count_of
+
+        given = list(halfspaces)
+        added, earlier = [*map(self.on_points, given)], self.constraints or [()] * len(self.roots)
+        region = self.with_constraints([(*own, *added) for own in earlier])
+        region.description += f", under {counted(count_of(given), 'constraint')}" * bool(given)
+        return region
+
+    def on_points(self, halfspace: Halfspace) -> Halfspace:
+        """Return what a constraint on inputs says of points."""
+        if self.hulls is not self.roots:
+            raise InputError(f"constraints cut boxes of inputs, and not {self.description}")
+        return halfspace
+
+    def with_constraints(self, per_root: Sequence[Sequence[Halfspace]]) -> Region:
+        """Return the region with these constraints on the points of each root, and no others."""
+        from reludiff.claim.constraints import Polytope, check_sizes, normalised
+
+        region = copy.copy(self)
+        check_sizes(per_root, self.roots)
+        whole = np.zeros(self.roots[0].size, bool) if self.whole is None else self.whole
+        constraints = tuple(normalised(own, whole) for own in per_root)
+        region.constraints, region._polytopes = (), ()
+        if any(constraints):
+            vars(region).pop("boxes", None)  # so that nothing takes them for the whole region
+            region.constraints = constraints
+            region._polytopes = tuple(
+                Polytope(box, own, whole) if own else None
+                for box, own in zip(self.roots, constraints, strict=True)
+            )
+        if not any(map(region.has_points, range(len(self.roots)))):
+            raise InputError(f"no input of {self.description} was found that meets the constraints")
+        return region
+
     @property
     def hulls(self) -> tuple[Box, ...]:
         """For each root, a box that holds all of its inputs."""
-        return self.boxes
+        return self.roots
 
     @property
     def size(self) -> int:
@@ -135,7 +180,7 @@ class Region:
     @property
     def shapes(self) -> set[tuple[int, ...]]:
         """The layouts in which its inputs were given."""
-        return {box.shape for box in self.boxes}
+        return {box.shape for box in self.roots}
 
     @property
     def lower(self) -> Floats:
@@ -153,7 +198,7 @@ class Region:
 
     @property
     def point_count(self) -> float:
-        """How many points the roots hold. Too many for a float count as infinitely many."""
+        """How many points the roots hold, constraints aside. Too many for a float are infinite."""
         with np.errstate(over="ignore"):
             return float(self._sides.prod(axis=1).sum())
 
@@ -181,30 +226,61 @@ class Region:
 
     def parts(self) -> Iterator[Region]:
         """Yield the region of each root."""
-        return (Region([box]) for box in self.boxes)
+        return (self._with_constraints_of(k, Region([box])) for k, box in enumerate(self.roots))
 
     def definition(self) -> list[Any]:
         """Return arrays that tell it from any other region. Files store their hash."""
-        return [(box.lower, box.upper, *box.inner) for box in self.boxes]
+        boxes = [(box.lower, box.upper, *box.inner) for box in self.roots]
+        return [*boxes, *self._definition_of_constraints()]
+
+    def has_points(self, root: int) -> bool:
+        """Whether a point of this root is known. Constraints may leave some roots empty."""
+        polytope = self._polytope(root)
+        return polytope is None or polytope.inner is not None
+
+    def centre(self, root: int) -> Floats:
+        """Return a point well inside a root: the middle of its box, unless constraints cut that."""
+        box, polytope = self.roots[root], self._polytope(root)
+        if polytope is None or polytope.inner is None:
+            return np.asarray(box.lower / 2 + box.upper / 2)
+        return polytope.inner
+
+    def holds(self, point: Floats, root: int) -> bool:
+        """Whether a point of a root's box meets the root's constraints. This is exact."""
+        polytope = self._polytope(root)
+        return polytope is None or polytope.holds(point)
+
+    def settled(
+        self, point: Floats, root: int, snap: Callable[[Floats], Floats] = np.asarray
+    ) -> Floats | None:
+        """Return a point that `holds`, near one of the root's box and as `snap` rounds it."""
+        polytope = self._polytope(root)
+        return snap(point) if polytope is None else polytope.settled(point, snap)
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         """Draw (count, inputs) inputs: a root at random, then a uniform point in it."""
         return self.inputs_at(self.sample_points(count, rng))
 
     def sample_points(self, count: int, rng: np.random.Generator) -> Floats:
-        chosen = rng.integers(len(self.roots), size=count)
+        roots = np.flatnonzero([*map(self.has_points, range(len(self.roots)))])
+        chosen = roots[rng.integers(len(roots), size=count)]
         lower, upper = (corners[chosen] for corners in self._corners)
         share = rng.random(lower.shape)
         points = lower * (1 - share) + upper * share
         if self.whole is not None:  # an end is as likely as any other step
             points = self.nearest(points + self.whole * (share - 0.5))
+        for root in np.unique(chosen).tolist() if self.constraints else ():
+            if polytope := self._polytope(root):
+                points[chosen == root] = polytope.sampled(points[chosen == root], rng)
         return np.asarray(np.clip(points, lower, upper))
 
     def root_of(self, point: Floats) -> int:
         """Return the root that holds a point, which a change of units may have moved a little."""
         lower, upper = self._corners
         with np.errstate(over="ignore"):
-            return int(np.maximum(lower - point, point - upper).max(axis=1).argmin())
+            outside = np.maximum(lower - point, point - upper).max(axis=1)
+        homes = np.flatnonzero(outside <= 0).tolist() if self.constraints else ()
+        return next((root for root in homes if self.holds(point, root)), int(outside.argmin()))
 
     def inputs_at(self, points: Floats) -> Floats:
         """Return the input at each row of points, but for rounding."""
@@ -213,11 +289,17 @@ class Region:
     def input_at(self, point: Floats, root: int) -> tuple[Floats, Floats]:
         """Return an input, and its doubt: how far from it the region's own input may lie.
 
-        In a box there is doubt only about inputs that hold no float64.
+        In a box there is doubt only about inputs that hold no float64, or that an equality gives.
         """
-        box = self.boxes[root]
+        box = self.roots[root]
         lower, upper = np.where(np.greater(*box.inner), (box.lower, box.upper), 0.0)
-        return point, np.asarray(2 * (upper - lower))  # twice, in case the subtraction rounds
+        doubt = 2 * (upper - lower)  # twice, in case the subtraction rounds
+        polytope = self._polytope(root)
+        return point, np.maximum(doubt, polytope.doubt(point) if polytope else 0.0)
+
+    def inputs_of(self, x: Floats) -> tuple[Floats, Floats]:
+        """Return what A and B each take of an input, or of rows of them."""
+        return x, x
 
     def parameters_at(self, point: Floats, root: int, x: Floats) -> Parameters | None:
         """Return what a result says of a point beside its input x, if the two differ."""
@@ -230,6 +312,19 @@ class Region:
     def name_of(self, index: int) -> str:
         """Return what an entry of a point is called."""
         return f"input {index}"
+
+    def _polytope(self, root: int) -> Polytope | None:
+        return self._polytopes[root] if self._polytopes else None
+
+    def _with_constraints_of(self, root: int, part: Region) -> Region:
+        if self._polytope(root):
+            vars(part).pop("boxes", None)
+            part.constraints, part._polytopes = (self.constraints[root],), (self._polytopes[root],)
+        return part
+
+    def _definition_of_constraints(self) -> list[Any]:
+        text = "|".join(";".join(map(str, own)) for own in self.constraints)
+        return [list(text.encode())] if self.constraints else []
 
     @cached_property
     def _sides(self) -> Floats:

@@ -14,15 +14,17 @@ _MOST_OUTPUTS = 1 << 24
 _HINTS = {",": "write a decimal point", "/": "write it as a decimal"}
 
 
-def output_list(text: str) -> list[int] | Literal["all"]:
-    """Read `all`, or indices and ranges such as `0,3-5`. Blanks may stand for the commas."""
+def output_list(text: str) -> list[int] | list[str] | Literal["all"]:
+    """Read `all`, names, or indices and ranges such as `0,3-5`, which blanks may part too."""
     if text.strip().lower() == "all":
         return "all"
+    if re.search(r"[^\d\s,.;+-]", text):
+        return [name.strip() for name in text.split(",")]
     indices: list[int] = []
     for part in text.replace(",", " ").split() or [""]:
         ends = part.split("-", 1)
         if not all(end.isdecimal() for end in ends) or int(ends[0]) > int(ends[-1]):
-            raise InputError(f"give 'all' or indices such as 0,3-5, not '{text}'")
+            raise InputError(f"give 'all', names, or indices such as 0,3-5, not '{text}'")
         if int(ends[-1]) + len(indices) >= _MOST_OUTPUTS:
             raise InputError(f"'{text}' is past the limit of {_MOST_OUTPUTS:,} outputs")
         indices += range(int(ends[0]), int(ends[-1]) + 1)
@@ -36,6 +38,15 @@ def number(text: str) -> float:
     except ValueError:
         hint = next((f"; {hint}" for mark, hint in _HINTS.items() if mark in text), "")
         raise InputError(f"'{text}' is not a number{hint}") from None
+
+
+def numbers(text: str) -> float | tuple[float, ...]:
+    """Read a number, or several with commas between. `1,5` might be either, and is refused."""
+    if re.fullmatch(r"\s*\d*,\d+([eE][+-]?\d+)?\s*", text):
+        raise InputError(
+            f"'{text}' is not a number; write a decimal point, and in a list too, as in 1.0,5.0"
+        )
+    return tuple(map(number, text.split(","))) if "," in text else number(text)
 
 
 def fraction(text: str) -> Fraction | float:

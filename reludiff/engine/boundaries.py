@@ -21,8 +21,7 @@ def where_they_part(query: Query, question: SameClass, far: Floats, root: int) -
     of the way. A gradient does not find the band between those, but halving does.
     """
     claim, _, a, b = query
-    box, classes = claim.region.roots[root], list(claim.outputs)
-    near = box.lower / 2 + box.upper / 2
+    near, classes = claim.region.centre(root), list(claim.outputs)
     with np.errstate(all="ignore"):
         ends = claim.region.inputs_at(np.array([near, far]))
         lead, last = best_class(a(ends, claim.arithmetic)[:, classes], question)

@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from reludiff.claim.focus import Focus
-from reludiff.claim.question import Avoids, Constraint, HowFar, Question, SameClass, epsilon_of
+from reludiff.claim.question import (
+    Avoids,
+    Constraint,
+    HowFar,
+    Question,
+    SameClass,
+    Within,
+    epsilon_of,
+)
 from reludiff.support.arrays import Floats, Indices, round_up
 from reludiff.support.errors import InputError
 
@@ -70,7 +79,8 @@ def case_table(
     epsilon = epsilon_of(question)
     if epsilon is not None:
         return distance_table(outputs)._replace(threshold=epsilon)
-    assert isinstance(question, Avoids)
+    if isinstance(question, Within):
+        question = question.as_cases(outputs)
     return _forbidden_cases(question, boxes)
 
 
@@ -238,22 +248,29 @@ def _joined(tables: Sequence[CaseTable]) -> CaseTable:
     )
 
 
-def _row_of(constraint: Constraint) -> _Row:
-    """Scale a constraint so that its coefficients are float64 values, the largest about 1."""
-    from fractions import Fraction
+def scale_of(constraint: Constraint) -> Fraction:
+    """Return what makes a constraint's coefficients short in binary, and the largest about 1."""
+    factors = [factor for pair in _coefficients(constraint).values() for factor in pair]
+    multiple = math.lcm(*(factor.denominator for factor in factors))
+    divisor = math.gcd(*(int(factor * multiple) for factor in factors)) or 1
+    largest = int(max(map(abs, factors), default=0) * multiple / divisor)
+    return Fraction(multiple, divisor << max(0, largest.bit_length() - 1))
 
+
+def _coefficients(constraint: Constraint) -> dict[int, list[Fraction]]:
+    """Those of A and of B - A, for each output."""
     pairs: dict[int, list[Fraction]] = {}
     for of_b, terms in enumerate((constraint.a, constraint.b)):
         for output, factor in terms:
             pair = pairs.setdefault(output, [Fraction(0), Fraction(0)])
             pair[0] += factor
             pair[1] += factor * of_b  # B = A + (B - A)
-    factors = [factor for pair in pairs.values() for factor in pair]
-    multiple = math.lcm(*(factor.denominator for factor in factors))
-    divisor = math.gcd(*(int(factor * multiple) for factor in factors)) or 1
-    largest = int(max(map(abs, factors), default=0) * multiple / divisor)
-    scale = Fraction(multiple, divisor << max(0, largest.bit_length() - 1))
-    if any(float(factor * scale) != factor * scale for factor in factors):
+    return pairs
+
+
+def _row_of(constraint: Constraint) -> _Row:
+    pairs, scale = _coefficients(constraint), scale_of(constraint)
+    if any(float(factor * scale) != factor * scale for pair in pairs.values() for factor in pair):
         raise InputError("an output constraint's coefficients have too many digits for float64")
     if abs(constraint.threshold * scale) > 1e300:
         raise InputError("an output constraint's constant is too large for float64")

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
+from functools import partial
+
 import numpy as np
 
 from reludiff.claim.query import Query
 from reludiff.claim.question import HowFar, SameClass
-from reludiff.claim.region import Box
+from reludiff.claim.region import Box, Region
 from reludiff.claim.result import Counterexample, Overflow, Parameters
 from reludiff.claim.sweep import Sweep
 from reludiff.engine.boundaries import where_they_part
 from reludiff.engine.lining_up import lined_up
+from reludiff.engine.margins import has_margin, margins_at
 from reludiff.engine.problem import Problem
 from reludiff.engine.search import State
 from reludiff.exact import differences_reached, first_overflow, violating_outputs
@@ -23,6 +27,7 @@ from reludiff.support.clock import check_time
 # all of the measuring, and as many for each round of suspects.
 _OUTPUTS_WORK, _POINT_OVERHEAD = 1 << 26, 1 << 20
 _EXACT_NEURONS = 100_000
+_MARGIN_POINTS = 4
 
 
 class Evidence:
@@ -30,6 +35,8 @@ class Evidence:
 
     Attributes:
         worst_input: Where the largest was found; None until a difference is known at some input.
+            For one network alone, it is where the margin was least.
+        margin: The least that was seen, if the question has one.
         witness: The point of the region that the counterexample came of.
         estimate: The largest difference that plain evaluation gave where none could be certified.
     """
@@ -38,6 +45,7 @@ class Evidence:
         self._query, self._claim, self._region = query, query.claim, query.claim.region
         stages = (*query.a.stages, *query.b.stages)
         self._samples = attack and (rounds(query) or query.claim.arithmetic == "float32")
+        self._has_margin = has_margin(query.claim.question)
         self._sampled_from: Floats | None = None
         self._tried: set[bytes] = set()
         self._measured: set[bytes] = set()
@@ -48,6 +56,7 @@ class Evidence:
         self.found: Floats = np.zeros(len(query.claim.outputs))
         self.worst_input: Floats | None = None
         self.estimate = 0.0
+        self.margin = math.inf
         self.counterexample: Counterexample | None = None
         self.witness: Floats | None = None
         self.overflow: Overflow | None = None
@@ -86,6 +95,14 @@ class Evidence:
             if state.witness_roots[slot] >= 0:
                 self._measure_slot(problem, state, slot)
 
+    def measure_margin(self, problem: Problem, state: State) -> None:
+        """Run the points that came nearest to a violation."""
+        if not self._has_margin:
+            return
+        for slot in _best_slots(state, np.arange(len(state.reached)))[:_MARGIN_POINTS]:
+            if state.witness_roots[slot] >= 0:
+                self._measure_slot(problem, state, slot)
+
     def points_measured(self) -> list[Floats]:
         """Return the points that were run, the worst first."""
         first = [] if self._worst is None else [self._worst.tobytes()]
@@ -94,17 +111,17 @@ class Evidence:
     def try_the_centre(self) -> None:
         """Run the centre of the first root, unless some input has been run already."""
         if not self._measured:
-            box = self._region.roots[0]
-            point = witness_candidates(box.lower / 2 + box.upper / 2, box)[0]
-            self._measure(point, 0)
-            self.try_point(point, 0)
+            point, root = first_centre(self._region)
+            self._measure(point, root)
+            self.try_point(point, root)
 
     def sample_rounding(self) -> None:
         """Climb from the worst point on the networks as they execute, if they round at all."""
         if not self._samples or self._worst is None or self._worst is self._sampled_from:
             return
-        root, box = self._worst_root, self._region.roots[self._worst_root]
-        point = witness_candidates(lined_up(self._query, self._worst, root), box)[0]
+        root = self._worst_root
+        climbed = points_near(self._region, lined_up(self._query, self._worst, root), root)
+        point = next(iter(climbed), self._worst)
         self._measure(point, root)
         self._sampled_from = self._worst
         self.try_point(point, root)
@@ -114,10 +131,9 @@ class Evidence:
         """Replay a point in or next to one of the region's roots."""
         if isinstance(self._claim.question, HowFar):
             return
-        box = self._region.roots[root]
-        candidates = witness_candidates(point, box)
+        candidates = points_near(self._region, point, root)
         if isinstance(self._region, Sweep):
-            candidates.insert(0, _coarse(candidates[0], box))
+            candidates.insert(0, _coarse(candidates[0], self._region.roots[root]))
         for candidate in candidates:
             key = candidate.tobytes() + root.to_bytes(4)
             if self.counterexample is None and key not in self._tried:
@@ -160,7 +176,8 @@ class Evidence:
 
     def _measure_slot(self, problem: Problem, state: State, slot: int) -> None:
         point, root = self._point(problem, state, slot)
-        self._measure(witness_candidates(point, self._region.roots[root])[-1], root)
+        for nearest in points_near(self._region, point, root)[-1:]:
+            self._measure(nearest, root)
 
     def _measure(self, point: Floats, root: int, may_be_exact: bool = False) -> None:
         (_, _, a, b), claim = self._query, self._claim
@@ -168,7 +185,13 @@ class Evidence:
             return
         check_time()
         (x, doubt), reached = self._region.input_at(point, root), None
-        for reached in differences_reached(a, b, x, claim.outputs, claim.arithmetic, doubt):
+        margin = margins_at(self._query, x[None], root)[0] if self._has_margin else math.inf
+        if margin < self.margin:
+            self.margin = float(margin)
+            if claim.alone:
+                self.worst_input, self._worst, self._worst_root = x, point, root
+        asked = claim.outputs, claim.arithmetic, doubt
+        for reached in () if claim.alone else differences_reached(a, b, x, *asked):
             if self._note(*reached):
                 self.worst_input, self._worst, self._worst_root = x, point, root
             if not (reached.is_vague and (may_be_exact or self._exact_runs_left > 0)):
@@ -198,6 +221,24 @@ def _coarse(parameters: Floats, box: Box) -> Floats:
     """Cut parameters to ten bits of their range, which keeps whole grey levels exact in float32."""
     exponents = np.frexp(box.upper)[1] - 10
     return np.asarray(np.ldexp(np.trunc(np.ldexp(parameters, -exponents)), exponents) + 0.0)
+
+
+def first_centre(region: Region) -> tuple[Floats, int]:
+    """Return a point in the middle of the first root that has any, and that root."""
+    root = next(filter(region.has_points, range(len(region.roots))))
+    return points_near(region, region.centre(root), root)[0], root
+
+
+def points_near(region: Region, point: Floats, root: int) -> list[Floats]:
+    """Return the `witness_candidates` of a root, brought inside its constraints if they can be."""
+    if not region.constraints:
+        return witness_candidates(point, region.roots[root])
+
+    def snap(which: int, x: Floats) -> Floats:
+        return witness_candidates(x, region.roots[root])[which]
+
+    found = (region.settled(point, root, partial(snap, which)) for which in (0, -1))
+    return list({each.tobytes(): each for each in found if each is not None}.values())
 
 
 def witness_candidates(x: Floats, box: Box) -> list[Floats]:

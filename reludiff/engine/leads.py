@@ -32,11 +32,11 @@ def first_focus(query: Query, question: SameClass, may_jump: bool = False) -> Fo
 def on_leads(query: Query, question: SameClass) -> Focus:
     """Return the focus with no picks, whose leads are A's classes at the centres of the boxes."""
     region = query.claim.region
-    leads, boxes, step = [], region.roots, query.a.affordable_rows(1024)
+    leads, roots, step = [], range(len(region.roots)), query.a.affordable_rows(1024)
     logits = query.a.logits()  # which, unlike their Softmax, do not underflow to a tie
-    for first in range(0, len(boxes), step):
+    for first in roots[::step]:
         check_time()
-        centres = np.array([box.lower / 2 + box.upper / 2 for box in boxes[first : first + step]])
+        centres = np.array([*map(region.centre, roots[first : first + step])])
         with np.errstate(all="ignore"):
             scores = logits(region.inputs_at(centres), query.claim.arithmetic)
         leads += best_class(scores[:, query.claim.outputs], question).tolist()

@@ -9,9 +9,10 @@ from __future__ import annotations
 import numpy as np
 
 from reludiff.claim.query import Query
-from reludiff.claim.question import SameClass
-from reludiff.claim.region import Box
+from reludiff.claim.question import Avoids, SameClass, Within, epsilon_of
+from reludiff.claim.region import Box, Region
 from reludiff.engine.leads import best_class
+from reludiff.engine.margins import margins_at
 from reludiff.engine.sensitivity import slopes_at, spacing
 from reludiff.exact.boundaries import source_of
 from reludiff.exact.points import work_per_point
@@ -20,6 +21,8 @@ from reludiff.support.arrays import Floats
 
 # So many rounds of plain runs, of about so many multiplications each.
 _ROUNDS, _ROUND_WORK, _MOST_RUNS = 5, 1 << 25, 256
+
+_MOST_SETTLED = 8  # of a round's points, since each is brought inside constraints exactly
 
 _REDRAWN = 0.25  # the share of the inputs that go to another boundary in the first round
 
@@ -31,7 +34,7 @@ def lined_up(query: Query, point: Floats, root: int) -> Floats:
     with np.errstate(all="ignore"):
         aims = _aims(query, point, box) if hasattr(region, "boxes") else []
         starts = [point, *(aim.best_among(near) for aim in aims for near in aim.neighbourhoods)]
-        scores = _scores(query, np.array(starts))
+        scores = _scores(query, np.array(starts), root)
         first = int(scores.argmax())  # a NaN counts as largest
         point, score = starts[first], scores[first]
         for done in range(_ROUNDS):
@@ -42,15 +45,24 @@ def lined_up(query: Query, point: Floats, root: int) -> Floats:
                 reach = (box.upper - box.lower) / 4**done
                 points = point + reach * rng.uniform(-1, 1, (count, box.size))
             points = region.nearest(np.clip(points, box.lower, box.upper))
-            scores = _scores(query, points)
+            if region.constraints:
+                points = _inside(region, points, root, point)
+            scores = _scores(query, points, root)
             if not scores.max() <= score:
                 point, score = points[scores.argmax()], scores.max()
     return point
 
 
-def _scores(query: Query, points: Floats) -> Floats:
-    """The largest difference or, for top-1, how far B puts a rival ahead of A's class."""
+def _inside(region: Region, points: Floats, root: int, otherwise: Floats) -> Floats:
+    settled = (region.settled(point, root) for point in points[:_MOST_SETTLED])
+    return np.array([otherwise if point is None else point for point in settled])
+
+
+def _scores(query: Query, points: Floats, root: int) -> Floats:
+    """The largest difference or, if that is not the question, how near a violation is."""
     claim, x = query.claim, query.claim.region.inputs_at(points)
+    if isinstance(claim.question, Within | Avoids) and epsilon_of(claim.question) is None:
+        return -margins_at(query, x, root)
     a, b = (network(x, claim.arithmetic)[:, claim.outputs] for network in (query.a, query.b))
     if not isinstance(claim.question, SameClass):
         return np.asarray(np.abs(b - a).max(axis=1))

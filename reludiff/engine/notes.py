@@ -50,9 +50,11 @@ def notes_on(
     return filter(None, notes)
 
 
-def notes_on_distance(outcome: Outcome | None, distance: Outcome | None) -> Iterator[str]:
+def notes_on_distance(
+    query: Query, outcome: Outcome | None, distance: Outcome | None
+) -> Iterator[str]:
     """Say so if the pass about abs(B - A), which was not the question, was cut short."""
-    if outcome is None or distance is outcome:
+    if outcome is None or distance is outcome or query.claim.alone:
         return
     if distance is None or distance.state.nodes < len(distance.problem.lower):
         yield (
@@ -73,7 +75,7 @@ def _on_domains(query: Query, result: Result) -> str:
     region, arithmetic = query.claim.region, query.claim.arithmetic
     nodes = [
         f"{type(stage.activation).__name__}{f' {stage.name!r}' * bool(stage.name)} of {side}"
-        for side, network in (("A", query.a), ("B", query.b))
+        for side, network in zip(query.sides, (query.a, query.b), strict=False)
         for stage in doubtful_stages(network, region.lower, region.upper, arithmetic)
     ]
     if not nodes:
@@ -88,7 +90,7 @@ def _on_domains(query: Query, result: Result) -> str:
 def _on_sameness(query: Query, result: Result) -> str:
     """The commonest empty proof compares a file with itself."""
     may_be_same = result.nodes and result.lower_bound == 0 and query.claim.arithmetic == "real"
-    if not may_be_same or query.a.digest() != query.b.digest():
+    if not may_be_same or query.claim.alone or query.a.digest() != query.b.digest():
         return ""
     return "A and B are the same function here, with the same weights."
 

@@ -14,6 +14,7 @@ from reludiff.claim.question import Question, SameClass
 from reludiff.claim.result import Method
 from reludiff.engine.cases import CaseTable, case_table
 from reludiff.engine.evaluation import Evaluation
+from reludiff.engine.halfspaces import Halfspaces, halfspaces_of
 from reludiff.engine.leads import first_focus
 from reludiff.lowering import Joint, Matching
 from reludiff.lowering.claims import lower_query
@@ -45,6 +46,7 @@ class Problem(NamedTuple):
         focus: Which classes the cases are about, if that question is top-1.
         whole: Which free inputs take whole numbers only, if any do.
         evaluation: What settles boxes of few points, if the region is finite.
+        halfspaces: The region's constraints, if it has any.
     """
 
     joint: Joint
@@ -57,6 +59,7 @@ class Problem(NamedTuple):
     focus: Focus | None = None
     whole: Indices | None = None
     evaluation: Evaluation | None = None
+    halfspaces: Halfspaces | None = None
 
     @property
     def is_exhaustive(self) -> bool:
@@ -100,7 +103,7 @@ def make_problem(
     as in their own run."""
     lowered, region = lower_query(query), query.claim.region
     a, b, moving, _, free, question, _ = lowered
-    if not _METHODS[method][1]:
+    if b is None or not _METHODS[method][1]:
         matching = None
     elif matching is None:
         # A matching affects speed alone, and fits any networks that have these stages.
@@ -116,8 +119,8 @@ def make_problem(
         focus = focus or first_focus(query, question, may_jump)
     table = case_table(question, query.claim.outputs, len(lowers), focus)
     whole = None if region.whole is None else region.whole[free]
-    asked = table, question, focus
-    return Problem(sparsified(joint), matching, free, lowers, uppers, *asked, whole, evaluation)
+    asked, within = (table, question, focus), (whole, evaluation, halfspaces_of(region, free))
+    return Problem(sparsified(joint), matching, free, lowers, uppers, *asked, *within)
 
 
 def make_settings(options: Options) -> Settings:

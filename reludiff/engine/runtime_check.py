@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reludiff.claim.query import Query
+from reludiff.claim.query import Query, claimed_pair
 from reludiff.claim.result import Counterexample, Reason, Result, RuntimeRuns
-from reludiff.engine.evidence import witness_candidates
+from reludiff.engine.evidence import first_centre, points_near
 from reludiff.engine.verdict import in_network_units
 from reludiff.engine.withdrawal import what_was_proved, withdrawn
 from reludiff.exact import outputs_violate
@@ -48,7 +48,9 @@ class RuntimeCheck:
 
     def __init__(self, query: Query, runtime: Runtime) -> None:
         self._query, self._runtime = query, runtime
-        self._models = [*map(model_for, query.given, (query.a, query.b))]
+        claim = query.claim
+        parts = claimed_pair(*query.given, claim.layer, claim.logits, claim.units, claim.region)
+        self._models = [*map(model_for, query.sides.values(), parts)]
         taken = [*map(runtime.takes, self._models)]
         self._on = [runtime if takes or not any(taken) else Builtin() for takes in taken]
         self._count = min(network.affordable_rows(_SAMPLES) for network in (query.a, query.b))
@@ -63,14 +65,18 @@ class RuntimeCheck:
 
     def run_samples(self) -> None:
         region = self._query.claim.region
-        box = region.roots[0]
         try:
-            self._run([box.lower / 2 + box.upper / 2])
+            self._run([first_centre(region)[0]])
             started = time.perf_counter()
             if self._runs_all:
                 self._runs.clear()  # so that a time-out leaves none, and the centre counts once
                 self._run(
-                    [p for each in region.roots for p in points_between(each.lower, each.upper)]
+                    [
+                        point
+                        for root, box in enumerate(region.roots)
+                        for point in points_between(box.lower, box.upper)
+                        if region.holds(point, root)
+                    ]
                 )
             else:
                 self._run(list(region.sample_points(self._count, np.random.default_rng(0))))
@@ -81,7 +87,7 @@ class RuntimeCheck:
     def judged(self, result: Result, worst_points: list[Floats]) -> Result:
         """Run the worst inputs too, and let no pass stand that a run breaks or that lacks one."""
         name, missing = self._runtime.name, self._run_worst(result, worst_points)
-        for side, on in zip("AB", self._on, strict=True):
+        for side, on in zip(self._query.sides, self._on, strict=True):
             if on is not self._runtime:
                 note = (
                     f"{name} cannot run {side}, so its outputs are those of the graph as written."
@@ -89,8 +95,8 @@ class RuntimeCheck:
                 result = replace(result, notes=(*result.notes, note))
         if self._runs:
             gaps = [self._gap(run) for run in self._runs]
-            worst = self._runs[int(np.argmax(gaps))]
-            result = replace(result, runtime=RuntimeRuns(name, len(gaps), max(gaps), worst.x))
+            worst = self._query.claim.region.inputs_of(self._runs[int(np.argmax(gaps))].x)[0]
+            result = replace(result, runtime=RuntimeRuns(name, len(gaps), max(gaps), worst))
         broken = max(filter(self._breaks_claim, self._runs), key=self._gap, default=None)
         if broken and result.verdict != "falsified":
             return self._falsified(result, broken)
@@ -141,18 +147,18 @@ class RuntimeCheck:
         return None
 
     def _run(self, points: list[Floats]) -> None:
-        if not points:
-            return
         region = self._query.claim.region
-        homes = [region.root_of(point) for point in points]
-        points = [
-            witness_candidates(p, region.roots[k])[0] for p, k in zip(points, homes, strict=True)
-        ]
-        x = np.array([region.input_at(p, k)[0] for p, k in zip(points, homes, strict=True)])
-        a, b = (on.outputs(model, x) for on, model in zip(self._on, self._models, strict=True))
+        roots = zip(points, map(region.root_of, points), strict=True)
+        inside = [(near, k) for point, k in roots for near in points_near(region, point, k)[:1]]
+        if not inside:
+            return
+        x = np.array([region.input_at(point, root)[0] for point, root in inside])
+        runs = zip(self._on, self._models, region.inputs_of(x), strict=False)
+        outputs = [on.outputs(model, own) for on, model, own in runs]
+        a, b = outputs[0], outputs[-1]
         if not a.shape == b.shape == (len(x), self._query.a.output_size):
             raise RuntimeFailure(self._runtime.name, "error", "gave the wrong number of outputs")
-        self._runs += map(_Run, x, points, homes, a, b)
+        self._runs += map(_Run, x, *zip(*inside, strict=True), a, b)
 
     def _difference(self, run: _Run) -> Floats:
         with np.errstate(invalid="ignore"):
@@ -176,16 +182,20 @@ class RuntimeCheck:
         return all(ends.least <= difference <= ends.most for ends, difference in pairs)
 
     def _falsified(self, result: Result, run: _Run) -> Result:
+        claim = self._query.claim
+        gap = "" if claim.alone else f", where |B - A| = {rounded_down(self._gap(run))}"
         note = (
-            f"The counterexample's outputs are those of {self._runtime.name}, where |B - A| = "
-            f"{rounded_down(self._gap(run))}. Another runtime may give others."
+            f"The counterexample's outputs are those of {self._runtime.name}{gap}. Another runtime "
+            "may give others."
         )
         result = withdrawn(result, note + self._explanation(result))
-        parameters = self._query.claim.region.parameters_at(run.point, run.box, run.x)
-        if result.worst_input is None or self._gap(run) > result.lower_bound:
+        parameters = claim.region.parameters_at(run.point, run.box, run.x)
+        if claim.alone or result.worst_input is None or self._gap(run) > result.lower_bound:
+            worst = claim.region.inputs_of(run.x)[0]
             result = replace(
-                result, lower_bound=self._gap(run), worst_input=run.x, worst_parameters=parameters
+                result, lower_bound=self._gap(run), worst_input=worst, worst_parameters=parameters
             )
+        result = replace(result, margin=None if result.margin is None else min(result.margin, 0.0))
         seen = Counterexample(run.x, run.a, run.b).with_parameters(parameters)
         found = in_network_units(self._query, seen)
         reason = result.reason if result.reason == "interrupted" else None

@@ -160,7 +160,7 @@ class _Run:
 
     def bound_distance_once(self) -> None:
         """Every result bounds abs(B - A). Where that was not asked, it gets a share of the time."""
-        if self.distance or not self.outcome:
+        if self.distance or not self.outcome or self.query.claim.alone:
             return
         query, problem = self.query, self.outcome.problem
         evaluation = problem.evaluation
@@ -182,6 +182,8 @@ class _Run:
     def measure(self) -> None:
         if self.distance:
             self.evidence.measure(self.distance.problem, self.distance.state)
+        if self.outcome:
+            self.evidence.measure_margin(self.outcome.problem, self.outcome.state)
         self.evidence.try_the_centre()
         if not (self.outcome and self.outcome.proves):
             self.evidence.sample_rounding()
@@ -240,7 +242,7 @@ class _Run:
         notes = [
             *result.notes,
             *notes_on(query, result, outcome, evidence.estimate, self.may_be_empty),
-            *notes_on_distance(outcome, self.distance),
+            *notes_on_distance(query, outcome, self.distance),
         ]
         self.attempt(lambda: notes.extend(costly_notes_on(query, result)))
         notes += self.files.notes(result)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reludiff.claim.claim import Claim
 from reludiff.claim.query import Query
-from reludiff.claim.question import HowFar, epsilon_of
+from reludiff.claim.question import HowFar, Within, epsilon_of
 from reludiff.claim.result import (
     Counterexample,
     DepthBound,
@@ -21,6 +22,7 @@ from reludiff.claim.result import (
 from reludiff.claim.units import to_network_units, to_raw_units
 from reludiff.engine.evidence import Evidence
 from reludiff.engine.history import History
+from reludiff.engine.margins import proved_margin
 from reludiff.engine.problem import Problem
 from reludiff.engine.search import State
 from reludiff.support.arrays import Floats
@@ -50,7 +52,7 @@ def make_result(
 ) -> Result:
     """`distance` is of a search about abs(B - A). Either is None if its search never began."""
     claim = query.claim
-    bounds = distance.state.bounds if distance else np.full(2 * len(claim.outputs), np.inf)
+    bounds = _distances(claim, outcome, distance)
     upper, lower = float(bounds.max()), float(evidence.found.max())
     if upper < lower or (outcome and outcome.proves and evidence.counterexample):
         raise RuntimeError("a proved bound is broken at a real input; please report this")
@@ -62,6 +64,11 @@ def make_result(
     is_distance = outcome is not None and outcome is distance
     floor = outcome.state.floor if outcome and is_distance and reason == "precision" else 0.0
     last = Progress(seconds, effort.nodes, effort.proved, lower, finite_upper)
+    per_output = map(OutputBound, claim.outputs, *_ends(bounds), evidence.found.tolist())
+    margin = min(evidence.margin, 0.0) if evidence.counterexample else evidence.margin
+    worst, proved = evidence.worst_input, None
+    if outcome and outcome.proves:
+        proved = proved_margin(query, outcome.problem, outcome.state.bounds)
     return Result(
         verdict=verdict,
         reason=reason,
@@ -79,14 +86,26 @@ def make_result(
         layer=claim.layer,
         logits=claim.logits,
         error_floor=min(floor, upper) if 0 < floor < math.inf else None,
-        worst_input=evidence.worst_input,
+        worst_input=None if worst is None else claim.region.inputs_of(worst)[0],
         worst_parameters=evidence.worst_parameters,
         overflow=evidence.overflow,
-        per_output=tuple(map(OutputBound, claim.outputs, *_ends(bounds), evidence.found.tolist())),
+        per_output=() if claim.alone else tuple(per_output),
+        alone=claim.alone,
+        margin=margin if margin < math.inf else None,
+        proved_margin=proved,
         depth_bounds=_depth_bounds(outcome.state) if outcome and is_distance else (),
         history=(*history.points, last),
         **effort._asdict(),
     )
+
+
+def _distances(claim: Claim, outcome: Outcome | None, distance: Outcome | None) -> Floats:
+    """Bound B - A and A - B on each output. A proof of an epsilon for each is such a bound too."""
+    count, question = len(claim.outputs), claim.question
+    bounds = distance.state.bounds if distance else np.full(2 * count, np.inf)
+    if isinstance(question, Within) and not question.rtol and outcome and outcome.proves:
+        return np.minimum(bounds, np.repeat(question.epsilons(count), 2))
+    return bounds
 
 
 class _Effort(NamedTuple):
@@ -140,12 +159,13 @@ def _depth_bounds(state: State) -> tuple[DepthBound, ...]:
 
 
 def in_network_units(query: Query, found: Counterexample | None) -> Counterexample | None:
-    """Restate a counterexample whose input is in the claim's units."""
+    """Restate a counterexample whose input is the region's, in the claim's units."""
+    if found is None:
+        return None
     with_header = next((network for network in query.given if network.header), None)
-    if found is None or with_header is None:
-        return found
-    if query.claim.units == "raw":
-        x, raw = to_network_units(with_header, found.input), found.input
-    else:
-        x, raw = found.input, to_raw_units(with_header, found.input)
+    x, raw = query.claim.region.inputs_of(found.input)[0], None
+    if with_header and query.claim.units == "raw":
+        x, raw = to_network_units(with_header, x), x
+    elif with_header:
+        raw = to_raw_units(with_header, x)
     return found._replace(input=x, raw_input=raw).with_parameters(found.parameters)

@@ -37,6 +37,7 @@ def withdrawn(result: Result, *notes: str) -> Result:
         error_floor=None,
         floor_parts=(),
         weights_bound=None,
+        proved_margin=None,
         per_output=tuple(o._replace(least=-math.inf, most=math.inf) for o in result.per_output),
         depth_bounds=(),
         history=tuple(p._replace(upper_bound=None, proved=0.0) for p in result.history),

@@ -65,7 +65,8 @@ class Points:
         suspects: Indices = np.ones(len(self._inputs), bool)
         if isinstance(claim.question, Within):
             ends = self.differences(np.array(claim.outputs))
-            suspects = ~np.asarray((np.abs(ends) < claim.question.epsilon).all(axis=(0, 2)))
+            epsilons = claim.question.epsilons(len(claim.outputs))  # `rtol` only adds to them
+            suspects = ~np.asarray((np.abs(ends) < epsilons).all(axis=(0, 2)))
         is_finite = self._is_finite()
         for place in np.flatnonzero(suspects).tolist():
             if is_finite[place] and not may_violate(self._a.at(place), self._b.at(place), *asked):

@@ -204,12 +204,14 @@ def _floats(values: Floats) -> Floats:
 
 def _violates(question: Question, a: _Ends, b: _Ends, outputs: Sequence[int], box: int) -> bool:
     match question:
-        case Within(epsilon):
+        case Within(rtol=0):
             return any(
                 _exceeds(b.lower[i], a.upper[i], epsilon)
                 or _exceeds(a.lower[i], b.upper[i], epsilon)
-                for i in outputs
+                for i, epsilon in zip(outputs, question.epsilons(len(outputs)), strict=True)
             )
+        case Within():
+            return _violates(question.as_cases(outputs), a, b, outputs, box)
         case SameClass():
             if question.argmin:
                 a, b = a.negated(), b.negated()

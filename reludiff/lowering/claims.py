@@ -12,7 +12,7 @@ from reludiff.claim.question import Question, SameClass
 from reludiff.claim.region import Region
 from reludiff.lowering.balance import balanced, measure, multiplies, run, sample_points, share
 from reludiff.lowering.form import PlainNetwork, PlainStage
-from reludiff.lowering.joining import Matching, join, preceded, side_by_side
+from reludiff.lowering.joining import Matching, alone, join, preceded, side_by_side
 from reludiff.lowering.joint import Joint
 from reludiff.lowering.noise import disturbed, error
 from reludiff.lowering.restriction import restrict
@@ -29,13 +29,14 @@ class Lowered(NamedTuple):
     """If `question` holds of the `joint` form on the region's roots, so does the claim.
 
     Attributes:
-        a, b: The networks on the `moving` inputs. The others are folded into them.
+        a, b: The networks on the `moving` inputs. The others are folded into them. There is no `b`
+            if the claim is about A alone.
         first: The stages that make those inputs of a point, if a point is not an input.
         free: Which entries of a point the joint form takes.
     """
 
     a: PlainNetwork
-    b: PlainNetwork
+    b: PlainNetwork | None
     moving: Indices
     first: PlainNetwork | None
     free: Indices
@@ -44,13 +45,20 @@ class Lowered(NamedTuple):
 
     def joint(self, matching: Matching | None) -> Joint:
         """Pair the networks so, or with None put them side by side."""
-        a, b = self._balanced(matching) if multiplies(self.a) or multiplies(self.b) else self[:2]
-        joint = side_by_side(a, b) if matching is None else join(a, b, matching)
+        a, b = self.a, self.b or self.a
+        if multiplies(a) or multiplies(b):
+            a, b = self._balanced(a, b, matching)
+        if self.b is None:
+            joint = alone(a)
+        else:
+            joint = side_by_side(a, b) if matching is None else join(a, b, matching)
         return preceded(joint, self.first) if self.first else joint
 
-    def _balanced(self, matching: Matching | None) -> tuple[PlainNetwork, PlainNetwork]:
+    def _balanced(
+        self, a: PlainNetwork, b: PlainNetwork, matching: Matching | None
+    ) -> tuple[PlainNetwork, PlainNetwork]:
         if matching is not None:
-            join(self.a, self.b, matching)  # refuses a stored one that does not fit
+            join(a, b, matching)  # refuses a stored one that does not fit
         lower, upper = self.region.lower[self.moving], self.region.upper[self.moving]
         with np.errstate(all="ignore"):
             if self.first:
@@ -58,9 +66,9 @@ class Lowered(NamedTuple):
                 points = run(self.first, sample_points(root.lower, root.upper))[-1]
             else:
                 points = sample_points(lower, upper)
-            of_a, of_b = measure(self.a, points), measure(self.b, points)
+            of_a, of_b = measure(a, points), measure(b, points)
             share(of_a, of_b, matching or ())
-            return balanced(self.a, of_a, lower, upper), balanced(self.b, of_b, lower, upper)
+            return balanced(a, of_a, lower, upper), balanced(b, of_b, lower, upper)
 
 
 def lower_query(query: Query) -> Lowered:
@@ -69,7 +77,8 @@ def lower_query(query: Query) -> Lowered:
     if isinstance(question, SameClass):
         b, slack_b, _ = ranked_by_logits(b, claim, SameClass(argmin=question.argmin))
         a, slack_a, question = ranked_by_logits(a, claim, question)
-    (plain_a, moving), (plain_b, _) = _lowered(a, claim, slack_a), _lowered(b, claim, slack_b)
+    plain_a, moving = _lowered(a, claim, slack_a)
+    plain_b = None if claim.alone else _lowered(b, claim, slack_b)[0]
     first = _first_stages(claim.region, moving)
     free = np.arange(first.input_size) if first else moving
     return Lowered(plain_a, plain_b, moving, first, free, question, claim.region)

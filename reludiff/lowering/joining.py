@@ -73,10 +73,15 @@ def side_by_side(a: PlainNetwork, b: PlainNetwork) -> Joint:
     return join(a, b, (*links, Link(last_a, last_b)))
 
 
+def alone(network: PlainNetwork) -> Joint:
+    """Return the joint form of one network, for a question that never reads B."""
+    shared = set(range(len(network.stages)))
+    return Joint(network.input_size, tuple(_joined(s, None, shared) for s in network.stages))
+
+
 def preceded(joint: Joint, first: PlainNetwork) -> Joint:
     """Return the joint form whose input is what `first` gives, the very same for both sides."""
-    shift, shared = len(first.stages), set(range(len(first.stages)))
-    stages = [_joined(stage, None, shared) for stage in first.stages]
+    shift, stages = len(first.stages), list(alone(first).stages)
     for stage in joint.stages:
         terms = tuple(term._replace(source=term.source + shift) for term in stage.terms)
         stages.append(stage._replace(terms=terms))

@@ -1,0 +1,84 @@
+"""How far a claim is from being broken, in the units of the outputs."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from reludiff.claim.heads import final_softmax
+from reludiff.claim.query import Query
+from reludiff.claim.question import (
+    Avoids,
+    Constraint,
+    HowFar,
+    Question,
+    SameClass,
+    Within,
+    epsilon_of,
+)
+from reludiff.engine.cases import scale_of
+from reludiff.engine.leads import best_class
+from reludiff.engine.problem import Problem
+from reludiff.support.arrays import Floats, round_down
+
+
+def has_margin(question: Question) -> bool:
+    """For one epsilon the bounds say it all. A confidence leaves out inputs with thin leads."""
+    if isinstance(question, SameClass):
+        return question.confidence is None
+    return not isinstance(question, HowFar) and epsilon_of(question) is None
+
+
+def margins_at(query: Query, x: Floats, root: int) -> Floats:
+    """Return the margin at each row of inputs by plain evaluation; infinity where there is none.
+
+    For top-1 it is B's lead of A's class over the best other. Otherwise it is how far the outputs
+    are from the nearest violation, which is as far as the constraint that they meet least.
+    """
+    claim, question, chosen = query.claim, query.claim.question, list(query.claim.outputs)
+    with np.errstate(all="ignore"):
+        a = query.a(x, claim.arithmetic).astype(np.float64)
+        b = a if claim.alone else query.b(x, claim.arithmetic).astype(np.float64)
+        if isinstance(question, SameClass):
+            is_pick = best_class(a[:, chosen], question)[:, None] == np.arange(len(chosen))
+            scores = -b[:, chosen] if question.argmin else b[:, chosen]
+            margins = scores[is_pick] - np.where(is_pick, -np.inf, scores).max(axis=1)
+        elif isinstance(question, Within):
+            room = (question.rtol * np.abs(a) - np.abs(b - a))[:, chosen]
+            margins = (room + question.epsilons(len(chosen))).min(axis=1)
+        else:
+            assert isinstance(question, Avoids)
+            margins = np.full(len(x), np.inf)
+            for constraints, boxes in question.cases:
+                if boxes is None or root in boxes:
+                    shortfalls = [_shortfall(each, a, b) for each in constraints]
+                    margins = np.minimum(margins, np.max(shortfalls, axis=0))
+    return np.where(np.isnan(margins), np.inf, margins)
+
+
+def proved_margin(query: Query, problem: Problem, bounds: Floats) -> float | None:
+    """Return a margin that every input keeps, from the bounds of a proof.
+
+    Only a case of one row has a bound in that row's units, and evaluation leaves none at all.
+    """
+    table, question = problem.table, query.claim.question
+    if not has_margin(question) or problem.evaluation or len(table.member_row) > table.size:
+        return None
+    if isinstance(question, SameClass):
+        if any(final_softmax(each)[0] for each in (query.a, query.b)):
+            return None
+        bounds = bounds[table.on_delta[table.row_start[:-1]] != 0]  # those of B's lead
+    scales = [Fraction(1)] * len(bounds)
+    if isinstance(question, Avoids):
+        scales = [scale_of(case.constraints[0]) for case in question.cases]
+    pairs = zip(bounds.tolist(), scales, strict=True)
+    least = min((-Fraction(most) / scale for most, scale in pairs if most > -math.inf), default=0)
+    return round_down(Fraction(least)) if 0 < least < 1e300 else None
+
+
+def _shortfall(constraint: Constraint, a: Floats, b: Floats) -> Floats:
+    sides = (a, constraint.a), (b, constraint.b)
+    terms = (float(factor) * outputs[:, i] for outputs, own in sides for i, factor in own)
+    return np.asarray(float(constraint.threshold) - sum(terms, np.zeros(len(a))))
