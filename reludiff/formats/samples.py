@@ -74,8 +74,10 @@ def read_named(
     return arrays, _classes(_choose(own, _LABEL_NAMES[:1], name), count, name) if own else None
 
 
-def read_inputs(path: PathLike, size: int | None) -> Samples:
+def read_inputs(path: PathLike | Floats, size: int | None) -> Samples:
     """Read samples and leave their labels aside, so those may be words or regression targets."""
+    if not isinstance(path, str | os.PathLike):
+        return Samples(_one_sample_a_row(np.array(path, np.float64), size, "the samples"))
     return Samples(_read(path, size)[0])
 
 

@@ -1,6 +1,7 @@
 """From the ways to name a region (a property, a box file, a spec, samples) to regions."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, overload
 
@@ -36,10 +37,15 @@ def _count(help: str, metavar: str, short: str = "") -> Option:
 
 
 class Request(NamedTuple):
-    """A region, with the question of a two-network spec if it came from one."""
+    """A region, with the question of a two-network spec if it came from one.
+
+    Attributes:
+        requirement: If it came from a one-network spec, returns what that forbids.
+    """
 
     region: Region
     question: Avoids | None = None
+    requirement: Callable[[], Avoids] | None = None
 
 
 @dataclass(frozen=True)
@@ -53,11 +59,9 @@ class RegionSource:
     vnnlib: Annotated[str | None, _file("the inputs of a VNN-LIB spec, or a two-network spec")] = (
         None
     )
-    center: Annotated[
-        str | None, _file("a region around each sample of a .npy, .npz or CSV file")
-    ] = None
+    center: Annotated[Any, _file("a region around each sample of a .npy, .npz or CSV file")] = None
     radius: Annotated[
-        Amount | str | None,
+        Any,
         Option(
             "claim",
             "how far each input may move: a number, a fraction like 1/255, or a file with a radius "
@@ -75,7 +79,7 @@ class RegionSource:
         Option("claim", "scale the distances from the sample's mean by 1-C to 1+C", "C", fraction),
     ] = None
     directions: Annotated[
-        str | None, _file("add each of the file's arrays, times a factor in [-1, 1]")
+        Any, _file("add each of the file's arrays, times a factor in [-1, 1]")
     ] = None
     clip: Annotated[
         tuple[Amount, Amount] | None,
@@ -130,14 +134,15 @@ class RegionSource:
             holder = other if other and other.header and not network.header else network
             return [Request(self._property(self.prop, holder, units))]
         if self.box is not None:
-            return [_box_request(self.box, network)]
+            return [_box_request(os.fspath(self.box), network)]
         if self.vnnlib is not None:
-            return [_spec_request(self.vnnlib, network, other or network)]
+            return [_spec_request(os.fspath(self.vnnlib), network, other or network)]
         assert self.center is not None
         from reludiff.formats.samples import read_inputs
 
         samples = read_inputs(self.center, network.input_size)
-        return _SampleRequests(samples, Perturbation(**perturbation_from(vars(self))), self.center)
+        name = os.fspath(self.center) if _is_path(self.center) else "the samples"
+        return _SampleRequests(samples, Perturbation(**perturbation_from(vars(self))), name)
 
     def read_whole(
         self, network: Network, units: Units = "network", other: Network | None = None
@@ -161,14 +166,18 @@ def perturbation_from(options: Mapping[str, Any]) -> dict[str, Any]:
     from reludiff.formats.samples import read_values
 
     given = {name: options[name] for name in PERTURBATION if options[name] is not None}
-    samples = options["center"] or options.get("inputs")
-    return {name: read_values(x, samples) if isinstance(x, str) else x for name, x in given.items()}
+    samples = next(filter(_is_path, (options["center"], options.get("inputs"))), None)
+    return {name: read_values(x, samples) if _is_path(x) else x for name, x in given.items()}
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
 
 
 def region_files(options: Mapping[str, Any]) -> list[str]:
     """Return the files that these options of a region name."""
     paths = (options[name] for name, option in REGION_OPTIONS.items() if option.is_path)
-    return [path for path in paths if isinstance(path, str)]
+    return [os.fspath(path) for path in paths if _is_path(path)]
 
 
 class _SampleRequests(Sequence[Request]):
@@ -224,4 +233,6 @@ def _spec_request(path: str, a: Network, b: Network) -> Request:
 
     spec = read_vnnlib(path)
     spec.check_fits(a, b)
-    return Request(spec.region, spec.question)
+    return Request(
+        spec.region, spec.question, None if spec.question else lambda: spec.requirement()
+    )
