@@ -9,8 +9,9 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
+from reludiff.report.blocks import Block, Fields, Notes, as_plain_text
 from reludiff.support.files import writing
-from reludiff.support.text import as_text, duration, harmless, is_numeric
+from reludiff.support.text import Table, duration, harmless
 
 _SECONDS_BEFORE_A_BAR = 1.0
 _SECONDS_BETWEEN_LINES = 30.0
@@ -42,28 +43,25 @@ def warn(line: str) -> None:
     print_aside(f"reludiff: {harmless(line)}")
 
 
+def print_blocks(blocks: Iterable[Block]) -> None:
+    """Print a summary, or a part of one."""
+    if text := as_plain_text(blocks):
+        print_text(text)
+
+
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:
     """Print labels and their values in two columns."""
-    rows = [(f"{label}:" if label else "", as_text(value)) for label, value in fields]
-    width = max((len(label) for label, _ in rows), default=0)
-    for label, value in rows:
-        say(f"  {label:<{width}}  {value}")
+    print_blocks([Fields(list(fields))])
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print aligned columns. Floats get four digits, None a dash, and numbers go to the right."""
-    cells = [[as_text(value) for value in row] for row in (header, *rows)]
-    columns = [_aligned(column) for column in zip(*cells, strict=True)]
-    for row in zip(*columns, strict=True):
-        say("  ".join(row).rstrip())
+    """Print aligned columns."""
+    print_blocks([Table(tuple(header), [*map(tuple, rows)])])
 
 
 def print_notes(notes: Sequence[str]) -> None:
     """Print hints and warnings below a result."""
-    if notes:
-        say()
-    for note in notes:
-        say(f"Note: {note}")
+    print_blocks([Notes(notes)])
 
 
 def print_json(value: object) -> None:
@@ -150,9 +148,3 @@ class ProgressBar:
             dynamic_ncols=True,
             leave=False,
         )
-
-
-def _aligned(column: Sequence[str]) -> list[str]:
-    width = max(map(len, column))
-    numeric = is_numeric(column[1:])
-    return [cell.rjust(width) if numeric else cell.ljust(width) for cell in column]

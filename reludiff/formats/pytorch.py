@@ -9,11 +9,15 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from reludiff.support.errors import InputError, require
 from reludiff.support.text import harmless
 
 if TYPE_CHECKING:
     import onnx
+
+    from reludiff.support.arrays import Floats
 
 
 def is_module(source: object) -> bool:
@@ -48,6 +52,68 @@ def exported(module: Any, examples: Sequence[Any]) -> onnx.ModelProto:
     model.graph.name = name
     _name_the_types(model)
     return model
+
+
+def exported_to_fit(module: Any, shapes: Sequence[tuple[int, ...]]) -> onnx.ModelProto:
+    """Return a module's model for inputs of these shapes, which a region or samples have.
+
+    A single shape is that of one input without its batch axis, or that of a batch. The module is
+    run on both readings to tell which. Several shapes are those of its arguments, as they stand.
+    """
+    if len(shapes) == 1:
+        import torch
+
+        with _evaluating(module), torch.no_grad(), _quietly():
+            shapes = [_batch_of_one(module, tuple(shapes[0]))]
+    return exported(module, [np.zeros(shape) for shape in shapes])
+
+
+def _batch_of_one(module: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
+    as_input, as_batch = (1, *shape), (1, *shape[1:])
+    on_input = _run(module, _probe(as_input))
+    on_batch = _run(module, _probe(as_batch)) if len(shape) > 1 else None
+    if on_input is not None and on_batch is None:
+        return as_input
+    if on_input is not None and on_batch is not None:
+        if not _keeps_rows_apart(module, shape[1:]):
+            return as_input
+        if on_input.size == shape[0] * on_batch.size:  # the module does not pool the first axis
+            return as_batch
+    elif on_batch is not None:
+        return as_batch
+    readings = [str(list(each)) for each in (as_input, as_batch)[: len(shape) or 1]]
+    doubt = "does not take " + " or ".join(readings)
+    if on_input is not None:
+        doubt = "takes both " + " and ".join(readings)
+    raise InputError(
+        f"the inputs have the shape {list(shape)}, and the module {type(module).__name__} {doubt}: "
+        "read it with reludiff.load(module, example), where the example is a batch of one"
+    )
+
+
+def _keeps_rows_apart(module: Any, shape: tuple[int, ...]) -> bool:
+    """Whether a first axis before this shape is a batch, and not channels or steps."""
+    pair = _probe((2, *shape))
+    both, *each = (_run(module, x) for x in (pair, pair[:1], pair[1:]))
+    if both is None or each[0] is None or each[1] is None or both.size != 2 * each[0].size:
+        return False
+    apart = np.sort(np.concatenate(each, axis=None))  # several outputs interleave the rows
+    return bool(np.allclose(np.sort(both), apart, 1e-3, 1e-5, equal_nan=True))
+
+
+def _probe(shape: tuple[int, ...]) -> Floats:
+    return np.random.default_rng(0).random(shape)
+
+
+def _run(module: Any, x: Floats) -> Floats | None:
+    """Return all of a module's outputs, flat, or None if it does not take this input."""
+    from torch.utils._pytree import tree_leaves
+
+    try:
+        outputs = tree_leaves(module(_tensor(module, x)))
+        return np.concatenate([y.double().cpu().numpy() for y in outputs], axis=None)
+    except Exception:  # the module's own code may raise anything
+        return None
 
 
 def _name_the_types(model: onnx.ModelProto) -> None:
