@@ -34,6 +34,8 @@ class Box:
     counterexample stays inside.
     """
 
+    refit: Callable[[Any], Region] | None = None  # as in a Region
+
     def __init__(
         self, lower: ArrayLike, upper: ArrayLike, inner: tuple[ArrayLike, ArrayLike] | None = None
     ) -> None:
@@ -99,10 +101,16 @@ class Region:
         arithmetic: What a claim must hold in unless it names another, as a spec's types demand.
         whole: On a grid, which entries of a point are whole numbers. Others are rounded to them.
         constraints: For each root, the halfspaces that its points lie in. Empty if none has any.
+        names: Those of the inputs, if they are known.
+        notes: How it was read, where a user may have meant something else.
+        refit: If it was given by names, makes it anew for a model's inputs.
     """
 
     whole: Indices | None = None
     constraints: tuple[tuple[Halfspace, ...], ...] = ()
+    names: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    refit: Callable[[Any], Region] | None = None
     _polytopes: tuple[Polytope | None, ...] = ()
 
     def __init__(
@@ -220,6 +228,10 @@ class Region:
         """On a small grid, return rows that hold in each column all that its input can be."""
         return None
 
+    def stages_before(self) -> tuple[Stage, ...]:
+        """Return the stages that `first_stage` reads beside the point."""
+        return ()
+
     def first_stage(self, inputs: Floats) -> tuple[Stage, Floats] | None:
         """If a point is no input: the stage that makes these inputs of it, and its error."""
         return None
@@ -311,7 +323,7 @@ class Region:
 
     def name_of(self, index: int) -> str:
         """Return what an entry of a point is called."""
-        return f"input {index}"
+        return self.names[index] if self.names else f"input {index}"
 
     def _polytope(self, root: int) -> Polytope | None:
         return self._polytopes[root] if self._polytopes else None

@@ -49,7 +49,7 @@ def _parser() -> Parser:
 
 def _run(args: argparse.Namespace) -> int:
     try:
-        epsilon = Within(args.epsilon).epsilon
+        epsilon = Within(args.epsilon).epsilons(1)[0]
         a, b = load(args.a), load(args.b)
         result = _verify(args, a, b, epsilon)
     except KeyboardInterrupt:

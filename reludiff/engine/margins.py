@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from fractions import Fraction
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from reludiff.claim.question import (
 from reludiff.engine.cases import scale_of
 from reludiff.engine.leads import best_class
 from reludiff.engine.problem import Problem
-from reludiff.support.arrays import Floats, round_down
+from reludiff.support.arrays import Floats
 
 
 def has_margin(question: Question) -> bool:
@@ -61,21 +60,25 @@ def margins_at(query: Query, x: Floats, root: int) -> Floats:
 def proved_margin(query: Query, problem: Problem, bounds: Floats) -> float | None:
     """Return a margin that every input keeps, from the bounds of a proof.
 
-    Only a case of one row has a bound in that row's units, and evaluation leaves none at all.
+    The core bounds a case by a mean of its rows, whose weights add up to 1 within 2^-22. So at each
+    input some row is about that low, and its constraint is missed by that over the row's scale.
+    A box that was settled by evaluation has no such bound.
     """
     table, question = problem.table, query.claim.question
-    if not has_margin(question) or problem.evaluation or len(table.member_row) > table.size:
+    if not has_margin(question) or problem.evaluation:
         return None
     if isinstance(question, SameClass):
-        if any(final_softmax(each)[0] for each in (query.a, query.b)):
+        on_logits = not any(final_softmax(each)[0] for each in (query.a, query.b))
+        if len(table.member_row) > table.size or not on_logits:
             return None
         bounds = bounds[table.on_delta[table.row_start[:-1]] != 0]  # those of B's lead
-    scales = [Fraction(1)] * len(bounds)
+    scales = np.ones(len(bounds))
+    if isinstance(question, Within):
+        question = question.as_cases(query.claim.outputs)
     if isinstance(question, Avoids):
-        scales = [scale_of(case.constraints[0]) for case in question.cases]
-    pairs = zip(bounds.tolist(), scales, strict=True)
-    least = min((-Fraction(most) / scale for most, scale in pairs if most > -math.inf), default=0)
-    return round_down(Fraction(least)) if 0 < least < 1e300 else None
+        scales = np.array([float(max(map(scale_of, c.constraints))) for c in question.cases])
+    least = float((-bounds / scales).min(initial=math.inf)) * (1 - 2.0**-19)
+    return least if 1e-300 < least < math.inf else None
 
 
 def _shortfall(constraint: Constraint, a: Floats, b: Floats) -> Floats:

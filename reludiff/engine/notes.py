@@ -14,7 +14,7 @@ from reludiff.claim.units import headers_differ, in_raw_units, to_network_units,
 from reludiff.engine.history import advice_if_hopeless
 from reludiff.engine.verdict import Outcome
 from reludiff.exact import doubtful_stages
-from reludiff.exact.points import is_evaluated, rounds
+from reludiff.exact.points import note_on_ties
 from reludiff.formats.file_notes import notes_on_files
 from reludiff.network import DynamicQuantize, Network, Quantize
 from reludiff.support.arrays import Floats
@@ -33,6 +33,7 @@ def notes_on(
     notes = (
         _on_softmax(query),
         _on_arithmetic(query),
+        *query.claim.region.notes,
         *notes_on_files(query),
         _on_headers(query),
         _on_counterexample(query, result),
@@ -44,7 +45,7 @@ def notes_on(
         else "",
         _on_estimate(result, estimate),
         _on_quantisers(query, result),
-        _on_ties(query, result),
+        note_on_ties(query) if result.verdict in ("verified", "bounded") else "",
         "The cluster had no workers." if outcome and not outcome.threads else "",
     )
     return filter(None, notes)
@@ -246,15 +247,4 @@ def _on_quantisers(query: Query, result: Result) -> str:
     return (
         "This assumes exact integer kernels. By default onnxruntime's saturate on x86 without "
         "VNNI: docs/arithmetic.md lists what is not covered, with remedies."
-    )
-
-
-def _on_ties(query: Query, result: Result) -> str:
-    """Evaluation rounds each value one way, where a bound leaves room for both."""
-    if result.verdict not in ("verified", "bounded") or not (is_evaluated(query) and rounds(query)):
-        return ""
-    return (
-        "Each value is rounded as its exact size demands. A runtime may round one that lies midway "
-        "between two steps the other way, and then break this bound: --arithmetic float32 allows "
-        "for both."
     )

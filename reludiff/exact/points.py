@@ -98,6 +98,17 @@ def is_evaluated(query: Query) -> bool:
     return query.claim.arithmetic == "real" and is_wanted and region.is_finite
 
 
+def note_on_ties(query: Query) -> str:
+    """Evaluation rounds each value one way, where a bound leaves room for both."""
+    if not (is_evaluated(query) and rounds(query)):
+        return ""
+    return (
+        "Each value is rounded as its exact size demands. A runtime may round one that lies midway "
+        "between two steps the other way, and then break this bound: --arithmetic float32 allows "
+        "for both."
+    )
+
+
 def is_checked_by_points(query: Query) -> bool:
     """Whether a certificate's checker may evaluate every point, so that a proof needs no tree."""
     work = query.claim.region.point_count * work_per_point(query)

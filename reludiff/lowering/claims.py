@@ -89,7 +89,8 @@ def _first_stages(region: Region, moving: Indices) -> PlainNetwork | None:
     if (first := region.first_stage(moving)) is None:
         return None
     stage, off_by = first
-    size, stages = lower(Network(region.roots[0].size, (stage,), "the region"))
+    making = Network(region.roots[0].size, (*region.stages_before(), stage), "the region")
+    size, stages = lower(making)
     if off_by.any():
         if stages[-1].kind != "linear":
             copy = Term(len(stages), Stencil.identity(len(moving)))

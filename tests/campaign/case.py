@@ -88,7 +88,9 @@ class Truth:
 def violates(question, outputs, ya, yb, margin=0):
     """Whether these outputs break the claim by at least the margin, which may be negative."""
     if isinstance(question, Within):
-        return max(abs(yb[j] - ya[j]) for j in outputs) - margin >= question.epsilon
+        limits = zip(outputs, np.broadcast_to(question.epsilon, len(outputs)).tolist(), strict=True)
+        rtol = Fraction(question.rtol)
+        return any(abs(yb[j] - ya[j]) - rtol * abs(ya[j]) - margin >= limit for j, limit in limits)
     if isinstance(question, SameClass):
         return _changes_class(question, ya, yb, margin)
     return any(all(_meets(c, ya, yb, margin) for c in each.constraints) for each in question.cases)

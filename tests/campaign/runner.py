@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tests.campaign.families import FAMILIES, FROM_FILES, family_of
+from tests.campaign.families import AT_OPTIMA, FAMILIES, FROM_FILES, family_of
 
 VERDICTS = ("verified", "falsified", "bounded", "unknown", "refused")
 WRONG, CRASHED = "WRONG", "CRASHED"
@@ -34,7 +34,8 @@ def run_case(seed, show=lambda *_: None):
     """`show` is given the case and then the result."""
     family = family_of(seed)
     make = resolve_name(f"tests.campaign.families.{FAMILIES[family].maker}")
-    trial = resolve_name(f"tests.campaign.{'files.trial' if family in FROM_FILES else 'trial'}")
+    judge = "files.trial" if family in FROM_FILES else "optimum" if family in AT_OPTIMA else "trial"
+    trial = resolve_name(f"tests.campaign.{judge}")
     try:
         return Trial(seed, family, *trial.try_case(np.random.default_rng(seed), make, show))
     except WrongAnswer as error:

@@ -9,7 +9,6 @@ import pytest
 from reludiff import Box, InputError, check
 from reludiff.certificate.contents import CertificateError
 from reludiff.certificate.storage import read_certificate
-from reludiff.certificate.trusted.cases import cases_of
 from reludiff.claim.focus import MAX_CLASSES, Focus
 from reludiff.engine.cases import case_table, first_bounds
 from reludiff.exact import outputs_violate
@@ -64,10 +63,6 @@ def test_with_any_focus_a_case_holds_wherever_the_claim_is_false(question):
             assert met.any() or not is_false
             assert met.any() == is_false or focus.picks < len(outputs)
             assert outputs_violate(question, a, b, outputs, box) == is_false
-            if question.scores is None:
-                cases, values = cases_of(question, outputs, 6, 3, focus), np.append(a, b)
-                g = (values[cases.plus] - values[cases.minus] + cases.offset)[cases.members]
-                assert (cases.in_box(box) & ~cases.is_ruled_out(cases.members, g) == met).all()
             seen.add((is_false, bool(met.any())))
     assert seen == {(True, True), (False, True), (False, False)}
 

@@ -3,10 +3,37 @@
 They are good to the solver's tolerance, about 1e-6: do not assert on a smaller margin.
 """
 
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from tests.oracles.exact import rows
+
+
+class Domain(NamedTuple):
+    """A box may stand wherever one of these does.
+
+    Attributes:
+        whole: Which entries are whole numbers.
+        of_b: The entry that each of B's inputs is. A takes the first ones.
+        halfspaces: Each is (terms, threshold, strict), and is taken as closed.
+    """
+
+    box: Any
+    whole: Any = None
+    of_b: Any = None
+    halfspaces: Sequence = ()
+
+
+def nearest_violation(a, b, domain, cases):
+    """The most that the least row of a case reaches. A row is (on A, on B, constant)."""
+    program = _Program(a, b, domain)
+    least, one = program.unit[-1], program.unit[0]
+    program.lower[-1], program.upper[-1] = -1e3, 1e3
+    values = [[x @ program.a + y @ program.b + c * one for x, y, c in rows] for rows in cases]
+    return max(program.maximise(least, [least - row for row in rows])[0] for rows in values)
 
 
 def largest_difference(a, b, box, outputs=None):
@@ -54,16 +81,23 @@ def _confident_maximum(program, objective, gaps, confidence):
 
 
 class _Program:
-    """Values are rows of coefficients of the variables: 1, the inputs, then two for each ReLU."""
+    """Values are rows of coefficients of the variables: 1, the inputs, two per ReLU, one spare."""
 
-    def __init__(self, a, b, box):
+    def __init__(self, a, b, domain):
+        box, whole, of_b, halfspaces = domain if isinstance(domain, Domain) else Domain(domain)
         relus = sum(s.width for network in (a, b) for s in network.stages if s.activation)
-        self.unit = np.eye(1 + box.size + 2 * relus)
+        self.unit = np.eye(2 + box.size + 2 * relus)
         self.lower, self.upper, self.integer = np.zeros((3, len(self.unit)))
         self.used = 1 + box.size
         self.lower[: self.used], self.upper[: self.used] = [1, *box.lower], [1, *box.upper]
         self.not_positive = [-self.unit[0]]
-        self.a, self.b = (self._outputs(network) for network in (a, b))
+        self.integer[1 : self.used] = 0 if whole is None else whole
+        x = self.unit[1 : self.used]
+        for terms, threshold, _ in halfspaces:
+            total = sum(float(c) * x[i] for i, c in terms)
+            self.not_positive.append(float(threshold) * self.unit[0] - total)
+        self.a = self._outputs(a, x[: a.input_size])
+        self.b = self._outputs(b, x if of_b is None else x[of_b])
 
     def maximise(self, objective, not_positive=()):
         result = milp(
@@ -76,8 +110,8 @@ class _Program:
         assert result.status in (0, 2), result.message
         return (-result.fun, result.x) if result.status == 0 else (-np.inf, None)
 
-    def _outputs(self, network):
-        values = [self.unit[1 : 1 + network.input_size]]
+    def _outputs(self, network, inputs):
+        values = [inputs]
         for stage in network.stages:
             sums = np.outer(stage.bias, self.unit[0])
             for source, linear in stage.terms:

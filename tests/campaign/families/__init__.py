@@ -46,6 +46,14 @@ IN_MEMORY = {
 if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
     del IN_MEMORY["caller-modes"]  # only there can the tests set a mode
 
+AT_OPTIMA = {
+    "constrained": Family("optima:constrained", 1),
+    "untied": Family("optima:untied", 1),
+    "discrete": Family("optima:discrete", 1),
+    "relative": Family("optima:relative", 1),
+    "alone": Family("optima:alone", 1),
+}
+
 FROM_FILES = {
     "hidden-layers": Family("converted:hidden_layers", 2),
     "quantiser": Family("converted:quantiser", 2),
@@ -64,7 +72,7 @@ FROM_FILES = {
     "specs": Family("usage:specs", 1),
     "resumed": Family("usage:resumed", 1),
 }
-FAMILIES = IN_MEMORY | FROM_FILES
+FAMILIES = IN_MEMORY | AT_OPTIMA | FROM_FILES
 
 _ROUND = [name for name, family in FAMILIES.items() for _ in range(family.turns)]
 
