@@ -67,12 +67,6 @@ def test_unions_multiply_out(read):
     ]
 
 
-def test_a_case_with_untied_inputs_is_not_dropped_as_empty(read):
-    tied, apart = "(and (== X[0] U[0]) (== X[1] U[1]))", "(and (< X[0] 0) (> U[0] 0))"
-    with pytest.raises(InputError, match="untied inputs"):
-        read(f"{NETWORKS}{BOUNDS}(assert (or {tied} {apart})){DIFFERS}")
-
-
 def test_ends_are_rounded_outwards_and_witnesses_keep_inside(read):
     (box,) = read(ONE + "(assert (>= (* 3 X_0) 1)) (assert (< X_0 2))").region.boxes
     assert box.lower[0] < Fraction(1, 3) < box.inner[0][0] == math.nextafter(box.lower[0], 1)
@@ -112,11 +106,11 @@ def test_a_pair_has_a_question(read):
         (ONE + ONE, "line 2: 'X_0' is declared twice"),
         (ONE + "(declare-const X_99999999999 Real)", "more than the limit"),
         (ONE + "(declare-const X_1 Int)", "type 'Int'"),
-        (PLANE + "(assert (<= 0 X_0 X_1 1))", "couples the inputs X_0 and X_1"),
-        (NETWORKS + BOUNDS + DIFFERS, r"untied inputs .* \(== X\[0\] U\[0\]\)"),
-        (PAIR.replace("(== U[1]", "(>= U[1]") + DIFFERS, r"untied inputs .* X\[1\]"),
-        (PAIR.replace("U[0])", "(+ U[0] 0.1))") + DIFFERS, "untied inputs"),
-        (NETWORKS + BOUNDS + "(assert (== X[0] U[1]))(assert (== X[1] U[0]))", "untied inputs"),
+        (PLANE + "(assert (<= 0 X_0 X_1))", "X_0 is unbounded above"),
+        (PLANE + "(assert (<= 1 X_0 X_1 0))", "empty: its constraints contradict"),
+        (NETWORKS + BOUNDS + DIFFERS, r"X\[1\] is unbounded below"),
+        (PAIR.replace("(== X[0] U[0])", "true") + DIFFERS, r"tie it by \(== X\[0\] U\[0\]\)"),
+        (PAIR + "(assert (< X[0] U[0]))" + DIFFERS, "empty: it says that inputs differ"),
         (PAIR, "no constraint on the outputs"),
         (PAIR + "(assert (<= X[0] Y[0,0]))", "mix inputs with outputs"),
         (PAIR + "(assert (<= Y[0,3] 0))", r"line 7: .* not an element of shape \[2, 3\]"),

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+from itertools import takewhile
 from typing import NamedTuple
 
+import numpy as np
+
 from reludiff.claim.question import Avoids, Case, Constraint
-from reludiff.claim.region import Box, Region
+from reludiff.claim.region import Region
 from reludiff.formats.vnnlib.declarations import Declarations, DeclaredNetwork
+from reludiff.formats.vnnlib.fitting import check_end, check_float32, check_relation
 from reludiff.formats.vnnlib.formulas import Formula
-from reludiff.formats.vnnlib.inputs import InputLimits
-from reludiff.formats.vnnlib.syntax import SpecError, commands
-from reludiff.formats.vnnlib.terms import Inequality
+from reludiff.formats.vnnlib.inputs import Entries, InputLimits, Piece
+from reludiff.formats.vnnlib.syntax import Form, SpecError, commands
+from reludiff.formats.vnnlib.terms import Conjunction, Inequality
 from reludiff.network import Network
-from reludiff.network.layouts import check_ports
 from reludiff.support.errors import InputError
 from reludiff.support.files import PathLike, read_text
 from reludiff.support.floating import in_standard_mode
@@ -21,86 +27,168 @@ from reludiff.support.floating import in_standard_mode
 MAX_SPEC_BYTES = 1 << 26
 
 _IGNORED = ("set-logic", "set-info", "set-option", "check-sat", "get-model", "exit")
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
-Conjunction = tuple[Inequality, ...]
 
-
-class Spec(NamedTuple):
-    """What a VNN-LIB file says.
+class _Reading(NamedTuple):
+    """A formula as pieces of a region, with the alternatives for the outputs in each.
 
     Attributes:
-        question: For two networks, that the stated violation never happens; the first declared is
-            A. None for one network, whose output constraints are left aside.
-        networks: As a version 2.0 spec declares them. Version 1.0 declares none.
+        common: What every alternative says of the outputs.
+        pieces_of: The pieces in which each alternative counts.
     """
 
+    entries: Entries
+    pieces: list[Piece]
+    common: Conjunction
+    pieces_of: dict[Conjunction, list[int]]
+
+
+class _Fields(NamedTuple):
     region: Region
     question: Avoids | None
     networks: tuple[DeclaredNetwork, ...]
     name: str
 
+
+class Spec(_Fields):
+    """What a VNN-LIB file says.
+
+    Attributes:
+        region: Every input that the spec's violation could happen at, whatever the outputs are.
+        question: For two networks, that the stated violation never happens; the first declared is
+            A. None for one network, whose own question is `requirement()`.
+        networks: As a version 2.0 spec declares them. Version 1.0 declares none.
+    """
+
+    declarations: Declarations
+    _formula: Formula
+    _pieces: list[Piece]
+
+    @property
+    def is_of_one_model(self) -> bool:
+        """Whether it has one network, or a second that is `equal-to` the first."""
+        return self.declarations.is_of_one_model
+
     def check_fits(self, a: Network, b: Network) -> None:
         """Refuse networks other than the spec declares. Outputs count only for a question."""
-        sizes = [("inputs", self.region.size, a.input_size, a.name)]
-        if self.question:
-            pairs = zip(self.networks, (a, b), strict=True)
-            sizes += [("outputs", s.output_size, n.output_size, n.name) for s, n in pairs]
-        for what, stated, actual, network in sizes:
-            if stated != actual:
-                raise InputError(f"{self.name} has {stated} {what}, but {network} has {actual}")
-        for declared, given in zip(self.networks, (a, b), strict=False):
-            names = self.name, given.name
-            check_ports("inputs", names, declared.ports("input"), given.inputs)
+        for number, model in enumerate((a, b) if self.question else (a,)):
+            check_end(self.name, self.declarations, number, model, "input")
             if self.question:
-                check_ports("outputs", names, declared.ports("output"), given.outputs)
-            if self.region.arithmetic == "float32":
-                self._check_float32(given)
-        if self.question and (relation := self.networks[1].relation):
-            self._check_relation(relation, a, b)
+                check_end(self.name, self.declarations, number, model, "output")
+            if self.networks and self.region.arithmetic == "float32":
+                check_float32(self.name, model)
+        if self.question:
+            check_relation(self.name, self.declarations, a, b)
 
-    def _check_float32(self, network: Network) -> None:
-        if network.model is None:
-            return
-        from onnx import TensorProto
+    @in_standard_mode
+    def posed(self) -> tuple[Region, Avoids]:
+        """Return the spec's own question, whether of one network or of two, with its region.
 
-        ends = {port.name for port in (*network.inputs, *network.outputs)}
-        for value in (*network.model.graph.input, *network.model.graph.output):
-            element_type = value.type.tensor_type.elem_type
-            if value.name in ends and element_type not in (TensorProto.FLOAT, 0):
-                raise InputError(
-                    f"{self.name} declares float32 variables, but {value.name!r} of "
-                    f"{network.name} is {TensorProto.DataType.Name(element_type).lower()}"
+        That is `region` as a set, but each case has the very boxes that the spec gives it.
+        """
+        if self.question:
+            return self.region, self.question
+        with _faults_of(self.name):
+            reading = self._whole()
+            return reading.entries.region(reading.pieces, self.name), self._avoided(reading)
+
+    @in_standard_mode
+    def requirement(self) -> Avoids:
+        """Return a one-network spec's question on `region`: that no input meets its violation.
+
+        Raises:
+            InputError: The spec has two networks, says nothing of the outputs, says something
+                unsupported of them, or declares others than the network that it was read for.
+        """
+        if self.question:
+            raise InputError(f"{self.name} is about two networks")
+        with _faults_of(self.name):
+            reading = self._whole()
+            numbers: dict[object, list[int]] = {}
+            for k, piece in enumerate(self._pieces):
+                numbers.setdefault(piece.key(), []).append(k)
+            # Each box of `region` comes of some case, so none is left without a question.
+            homes = [numbers.get(piece.key(), []) for piece in reading.pieces]
+            question = self._avoided(
+                reading._replace(
+                    pieces=self._pieces,
+                    pieces_of={
+                        outputs: sorted({home for k in own for home in homes[k]})
+                        for outputs, own in reading.pieces_of.items()
+                    },
                 )
+            )
+            if not all(homes):
+                raise SpecError(
+                    "an (or ...) bounds the inputs in some of its alternatives and not in others: "
+                    "repeat an input's bounds in each of them"
+                )
+            return question
 
-    def _check_relation(self, relation: str, a: Network, b: Network) -> None:
-        widths = [[network.stages[k].width for k in network.layers] for network in (a, b)]
-        if relation == "equal-to" and a.digest() != b.digest():
-            fault = "are not the same network"
-        elif widths[0] != widths[1]:
-            fault = f"have layers of {widths[0]} and of {widths[1]} neurons"
-        else:
-            return
-        raise InputError(
-            f"{self.name} declares {self.networks[1].name} {relation} {self.networks[0].name}, "
-            f"but {a.name} and {b.name} {fault}"
+    def _whole(self) -> _Reading:
+        for model in self.declarations.models[:1]:
+            check_end(self.name, self.declarations, 0, model, "output")
+        self.declarations.check_placed("output")
+        return _read(self.declarations, self._formula.whole())
+
+    def _avoided(self, reading: _Reading) -> Avoids:
+        question = _question(reading)
+        if self.region.arithmetic != "float32":
+            return question
+        return Avoids(
+            tuple(Case(tuple(map(_in_float32, own)), boxes) for own, boxes in question.cases)
         )
 
 
 @in_standard_mode
-def read_vnnlib(path: PathLike) -> Spec:
-    """Read a spec, gzipped or not. Its numbers are exact, and its boxes rounded outwards."""
+def read_vnnlib(path: PathLike, a: Network | None = None, b: Network | None = None) -> Spec:
+    """Read a spec, gzipped or not. Its numbers are exact, and its boxes rounded outwards.
+
+    Args:
+        a, b: The networks that it is about; B is A unless given. With them, what the spec
+            declares is checked, and tensors that it names are found by their names.
+    """
     name = os.fspath(path)
+    declarations = Declarations(() if a is None else (a, b or a))
+    with _faults_of(name):
+        formula = _parse(commands(read_text(path, MAX_SPEC_BYTES)), declarations)
+        reading = _read(declarations, formula)
+        declarations.check_placed("input")
+        question = None
+        if len(declarations.networks) == 2:
+            declarations.check_placed("output")
+            question = _question(reading)
+        region = reading.entries.region(reading.pieces, name)
+    spec = Spec(region, question, tuple(declarations.networks), name)
+    spec.declarations, spec._formula, spec._pieces = declarations, formula, reading.pieces
+    if a is not None:
+        spec.check_fits(a, b or a)
+    return spec
+
+
+def declared_networks(path: PathLike) -> Sequence[DeclaredNetwork]:
+    """Read only as far as the first assertion. Version 1.0 declares no network."""
+    declarations = Declarations()
+    with _faults_of(os.fspath(path)):
+        forms = commands(read_text(path, MAX_SPEC_BYTES))
+        heads = ("assert", "declare-const", "declare-fun")
+        _parse(takewhile(lambda form: form.head not in heads, forms), declarations)
+    return declarations.networks
+
+
+@contextlib.contextmanager
+def _faults_of(name: str) -> Iterator[None]:
     try:
-        return _interpret(*_parse(read_text(path, MAX_SPEC_BYTES)), name)
+        yield
     except SpecError as error:
         place = f"{name}, line {error.line}" if error.line else name
         raise InputError(f"{place}: {error}") from None
 
 
-def _parse(text: str) -> tuple[Declarations, Formula]:
-    declarations = Declarations()
+def _parse(forms: Iterable[Form], declarations: Declarations) -> Formula:
     formula, asserted = Formula(declarations), False
-    for form in commands(text):
+    for form in forms:
         if form.head == "assert":
             formula.add(form)
             asserted = True
@@ -115,38 +203,29 @@ def _parse(text: str) -> tuple[Declarations, Formula]:
                 raise form.error("only versions <1.x> and <2.x> of VNN-LIB are supported")
         elif form.head not in _IGNORED:
             raise form.error(f"the command {form.head[:40]!r} is not supported")
-    return declarations, formula
+    return formula
 
 
-def _interpret(declarations: Declarations, formula: Formula, name: str) -> Spec:
+def _read(declarations: Declarations, formula: Formula) -> _Reading:
     common_inputs, common_outputs = _partition(tuple(formula.common))
     by_inputs: dict[Conjunction, list[Conjunction]] = {}
     for inputs, outputs in map(_partition, formula.cases()):
         by_inputs.setdefault(inputs, []).append(outputs)
+    if not by_inputs:
+        raise SpecError("the region is empty: its assertions are always false")
 
-    common = InputLimits(declarations).narrowed(common_inputs)
-    boxes: list[Box] = []
-    boxes_of: dict[Conjunction, list[int]] = {}
-    emptiness = "its assertions are always false"
+    entries = Entries(declarations, common_inputs, by_inputs)
+    common = InputLimits(entries).narrowed(common_inputs)
+    reading = _Reading(entries, [], common_outputs, {})
     for inputs, alternatives in by_inputs.items():
         limits = common.narrowed(inputs)
-        box = limits.box()
-        if box is None:
-            emptiness = limits.emptiness
-            continue
-        for outputs in dict.fromkeys(alternatives):
-            boxes_of.setdefault(outputs, []).append(len(boxes))
-        boxes.append(box)
-    if not boxes:
-        raise SpecError(f"the region is empty: {emptiness}")
-
-    networks = tuple(declarations.networks)
-    question = _question(common_outputs, boxes_of, len(boxes)) if len(networks) == 2 else None
-    extent = "input box" if len(boxes) == 1 else f"{len(boxes):,} input boxes"
-    region = Region(boxes, f"the {extent} of {name}")
-    if declarations.element_type == "float32":
-        region.arithmetic = "float32"
-    return Spec(region, question, networks, name)
+        if piece := limits.piece():
+            for outputs in dict.fromkeys(alternatives):
+                reading.pieces_of.setdefault(outputs, []).append(len(reading.pieces))
+            reading.pieces.append(piece)
+    if not reading.pieces:
+        raise SpecError(f"the region is empty: {limits.emptiness}")
+    return reading
 
 
 def _partition(inequalities: Conjunction) -> tuple[Conjunction, Conjunction]:
@@ -157,14 +236,14 @@ def _partition(inequalities: Conjunction) -> tuple[Conjunction, Conjunction]:
     )
 
 
-def _question(common: Conjunction, boxes_of: dict[Conjunction, list[int]], count: int) -> Avoids:
-    if not common and () in boxes_of:
+def _question(reading: _Reading) -> Avoids:
+    if not reading.common and () in reading.pieces_of:
         raise SpecError("a case of it puts no constraint on the outputs, so any input violates it")
-    shared = tuple(map(_constraint, common))
+    shared, count = tuple(map(_constraint, reading.common)), len(reading.pieces)
     return Avoids(
         tuple(
             Case((*shared, *map(_constraint, own)), None if len(boxes) == count else tuple(boxes))
-            for own, boxes in boxes_of.items()
+            for own, boxes in reading.pieces_of.items()
         )
     )
 
@@ -180,3 +259,15 @@ def _constraint(inequality: Inequality) -> Constraint:
         for network in (0, 1)
     )
     return Constraint(a, b, inequality.threshold, inequality.strict)
+
+
+def _in_float32(constraint: Constraint) -> Constraint:
+    """A float32 output is compared with the nearest float32 of a number, which may be smaller.
+
+    Where it is larger, or the comparison strict, the exact number already takes in every float32.
+    """
+    a, _, threshold, strict = constraint
+    if strict or len(a) > 1 or abs(a[0][1]) != 1 or abs(threshold) > _LARGEST_FLOAT32:
+        return constraint
+    nearest = Fraction(float(np.float32(float(threshold))))
+    return constraint._replace(threshold=min(threshold, nearest))

@@ -38,6 +38,9 @@ class Inequality(NamedTuple):
         return all(variable.role == "input" for variable, _ in self.terms)
 
 
+Conjunction: TypeAlias = tuple[Inequality, ...]
+
+
 def linear(expression: Expression, parent: Form, declarations: Declarations) -> Linear:
     """Evaluate an arithmetic expression that stands in `parent`."""
     if isinstance(expression, str):
