@@ -68,7 +68,11 @@ nav:
       - properties/README.md
       - docs/upgrading.md
   - Performance:
-      - docs/performance.md
+      - Method: docs/performance.md
+      - Small dense networks: docs/performance-dense.md
+      - CNNs, sequences and quantisation: docs/performance-models.md
+      - Start-up, certificates and clusters: docs/performance-runs.md
+      - Testing tools: docs/performance-testing.md
       - benchmarks/README.md
   - Contributing:
       - docs/architecture.md
