@@ -80,7 +80,11 @@ typedef struct {
 
 /* Row r is g_r = offset[r] + the sum, over its entries e, of on_a[e] * A[output[e]] and
  * on_delta[e] * (B - A)[output[e]]. A case is a list of members, each naming a row. Its value is
- * the least of its hard members' rows and of -log(sum of exp(-g)) over its soft members. */
+ * the least of its hard members' rows and of -log(sum of exp(-g)) over its soft members.
+ *
+ * A bound b on a case of several members shows by its sign whether the value can reach 0. If they are
+ * all hard and their weights add up to 1, the value is also at most b + |b| / 2^20: the multipliers
+ * keep that total but for float32's rounding, and the least row is at most their mean. */
 typedef struct {
     int row_count, case_count;
     const int32_t *row_start, *output;
@@ -116,10 +120,19 @@ typedef struct {
     bool rounds;        /* the values that the attack finds are not the networks' own */
 } rd_grid;
 
+/* A root holds only the points of its box where each of its rows, offset[r] + the sum over the row's
+ * entries e of weight[e] * x[input[e]], is at least 0. A null `root_start` means that none has any.
+ * The points that a search gives may miss a row by 2^-40 of the size of its terms on the root. */
+typedef struct {
+    const int32_t *root_start, *row_start, *input;
+    const double *weight, *offset;
+} rd_halfspaces;
+
 typedef struct {
     int stage_count, root_count;
     const rd_stage *stages;
     const double *lower, *upper; /* the root boxes, one row each */
+    rd_halfspaces halfspaces;
     rd_grid grid;
     rd_question question;
 } rd_problem;
@@ -169,7 +182,7 @@ const char *rd_kernel_name(int kernel);
  *   RD_ON_CASE     a case                             that case alone  the others
  *
  * An input is halved at 0.5 * lower + 0.5 * upper, and a whole one just after that point.
- * Neurons are counted from the inputs on. */
+ * Halfspaces play no part in where that is. Neurons are counted from the inputs on. */
 typedef enum { RD_ON_INPUT, RD_ON_A, RD_ON_B, RD_ON_CASE } rd_split;
 
 enum { RD_MAX_DEPTH = 4095 };

@@ -203,6 +203,20 @@ cdef class Prepared(_Holder):
         for precision, capsule in enumerate(gemms):
             options.gemm[precision] = <rd_gemm *>PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
 
+    def set_halfspaces(self, given):
+        cdef rd_halfspaces halfspaces
+        rows, entries = len(given.offset), len(given.input)
+        require((len(given.root_start), len(given.row_start)) == (self.problem.root_count + 1, rows + 1),
+                "halfspaces that do not fit the roots")
+        require(np.isfinite(given.weight).all() and np.isfinite(given.offset).all(),
+                "a halfspace that is not finite")
+        halfspaces.root_start = self.starts(given.root_start, rows, 0)
+        halfspaces.row_start = self.starts(given.row_start, entries, 0)
+        halfspaces.input = self.indices(given.input, entries, 0, self.stages[0].width)
+        halfspaces.weight = self.reals(given.weight, entries)
+        halfspaces.offset = self.reals(given.offset, rows)
+        self.problem.halfspaces = halfspaces
+
     def set_grid(self, whole, evaluation, evaluate):
         cdef rd_grid *grid = &self.problem.grid
         if whole is not None:

@@ -62,7 +62,15 @@ cdef extern from "reludiff.h" nogil:
         double few, most
         bint is_exhaustive, rounds
 
+    ctypedef struct rd_halfspaces:
+        const int32_t *root_start
+        const int32_t *row_start
+        const int32_t *input
+        const double *weight
+        const double *offset
+
     ctypedef struct rd_problem:
+        rd_halfspaces halfspaces
         rd_grid grid
         int stage_count, root_count
         const rd_stage *stages

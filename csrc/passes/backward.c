@@ -93,6 +93,8 @@ static void describe_row(rd_bounder *b, const rd_objective *objectives, int coun
         b->corner[i] = on_input > 0 ? b->box[i].hi : b->box[i].lo;
         reach += fabs(on_input) * rd_magnitude(b->box[i]);
     }
+    if (b->is_cut)
+        rd_bound_on_polytope(b, (int)rows, row, INFINITY, b->corner);
     b->bound_rounding = 2 * rd_offset_error(b) * reach;
     for (int k = 1; k <= b->model->last; k++)
         b->bound_rounding += rounding_in_stage(b, k, rows, row);

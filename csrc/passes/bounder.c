@@ -42,6 +42,7 @@ bool rd_bounder_init(rd_bounder *b, const rd_model *model, rd_memory *memory) {
     rd_arena *arena = &b->arena;
     size_t widest = (size_t)model->widest, outputs = (size_t)model->stages[model->last].width;
     b->box = RD_TAKE(arena, model->inputs, rd_range);
+    b->polytope = rd_polytope_new(model, arena);
     b->phase[RD_A] = RD_ZEROS(arena, model->neurons, int8_t);
     b->phase[RD_B] = RD_ZEROS(arena, model->neurons, int8_t);
     b->corner = RD_ZEROS(arena, model->inputs, double);
@@ -158,13 +159,14 @@ void rd_update_live(rd_bounder *b, int k) {
 
 typedef enum { SOUND, EMPTY, MAY_FAIL } stage_state;
 
-/* Ranges hold at every input that meets the path's constraints, so crossed ends show that none
- * does. Where a runtime may overflow, or a sum leave its curve's domain, even a neuron that nothing
- * reads rules out a proof. */
+/* Ranges hold at every input that meets the path's constraints and the halfspaces, so crossed ends
+ * show that none does. Where a runtime may overflow, or a sum leave its curve's domain, even a
+ * neuron that nothing reads rules out a proof. */
 static stage_state examine(const rd_bounder *b, int k) {
     const rd_stage *stage = &b->model->stages[k];
     bool empty = false, has_domain = !rd_is_defined(stage->kind, RD_EVERYTHING);
-    if (!b->has_phases && !has_domain && !stage->noise[RD_A].absolute &&
+    bool may_be_empty = b->has_phases || b->is_cut;
+    if (!may_be_empty && !has_domain && !stage->noise[RD_A].absolute &&
         !stage->noise[RD_B].absolute)
         return SOUND;
     for (const rd_neuron *n = rd_neurons(b, k), *end = n + stage->width; n != end; n++) {
@@ -173,9 +175,14 @@ static stage_state examine(const rd_bounder *b, int k) {
         if (has_domain && rd_may_be_undefined(stage->kind, n))
             return MAY_FAIL;
         for (int q = RD_A; q <= RD_DELTA; q++)
-            empty |= b->has_phases && n->sum[q].lo > n->sum[q].hi;
+            empty |= may_be_empty && n->sum[q].lo > n->sum[q].hi;
     }
     return empty ? EMPTY : SOUND;
+}
+
+void rd_close_all_cases(rd_bounder *b) {
+    for (int c = 0; c < b->model->question->case_count; c++)
+        b->bounds[c] = -INFINITY;
 }
 
 bool rd_accept_stage(rd_bounder *b, int k) {
@@ -183,8 +190,8 @@ bool rd_accept_stage(rd_bounder *b, int k) {
     if (rd_must_stop(b))
         return false;
     stage_state state = examine(b, k);
-    for (int c = 0; c < b->model->question->case_count && state == EMPTY; c++)
-        b->bounds[c] = -INFINITY;
+    if (state == EMPTY)
+        rd_close_all_cases(b);
     rd_update_live(b, k);
     return state == SOUND;
 }

@@ -2,7 +2,7 @@
 #ifndef RD_BOUNDER_H
 #define RD_BOUNDER_H
 
-#include "passes/model.h"
+#include "passes/polytope.h"
 #include "relax/neuron.h"
 
 /* A dense term's weights in the working precision, on the source's live columns only. A row is
@@ -42,6 +42,8 @@ typedef struct {
 
     /* The box at hand, which the caller sets. */
     rd_range *box;
+    rd_polytope *polytope; /* null if the problem has no halfspaces */
+    bool is_cut;           /* some pass through the box, and `polytope` has entered it */
     int8_t *phase[2]; /* per neuron and network: -1 or 1 where the path fixes the sum's sign */
     bool has_phases;
     rd_neuron *neurons;
@@ -100,6 +102,9 @@ int rd_sort_neurons(rd_bounder *, int k, int *bent);
 
 /* Rebuild a stage's list of live neurons from what is now known. */
 void rd_update_live(rd_bounder *, int k);
+
+/* For a box with no point in it. */
+void rd_close_all_cases(rd_bounder *);
 
 /* Once a pass has narrowed a stage: whether it should go on to the next. It should not after a
  * stop, where a value may overflow, or where the box is empty, which closes every case. */

@@ -270,12 +270,23 @@ static double upper_function(rd_bounder *b, rd_objective objective) {
     return function[n];
 }
 
+/* rd_polytope_bound for `function`. What the halfspaces take off is the least that the way from the
+ * corner into them costs, which grows with each slope's size, so the slopes are rounded towards 0. */
+static double bound_on_polytope(rd_bounder *b, double bound, double *corner) {
+    rd_polytope *p = b->polytope;
+    for (const int *i = p->inputs; i != p->inputs + p->input_count; i++)
+        p->slopes[*i] = nextafter(b->function[*i] / rd_radius(b->box[*i]), 0);
+    return rd_polytope_bound(p, bound, p->slopes, corner);
+}
+
 static void bound_by_expressions(rd_bounder *b, const rd_objective *objectives, int count,
                                  double *bounds) {
     for (int r = 0; r < count; r++) {
         bounds[r] = upper_function(b, objectives[r]) + RD_TINY;
         for (int c = 0; c < b->model->inputs; c++)
             bounds[r] += fabs(b->function[c]);
+        if (b->is_cut)
+            bounds[r] = bound_on_polytope(b, bounds[r], NULL);
     }
 }
 
@@ -285,6 +296,8 @@ static void describe_expression(rd_bounder *b, const rd_objective *objectives, i
     upper_function(b, objectives[which]);
     for (int i = 0; i < b->model->inputs; i++)
         b->corner[i] = b->function[i] > 0 ? b->box[i].hi : b->box[i].lo;
+    if (b->is_cut)
+        bound_on_polytope(b, INFINITY, b->corner);
     b->bound_rounding = 0;
 }
 

@@ -16,7 +16,7 @@ typedef struct {
     int fan_in;       /* products in one of its sums */
     int fan_out;      /* products that one of its neurons enters */
     int sum_length;   /* the largest fan_out among its sources */
-    bool reads_input; /* and nothing else, so interval arithmetic is exact for it */
+    bool reads_input; /* and nothing else, so interval arithmetic is exact for it on a box */
     const int *order; /* its neurons, with those that share a list of taps together if possible */
     const rd_maximum *maxima; /* per neuron; null if it has none, or a checker is to follow */
 } rd_layout;
@@ -48,6 +48,15 @@ static inline double rd_bias(const rd_stage *stage, int quantity, int neuron) {
     if (quantity == RD_DELTA)
         return stage->bias[RD_B][neuron] - stage->bias[RD_A][neuron];
     return stage->bias[quantity][neuron];
+}
+
+static inline rd_range rd_root_range(const rd_model *model, int root, int input) {
+    size_t at = (size_t)root * (size_t)model->inputs + (size_t)input;
+    return (rd_range){model->problem.lower[at], model->problem.upper[at]};
+}
+
+static inline bool rd_is_whole(const rd_model *model, int input) {
+    return model->problem.grid.is_whole && model->problem.grid.is_whole[input];
 }
 
 static inline int rd_case_size(const rd_question *question, int c) {

@@ -5,6 +5,7 @@ enum { WIDE_PRODUCT = 128 * 128 };
 
 void rd_begin_rows(rd_bounder *b, rd_rows *rows, int pass, int count) {
     rows->pass = pass;
+    rows->count = count;
     rows->underflow = 0;
     rows->rows = rd_whole_lanes(b, count);
     memset(rows->bounds, 0, (size_t)rows->rows * sizeof(double));
@@ -192,6 +193,13 @@ void rd_step_back(rd_bounder *b, rd_rows *rows, int k, rd_relaxed through) {
     push_back(b, s, k, on_a, on_d);
 }
 
+double rd_bound_on_polytope(rd_bounder *b, int rows, int row, double bound, double *corner) {
+    rd_polytope *p = b->polytope;
+    for (const int *i = p->inputs; i != p->inputs + p->input_count; i++)
+        p->slopes[*i] = rd_load(b, b->layers[0].block[0], (size_t)*i * (size_t)rows + (size_t)row);
+    return rd_polytope_bound(p, bound, p->slopes, corner);
+}
+
 void rd_substitute(rd_bounder *b, rd_rows *rows, int top) {
     for (int k = top; k >= 0 && !rd_must_stop(b); k--) {
         const rd_layer *layer = &b->layers[k];
@@ -205,4 +213,6 @@ void rd_substitute(rd_bounder *b, rd_rows *rows, int top) {
         double bound = rows->bounds[r] + rows->underflow;
         rows->bounds[r] = is_cut_short ? NAN : rd_above(bound, fabs(bound));
     }
+    for (int r = 0; r < rows->count && b->is_cut && !is_cut_short; r++)
+        rows->bounds[r] = rd_bound_on_polytope(b, rows->rows, r, rows->bounds[r], NULL);
 }

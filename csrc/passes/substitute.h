@@ -7,7 +7,7 @@
 
 typedef struct {
     int pass; /* RD_A or RD_B: through that network alone. RD_DELTA: through both. */
-    int rows; /* a multiple of the kernels' lanes */
+    int count, rows; /* those in use, and with padding a multiple of the kernels' lanes */
     double bounds[RD_BLOCK_ROWS]; /* the constants; in the end, each row's upper bound */
     double underflow; /* of the stages that the rows have passed, to be added at the end */
 } rd_rows;
@@ -36,5 +36,8 @@ void rd_step_back(rd_bounder *, rd_rows *, int k, rd_relaxed);
 /* Finish the block, from coefficients of the outputs of stages up to `top`. Each stage's block is
  * left holding the coefficients of its sums, and stage 0's those of the input. */
 void rd_substitute(rd_bounder *, rd_rows *, int top);
+
+/* rd_polytope_bound for one row of a finished block of so many `rows`, on a box that is cut. */
+double rd_bound_on_polytope(rd_bounder *, int rows, int row, double bound, double *corner);
 
 #endif

@@ -148,8 +148,10 @@ void rd_tighten(rd_bounder *b, int k, rd_effort effort) {
         int count = choose(b, k, from, RD_DELTA);
         if (effort == RD_UNSTABLE)
             rd_intervals(b, k, b->chosen, count);
-        vote_by_weights(b, k, count);
-        return;
+        if (!b->is_cut) {
+            vote_by_weights(b, k, count);
+            return;
+        }
     }
     if (effort == RD_AFRESH && model->stages[k].kind == RD_RELU && !model->noisy)
         find_dead(b, k, from);

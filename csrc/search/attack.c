@@ -19,6 +19,8 @@ rd_attacker rd_attacker_new(const rd_model *model, rd_arena *arena, rd_tally *ta
                          .tally = tally,
                          .values = rd_vectors_new(model, arena),
                          .gradient = rd_vectors_new(model, arena),
+                         .mover = rd_mover_new(model, arena),
+                         .reach = RD_TAKE(arena, model->inputs, rd_range),
                          .point = RD_TAKE(arena, model->inputs, double),
                          .heading = RD_TAKE(arena, model->inputs, double),
                          .row_values = RD_ZEROS(arena, model->question->row_count, double),
@@ -32,9 +34,8 @@ static double uniform(rd_attacker *a) {
     return (double)(a->random >> 11) * 0x1p-53;
 }
 
-static void evaluate(const rd_model *model, rd_vectors *v, const double *point) {
-    for (int i = 0; i < model->inputs; i++)
-        v->a[i] = rd_on_grid(model, i, point[i]);
+/* At the inputs in `v`. */
+static void evaluate(const rd_model *model, rd_vectors *v) {
     for (int k = 1; k <= model->last; k++) {
         const rd_stage *stage = &model->stages[k];
         rd_apply_stage(model, v, k, model->layout[k].order, stage->width);
@@ -79,12 +80,14 @@ void rd_try_point(rd_attacker *a, const rd_node *node, const double *point) {
     const rd_question *question = model->question;
     const rd_vectors *v = &a->values;
     int top = model->layout[model->last].first;
-    evaluate(model, &a->values, point);
+    memcpy(v->a, point, (size_t)model->inputs * sizeof(double));
+    bool is_inside = rd_move_inside(&a->mover, node->root, NULL, v->a);
+    evaluate(model, &a->values);
     if (rd_stopped(model))
         return;
     for (int row = 0; row < question->row_count; row++)
         a->row_values[row] = rd_row_value(question, row, v->a + top, v->d + top);
-    for (int c = 0; c < question->case_count; c++) {
+    for (int c = 0; c < question->case_count && is_inside; c++) {
         /* A distance counts wherever it is reached, even in a box that a split left to one case. */
         bool counts = question->narrowing || node->bounds[c] > -INFINITY;
         counts &= rd_case_size(question, c) <= FEW_MEMBERS || rd_is_open(node->bounds[c], 0);
@@ -143,25 +146,26 @@ void rd_attack(rd_attacker *a, const rd_node *node, int c, const rd_range *box,
                const double *corner) {
     const rd_model *model = a->model;
     int inputs = model->inputs;
-    const double *lower = model->problem.lower + (size_t)node->root * (size_t)inputs;
-    const double *upper = model->problem.upper + (size_t)node->root * (size_t)inputs;
     for (int i = 0; i < inputs; i++) {
-        double share = uniform(a), x = (1 - share) * lower[i] + share * upper[i];
-        a->point[i] = corner ? corner[i] : fmin(fmax(x, lower[i]), upper[i]);
+        rd_range root = rd_root_range(model, node->root, i);
+        double share = uniform(a), x = (1 - share) * root.lo + share * root.hi;
+        a->point[i] = corner ? corner[i] : rd_clamp(x, root);
     }
     rd_try_point(a, node, a->point);
+    if (a->mover.polytope) /* a step keeps to the halfspaces only if it starts in them */
+        memcpy(a->point, a->values.a, (size_t)inputs * sizeof(double));
     int steps = model->always_tunes && node->depth > 0 ? MANY_STEPS : FEW_STEPS;
     double smoothing = MOST_SMOOTHING * pow(LEAST_SMOOTHING / MOST_SMOOTHING, uniform(a));
     for (int s = 0; s < steps && !rd_stopped(model) && !is_near_enough(a, node, c); s++) {
         double done = s / (steps - 1.0), step = FIRST_STEP * pow(LAST_STEP / FIRST_STEP, done);
         differentiate(a, node, c, smoothing * pow(SMOOTHING_DECAY, done));
         for (int i = 0; i < inputs; i++) {
-            double width = corner ? rd_width(box[i]) : upper[i] - lower[i];
-            double slope = a->gradient.a[i] + (s > 0 ? MOMENTUM * a->heading[i] : 0);
-            double x = a->point[i] + step * width * ((slope > 0) - (slope < 0));
-            a->heading[i] = slope;
-            a->point[i] = x > upper[i] ? upper[i] : x >= lower[i] ? x : lower[i];
+            rd_range root = rd_root_range(model, node->root, i);
+            double length = step * rd_width(corner ? box[i] : root), x = a->point[i];
+            a->reach[i] = (rd_range){rd_clamp(x - length, root), rd_clamp(x + length, root)};
+            a->heading[i] = a->gradient.a[i] + (s > 0 ? MOMENTUM * a->heading[i] : 0);
         }
+        rd_move_uphill(&a->mover, node->root, a->reach, a->heading, a->point);
         rd_try_point(a, node, a->point);
     }
 }

@@ -4,12 +4,15 @@
 #define RD_ATTACK_H
 
 #include "passes/vectors.h"
+#include "search/feasible.h"
 #include "search/tally.h"
 
 typedef struct {
     const rd_model *model;
     rd_tally *tally;
     rd_vectors values, gradient; /* at the point that was last tried */
+    rd_mover mover;
+    rd_range *reach; /* of one step */
     double *point, *heading, *row_values, *weights;
     uint64_t random;
     bool found_violation; /* a new best point reaches the question's own threshold */
@@ -18,7 +21,8 @@ typedef struct {
 /* Check the arena for failure. */
 rd_attacker rd_attacker_new(const rd_model *, rd_arena *, rd_tally *, uint64_t seed);
 
-/* Evaluate a point of the node's root, and keep it for the cases where it is the best so far. */
+/* Evaluate a point of the node's root, moved into the region, and keep it for the cases where it is
+ * the best so far. One that cannot be moved there is kept for none. */
 void rd_try_point(rd_attacker *, const rd_node *, const double *point);
 
 /* A case's value at the point that was last tried. It has no meaning after a stop. */

@@ -4,6 +4,9 @@
  * input is left whole for ever. */
 static const double WIDTH_VOTES = 0.01;
 
+/* A bound that peaks where a whole input is not whole counts for this many votes for that input. */
+static const double FRACTION_VOTES = 0.5, LEAST_FRACTION = 1e-6;
+
 /* The halves of a box whose bound is this many times too large hardly ever close. */
 static const double FAR_FROM_CLOSING = 4;
 
@@ -85,22 +88,27 @@ static double width_votes(const rd_bounder *b) {
     return WIDTH_VOTES * (total > RD_TINY && total < 1 ? total : 1);
 }
 
+static bool peaks_between_values(const rd_bounder *b, int i) {
+    return b->is_cut && b->worst >= 0 && rd_is_whole(b->model, i) &&
+           fabs(b->corner[i] - rint(b->corner[i])) > LEAST_FRACTION;
+}
+
 /* `halved` is an input that is about to be halved, or -1. */
 static choice choose_input(rd_brancher *brancher, const rd_node *node, int halved) {
     const rd_bounder *b = &brancher->prover->bounder;
     const rd_model *model = b->model;
     bool by_gradients = model->options.method == RD_FORWARD && b->worst >= 0;
     const double *scores = by_gradients ? score_by_gradients(brancher) : b->scores;
-    size_t row = (size_t)node->root * (size_t)model->inputs;
     choice best = {-1, -1};
     double total = 0, for_width = by_gradients ? RD_TINY : width_votes(b);
     for (int i = 0; i < model->inputs; i++) {
         rd_range x = b->box[i];
-        rd_range root = {(model->problem.lower + row)[i], (model->problem.upper + row)[i]};
+        rd_range root = rd_root_range(model, node->root, i);
         if (!(x.lo < rd_centre(x) && rd_centre(x) < x.hi))
             continue;
         double votes = scores[i] * rd_width(x); /* a pass that found no bound has voted too */
         double score = (isfinite(votes) ? votes : 0) + for_width * rd_radius(x) / rd_radius(root);
+        score += peaks_between_values(b, i) ? FRACTION_VOTES : 0;
         score /= i == halved ? 2 : 1;
         total += score;
         if (best.index < 0 || score > best.share)

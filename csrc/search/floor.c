@@ -32,9 +32,8 @@ bool rd_measure_floor(rd_prover *prover, rd_attacker *attacker, rd_tally *tally,
     rd_node *point = rd_node_new(b->model, b->arena.memory, node->root, NULL, 0, NULL);
     bool raised = false;
     b->arena.failed |= !x || !point;
-    if (!rd_must_stop(b)) {
-        for (int i = 0; i < b->model->inputs; i++)
-            x[i] = rd_on_grid(b->model, i, b->corner[i]);
+    if (!rd_must_stop(b) &&
+        rd_move_inside(&attacker->mover, node->root, b->box, memcpy(x, b->corner, bytes))) {
         rd_try_point(attacker, node, x);
         rd_tally_update_thresholds(tally, b->model);
         for (int c = 0; c < b->model->question->case_count; c++)

@@ -16,7 +16,8 @@ double rd_count_points(rd_evaluator *e, const rd_node *node) {
     const rd_model *model = e->model;
     if (!model->problem.grid.evaluate || model->options.record_proof)
         return INFINITY;
-    rd_node_box(model, node, e->box);
+    if (!rd_node_box(model, node, e->box))
+        return INFINITY;
     double count = 1;
     for (int i = 0; i < model->inputs; i++) {
         if (e->box[i].lo < e->box[i].hi)

@@ -16,7 +16,8 @@ typedef struct {
 rd_evaluator rd_evaluator_new(const rd_model *, rd_arena *);
 
 /* Make the node's box the one at hand, and return how many points it has. That is infinite where
- * there is no evaluation, and in a search that records its proof. */
+ * there is no evaluation, in a search that records its proof, and for a box that the halfspaces
+ * leave nothing of, since the prover closes that at once. */
 double rd_count_points(rd_evaluator *, const rd_node *);
 
 /* The input of the box at hand that has the most values. */

@@ -80,10 +80,9 @@ rd_node *rd_node_child(const rd_model *model, rd_memory *memory, rd_node *parent
     return child;
 }
 
-void rd_node_box(const rd_model *model, const rd_node *node, rd_range *box) {
-    size_t row = (size_t)node->root * (size_t)model->inputs;
+bool rd_node_box(const rd_model *model, const rd_node *node, rd_range *box) {
     for (int i = 0; i < model->inputs; i++)
-        box[i] = (rd_range){(model->problem.lower + row)[i], (model->problem.upper + row)[i]};
+        box[i] = rd_root_range(model, node->root, i);
     for (int step = 0; step < node->depth; step++) {
         if (rd_decision_split(node->path[step]) != RD_ON_INPUT)
             continue;
@@ -94,6 +93,7 @@ void rd_node_box(const rd_model *model, const rd_node *node, rd_range *box) {
         else
             box[i].hi = rd_is_whole(model, i) ? floor(cut) : cut;
     }
+    return rd_shrink(model, node->root, box);
 }
 
 void rd_node_forget(rd_memory *memory, rd_node *node) {

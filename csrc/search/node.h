@@ -17,7 +17,7 @@ typedef struct {
     int tuned_case;
 
     /* For each case, an upper bound on its value in the box; minus infinity where the case is not
-     * this box's concern. For a case of several members only the sign has meaning. */
+     * this box's concern. `rd_question` says what it means for a case of several members. */
     double bounds[];
 } rd_node;
 
@@ -40,17 +40,9 @@ rd_node *rd_node_take(const rd_model *, rd_memory *, rd_node *);
 /* One side of a decision. Side 0 copies the cache; side 1, made last, takes it over. */
 rd_node *rd_node_child(const rd_model *, rd_memory *, rd_node *parent, uint32_t decision, int side);
 
-/* The range of each input in the node's box. */
-void rd_node_box(const rd_model *, const rd_node *, rd_range *box);
-
-static inline bool rd_is_whole(const rd_model *model, int input) {
-    return model->problem.grid.is_whole && model->problem.grid.is_whole[input];
-}
-
-/* The value nearest to x that an input can take. */
-static inline double rd_on_grid(const rd_model *model, int input, double x) {
-    return rd_is_whole(model, input) ? rint(x) : x;
-}
+/* The range of each input in the node's box, shrunk by its root's halfspaces. Returns false if
+ * that shows it to be empty. */
+bool rd_node_box(const rd_model *, const rd_node *, rd_range *box);
 
 void rd_node_forget(rd_memory *, rd_node *);
 void rd_node_free(rd_memory *, rd_node *);

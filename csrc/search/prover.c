@@ -181,14 +181,33 @@ static bool narrow_and_tune(rd_prover *p, rd_node *node, const double *reached, 
 
 /* ---- Boxes and points ---- */
 
-/* Make the node's box the one at hand. */
+/* Returns false if the halfspaces leave nothing of the node's box. */
+static bool set_box(rd_bounder *b, const rd_node *node) {
+    b->is_cut = false;
+    if (!rd_node_box(b->model, node, b->box))
+        return false;
+    if (!b->polytope)
+        return true;
+    rd_polytope_enter(b->polytope, node->root, b->box);
+    b->is_cut = b->polytope->group_count > 0;
+    return !rd_polytope_is_empty(b->polytope);
+}
+
+/* A point stands for itself, even if rounding has put it just outside a halfspace. */
+static bool set_point(rd_bounder *b, const double *point) {
+    b->is_cut = false;
+    for (int i = 0; i < b->model->inputs; i++)
+        b->box[i] = (rd_range){point[i], point[i]};
+    return true;
+}
+
+/* Make the node the one at hand, but for its box. */
 static void enter(rd_bounder *b, rd_node *node, const double *thresholds) {
     const rd_model *model = b->model;
     b->bounds = node->bounds;
     b->thresholds = thresholds;
     b->wants_corner = node->depth == 0;
     rd_note_reads(b);
-    rd_node_box(model, node, b->box);
     for (int side = RD_A; side <= RD_B && b->has_phases; side++)
         memset(b->phase[side], 0, (size_t)model->neurons);
     b->has_phases = false;
@@ -203,19 +222,23 @@ static void enter(rd_bounder *b, rd_node *node, const double *thresholds) {
     }
 }
 
-/* Returns whether the ranges in the node's cache are complete. */
-static bool bound_box(rd_prover *p, rd_node *node, const double *reached) {
+/* On the node's box, or on a `point` in its place unless that is null. Returns whether the ranges in
+ * the node's cache are complete. */
+static bool bound_box(rd_prover *p, rd_node *node, const double *point, const double *reached) {
     rd_bounder *b = &p->bounder;
     rd_effort effort = rd_effort_for(b->model, node);
     b->worst = -1;
     p->tuned = false;
+    bool has_points = point ? set_point(b, point) : set_box(b, node);
     if (!node->neurons)
         node->neurons = rd_allocate(b->arena.memory, (size_t)b->model->neurons * sizeof(rd_neuron));
     b->neurons = node->neurons;
     b->arena.failed |= !node->neurons;
     if (effort == RD_AFRESH && node->neurons)
         rd_forget_neurons(b);
-    if (rd_must_stop(b))
+    if (!has_points)
+        rd_close_all_cases(b);
+    if (!has_points || rd_must_stop(b))
         return false;
     rd_impose_box(b);
     return narrow_and_tune(p, node, reached, effort);
@@ -224,7 +247,7 @@ static bool bound_box(rd_prover *p, rd_node *node, const double *reached) {
 bool rd_bound_node(rd_prover *p, rd_node *node, const double *thresholds, const double *reached) {
     rd_bounder *b = &p->bounder;
     enter(b, node, thresholds);
-    if (!bound_box(p, node, reached))
+    if (!bound_box(p, node, NULL, reached))
         rd_node_forget(b->arena.memory, node);
     for (int i = 0; i < b->model->inputs && b->worst < 0; i++)
         b->corner[i] = rd_centre(b->box[i]); /* no case was bounded, so there is no corner */
@@ -235,11 +258,9 @@ bool rd_bound_point(rd_prover *p, rd_node *node, const double *point, const doub
     rd_bounder *b = &p->bounder;
     rd_list *proof = p->proof;
     enter(b, node, thresholds);
-    for (int i = 0; i < b->model->inputs; i++)
-        b->box[i] = (rd_range){point[i], point[i]};
     node->precise = true;
     p->proof = NULL;
-    bound_box(p, node, thresholds);
+    bound_box(p, node, point, thresholds);
     p->proof = proof;
     return !rd_must_stop(b);
 }
@@ -250,7 +271,7 @@ static bool report_once(rd_prover *p, rd_node *node, rd_range *ranges, double *b
     for (int c = 0; c < cases; c++)
         bounds[c] = -INFINITY; /* as thresholds, so that no case closes early */
     enter(b, node, bounds);
-    bound_box(p, node, bounds);
+    bound_box(p, node, NULL, bounds);
     if (b->arena.failed)
         return false;
     memcpy(bounds, node->bounds, (size_t)cases * sizeof(double));

@@ -22,9 +22,18 @@ static int list_fixed_sums(const rd_bounder *b, int *sums) {
     return count;
 }
 
+/* How many halfspaces join the constraints, after `used` others. Their multipliers are not kept, as
+ * the row finds them again. */
+static int count_faces(const rd_bounder *b, int used) {
+    int count = 0;
+    for (int g = 0; b->is_cut && g < b->polytope->group_count; g++)
+        count += b->polytope->groups[g].face_count;
+    return rd_at_most(count, RD_MOST_CONSTRAINTS - used);
+}
+
 /* Put into one column the values that the objective and the constraints take at a corner. */
 static void measure(rd_row *relaxed, rd_objective objective, const double *corner, const int *sums,
-                    rd_program *p, int column) {
+                    int fixed, rd_program *p, int column) {
     const rd_bounder *b = relaxed->bounder;
     const rd_question *question = b->model->question;
     const rd_vectors *v = &relaxed->values;
@@ -36,10 +45,14 @@ static void measure(rd_row *relaxed, rd_objective objective, const double *corne
         p->objective[column] +=
             objective.weights[m] * rd_row_value(question, row, v->a + top, v->d + top);
     }
-    for (int r = 0; r < p->count; r++) {
+    for (int r = 0; r < fixed; r++) {
         int index = sums[r] / 2, side = sums[r] % 2;
         double sum = v->z[index] + (side == RD_B ? v->delta[index] : 0);
         p->constraints[r][column] = b->phase[side][index] * sum;
+    }
+    for (int r = fixed; r < p->count; r++) {
+        p->constraints[r][column] = rd_halfspace_at(&b->model->problem.halfspaces,
+                                                    b->polytope->faces[r - fixed].row, corner);
     }
 }
 
@@ -60,15 +73,16 @@ void rd_solve_multipliers(rd_row *row, rd_objective objective, double low, doubl
     int sums[RD_MOST_CONSTRAINTS], inputs = b->model->inputs;
     rd_program p;
     p.variables = inputs;
-    p.count = list_fixed_sums(b, sums);
+    int fixed = list_fixed_sums(b, sums);
+    p.count = fixed + count_faces(b, fixed);
     bool mirrored[RD_MOST_VARIABLES];
     double corner[RD_MOST_VARIABLES] = {0};
     for (int i = 0; i < inputs; i++)
         corner[i] = b->box[i].lo;
-    measure(row, objective, corner, sums, &p, RD_CONSTANT);
+    measure(row, objective, corner, sums, fixed, &p, RD_CONSTANT);
     for (int i = 0; i < inputs; i++) {
         corner[i] = b->box[i].hi;
-        measure(row, objective, corner, sums, &p, i);
+        measure(row, objective, corner, sums, fixed, &p, i);
         corner[i] = b->box[i].lo;
         mirrored[i] = p.objective[i] > p.objective[RD_CONSTANT];
     }
@@ -78,12 +92,12 @@ void rd_solve_multipliers(rd_row *row, rd_objective objective, double low, doubl
 
     double multipliers[RD_MOST_CONSTRAINTS];
     rd_maximise(&p, low, multipliers, point);
-    for (int r = 0; r < p.count; r++)
+    for (int r = 0; r < fixed; r++)
         row->tuning[sums[r] / 2].multiplier[sums[r] % 2] =
             (float)fmin(fmax(multipliers[r], 0), FLT_MAX);
     for (int i = 0; i < inputs; i++) {
         double share = mirrored[i] ? 1 - point[i] : point[i];
         rd_range x = b->box[i];
-        point[i] = fmin(fmax((1 - share) * x.lo + share * x.hi, x.lo), x.hi);
+        point[i] = rd_clamp((1 - share) * x.lo + share * x.hi, x);
     }
 }

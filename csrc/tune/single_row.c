@@ -102,7 +102,8 @@ static void step_through_input(rd_row *r, totals *t) {
 
 /* Finish a row from its coefficients at the top stage, whose activation is taken to be `kind`. */
 static double substitute(rd_row *r, rd_kind kind, double constant) {
-    const rd_model *model = r->bounder->model;
+    const rd_bounder *b = r->bounder;
+    const rd_model *model = b->model;
     rd_vectors *row = &r->coefficients;
     double operations = 8.0 * model->neurons + 32;
     totals t = {constant, fabs(constant), 1};
@@ -118,7 +119,8 @@ static double substitute(rd_row *r, rd_kind kind, double constant) {
     step_through_input(r, &t);
     if (rd_stopped(model))
         return NAN;
-    return t.constant + (2 * rd_gamma(operations, RD_ROUNDOFF64) * t.size + RD_TINY * t.reach);
+    double bound = t.constant + (2 * rd_gamma(operations, RD_ROUNDOFF64) * t.size + RD_TINY * t.reach);
+    return b->is_cut ? rd_polytope_bound(b->polytope, bound, row->a, r->corner) : bound;
 }
 
 double rd_single_row(rd_row *r, rd_objective objective) {

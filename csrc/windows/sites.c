@@ -247,7 +247,9 @@ static rd_sites *find_sites(const rd_model *model, rd_arena *arena) {
 /* Rows as wide as the network cost about its products for each neuron, and a product through a
  * stencil costs them many times as much as one through a matrix. */
 static bool windows_pay(const rd_model *model) {
-    const double least_cost = 1e7, least_share = 1.0 / 16;
+    /* Halfspaces reach the inner ranges through whole rows alone, so those are worth more there. */
+    const double least_cost = model->problem.halfspaces.root_start ? 1e9 : 1e7;
+    const double least_share = 1.0 / 16;
     enum { LEAST_USES = 4 }; /* of each kernel; a sparse matrix has no windows */
     double in_stencils = 0;
     for (int k = 1; k <= model->last; k++) {
