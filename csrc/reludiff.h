@@ -82,9 +82,10 @@ typedef struct {
  * on_delta[e] * (B - A)[output[e]]. A case is a list of members, each naming a row. Its value is
  * the least of its hard members' rows and of -log(sum of exp(-g)) over its soft members.
  *
- * A bound b on a case of several members shows by its sign whether the value can reach 0. If they are
- * all hard and their weights add up to 1, the value is also at most b + |b| / 2^20: the multipliers
- * keep that total but for float32's rounding, and the least row is at most their mean. */
+ * A bound b on a case of several members shows by its sign whether the value can reach 0. If they
+ * are all hard and their weights add up to 1, the value is also at most b + |b| / 2^20: the
+ * multipliers keep that total but for float32's rounding, and the least row is at most their mean.
+ */
 typedef struct {
     int row_count, case_count;
     const int32_t *row_start, *output;
@@ -120,9 +121,10 @@ typedef struct {
     bool rounds;        /* the values that the attack finds are not the networks' own */
 } rd_grid;
 
-/* A root holds only the points of its box where each of its rows, offset[r] + the sum over the row's
- * entries e of weight[e] * x[input[e]], is at least 0. A null `root_start` means that none has any.
- * The points that a search gives may miss a row by 2^-40 of the size of its terms on the root. */
+/* A root holds only the points of its box where each of its rows, offset[r] + the sum over the
+ * row's entries e of weight[e] * x[input[e]], is at least 0. A null `root_start` means that none
+ * has any. The points that a search gives may miss a row by 2^-40 of the size of its terms on the
+ * root. */
 typedef struct {
     const int32_t *root_start, *row_start, *input;
     const double *weight, *offset;

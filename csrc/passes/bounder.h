@@ -44,7 +44,7 @@ typedef struct {
     rd_range *box;
     rd_polytope *polytope; /* null if the problem has no halfspaces */
     bool is_cut;           /* some pass through the box, and `polytope` has entered it */
-    int8_t *phase[2]; /* per neuron and network: -1 or 1 where the path fixes the sum's sign */
+    int8_t *phase[2];      /* per neuron and network: -1 or 1 where the path fixes the sum's sign */
     bool has_phases;
     rd_neuron *neurons;
     double *bounds;           /* per case; a pass lowers those that are open */

@@ -271,7 +271,8 @@ static double upper_function(rd_bounder *b, rd_objective objective) {
 }
 
 /* rd_polytope_bound for `function`. What the halfspaces take off is the least that the way from the
- * corner into them costs, which grows with each slope's size, so the slopes are rounded towards 0. */
+ * corner into them costs, which grows with each slope's size, so the slopes are rounded towards 0.
+ */
 static double bound_on_polytope(rd_bounder *b, double bound, double *corner) {
     rd_polytope *p = b->polytope;
     for (const int *i = p->inputs; i != p->inputs + p->input_count; i++)

@@ -39,8 +39,8 @@ void rd_polytope_enter(rd_polytope *, int root, const rd_range *box);
 bool rd_polytope_is_empty(rd_polytope *);
 
 /* Lower a bound on a linear function of the inputs, which holds on the whole box, to one that holds
- * on the polytope. `slopes` is read, and `corner` is moved to the new peak unless it is null, at the
- * listed `inputs` alone. */
+ * on the polytope. `slopes` is read, and `corner` is moved to the new peak unless it is null, at
+ * the listed `inputs` alone. */
 double rd_polytope_bound(rd_polytope *, double bound, const double *slopes, double *corner);
 
 /* Move a point into the box, and by the least total share of its widths into the polytope. It may

@@ -6,7 +6,7 @@
 #include "passes/bounder.h"
 
 typedef struct {
-    int pass; /* RD_A or RD_B: through that network alone. RD_DELTA: through both. */
+    int pass;        /* RD_A or RD_B: through that network alone. RD_DELTA: through both. */
     int count, rows; /* those in use, and with padding a multiple of the kernels' lanes */
     double bounds[RD_BLOCK_ROWS]; /* the constants; in the end, each row's upper bound */
     double underflow; /* of the stages that the rows have passed, to be added at the end */

@@ -222,8 +222,8 @@ static void enter(rd_bounder *b, rd_node *node, const double *thresholds) {
     }
 }
 
-/* On the node's box, or on a `point` in its place unless that is null. Returns whether the ranges in
- * the node's cache are complete. */
+/* On the node's box, or on a `point` in its place unless that is null. Returns whether the ranges
+ * in the node's cache are complete. */
 static bool bound_box(rd_prover *p, rd_node *node, const double *point, const double *reached) {
     rd_bounder *b = &p->bounder;
     rd_effort effort = rd_effort_for(b->model, node);

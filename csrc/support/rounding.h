@@ -46,7 +46,9 @@ static inline double rd_width(rd_range r) { return r.hi - r.lo; }
 static inline double rd_centre(rd_range r) { return 0.5 * r.lo + 0.5 * r.hi; }
 
 /* The value of the range that is nearest to x, and its lower end for a NaN. */
-static inline double rd_clamp(double x, rd_range r) { return x > r.hi ? r.hi : x >= r.lo ? x : r.lo; }
+static inline double rd_clamp(double x, rd_range r) {
+    return x > r.hi ? r.hi : x >= r.lo ? x : r.lo;
+}
 
 /* The range lies within this distance of the computed rd_centre. */
 static inline double rd_radius(rd_range r) { return rd_above(0.5 * rd_width(r), rd_magnitude(r)); }

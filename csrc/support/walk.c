@@ -160,8 +160,8 @@ static void swap(candidate *x, candidate *y) {
     *y = kept;
 }
 
-/* Buy `need` from the cheapest first. Returns the place of the last seller, with those that sell out
- * put before it, or -1 if all together have too little. This is quickselect, by supply. */
+/* Buy `need` from the cheapest first. Returns the place of the last seller, with those that sell
+ * out put before it, or -1 if all together have too little. This is quickselect, by supply. */
 static int last_seller(candidate *c, int count, double need) {
     for (int first = 0, end = count; first < end;) {
         double price = c[(first + end) / 2].price, cheaper = 0;

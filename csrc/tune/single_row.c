@@ -119,7 +119,8 @@ static double substitute(rd_row *r, rd_kind kind, double constant) {
     step_through_input(r, &t);
     if (rd_stopped(model))
         return NAN;
-    double bound = t.constant + (2 * rd_gamma(operations, RD_ROUNDOFF64) * t.size + RD_TINY * t.reach);
+    double bound =
+        t.constant + (2 * rd_gamma(operations, RD_ROUNDOFF64) * t.size + RD_TINY * t.reach);
     return b->is_cut ? rd_polytope_bound(b->polytope, bound, row->a, r->corner) : bound;
 }
 

@@ -3,6 +3,7 @@ from typing import Any
 
 from reludiff.engine.cases import CaseTable
 from reludiff.engine.evaluation import Evaluate, Evaluation
+from reludiff.engine.halfspaces import Halfspaces
 from reludiff.engine.problem import Settings
 from reludiff.engine.search import Status
 from reludiff.lowering import Joint
@@ -23,6 +24,7 @@ class Prepared:
         settings: Settings,
         gemms: Sequence[object],
     ) -> None: ...
+    def set_halfspaces(self, given: Halfspaces) -> None: ...
     def set_grid(
         self, whole: Indices | None, evaluation: Evaluation | None, evaluate: Evaluate | None
     ) -> None: ...

@@ -10,6 +10,7 @@ import numpy as np
 
 from reludiff.claim.query import Query
 from reludiff.engine.cases import CaseTable
+from reludiff.engine.halfspaces import Halfspaces
 from reludiff.exact.points import (
     Points,
     is_evaluated,
@@ -32,6 +33,8 @@ _MOST_POINTS, _MOST_POINTS_IF_ROUNDED = 64, 4096
 # Closer than these shares of itself and of the largest one, a difference is not worth knowing.
 _OWN_SHARE, _SHARE_OF_LARGEST = 2.0**-20, 2.0**-30
 
+_ROW_DOUBT = 2.0**-30  # above the rounding of a sum of 2**22 terms, as a share of their size
+
 _FEW_ENTRIES = 8  # of a point, so that halving them pays
 _CERTAIN = 1e300  # the value of a violation that has been replayed, which no other point outdoes
 
@@ -45,6 +48,13 @@ class Findings(NamedTuple):
 
 
 Evaluate = Callable[[int, Floats, Floats], Findings | None]
+
+
+class _Kept(NamedTuple):
+    """The points of a box that meet the region's constraints, and their places among all."""
+
+    points: Points
+    places: Indices
 
 
 class Evaluation:
@@ -66,7 +76,7 @@ class Evaluation:
             not self.rounds and region.roots[0].size <= _FEW_ENTRIES
         )
         self.is_small = region.point_count <= self.few
-        self._known: dict[tuple[int, bytes], Points] = {}  # of a small region, for later questions
+        self._known: dict[tuple[int, bytes], _Kept] = {}  # of a small region, for later questions
 
     @classmethod
     def of(cls, query: Query) -> Evaluation | None:
@@ -78,31 +88,61 @@ class Evaluation:
         other._known = self._known
         return other
 
-    def on(self, table: CaseTable, free: Indices) -> Evaluate:
+    def on(self, table: CaseTable, free: Indices, halfspaces: Halfspaces | None) -> Evaluate:
         """Return the function of a root and a box. Past the caller's time limit it gives None."""
         deadline = time.monotonic() + seconds_left()
 
         def evaluate(root: int, lower: Floats, upper: Floats) -> Findings | None:
             try:
                 with time_limit(deadline - time.monotonic()), np.errstate(all="ignore"):
-                    points = self._points(root, free, lower, upper)
-                    if table.is_about_distance:
-                        return _distances(points, table)
-                    return _judged(points, self.query, table.size)
+                    kept = self._points(root, free, halfspaces, lower, upper)
+                    return _findings(kept, self.query, table)
             except OutOfTime:
                 return None
 
         return evaluate
 
-    def _points(self, root: int, free: Indices, lower: Floats, upper: Floats) -> Points:
-        key = root, lower.tobytes() + upper.tobytes()
-        if (points := self._known.get(key)) is None:
-            ends = np.tile(self.query.claim.region.roots[root].lower, (2, 1))
-            ends[:, free] = lower, upper
-            points = Points(self.query, root, points_between(*ends))
-            if self.is_small:
-                self._known[key] = points
-        return points
+    def _points(
+        self, root: int, free: Indices, halfspaces: Halfspaces | None, lower: Floats, upper: Floats
+    ) -> _Kept | None:
+        key, region = (root, lower.tobytes() + upper.tobytes()), self.query.claim.region
+        if key in self._known:
+            return self._known[key]
+        ends = np.tile(region.roots[root].lower, (2, 1))
+        ends[:, free] = lower, upper
+        points = points_between(*ends)
+        places = np.arange(len(points))
+        if halfspaces is not None:
+            near = np.flatnonzero(_may_meet(halfspaces, root, points[:, free]))
+            places = near[[region.holds(point, root) for point in points[near]]]
+        if not len(places):
+            return None
+        kept = _Kept(Points(self.query, root, points[places]), places)
+        if self.is_small:
+            self._known[key] = kept
+        return kept
+
+
+def _may_meet(halfspaces: Halfspaces, root: int, points: Floats) -> Indices:
+    """Rule out the points that miss a row by far more than its rounding, for less than exactly."""
+    is_ruled_out = np.zeros(len(points), bool)
+    for row in range(*halfspaces.root_start[root : root + 2]):
+        entries = slice(*halfspaces.row_start[row : row + 2])
+        terms = points[:, halfspaces.input[entries]] * halfspaces.weight[entries]
+        size = np.abs(terms).sum(axis=1) + abs(halfspaces.offset[row])
+        is_ruled_out |= terms.sum(axis=1) + halfspaces.offset[row] < -_ROW_DOUBT * (size + 1)
+    return ~is_ruled_out
+
+
+def _findings(kept: _Kept | None, query: Query, table: CaseTable) -> Findings:
+    if kept is None:
+        nothing = np.full(table.size, -np.inf)
+        return Findings(nothing, nothing, np.zeros(table.size))
+    if table.is_about_distance:
+        found = _distances(kept.points, table)
+    else:
+        found = _judged(kept.points, query, table.size)
+    return found._replace(places=kept.places[found.places.astype(int)].astype(float))
 
 
 def _judged(points: Points, query: Query, cases: int) -> Findings:

@@ -69,7 +69,9 @@ def _prepared(problem: Problem, settings: Settings) -> Iterator[_native.Prepared
         if problem.is_exhaustive and evaluation and evaluation.rounds:
             settings = settings._replace(branching="inputs")  # no neuron's sign lessens the noise
         prepared = _native.Prepared(joint, table, problem.lower, problem.upper, settings, capsules)
-        evaluate = evaluation.on(table, problem.free) if evaluation else None
+        if problem.halfspaces is not None:
+            prepared.set_halfspaces(problem.halfspaces)
+        evaluate = evaluation.on(table, problem.free, problem.halfspaces) if evaluation else None
         prepared.set_grid(problem.whole, evaluation, evaluate)
         yield prepared
 
