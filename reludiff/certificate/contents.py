@@ -13,6 +13,7 @@ from reludiff.claim.focus import Focus
 from reludiff.claim.result import Counterexample
 from reludiff.lowering import Matching
 from reludiff.support.arrays import Floats, Indices
+from reludiff.support.presenting import presentable
 
 TUNING_FIELDS = 6
 
@@ -79,6 +80,7 @@ class Certificate(NamedTuple):
     empty: str | None = None
 
 
+@presentable("confirmation")
 class Confirmation(NamedTuple):
     """What `check` confirmed: that `claim` holds ("verified"), or that it does not ("falsified").
 
@@ -90,6 +92,7 @@ class Confirmation(NamedTuple):
         in_words: The claim, as `verify` words it.
         empty: Why the proof says nothing of how close the networks are, if it does not.
         notes: How the files were read, where a user may have meant something else.
+        spec: What of the claim was found to be the spec's, if one was given.
     """
 
     verdict: Literal["verified", "falsified"]
@@ -101,3 +104,11 @@ class Confirmation(NamedTuple):
     in_words: str = ""
     empty: str | None = None
     notes: tuple[str, ...] = ()
+    spec: str | None = None
+
+    def __bool__(self) -> bool:
+        """True only for a proof that says something."""
+        return self.verdict == "verified" and not self.empty
+
+    def __repr__(self) -> str:
+        return f"<Confirmation: {self.verdict}, {self.in_words}>"

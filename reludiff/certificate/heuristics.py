@@ -10,6 +10,7 @@ import numpy as np
 
 from reludiff.certificate.births import Births, bends
 from reludiff.certificate.contents import TUNING_FIELDS, Hint
+from reludiff.certificate.multipliers import best_multipliers
 from reludiff.certificate.trusted.advice import Tuner
 from reludiff.certificate.trusted.cases import Cases
 from reludiff.certificate.trusted.layers import DELTA, A, B, Layer, Pair
@@ -48,6 +49,8 @@ class Heuristics:
     Attributes:
         votes: (boxes, inputs) guesses at how much halving an input would help.
     """
+
+    multipliers = staticmethod(best_multipliers)
 
     def __init__(
         self,
@@ -124,8 +127,9 @@ class Heuristics:
 
 def _compares(pair: Pair, cases: Cases) -> bool:
     """Whether some case reads both networks. Otherwise each is best bounded by itself."""
-    width = len(pair.layers[-1].bias[A])
-    return cases.members.shape[1] > 1 or bool(((cases.plus < width) != (cases.minus < width)).any())
+    is_read, is_of_a = cases.factors != 0, cases.places < pair.layers[-1].width
+    reads_a, reads_b = ((is_read & side).any(axis=1)[cases.members] for side in (is_of_a, ~is_of_a))
+    return bool((reads_a.any(axis=1) & reads_b.any(axis=1)).any())
 
 
 def tuned(tuning: Floats, neurons: Indices, usual: Relaxation) -> Choices:

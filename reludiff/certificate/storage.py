@@ -3,10 +3,7 @@
 A file is the line `reludiff certificate VERSION`, then one zlib stream. That holds one line of
 JSON, then the arrays whose shapes the JSON gives, little-endian and in the order of `_ARRAYS`.
 
-In version 1 the region is a union of boxes. In version 2 it is samples and their perturbation, and
-a witness holds parameters. In version 3 the region has steps, which a witness counts, or the proof
-has no tree and leaves the checker to evaluate every point. A file has the lowest version that can
-state its claim.
+`statement` says how the JSON and the arrays state the claim, and which version that takes.
 """
 
 from __future__ import annotations
@@ -15,8 +12,7 @@ import json
 import math
 import re
 import zlib
-from fractions import Fraction
-from typing import Any, TypeVar, get_args
+from typing import Any
 
 import numpy as np
 
@@ -27,22 +23,22 @@ from reludiff.certificate.contents import (
     Hint,
     Proof,
 )
-from reludiff.claim.claim import Claim, Side
+from reludiff.certificate.statement import (
+    POINTS,
+    VERSIONS,
+    Statement,
+    claim_of,
+    statement_of,
+    typed,
+)
+from reludiff.claim.claim import Claim
 from reludiff.claim.focus import Focus
-from reludiff.claim.grid import SteppedBox
-from reludiff.claim.perturbation import Perturbation
-from reludiff.claim.question import SameClass, Within
-from reludiff.claim.region import Box, Region
-from reludiff.claim.result import Units, plain
-from reludiff.claim.sweep import Sweep
-from reludiff.claim.values import fraction
+from reludiff.claim.result import plain
 from reludiff.lowering import Link, Matching
-from reludiff.network import Arithmetic
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
 from reludiff.support.files import MAX_FILE_BYTES, PathLike, read_bytes, write_bytes
 
-VERSIONS = _BOXES, _SWEEP, _POINTS = 1, 2, 3
 MAX_BYTES = MAX_FILE_BYTES  # once unpacked
 MAX_JSON_BYTES = 1 << 24
 MAX_ROWS = 1 << 22  # boxes in the region, and hints
@@ -54,6 +50,7 @@ _MAGIC = b"reludiff certificate "
 _ARRAYS = {
     "lower": ("<f8", 2),
     "upper": ("<f8", 2),
+    "inner": ("<f8", 3),
     "samples": ("<f8", 2),
     "radii": ("<f8", 1),
     "directions": ("<f8", 2),
@@ -65,19 +62,22 @@ _ARRAYS = {
     "tuning": ("<f4", 2),
 }
 
-T = TypeVar("T")
+
+def refuse_unstorable(claim: Claim) -> None:
+    """Raise InputError for a claim that no file can state."""
+    if len(json.dumps(plain(statement_of(claim).fields))) > MAX_JSON_BYTES:
+        raise InputError(
+            f"the claim is too large for a certificate: the limit is {MAX_JSON_BYTES >> 20} MiB"
+        )
 
 
 def write_certificate(path: PathLike, certificate: Certificate) -> None:
     """Write a certificate atomically."""
     claim, evidence, empty = certificate
-    version, own, arrays = _region_parts(claim.region)
-    fields = claim.terms() | {"digests": claim.digests, "region": claim.region.description}
-    layout = max(claim.region.shapes, key=len)  # it fixes the sizes that a model leaves open
-    fields |= {"layout": layout} if len(layout) > 1 else {}
-    fields |= own | {"question": fields["question"][1]} | ({"empty": empty} if empty else {})
-    if claim.region.whole is not None or (isinstance(evidence, Proof) and not len(evidence.tree)):
-        version = _POINTS
+    version, fields, arrays = statement_of(claim)
+    fields |= {"empty": empty} if empty else {}
+    if isinstance(evidence, Proof) and not len(evidence.tree):
+        version = max(version, POINTS)
     if isinstance(evidence, Proof):
         fields["matching"] = evidence.matching and [list(link) for link in evidence.matching]
         fields |= {"focus": evidence.focus} if evidence.focus else {}
@@ -108,58 +108,16 @@ def read_certificate(path: PathLike) -> Certificate:
         end = content.index(b"\n", 0, MAX_JSON_BYTES + 1)
         fields = json.loads(content[:end])
         arrays = _arrays(fields["shapes"], memoryview(content)[end + 1 :])
-        claim = _claim(fields, _region(version, fields, arrays))
+        claim = claim_of(Statement(version, fields, arrays))
         if "witness" in arrays:
             return Certificate(claim, arrays["witness"])
         hints = _hints(arrays) if "hints" in arrays else ()
-        empty = _typed(fields.get("empty", ""), str) or None
+        empty = typed(fields.get("empty", ""), str) or None
         matching, focus = _matching(fields["matching"]), Focus.from_json(fields.get("focus"))
         return Certificate(claim, Proof(matching, arrays["tree"], hints, focus), empty)
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise CertificateError(f"the file is malformed: {cause}") from error
-
-
-def _region_parts(region: Region) -> tuple[int, dict[str, Any], dict[str, Any]]:
-    """Return the version that a region needs, its fields and its arrays."""
-    if isinstance(region, SteppedBox):
-        return _POINTS, {"grid": region.terms()}, {}
-    if not isinstance(region, Sweep):
-        lower, upper = zip(*((box.lower, box.upper) for box in region.boxes), strict=True)
-        return _BOXES, {}, {"lower": lower, "upper": upper}
-    return _SWEEP, {"perturbation": region.perturbation.terms()}, region.arrays()
-
-
-def _region(version: int, fields: dict[str, Any], arrays: dict[str, Floats]) -> Region:
-    label = _typed(fields["region"], str)
-    layout = [_typed(size, int) for size in _typed(fields.get("layout", []), list)]
-    if version == _POINTS and "grid" in fields:
-        lower, upper, steps = (
-            [*map(_rational, fields["grid"][k])] for k in ("lower", "upper", "step")
-        )
-        grid = SteppedBox(lower, upper, steps, shape=layout or [-1])
-        grid.description = label
-        return grid
-    if version == _BOXES or (version == _POINTS and "perturbation" not in fields):
-        ends = zip(arrays["lower"], arrays["upper"], strict=True)
-        return Region([Box(*each).reshaped(layout or [-1]) for each in ends], label)
-    terms = fields["perturbation"]
-    radius = arrays["radii"] if terms["radius"] is None else fraction(_typed(terms["radius"], str))
-    amounts = terms["brightness"], terms["contrast"], *terms["clip"]
-    brightness, contrast, low, high = (fraction(_typed(each, str)) for each in amounts)
-    step = fraction(_typed(terms["step"], str)) if version == _POINTS and "step" in terms else None
-    directions = arrays.get("directions")
-    perturbation = Perturbation(radius, brightness, contrast, directions, (low, high), step)
-    samples = arrays["samples"]
-    sweep = perturbation.sweep(samples.reshape(len(samples), *(layout or [-1])), label)
-    sweep.description = label
-    return sweep
-
-
-def _rational(text: object) -> Fraction:
-    if not re.fullmatch(r"-?\d{1,2300}(/[1-9]\d{0,2300})?", ratio := _typed(text, str), re.ASCII):
-        raise ValueError(f"{ratio[:40]!r} is no fraction")
-    return Fraction(ratio)
 
 
 def _first_line(content: bytes, path: PathLike) -> tuple[int, bytes]:
@@ -195,8 +153,8 @@ def _unpacked(stream: bytes) -> bytes:
 def _arrays(shapes: dict[str, Any], data: memoryview) -> dict[str, Floats]:
     arrays = {}
     for name, (dtype, dimensions) in _ARRAYS.items():
-        if name in _typed(shapes, dict):
-            shape = [_typed(size, int) for size in shapes[name]]
+        if name in typed(shapes, dict):
+            shape = [typed(size, int) for size in shapes[name]]
             if len(shape) != dimensions or min(shape) < 0:
                 raise ValueError(f"{name} has the wrong shape")
             arrays[name] = np.frombuffer(data, dtype, math.prod(shape)).reshape(shape)
@@ -212,41 +170,14 @@ def _has_too_many_rows(arrays: dict[str, Floats]) -> bool:
     return any(len(arrays.get(name, ())) > MAX_ROWS for name in ("lower", "hints"))
 
 
-def _claim(fields: dict[str, Any], region: Region) -> Claim:
-    digest_a, digest_b = (_typed(digest, str) for digest in fields["digests"])
-    if fields["units"] not in get_args(Units) or fields["arithmetic"] not in get_args(Arithmetic):
-        raise ValueError("its units or its arithmetic are unknown")
-    if fields.get("channels_last") not in (None, *get_args(Side)):
-        raise ValueError("its layout is unknown")
-    return Claim(
-        digests=(digest_a, digest_b),
-        region=region,
-        question=_question(fields["question"]),
-        outputs=tuple(_typed(output, int) for output in fields["outputs"]),
-        layer=None if fields["layer"] is None else _typed(fields["layer"], int),
-        logits=_typed(fields["logits"], bool),
-        units=fields["units"],
-        arithmetic=fields["arithmetic"],
-        as_written=_typed(fields.get("as_written", False), bool),
-        channels_last=fields.get("channels_last"),
-    )
-
-
-def _question(fields: dict[str, Any]) -> Within | SameClass:
-    if "epsilon" in _typed(fields, dict):
-        return Within(_typed(fields["epsilon"], float))
-    confidence = None if fields["confidence"] is None else _typed(fields["confidence"], float)
-    return SameClass(confidence, _typed(fields["argmin"], bool), fields.get("scores"))
-
-
 def _matching(links: list[Any] | None) -> Matching | None:
     def indices(neurons: list[int] | None) -> Indices | None:
-        return None if neurons is None else np.array([_typed(i, int) for i in neurons], np.int64)
+        return None if neurons is None else np.array([typed(i, int) for i in neurons], np.int64)
 
     if links is None:
         return None
     return tuple(
-        Link(_typed(a, int), _typed(b, int), indices(neurons_a), indices(neurons_b))
+        Link(typed(a, int), typed(b, int), indices(neurons_a), indices(neurons_b))
         for a, b, neurons_a, neurons_b in links
     )
 
@@ -270,9 +201,3 @@ def _hints(arrays: dict[str, Floats]) -> tuple[Hint, ...]:
     starts = np.cumsum(counts[:-1], dtype=np.int64)
     columns = nodes, cases, arrays["multipliers"], *(np.split(x, starts) for x in (neurons, tuning))
     return tuple(Hint(*fields) for fields in zip(*columns, strict=True))
-
-
-def _typed(value: object, kind: type[T]) -> T:
-    if type(value) is not kind:
-        raise TypeError(f"a {type(value).__name__} stands where a {kind.__name__} belongs")
-    return value

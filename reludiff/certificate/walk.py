@@ -25,7 +25,7 @@ from reludiff.claim.options import MAX_DEPTH
 # the tree in all.
 MAX_OWN_STEPS, MAX_OWN_BOXES = 32, 64
 
-_BATCH_MEMBERS = 1 << 22
+_BATCH_TERMS = 1 << 23
 
 
 class _Task(NamedTuple):
@@ -51,7 +51,8 @@ def walk(goals: Goals, proof: Proof, progress: Callable[[float], None] | None = 
     """Close every goal, or raise CertificateError."""
     pair, cases, roots = goals.pair, goals.cases, len(goals)
     tree, schedule = Tree(proof, roots, pair, cases), schedule_for(pair)
-    size = min(schedule.batch_size, 1 + _BATCH_MEMBERS // cases.members.size)
+    terms = cases.members.size * cases.places.shape[1]
+    size = min(schedule.batch_size, 1 + _BATCH_TERMS // terms)
     stack = [_Task(root, root, 0, 1 / roots, {}) for root in reversed(range(roots))]
     boxes, own_boxes, done = 0, 0, 0.0
     while batch := [stack.pop() for _ in stack[-size:]]:

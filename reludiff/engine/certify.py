@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from reludiff.certificate.contents import TUNING_FIELDS, Certificate, Hint, Proof
-from reludiff.certificate.limits import refuse_unsupported
-from reludiff.certificate.storage import write_certificate
+from reludiff.certificate.limits import refuse_many_constraints, refuse_unsupported
+from reludiff.certificate.storage import refuse_unstorable, write_certificate
 from reludiff.claim.query import Query
-from reludiff.claim.question import HowFar, SameClass, Within, epsilon_of
+from reludiff.claim.question import Avoids, epsilon_of
 from reludiff.claim.result import Result
+from reludiff.engine.cases import CaseTable
 from reludiff.engine.problem import Problem, Settings
 from reludiff.engine.verdict import Outcome
 from reludiff.exact.points import is_checked_by_points
@@ -26,17 +27,17 @@ def refuse_uncertifiable(
     path: PathLike, query: Query, problem: Problem, settings: Settings
 ) -> None:
     """Raise InputError, before any work is lost, if the checker could not confirm this search."""
-    question = _question(query)
+    refuse_unstorable(query.claim)
     if is_checked_by_points(query):
+        refuse_many_constraints(query.claim.region, query.claim.region.roots[0].size)
         check_writable(path)
         return
     if settings.passes == "forward":
         raise InputError("a certificate needs the method auto or deeppoly")
-    if settings.depth is not None and (
-        isinstance(question, SameClass) or settings.branching == "neurons"
-    ):
-        raise InputError("with a fixed depth, certificates cover epsilon and input splits only")
-    refuse_unsupported(problem.joint, problem.question)
+    is_plain = epsilon_of(query.claim.question) is not None and settings.branching != "neurons"
+    if settings.depth is not None and not is_plain:
+        raise InputError("with a fixed depth, certificates cover one epsilon and input splits only")
+    refuse_unsupported(problem.joint, problem.question, query.claim.region)
     check_writable(path)
 
 
@@ -52,8 +53,7 @@ def write_evidence(
     else:
         assert outcome is not None
         evidence = proof_of(outcome.problem, outcome.state.proof)
-    claim = query.stored_claim()._replace(question=_question(query))
-    write_certificate(path, Certificate(claim, evidence, result.empty))
+    write_certificate(path, Certificate(query.stored_claim(), evidence, result.empty))
 
 
 def proof_of(problem: Problem, records: Indices) -> Proof:
@@ -85,6 +85,8 @@ def proof_of(problem: Problem, records: Indices) -> Proof:
         nodes = (2 * (np.cumsum(level > 0) - 1)[nodes] + (decisions & 1))[on_tree]
         starts = starts[on_tree]
         first, count = first + count, 2 * int(np.count_nonzero(level))
+    if isinstance(problem.question, Avoids):
+        hints = _rescaled(hints, problem.table, len(problem.lower))
     return Proof(problem.matching, np.concatenate(levels), tuple(hints), problem.focus)
 
 
@@ -95,6 +97,30 @@ def stored_size(problem: Problem, records: Indices) -> tuple[int, int]:
     # Paths are not stored. A hint takes one word less besides, and so do a leaf and its split.
     words = len(records) - int(records[starts + _DEPTH].sum()) - len(starts)
     return words * records.itemsize, len(starts) - leaves
+
+
+def _rescaled(hints: list[Hint], table: CaseTable, roots: int) -> list[Hint]:
+    """Restate the multipliers for the checker's rows, in which the largest factor is 1.
+
+    Its own first try gives a case's rows equal weights. Where the search's differs from that, it
+    is a hint at the roots.
+    """
+    largest = np.zeros(len(table.offset))
+    row_of = np.repeat(np.arange(len(largest)), np.diff(table.row_start))
+    np.maximum.at(largest, row_of, np.abs([table.on_a - table.on_delta, table.on_delta]).max(0))
+    sizes = np.diff(table.case_start)
+    is_member = np.arange(sizes.max()) < sizes[:, None]
+    scales, first = np.zeros((2, *is_member.shape))
+    scales[is_member] = np.where(largest, largest, 1.0)[table.member_row]
+    first[is_member] = table.member_weight
+    no_tuning = np.zeros(0, np.uint32), np.zeros((0, TUNING_FIELDS))
+    at_roots = [
+        Hint(root, case, first[case], *no_tuning)
+        for case in np.flatnonzero((is_member & (scales != scales[:, :1])).any(axis=1)).tolist()
+        for root in range(roots)
+        if table.concerns is None or table.concerns[root, case]
+    ]
+    return [h._replace(multipliers=h.multipliers * scales[h.case]) for h in (*at_roots, *hints)]
 
 
 def _level(count: int, leaves: Indices, inner: Indices, splits: Indices) -> Indices:
@@ -130,14 +156,3 @@ def _hint(record: Indices, node: int, sizes: list[int], most: int) -> Hint:
     return Hint(
         node, int(record[_CASE]), np.pad(multipliers, (0, most - members)), rows[:, 0], tuning
     )
-
-
-def _question(query: Query) -> Within | SameClass:
-    question, epsilon = query.claim.question, epsilon_of(query.claim.question)
-    if isinstance(question, SameClass):
-        return question
-    if isinstance(question, HowFar):
-        raise InputError("bound writes no certificate: verify an epsilon just above its bound")
-    if epsilon is None:
-        raise InputError("certificates cover epsilon and top-1, and this spec states neither")
-    return Within(float(epsilon))

@@ -228,7 +228,7 @@ def test_no_multipliers_rule_out_every_case_where_the_claim_is_false(question):
     draws.append(rng.normal(size=members.shape))  # negative ones must count as zero
     closed = np.any([cases.bound(bounds, members, w) < 0 for w in draws], axis=0).all(axis=0)
     violated = np.array([is_violated(question, x[:3], x[3:]) for x in points])
-    values = points[:, cases.plus] - points[:, cases.minus] + cases.offset
+    values = np.vecdot(points[:, cases.places], cases.factors) + cases.offset
     by_conditions = [cases.is_ruled_out(cases.members, g[cases.members]).all() for g in values]
     assert by_conditions == (~violated).tolist()
     assert violated.any()

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reludiff import Box, InputError, Network, bound, check, read_vnnlib, verify
+from reludiff import Box, InputError, Network, bound, check, verify
 from reludiff.certificate.contents import Split
 from reludiff.certificate.limits import MAX_NEURONS
 from reludiff.claim.query import make_query
@@ -10,7 +10,6 @@ from reludiff.engine.problem import make_problem
 from reludiff.network import Stage, Stencil, Term
 from reludiff.question import Within
 from tests.engine.containment import decision
-from tests.toy_files import write_pair_spec
 
 A = Network.dense([[[1.0], [-1.0]], [[1.0, 1.0]]], [[0.0, 0.0], [0.0]])
 B = Network.dense([[[-1.0], [1.0]], [[1.0, 1.5]]], [[0.0, 0.1], [0.0]])
@@ -74,9 +73,7 @@ def refuses(tmp_path, monkeypatch):
 
 
 def test_questions_and_methods_outside_the_checker(refuses, tmp_path):
-    one_sided = read_vnnlib(write_pair_spec(tmp_path / "spec.vnnlib", 0.5)).question
     refuses("bound writes no certificate", bound, A, B, BOX)
-    refuses("states neither", verify, A, B, BOX, question=one_sided)
     refuses("auto or deeppoly", verify, A, B, BOX, 1.0, method="reludiff")
     refuses("auto or deeppoly", verify, A, B, BOX, 1.0, method="reluval")
     refuses("fixed depth", verify, A, B, BOX, 1.0, depth=2, branching="neurons")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
+from reludiff.certificate.trusted.halfspaces import Halfspaces
 from reludiff.certificate.trusted.layers import Layer
 from reludiff.certificate.trusted.lines import Choices, Relaxation
 from reludiff.certificate.trusted.ranges import Ranges
@@ -34,6 +35,11 @@ class Advice(Protocol):
 
     def hints(self, cases: Indices) -> tuple[Floats, Tuner]:
         """Return multipliers and lines for (rows, boxes) cases."""
+
+    def multipliers(
+        self, halfspaces: Halfspaces, on_inputs: Floats, low: Floats, high: Floats
+    ) -> Floats:
+        """Weigh the region's constraints, for (rows, boxes, inputs) coefficients."""
 
     def observe(self, on_inputs: Floats, radii: Floats) -> None:
         """Take note of rows that have reached the input."""

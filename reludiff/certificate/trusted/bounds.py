@@ -2,7 +2,8 @@
 
 A row is an inequality: target <= constant + the sum of coefficient * value over some neurons. It is
 taken back through a layer's activations (lines.py), then its weights, and so on to the input,
-where each coefficient takes its end of the box. Arrays of rows are (rows, boxes, neurons).
+where each coefficient takes its end of the box. Multiples of the region's constraints may join it
+there (halfspaces.py). Arrays of rows are (rows, boxes, neurons).
 
 A sum's mass bounds the total of abs(weight * source) over its terms. A neuron is live unless it is
 a ReLU that is off in both networks on every box of the batch.
@@ -29,6 +30,7 @@ import numpy as np
 from reludiff.certificate.trusted.advice import Advice, Tuner
 from reludiff.certificate.trusted.bands import enclose
 from reludiff.certificate.trusted.forms import Forms
+from reludiff.certificate.trusted.halfspaces import Halfspaces
 from reludiff.certificate.trusted.layers import DELTA, LARGEST, A, B, Layer, Pair, Term
 from reludiff.certificate.trusted.lines import Lines, Relaxation
 from reludiff.certificate.trusted.ranges import Outputs, Ranges, add_products
@@ -55,12 +57,15 @@ class Bounds:
     """Narrows the ranges of a batch in place, layer by layer, and then bounds rows on it.
 
     Attributes:
-        is_empty: For each box, whether no input meets its splits.
+        is_empty: For each box, whether no input meets its splits and constraints.
         output_sizes: (2, boxes, outputs) bounds on the magnitudes of both networks' outputs.
     """
 
-    def __init__(self, pair: Pair, ranges: Ranges, advice: Advice) -> None:
+    def __init__(
+        self, pair: Pair, ranges: Ranges, advice: Advice, halfspaces: Halfspaces | None = None
+    ) -> None:
         self._pair, self._advice, self.gamma = pair, advice, pair.gamma
+        self._halfspaces = halfspaces
         boxes = ranges.low.shape[1]
         self._floor = np.full(boxes, FLOOR)  # infinite for a box on which nothing can be proved
         self._steps: dict[int, _Step] = {}
@@ -107,9 +112,12 @@ class Bounds:
             for box, forms in enumerate(self._forms):
                 forms.narrow(k, sums.of(box), mass[:, box])
         else:
+            if self._halfspaces:
+                self._halfspaces.shrink(sums.low[A], sums.high[A])
             sums.reconcile(layer)
         error = gamma * (mass + np.abs(layer.bias[:, None]))
-        if any(source > 0 for source, _ in terms):  # on the input alone, intervals are exact
+        # On the input alone intervals are exact, unless it has constraints.
+        if any(source > 0 or self._halfspaces for source, _ in terms):
             self._steps[k] = _step(layer, sums, terms, error)
             self._by_rows(k, sums, mass)
         for box, forms in enumerate(self._forms):
@@ -120,6 +128,7 @@ class Bounds:
         if k == 0:  # the box's ends, as flat lines around each input
             margin, flat = gamma * self._outputs[0].magnitude[A], np.zeros(())
             self._box = Lines(flat, sums.high[A] + margin, flat, sums.low[A] - margin)
+            self._ends = sums.low[A], sums.high[A]
 
         for sizes in (
             mass + sums.noise + sums.magnitudes[:DELTA],
@@ -127,6 +136,8 @@ class Bounds:
         ):
             self._floor[~(sizes < LARGEST).all(axis=(0, 2))] = np.inf
         self.is_empty |= (sums.low > sums.high).any(axis=(0, 2)) & (self._floor < np.inf)
+        if k == 0 and self._halfspaces:  # no input makes zero negative
+            self.is_empty |= self._finished(self._on_box(np.zeros_like(sums.low[:1])))[0] < 0
 
     def _relax(self, k: int, layer: Layer, live: Ranges) -> None:
         """Enclose the outputs of a layer's live neurons, by intervals and by lines."""
@@ -194,9 +205,19 @@ class Bounds:
                 constant = constant + cost
             constant = constant + self._through_weights(k, rows, pending)
         for on_inputs in pending.get(0, {}).values():
-            constant = constant + self._box.apply(on_inputs)[1]
+            constant = constant + self._on_box(on_inputs)
             self._advice.observe(on_inputs, self._outputs[0].radius[A])
         return self._finished(constant)
+
+    def _on_box(self, on_inputs: Floats) -> Floats:
+        """Bound rows on the inputs alone."""
+        plain = self._box.apply(on_inputs)[1]
+        if not self._halfspaces:
+            return plain
+        multipliers = self._advice.multipliers(self._halfspaces, on_inputs, *self._ends)
+        on_inputs, constant = self._halfspaces.added(multipliers, on_inputs, *self._ends)
+        bound = constant + self._box.apply(on_inputs)[1]
+        return np.where(np.isfinite(bound) & (bound < plain), bound, plain)
 
     def _finished(self, constant: Floats) -> Floats:
         bounds = constant + self._floor

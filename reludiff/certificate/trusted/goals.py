@@ -15,6 +15,7 @@ import numpy as np
 from reludiff.certificate.trusted.advice import Advice
 from reludiff.certificate.trusted.bounds import Bounds
 from reludiff.certificate.trusted.cases import Cases
+from reludiff.certificate.trusted.halfspaces import Halfspaces
 from reludiff.certificate.trusted.layers import Pair
 from reludiff.certificate.trusted.ranges import Ranges
 from reludiff.support.arrays import Floats, Indices
@@ -23,6 +24,8 @@ from reludiff.support.arrays import Floats, Indices
 class _Goal(NamedTuple):
     ranges: Ranges
     is_open: Indices  # by case
+    root: int
+    box: Floats  # (2, inputs) ends as the cuts alone have left them. They say where to cut next.
 
 
 class Goals:
@@ -34,9 +37,11 @@ class Goals:
         cases: Cases,
         boxes: list[tuple[Floats, Floats]],
         whole: Indices | None = None,
+        halfspaces: Halfspaces | None = None,
     ) -> None:
-        """`whole` marks the inputs that take whole numbers only."""
+        """`whole` marks the inputs that take whole numbers only. `halfspaces` are the boxes'."""
         self.pair, self.cases, self._boxes, self._whole = pair, cases, boxes, whole
+        self._halfspaces = halfspaces
         self._left: dict[int, _Goal | None] = dict.fromkeys(range(len(boxes)))  # None: as at first
         self._new_numbers = itertools.count(len(boxes))
 
@@ -48,40 +53,49 @@ class Goals:
 
     def cut(self, number: int, side: int, neuron: int) -> int:
         """Cut an input in the middle, or a sum at zero. Returns the upper part, as a new goal."""
-        (low, high, noise), is_open = self._goal(number)
-        at = side, neuron
-        cut = 0.5 * low[at] + 0.5 * high[at] if neuron < self.pair.inputs else 0.0
+        goal = self._goal(number)
+        top = bottom = 0.0  # of the lower part, and of the upper one
+        below, above = goal.box.copy(), goal.box.copy()
+        if neuron < self.pair.inputs:
+            least, most = goal.box[:, neuron]
+            top = bottom = 0.5 * least + 0.5 * most
+            if self._whole is not None and self._whole[neuron]:
+                top, bottom = np.floor(top), min(np.floor(top) + 1, most)
+            below[1, neuron], above[0, neuron] = top, bottom
+        (low, high, noise), at = goal.ranges, (side, neuron)
         raised, lowered = low.copy(), high.copy()
-        raised[at], lowered[at] = max(low[at], cut), min(high[at], cut)
-        if neuron < self.pair.inputs and self._whole is not None and self._whole[neuron]:
-            raised[at], lowered[at] = min(np.floor(cut) + 1, high[at]), np.floor(cut)
-        self._left[number] = _Goal(Ranges(low, lowered, noise), is_open)
-        return self._add(_Goal(Ranges(raised, high, noise), is_open))
+        raised[at], lowered[at] = max(low[at], bottom), min(high[at], top)
+        self._left[number] = goal._replace(ranges=Ranges(low, lowered, noise), box=below)
+        return self._add(goal._replace(ranges=Ranges(raised, high, noise), box=above))
 
     def set_apart(self, number: int, case: int) -> int:
         """Leave a goal with one case. Returns all its other cases, as a new goal."""
-        ranges, is_open = self._goal(number)
-        is_chosen = np.arange(len(is_open)) == case
-        self._left[number] = _Goal(ranges, is_open & is_chosen)
-        return self._add(_Goal(ranges, is_open & ~is_chosen))
+        goal = self._goal(number)
+        is_chosen = np.arange(len(goal.is_open)) == case
+        self._left[number] = goal._replace(is_open=goal.is_open & is_chosen)
+        return self._add(goal._replace(is_open=goal.is_open & ~is_chosen))
 
     def bound(self, numbers: list[int], advice: Advice) -> None:
         """Narrow some goals' ranges, and close the cases that the bounds rule out."""
         goals = [self._goal(number) for number in numbers]
         ranges = Ranges.stacked([goal.ranges for goal in goals])
-        bounds = Bounds(self.pair, ranges, advice)
+        halfspaces = self._halfspaces and self._halfspaces.of([goal.root for goal in goals])
+        bounds = Bounds(self.pair, ranges, advice, halfspaces)
         is_open = np.array([goal.is_open for goal in goals]) & ~bounds.is_empty[:, None]
         is_open = _still_open(self.cases, bounds, is_open, advice)
         for box, number in enumerate(numbers):
             if is_open[box].any():
-                self._left[number] = _Goal(ranges.of(box), is_open[box])
+                self._left[number] = goals[box]._replace(
+                    ranges=ranges.of(box), is_open=is_open[box]
+                )
             else:
                 del self._left[number]
 
     def _goal(self, number: int) -> _Goal:
-        return self._left[number] or _Goal(
-            Ranges.of_box(self.pair, *self._boxes[number]), self.cases.in_box(number)
-        )
+        if goal := self._left[number]:
+            return goal
+        box = np.array(self._boxes[number])
+        return _Goal(Ranges.of_box(self.pair, *box), self.cases.in_box(number), number, box)
 
     def _add(self, goal: _Goal) -> int:
         number = next(self._new_numbers)
@@ -112,7 +126,7 @@ def _closed_by_conditions(cases: Cases, bounds: Bounds, is_open: Indices) -> Ind
 
     box, case = np.nonzero(is_open)
     members = cases.members[case]
-    wanted = np.zeros((len(is_open), len(cases.plus)), bool)
+    wanted = np.zeros((len(is_open), len(cases.offset)), bool)
     wanted[box[:, None], members] = True
     upper = bounds.each(wanted, alone)[box[:, None], members]
     is_closed = np.zeros_like(is_open)
