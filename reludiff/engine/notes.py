@@ -11,6 +11,7 @@ from reludiff.claim.query import Query
 from reludiff.claim.question import SameClass
 from reludiff.claim.result import Counterexample, Result
 from reludiff.claim.units import headers_differ, in_raw_units, to_network_units, to_raw_units
+from reludiff.claim.untied import Untied
 from reludiff.engine.history import advice_if_hopeless
 from reludiff.engine.verdict import Outcome
 from reludiff.exact import doubtful_stages
@@ -22,6 +23,8 @@ from reludiff.support.text import rounded_down, rounded_up
 
 # A pair is this many times closer in the other units before those are suggested.
 _MUCH_CLOSER = 1000
+
+_NO_MARGIN = 1e-9
 
 _MOST_NODES = 4  # that a note names
 
@@ -40,6 +43,7 @@ def notes_on(
         _on_boundaries(query, result),
         _on_confidence(query, result) if may_be_empty else "",
         _on_precision(result, outcome) if outcome and result.reason == "precision" else "",
+        _on_meeting_inputs(query, result),
         advice_if_hopeless(result.history)
         if result.reason == "timeout" and not result.withdrawn
         else "",
@@ -225,6 +229,17 @@ def _on_precision(result: Result, outcome: Outcome) -> str:
         "The bound makes room for every rounding at its worst, which comes to "
         f"{rounded_down(result.error_floor)} here, so no smaller epsilon can be proved. That is a "
         f"limit of the proof, and no difference that was seen.{holds or ''}"
+    )
+
+
+def _on_meeting_inputs(query: Query, result: Result) -> str:
+    is_tight = result.margin is not None and abs(result.margin) < _NO_MARGIN
+    if result.verdict != "unknown" or not (is_tight and isinstance(query.claim.region, Untied)):
+        return ""
+    return (
+        "The claim has no room to spare at some input, as monotonicity has none where the two "
+        "inputs meet. Only slopes can prove that: for one network of ReLUs, sigmoids or the like, "
+        "on the real numbers and with no certificate. Otherwise allow the outputs a small slack."
     )
 
 

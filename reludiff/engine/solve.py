@@ -131,7 +131,7 @@ class _Run:
         searcher = self.files.searcher(problem, self.settings)
         if not checkpoint:  # which may hold the answer already
             check_time()
-        start = first_start(self.query, problem, self.settings)
+        start = first_start(self.query, problem, self.settings, self.evidence)
         with searcher(problem, self.settings, start) as search:
             self.stopped = self.stopped or follow(search, problem, self.evidence, self.history)
             search.stop()

@@ -90,5 +90,7 @@ def test_a_large_network_has_a_bound_though_no_pass_ends(deep, monkeypatch):
     monkeypatch.setattr(first_bounds, "_LARGE", 0)
     a, b, x = deep
     query = make_query(a, b, Box(x - 1, x + 1), HowFar(), {})
-    bounds = first_bounds.first_start(query, make_problem(query, "auto"), Settings()).box_bounds
+    bounds = first_bounds.first_start(
+        query, make_problem(query, "auto"), Settings(), None
+    ).box_bounds
     assert np.abs(b(x) - a(x)).max() < bounds.min() <= bounds.max() < np.inf
