@@ -142,6 +142,10 @@ class _Signs:
             )
             rise = (most if leg.side > 0 else -least)[:, 0]
             is_open = ~(rise < 0 if must_fall else rise <= 0)
+            middle = lower / 2 + upper / 2
+            inputs = np.where((lower < middle) & (middle < upper), inputs, 0.0)
+            if (is_open & ~(inputs.max(axis=1) > 0)).any():  # no halving would narrow its slopes
+                return False
             if is_open.any():
                 waiting.append(_split(*(x[is_open] for x in (*batch, kinks, inputs))))
         return True
@@ -181,7 +185,7 @@ def _split(
     by_kink = (unset.max(axis=1) > 0) & (np.count_nonzero(kinks, axis=1) <= _FEW_KINKS)
     at_kink = by_kink[:, None] & (unset.argmax(axis=1)[:, None] == np.arange(sides.shape[1]))
     at_input = ~by_kink[:, None] & (inputs.argmax(axis=1)[:, None] == np.arange(lower.shape[1]))
-    middle = np.clip(lower / 2 + upper / 2, lower, upper)
+    middle = lower / 2 + upper / 2
     return (
         np.concatenate([lower, np.where(at_input, middle, lower)]),
         np.concatenate([np.where(at_input, middle, upper), upper]),
