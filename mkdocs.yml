@@ -46,6 +46,7 @@ nav:
   - Proving:
       - docs/verify.md
       - docs/regions.md
+      - docs/unknown.md
       - docs/arithmetic.md
       - docs/long-runs.md
   - Signing off:

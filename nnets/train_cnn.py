@@ -1,4 +1,4 @@
-"""Train the example CNN, and write it with its int8 copy and the first 100 test digits.
+"""Train the example CNN, and write its weights, its graph, an int8 copy and 100 test digits.
 
 Run it as `python -m nnets.train_cnn MNIST_FOLDER`, with the extras `torch` and `runtimes`.
 """
@@ -66,7 +66,9 @@ def main() -> None:
 
     pixels, labels = read_mnist(args.mnist, "train")
     images = pixels.reshape(IMAGES)
-    export(train(images, labels), images[0], original)
+    model = train(images, labels)
+    torch.save(model.state_dict(), args.out / "cnn.pt")
+    export(model, images[0], original)
     # With 7-bit weights, onnxruntime's products do not saturate on any processor.
     quantization.quantize_static(
         original, copy, Calibration(images[:1000]), per_channel=True, reduce_range=True
