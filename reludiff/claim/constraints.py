@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ MAX_SOLVING = 1 << 17  # products of fractions, to solve one box's equalities
 
 _LARGEST = 1e100
 _SWEEPS = 4  # over the constrained entries, to draw a sample
-_SOLVER_NODES = 10_000
+_MOST_PROGRAMS = 1000  # linear ones, to find whole entries that meet the constraints
 
 # The shares of the way to an inner point that are tried, to bring a point inside.
 _SHARES = (2.0**-50, 2.0**-40, 2.0**-30, 2.0**-22, 2.0**-16, 2.0**-10, 2.0**-5, 0.25, 0.5)
@@ -268,7 +268,7 @@ class Polytope:
 
     def _deepest(self, lower: Floats, upper: Floats) -> Floats | None:
         """A solver in floats proposes the point, so all that it can get wrong is to find none."""
-        from scipy import optimize, sparse
+        from scipy import sparse
 
         point, used = np.where(self._whole, lower, lower / 2 + upper / 2), self._used
         place = {i: k for k, i in enumerate(used)}
@@ -289,18 +289,38 @@ class Polytope:
         for k in np.flatnonzero(moves).tolist():
             matrix[count + k, [k, depth]], matrix[count + depth + k, [k, depth]] = (1, -1), (-1, -1)
         floors = np.concatenate([least, np.zeros(depth), -np.ones(depth)])
-        found = optimize.milp(
-            np.append(np.zeros(depth), -1.0),
-            constraints=optimize.LinearConstraint(matrix.tocsr(), floors),
-            integrality=np.append(self._whole[used], False),
-            bounds=optimize.Bounds(0.0, np.append(tops, 0.5)),
-            options={"node_limit": _SOLVER_NODES},
-        ).x
+        found = _highest(matrix.tocsr(), floors, np.append(tops, 0.5), self._whole[used])
         if found is None:
             return None
         steps = np.where(moves, found[:depth], np.rint(found[:depth]))
         point[used] = np.clip(lower[used] + steps * units, lower[used], upper[used])
         return self._completed(point)
+
+
+def _highest(matrix: Any, floors: Floats, tops: Floats, whole: Indices) -> Floats | None:
+    """Find 0 <= x <= tops with matrix @ x >= floors, these entries whole, and the last one high.
+
+    SciPy's own search for whole numbers prints to the standard output, so this one dives.
+    """
+    from scipy.optimize import Bounds, LinearConstraint, milp
+
+    objective, waiting = -np.eye(1, len(tops), len(whole))[0], [np.stack([0 * tops, tops])]
+    for _ in range(_MOST_PROGRAMS):
+        if not waiting:
+            break
+        check_time()
+        ends = waiting.pop()
+        x = milp(objective, constraints=LinearConstraint(matrix, floors), bounds=Bounds(*ends)).x
+        if x is None:
+            continue
+        misses = np.append(whole, False) * (x - np.rint(x))
+        if abs(misses[k := np.abs(misses).argmax()]) < 1e-9:
+            return np.asarray(x)
+        below, above = ends.copy(), ends.copy()
+        below[1, k], above[0, k] = np.floor(x[k]), np.ceil(x[k])
+        halves = (above, below) if misses[k] > 0 else (below, above)  # the nearer one goes first
+        waiting += [half for half in halves if half[0, k] <= half[1, k]]
+    return None
 
 
 def _values(row: _Sum, points: Floats) -> Floats:

@@ -26,8 +26,9 @@ from reludiff.lowering.intervals import Enclosure
 from reludiff.network import Dense, Network, Stage, Term
 from reludiff.support.arrays import Floats, Indices
 
-# In multiplications: what one proof may take, and one batch of its boxes.
-_MOST_WORK, _WORK_AT_ONCE = 1 << 37, 1 << 26
+# In multiplications: what one proof may take, or one that bounds on values might make instead; and
+# one batch of its boxes.
+_MOST_WORK, _LITTLE_WORK, _WORK_AT_ONCE = 1 << 42, 1 << 34, 1 << 26
 _NEURON_WORK = 200  # what a neuron costs beside its products
 
 _FEW_KINKS = 6  # then their slopes are taken one at a time, in place of halving an input
@@ -117,9 +118,12 @@ class _Signs:
             falling = next((leg for leg in legs if leg.has_length), None)
             if falling is None:
                 return False
-        return all(self._never_rises(tuple(terms), leg, leg == falling) for leg in legs)
+        work = _LITTLE_WORK if threshold else _MOST_WORK
+        return all(self._never_rises(tuple(terms), leg, leg == falling, work) for leg in legs)
 
-    def _prove(self, terms: tuple[tuple[int, Fraction], ...], leg: _Leg, must_fall: bool) -> bool:
+    def _prove(
+        self, terms: tuple[tuple[int, Fraction], ...], leg: _Leg, must_fall: bool, work: int
+    ) -> bool:
         """Each box that is left open gives way to two that cover it, and all its slopes."""
         network = _summed(self._network, terms)
         if not has_slopes(network):
@@ -128,14 +132,14 @@ class _Signs:
         rows = 3 + int((self._hull.lower < self._hull.upper).sum())
         cost = 8 * rows * (network.multiplications + _NEURON_WORK * neurons)
         waiting = [(*(end[None] for end in self._hull), np.zeros((1, neurons), np.int8))]
-        work, at_once = 0, _WORK_AT_ONCE // cost + 1
+        at_once = _WORK_AT_ONCE // cost + 1
         while waiting:
             lower, upper, sides = batch = waiting.pop()
             if len(lower) > at_once:
                 waiting += zip(*(np.array_split(part, 2) for part in batch), strict=True)
                 continue
-            work += cost * max(len(lower), at_once // 16)
-            if work > _MOST_WORK or self._is_seen_to_rise(network, lower, upper, leg):
+            work -= cost * max(len(lower), at_once // 16)
+            if work < 0 or self._is_seen_to_rise(network, lower, upper, leg):
                 return False
             (least, most), kinks, inputs = slopes_along(
                 network, Enclosure(lower, upper), leg.input, sides

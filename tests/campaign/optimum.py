@@ -39,7 +39,7 @@ def try_case(rng, make, show):
         _check_bounds(case, result)
     if case.kind != "top-1":
         _check_margins(margin, result)
-    return result.verdict, margin < 0
+    return result.verdict, bool(margin < 0)
 
 
 def _stop_after_enough_boxes(progress):
