@@ -110,7 +110,7 @@ def test_a_pair_has_a_question(read):
         (PLANE + "(assert (<= 1 X_0 X_1 0))", "empty: its constraints contradict"),
         (NETWORKS + BOUNDS + DIFFERS, r"X\[1\] is unbounded below"),
         (PAIR.replace("(== X[0] U[0])", "true") + DIFFERS, r"tie it by \(== X\[0\] U\[0\]\)"),
-        (PAIR + "(assert (< X[0] U[0]))" + DIFFERS, "empty: it says that inputs differ"),
+        (PAIR + "(assert (< X[0] U[0]))" + DIFFERS, "empty: its constraints contradict"),
         (PAIR, "no constraint on the outputs"),
         (PAIR + "(assert (<= X[0] Y[0,0]))", "mix inputs with outputs"),
         (PAIR + "(assert (<= Y[0,3] 0))", r"line 7: .* not an element of shape \[2, 3\]"),

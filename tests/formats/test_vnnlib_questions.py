@@ -7,13 +7,14 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from reludiff import Network, load, read_vnnlib
+from reludiff import Network, bound, load, read_vnnlib, verify
 from reludiff.claim.constraints import Halfspace
 from reludiff.claim.untied import Untied
 from reludiff.formats.vnnlib import implied
 from reludiff.question import Case, Constraint
 from reludiff.support.errors import InputError
 from tests.formats.test_vnnlib import NETWORKS, ONE, PLANE, official_value
+from tests.limits import HANG
 from tests.shared_data import shared
 
 UNIT = ONE + "(assert (<= 0 X_0 1))\n"
@@ -83,12 +84,27 @@ def test_a_float32_output_meets_the_rounded_number(read):
     assert above == Fraction("0.1") < float(np.float32(0.1))
 
 
+def test_a_bound_is_on_the_part_that_coupled_inputs_leave(read):
+    """B - A is X_1 - X_0 + 1, which is at most 1 where X_0 >= X_1, and 2 elsewhere."""
+    a, b = Network.dense([[[1, 1]]], [[0]]), Network.dense([[[0, 2]]], [[1]])
+    box = PLANE + "(assert (and (>= X_0 0) (<= X_0 1) (>= X_1 0) (<= X_1 1) {}))"
+    result = bound(a, b, read(box.format("(>= X_0 X_1)")).region, timeout=HANG)
+    assert result.lower_bound <= 1 <= result.upper_bound <= 1.05
+    assert result.worst_input[0] >= result.worst_input[1]
+    assert bound(a, b, read(box.format("true")).region).lower_bound == pytest.approx(2)
+
+
 def test_a_published_constraint():
     spec = read_vnnlib(shared("deployed/public/vnnlib_acc/prop_far0_eps0.vnnlib.gz"))
     assert spec.region.constraints == (
         (Halfspace(((1, -1), (2, Fraction(2, 3))), Fraction(10, 3)),),
     )
     assert len(spec.requirement().cases) == 2
+
+
+def test_a_fixed_input_enters_constraints_exactly(read):
+    region = read(PLANE + "(assert (= X_0 0.1))(assert (= X_1 (* 5 X_0)))").region
+    assert (region.lower[1], region.upper[1], region.constraints) == (0.5, 0.5, ())
 
 
 def test_a_diamond_has_bounds_that_no_one_constraint_gives(read):
@@ -127,6 +143,29 @@ def test_implied_bounds_have_a_limit(read, monkeypatch):
     monkeypatch.setattr(implied, "MAX_STEPS", 3)
     with pytest.raises(InputError, match="state a lower and an upper bound"):
         read(PLANE + "(assert (<= 0 X_0 X_1 1))")
+
+
+MONOTONE = """(vnnlib-version <2.0>)
+(declare-network f (declare-input X real [2]) (declare-output Y real [1]))
+(declare-network g (equal-to f) (declare-input U real [2]) (declare-output V real [1]))
+(assert (and (<= X[0] 1.0) (>= X[0] -1.0) (== X[1] 0.227272727) (== X[1] U[1])))
+(assert (and (>= X[0] U[0]) (>= U[0] -1.0)))
+(assert ((+ Y[0] 0.01) < V[0]))
+"""
+
+
+@pytest.mark.parametrize(("slope", "verdict"), [(-0.5, "verified"), (-1.5, "falsified")])
+def test_monotonicity(read, slope, verdict):
+    network = Network.dense([[[1, 0], [1, -1]], [[1, slope]]], [[1, 0], [0]])
+    spec = read(MONOTONE, network)
+    assert spec.is_of_one_model
+    assert (spec.region.of_b.tolist(), spec.region.upper[2]) == ([2, 1], 1)
+    result = verify(network, network, spec.region, question=spec.question, timeout=HANG)
+    assert result.verdict == verdict
+    if witness := result.counterexample:
+        x, u = witness.input, witness.parameters["input_b"]
+        assert x[0] >= u[0]
+        assert network(x) + 0.01 < network(u)
 
 
 def comparison(rng, names):

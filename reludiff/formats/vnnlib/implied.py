@@ -27,8 +27,8 @@ class Budget:
         self._left -= steps
         if self._left < 0:
             raise SpecError(
-                "finding the bounds that its constraints imply takes more than the limit of "
-                f"{MAX_STEPS:,} steps: state a lower and an upper bound for each input"
+                f"its constraints between inputs take more than the limit of {MAX_STEPS:,} steps "
+                "to work out; it helps to state a lower and an upper bound for each input"
             )
 
 

@@ -19,12 +19,19 @@ from reludiff.formats.vnnlib.syntax import SpecError
 from reludiff.formats.vnnlib.terms import Conjunction, Inequality
 from reludiff.support.arrays import bracket
 
+_CONTRADICTION = "its constraints contradict each other"
+
 
 class Piece(NamedTuple):
-    """One of the sets whose union is the region."""
+    """One of the sets whose union is the region.
+
+    Attributes:
+        nearest: For each entry whose range holds no float64, such as 0.1 alone, the nearest one.
+    """
 
     box: Box
     constraints: tuple[Halfspace, ...]
+    nearest: dict[int, float]
 
     def key(self) -> tuple[bytes, frozenset[Halfspace]]:
         """Return what is equal for two pieces that are the same to a proof and to a witness."""
@@ -73,7 +80,7 @@ class Entries:
         return SpecError(f"{cause}: bound it, or tie it by (== {twin} {self.name(entry)})")
 
     def region(self, pieces: Sequence[Piece], name: str) -> Region:
-        boxes, constraints = zip(*pieces, strict=True)
+        boxes, constraints, _ = zip(*pieces, strict=True)
         extent = "input box" if len(boxes) == 1 else f"{len(boxes):,} input boxes"
         description = f"the {'constrained ' * any(constraints)}{extent} of {name}"
         if self._untied:
@@ -124,6 +131,8 @@ class InputLimits:
 
     def piece(self) -> Piece | None:
         """Return the box and its constraints, or None if they are seen to hold no input."""
+        while self._constraints and not self.emptiness and self._put_in_fixed():
+            pass
         if self._constraints and not self.emptiness and np.isinf(self._outer).any():
             self._add_implied()
         if self.emptiness:
@@ -131,7 +140,9 @@ class InputLimits:
         for side, entry in np.argwhere(np.isinf(self._outer))[:1].tolist():
             raise self._entries.unbounded(side, entry)
         box = Box(self._outer[0], 0.0 - self._outer[1], (self._inner[0], 0.0 - self._inner[1]))
-        return Piece(box, tuple(self._constraints))
+        vague = np.flatnonzero(np.greater(*box.inner)).tolist()
+        nearest = {i: float(self._floors[0, i].value) for i in vague}
+        return Piece(box, tuple(self._constraints), nearest)
 
     def _add(self, halfspace: Halfspace) -> None:
         terms, threshold, strict = halfspace
@@ -141,14 +152,27 @@ class InputLimits:
             ((entry, factor),) = terms
             self._raise_floor(int(factor < 0), entry, _Floor(threshold / abs(factor), strict))
         elif threshold > 0 or (strict and not threshold):
-            self.emptiness = "it says that inputs differ which it also ties"
+            self.emptiness = _CONTRADICTION
+
+    def _put_in_fixed(self) -> bool:
+        """Replace fixed entries by their exact values. Return whether any constraint had one."""
+        used = [i for halfspace in self._constraints for i, _ in halfspace.terms]
+        self._budget.spend(len(used))
+        ends = {i: (self._floors.get((0, i)), self._floors.get((1, i))) for i in used}
+        fixed = {i: low.value for i, (low, up) in ends.items() if low and up == (-low.value, False)}
+        constraints, self._constraints = self._constraints, []
+        for terms, threshold, strict in constraints:
+            known = sum(c * fixed[i] for i, c in terms if i in fixed)
+            others = tuple(term for term in terms if term[0] not in fixed)
+            self._add(Halfspace(others, threshold - known, strict))
+        return bool(fixed)
 
     def _add_implied(self) -> None:
         """Every input that meets the constraints keeps to these bounds, so none is lost."""
         stated = {end: floor.value for end, floor in self._floors.items()}
         implied = implied_floors(stated, self._constraints, self._budget)
         if implied is None:
-            self.emptiness = "its constraints contradict each other"
+            self.emptiness = _CONTRADICTION
         for (side, entry), value in (implied or {}).items():
             self._raise_floor(side, entry, _Floor(value, strict=False))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
@@ -20,6 +21,7 @@ from reludiff.formats.vnnlib.inputs import Entries, InputLimits, Piece
 from reludiff.formats.vnnlib.syntax import Form, SpecError, commands
 from reludiff.formats.vnnlib.terms import Conjunction, Inequality
 from reludiff.network import Network
+from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
 from reludiff.support.files import PathLike, read_text
 from reludiff.support.floating import in_standard_mode
@@ -64,11 +66,19 @@ class Spec(_Fields):
     declarations: Declarations
     _formula: Formula
     _pieces: list[Piece]
+    _model: Network | None = None
 
     @property
     def is_of_one_model(self) -> bool:
         """Whether it has one network, or a second that is `equal-to` the first."""
         return self.declarations.is_of_one_model
+
+    def fitted(self, a: Network, b: Network) -> Spec:
+        """Return the spec for networks that fit it. Its requirement is then held to A's outputs."""
+        self.check_fits(a, b)
+        spec = copy.copy(self)
+        spec._model = a
+        return spec
 
     def check_fits(self, a: Network, b: Network) -> None:
         """Refuse networks other than the spec declares. Outputs count only for a question."""
@@ -126,10 +136,23 @@ class Spec(_Fields):
                 )
             return question
 
+    def as_written(self, point: Floats) -> Floats:
+        """Return a point of the region with each fixed entry as a reader of floats has the spec's.
+
+        No float64 is 0.1, and a search takes either of its neighbours for it.
+        """
+        point = point.copy()
+        for box, _, nearest in self._pieces:
+            if (box.lower <= point).all() and (point <= box.upper).all():
+                point[list(nearest)] = list(nearest.values())
+                break
+        return point
+
     def _whole(self) -> _Reading:
-        for model in self.declarations.models[:1]:
-            check_end(self.name, self.declarations, 0, model, "output")
-        self.declarations.check_placed("output")
+        if self._model is None:
+            self.declarations.check_placed("output")
+        else:
+            check_end(self.name, self.declarations, 0, self._model, "output")
         return _read(self.declarations, self._formula.whole())
 
     def _avoided(self, reading: _Reading) -> Avoids:
@@ -162,9 +185,7 @@ def read_vnnlib(path: PathLike, a: Network | None = None, b: Network | None = No
         region = reading.entries.region(reading.pieces, name)
     spec = Spec(region, question, tuple(declarations.networks), name)
     spec.declarations, spec._formula, spec._pieces = declarations, formula, reading.pieces
-    if a is not None:
-        spec.check_fits(a, b or a)
-    return spec
+    return spec if a is None else spec.fitted(a, b or a)
 
 
 def declared_networks(path: PathLike) -> Sequence[DeclaredNetwork]:
