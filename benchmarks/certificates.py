@@ -22,7 +22,7 @@ from benchmarks.command import launch
 from benchmarks.layers import subjects
 from benchmarks.networks import acas_name, paper_network, reference_file
 from benchmarks.paper_suites import ACAS_NETWORKS
-from benchmarks.vnncomp.instance import listed_in, read_instance
+from benchmarks.vnncomp.runs import listed_in
 from reludiff import around
 from reludiff.certificate import CertificateError, check
 from reludiff.claim.region import Box, Region
@@ -66,9 +66,9 @@ def acas() -> Iterator[Instance]:
 
 def isomorphic() -> Iterator[Instance]:
     folder = reference_file("pairs/isomorphic")
-    for number, (networks, vnnlib, _) in enumerate(listed_in(folder)):
-        spec, a, b = read_instance(networks, vnnlib, folder)
-        yield Instance(f"pair {number}", a, b, spec.region, spec.question)
+    for number, row in enumerate(listed_in(folder)):
+        _, (a, b), region, question = row.read()
+        yield Instance(f"pair {number}", a, b, region, question)
 
 
 def resnet8() -> Iterator[Instance]:

@@ -24,6 +24,7 @@ EXPERIMENTS = {
     "search": "neuron splits, an unrelated pair, a lattice and ACAS Xu, on one thread",
     "rounding": "fp16 and int8 models: finite regions, bounds, top-1, and onnxruntime's runs",
     "isomorphic": "VNN-COMP's isomorphic ACAS Xu pairs, through its scripts",
+    "acas_properties": "ACAS Xu properties 1 to 4 on all 45 networks, through the same scripts",
     "certificates": "the size of certificates, and the time to check them",
     "robustness": "top-1 against proving each network robust by itself",
     "cluster": "one and two Dask workers, and a killed one",

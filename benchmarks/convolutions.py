@@ -8,9 +8,7 @@ from __future__ import annotations
 
 import argparse
 import csv
-import gzip
 import json
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -127,18 +125,8 @@ def public(for_each: float | None) -> Rows:
             yield name, None, *Run("does not load")
             continue
         timeout = for_each or (20 if name in _TIGHT else 10)
-        words = "bound", network, copy, "--vnnlib", _as_box(listing.parent / row["spec"])
+        words = "bound", network, copy, "--vnnlib", listing.parent / row["spec"]
         yield name, timeout, *command(*words, threads=1 if name in _TIGHT else 2, timeout=timeout)
-
-
-def _as_box(spec: Path) -> Path:
-    """Return a spec without the lines that couple two inputs. Its region can only grow."""
-    lines = gzip.decompress(spec.read_bytes()).decode().splitlines()
-    kept = [line for line in lines if len(set(re.findall(r"X_\d+", line))) < 2]
-    if kept == lines:
-        return spec
-    (box := cache_path(f"{spec.parent.name}_box.vnnlib")).write_text("\n".join(kept))
-    return box
 
 
 def deep() -> Rows:

@@ -2,50 +2,51 @@
 
 from __future__ import annotations
 
+import math
 import os
+import re
 
 import numpy as np
 
-from benchmarks.vnncomp.instance import witness_fault
-from reludiff.formats.vnnlib import Spec
+from reludiff.formats.vnnlib.assignments import Run
+from reludiff.network import Network
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import require
 from reludiff.support.files import read_bytes
+from reludiff.workflows.solver import Instance, witness_fault
 
 
-def replay_fault(lines: list[str], spec: Spec, paths: dict[str, str]) -> str | None:
+def replay_fault(lines: list[str], instance: Instance) -> str | None:
     """Return what is wrong with the assignment that follows `sat`, or None if it is a witness."""
-    written = _read_assignment(lines)
-    inputs, outputs = [], []
-    for network in spec.networks:
-        x, stated = (
-            np.concatenate([written[t.name] for t in network.tensors if t.role == role])
-            for role in ("input", "output")
-        )
-        inputs.append(x.astype(np.float32))
-        outputs.append(_run(paths[network.name], inputs[-1]))
-        if not np.allclose(outputs[-1], stated, rtol=1e-3, atol=1e-4):
-            return f"the outputs of {network.name} are not onnxruntime's"
-    if not np.array_equal(inputs[0], inputs[1]):
-        return "the two inputs differ"
-    return witness_fault(spec, inputs[0], outputs, "onnxruntime")
+    runs = []
+    for network, (x, stated) in zip(instance.networks, _read(lines, instance), strict=True):
+        runs.append(Run(x, _run(network, x)))
+        if not np.allclose(runs[-1].output, stated, rtol=1e-3, atol=1e-4):
+            return f"the outputs of {os.path.basename(network.name)} are not onnxruntime's"
+    return witness_fault(instance, runs, "onnxruntime")
 
 
-def _read_assignment(lines: list[str]) -> dict[str, list[float]]:
+def _read(lines: list[str], instance: Instance) -> list[Run]:
     values: dict[str, list[float]] = {}
+    if not instance.spec.networks:
+        for side, value in re.findall(r"\(([XY])_\d+ ([^\s()]+)\)", "".join(lines)):
+            values.setdefault(side, []).append(float(value))
+        return [Run(np.array(values["X"]), np.array(values["Y"]))]
     current: list[float] = []
     for line in lines:
         if "[" in line:
             current = values[line.split()[0]] = []
         else:
             current.append(float(line))
-    return values
+    ends = [(each.in_order("input"), each.in_order("output")) for each in instance.spec.networks]
+    return [Run(*(np.hstack([values[t.name] for t in end]) for end in own)) for own in ends]
 
 
-def _run(path: str, x: Floats) -> Floats:
+def _run(network: Network, x: Floats) -> Floats:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    session = require("onnxruntime", "runtimes").InferenceSession(read_bytes(path))
-    (graph_input,) = session.get_inputs()
-    shape = [size if isinstance(size, int) else 1 for size in graph_input.shape]
-    outputs = session.run(None, {graph_input.name: x.reshape(shape)})
+    session = require("onnxruntime", "runtimes").InferenceSession(read_bytes(network.name))
+    ends = np.cumsum([math.prod(port.shape) for port in network.inputs])
+    parts = zip(network.inputs, np.split(x.astype(np.float32), ends[:-1]), strict=True)
+    feeds = {port.name: part.reshape(port.shape) for port, part in parts}
+    outputs = session.run([port.name for port in network.outputs], feeds)
     return np.concatenate([output.ravel() for output in outputs])

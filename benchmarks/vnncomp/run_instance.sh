@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: run_instance.sh v1 CATEGORY ONNX VNNLIB RESULTS TIMEOUT
-# ONNX names both networks, as in "[('f', 'a.onnx'), ('g', 'b.onnx')]".
+# ONNX is a path, or names the networks, as in "[('f', 'a.onnx'), ('g', 'b.onnx')]".
 set -eu
 [ $# -eq 6 ] && [ "$1" = v1 ] ||
     { echo "usage: $0 v1 CATEGORY ONNX VNNLIB RESULTS TIMEOUT" >&2; exit 2; }

@@ -11,7 +11,7 @@ import importlib
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
@@ -36,11 +36,16 @@ Exit codes: 0 verified or done, 1 falsified, 2 bad input, 3 unknown,
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit code."""
+    return run_guarded(lambda: _dispatch(sys.argv[1:] if argv is None else argv))
+
+
+def run_guarded(command: Callable[[], int]) -> int:
+    """Set the process up for a command, and run it."""
     if "numpy" not in sys.modules:
         # OpenBLAS's idle threads spin for 2^28 cycles after it loads and after each product, which
         # is longer than most searches. 2^18 still bridges the gap between two products.
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
-    return guarded(lambda: _dispatch(sys.argv[1:] if argv is None else argv))
+    return guarded(command)
 
 
 def parser_of(command: Command) -> Parser:

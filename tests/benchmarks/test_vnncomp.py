@@ -4,12 +4,14 @@ import sys
 
 import pytest
 
-from benchmarks.isomorphic import RUN_INSTANCE, run_pair
+from benchmarks import acas_properties
+from benchmarks.command import main
 from benchmarks.vnncomp.replay import replay_fault
+from benchmarks.vnncomp.runs import RUN_INSTANCE, Row, run_row
 from reludiff.formats.networks import save
-from reludiff.formats.vnnlib import read_vnnlib
 from reludiff.network import Network
 from tests.limits import HANG
+from tests.shared_data import shared
 
 pytest.importorskip("onnxruntime")
 
@@ -33,7 +35,7 @@ def folder(tmp_path):
 
 @pytest.mark.parametrize(("spec", "answer"), [("1.0.vnnlib", "unsat"), ("0.25.vnnlib", "sat")])
 def test_the_answer_and_its_witness(folder, spec, answer):
-    outcome = run_pair(folder, NETWORKS, spec, HANG)
+    outcome = run_row(Row(folder, NETWORKS, spec, HANG))
     assert (outcome.answer, outcome.fault) == (answer, None)
 
 
@@ -47,7 +49,7 @@ def test_the_type_chooses_the_arithmetic_and_sat_replays(tmp_path, declared, slo
     save(Network.dense([[[slope]]], [[0]]), tmp_path / "b.onnx")
     spec = SPEC.format(0.1).replace("(> V[0] (+ Y[0] 0.1))", "(not (< -0.1 (- V[0] Y[0]) 0.1))")
     (tmp_path / "s.vnnlib").write_text(spec.replace("real", declared))
-    outcome = run_pair(tmp_path, NETWORKS, "s.vnnlib", HANG)
+    outcome = run_row(Row(tmp_path, NETWORKS, "s.vnnlib", HANG))
     assert (outcome.answer, outcome.fault) == (answer, "undecided" if answer == "unknown" else None)
 
 
@@ -55,9 +57,9 @@ def test_the_type_chooses_the_arithmetic_and_sat_replays(tmp_path, declared, slo
     ("spec", "values", "fault"),
     [
         ("0.25", (1, 1, 1, 1.5), None),
-        ("0.25", (2, 2, 2, 2.5), "the input, as float32, is outside the region"),
-        ("0.25", (1, 1, 0, 0.5), "the two inputs differ"),
-        ("0.25", (1, 1, 1, 9), "the outputs of g are not onnxruntime's"),
+        ("0.25", (2, 2, 2, 2.5), "the input is outside the region"),
+        ("0.25", (1, 1, 0, 0.5), "the inputs differ where they are tied"),
+        ("0.25", (1, 1, 1, 9), "the outputs of b.onnx are not onnxruntime's"),
         ("1.0", (1, 1, 1, 1.5), "onnxruntime's outputs do not violate the spec"),
     ],
 )
@@ -65,8 +67,7 @@ def test_the_replay_rejects_false_witnesses(folder, spec, values, fault):
     lines = [
         line for n, v in zip("XYUV", values, strict=True) for line in (f"{n} real [1]", str(v))
     ]
-    paths = {"f": folder / "a.onnx", "g": folder / "b.onnx"}
-    assert replay_fault(lines, read_vnnlib(folder / f"{spec}.vnnlib"), paths) == fault
+    assert replay_fault(lines, Row(folder, NETWORKS, f"{spec}.vnnlib", HANG).read()) == fault
 
 
 @pytest.mark.parametrize(("networks", "code"), [(NETWORKS, 0), ("a.onnx", 2)])
@@ -74,3 +75,37 @@ def test_preparing_refuses_what_cannot_be_run(folder, networks, code):
     command = [RUN_INSTANCE.with_name("prepare_instance.sh"), "v1", "any", networks, "1.0.vnnlib"]
     environment = os.environ | {"PYTHON": sys.executable}
     assert subprocess.run(command, cwd=folder, env=environment).returncode == code
+
+
+FIRST_VERSION = """(declare-const X_0 Real)(declare-const Y_0 Real)
+(assert (<= -1 X_0 1))(assert (>= Y_0 {}))
+"""
+UNTIED = SPEC.replace("(== X[0] U[0])", "(<= -1.0 U[0] 1.0) ({} X[0] U[0])").replace(
+    "g (", "g (equal-to f) ("
+)
+
+
+@pytest.mark.parametrize(
+    ("spec", "answer"),
+    [
+        (FIRST_VERSION.format(1.1), "unsat"),
+        (FIRST_VERSION.format(0.9), "sat"),
+        (UNTIED.format(">=", 0.1), "unsat"),
+        (UNTIED.format("<=", 0.1), "sat"),
+    ],
+    ids=range(4),
+)
+def test_instances_of_one_file(folder, spec, answer):
+    (folder / "s.vnnlib").write_text(spec)
+    outcome = run_row(Row(folder, "a.onnx", "s.vnnlib", HANG))
+    assert (outcome.answer, outcome.fault) == (answer, None)
+
+
+def test_the_acas_suite_fails_on_a_wrong_answer(monkeypatch, capsys):
+    monkeypatch.setenv("RELUDIFF_REFERENCE", str(shared("deployed/public/acasxu").parents[2]))
+    command = ["acas_properties", "--properties", "3", "--networks", "1_7", "--timeout", str(HANG)]
+    assert main(command) == 0
+    assert "replays" in capsys.readouterr().out
+    monkeypatch.setitem(acas_properties.HOLDS, 3, {"1_7"})
+    assert main(command) == 1
+    assert "WRONG" in capsys.readouterr().out

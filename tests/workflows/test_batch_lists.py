@@ -56,6 +56,39 @@ def test_a_row_of_the_competition(read, tmp_path, text):
     assert read(text) == [Instance(1, "", a, b, RegionSource(vnnlib=spec), None, {"timeout": 100})]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "n/a.onnx,s.vnnlib,100",
+        '"./n/a.onnx";./s.vnnlib;100.0',
+        "[('net', 'n/a.onnx')],s.vnnlib,100",
+        "onnx,vnnlib,timeout\nn/a.onnx,s.vnnlib,100",
+        "a,b,vnnlib,timeout\nn/a.onnx,,s.vnnlib,100",
+    ],
+)
+def test_a_row_of_one_network(read, tmp_path, text):
+    (tmp_path / "s.vnnlib").write_text("(declare-const X_0 Real)")
+    a, spec = (str(tmp_path / name) for name in ("n/a.onnx", "s.vnnlib"))
+    (row,) = read(text)
+    assert row == Instance(row.line, "", a, None, RegionSource(vnnlib=spec), None, {"timeout": 100})
+    assert "both networks" in read(text, epsilon=0.1)[0].error
+
+
+def test_a_network_that_equals_the_first_needs_no_file(read, tmp_path):
+    spec = write_pair_spec(tmp_path / "s.vnnlib", 1)
+    assert "['f', 'g'], but ['a.onnx'] are given" in read("a.onnx,s.vnnlib,9")[0].error
+    spec.write_text(spec.read_text().replace("network g", "network g (equal-to f)"))
+    (row,) = read("a.onnx,s.vnnlib,9")
+    assert row.a == row.b == str(tmp_path / "a.onnx")
+
+
+def test_epsilon_and_rtol_each_fill_the_rows_that_lack_them(tmp_path):
+    text = 'a,b,prop,epsilon,rtol,top1\na,b,1,"0.1,0.2"\na,b,1,,0.5\na,b,1,,,yes'
+    (tmp_path / "list.csv").write_text(text)
+    rows = read_list(tmp_path / "list.csv", 0.3, {}, rtol=0.01)
+    assert [r.question for r in rows] == [Within((0.1, 0.2), 0.01), Within(0.3, 0.5), SameClass()]
+
+
 def test_networks_that_the_spec_does_not_declare_make_a_bad_row(read, tmp_path):
     write_pair_spec(tmp_path / "s.vnnlib", 1)
     (row,) = read("[('f', 'a.onnx'), ('h', 'b.onnx')],s.vnnlib,100")
@@ -104,7 +137,7 @@ def test_a_bad_row_leaves_the_others_alone(read, row, cause):
     ("text", "cause"),
     [
         ("", "neither a header"),
-        ("a.onnx,prop.vnnlib,60\n", "neither a header"),
+        ("a.onnx,b.onnx,box.json,0.5\n", "neither a header"),
         ("a,b,box,epsilon\n", "no instance"),
         ("a,b,box,arithmatic\n1,2,3,4", "line 1: there is no column 'arithmatic'; try arithmetic"),
         ("a,b,box,box\n1,2,3,4", "more than one column"),

@@ -1,14 +1,16 @@
 """Decide a list of instances, and append one JSON line for each to a file.
 
 The list is VNN-COMP's instances.csv, or a CSV file whose header names its columns: a, b, a region
-(box, vnnlib, prop or center) and a question (epsilon, top1 or gap). The same command resumes, and
-a bad row does not stop it. The exit code is 0 only if every row is verified or bounded.
+(box, vnnlib, prop or center) and a question (epsilon, top1 or gap). A row with a spec needs no
+question, and no b if the spec is about one network. The same command resumes, and a bad row does
+not stop it. The exit code is 0 only if every row is verified or bounded.
 """
 
 from __future__ import annotations
 
 import argparse
 
+from reludiff.claim.options import ASKING
 from reludiff.cli import exits, flags
 from reludiff.cli.printing import ProgressBar, print_json, print_notes, print_table, say, warn
 from reludiff.cli.results import shown_on
@@ -25,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", required=True, metavar="RESULTS.jsonl", help="appended to, and resumed from"
     )
-    flags.add_epsilon(parser, "for rows with no question in their columns")
+    limits = parser.add_argument_group("for rows that lack them, and ask nothing else")
+    flags.add_flags(limits, {name: ASKING[name] for name in ("epsilon", "rtol")})
     flags.add_search_arguments(parser, without=("certificate", "checkpoint"))
     flags.add_output_arguments(parser)
 
@@ -47,7 +50,9 @@ def run(args: argparse.Namespace) -> int:
 
         options = flags.search_options(args) | {"progress": shown_on(bar, done)}
         try:
-            outcome = batch(args.list, args.out, args.epsilon, on_record=on_record, **options)
+            outcome = batch(
+                args.list, args.out, args.epsilon, rtol=args.rtol, on_record=on_record, **options
+            )
         except InputError:  # a full disk or a lost cluster must not hide the answers so far
             bar.clear()
             if done:

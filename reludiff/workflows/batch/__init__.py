@@ -9,8 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from reludiff.claim.options import Options
-from reludiff.claim.question import Within
+from reludiff.claim.options import Epsilon, Options, question_of
 from reludiff.claim.result import SCHEMA, Progress
 from reludiff.support.errors import InputError
 from reludiff.support.files import PathLike
@@ -41,8 +40,9 @@ class Batch:
 def batch(
     instances: PathLike,
     out: PathLike,
-    epsilon: float | None = None,
+    epsilon: Epsilon | None = None,
     *,
+    rtol: float | None = None,
     on_record: Callable[[Record, int], None] | None = None,
     **options: Unpack[Options],
 ) -> Batch:
@@ -52,18 +52,17 @@ def batch(
     `error`, and the batch goes on. Ctrl-C returns the records so far.
 
     Args:
-        epsilon: For the rows that have no question in their columns.
+        epsilon, rtol: Each for the rows that lack it, and have no other question in their columns.
         on_record: Called with each row's record, new or earlier, and the number of rows.
         options: For the rows that do not set them. A time limit holds for each row. With a
             `scheduler`, each row is a task, whose worker must see the same files.
     """
-    if epsilon is not None:
-        Within(epsilon)
+    question_of({"epsilon": epsilon, "rtol": rtol})
     for name in ("certificate", "checkpoint"):
         if options.get(name) is not None:
             raise InputError(f"a {name} belongs to one instance, and not to a batch")
     progress, scheduler = options.pop("progress", None), options.pop("scheduler", None)
-    rows = read_list(instances, epsilon, options)
+    rows = read_list(instances, epsilon, options, rtol)
     records: list[Record] = []
 
     def report(record: Record) -> None:
@@ -108,6 +107,6 @@ def _solved(
 
 
 def label_of(record: Record) -> str:
-    """Return what a table calls a row: its line, and its name or else that of network B."""
+    """Return what a table calls a row: its line, and its name or else that of its last network."""
     name = record["name"] or os.path.basename(record.get("b", ""))
     return f"line {record['line']}: {name}" if name else f"line {record['line']}"

@@ -7,7 +7,6 @@ from difflib import get_close_matches
 from typing import Any, cast
 
 from reludiff.claim.options import ASKING, OPTIONS, Option, Options, question_of
-from reludiff.claim.question import Within
 from reludiff.support.errors import InputError
 from reludiff.workflows.batch.instances import Instance
 from reludiff.workflows.regions import REGION_OPTIONS, RegionSource
@@ -34,12 +33,20 @@ def check_header(header: list[str], place: str) -> None:
 
 
 def instance_of(
-    line: int, cells: dict[str, str], folder: str, epsilon: float | None, defaults: Options
+    line: int, cells: dict[str, str], folder: str, limits: dict[str, Any], defaults: Options
 ) -> Instance:
-    """Return what a row asks. Its paths are relative to `folder`."""
+    """Return what a row asks. Its paths are relative to `folder`.
+
+    `limits` has the batch's own epsilon and rtol, which a row with no other question may lack.
+    """
     values = _values(cells, folder)
-    if not {"a", "b"} <= values.keys():
-        raise InputError("it must name both networks, a and b")
+    asks_otherwise = values.get("top1") or "gap" in values
+    question = question_of(values if asks_otherwise else limits | values)
+    # A cell that was left empty by mistake must not turn a comparison into another question.
+    if "a" not in values or ("b" not in values and (question or "vnnlib" not in values)):
+        raise InputError(
+            "it must name both networks, a and b, unless it has a vnnlib spec and no other question"
+        )
     region = {name: values[name] for name in REGION_OPTIONS if name in values}
     own = {name: values[name] for name in OPTIONS if name in values}
     if "timeout" in own:
@@ -48,9 +55,9 @@ def instance_of(
         line,
         values.get("name", ""),
         values["a"],
-        values["b"],
+        values.get("b"),
         RegionSource(**region),
-        question_of(values) or (None if epsilon is None else Within(epsilon)),
+        question,
         defaults | cast(Options, own),
     )
 

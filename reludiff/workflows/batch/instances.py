@@ -35,15 +35,19 @@ Record: TypeAlias = dict[str, Any]
 
 @dataclass(frozen=True)
 class Instance:
-    """A row of a list. With no question, the region's file must be a two-network spec."""
+    """A row of a list. With no question, or no B, the region's file is a spec that has one."""
 
     line: int
     name: str
     a: str
-    b: str
+    b: str | None
     region: RegionSource
     question: Question | None
     options: Options
+
+    def whose(self) -> Record:
+        """Return the fields of a record that tell its row. One network is both `a` and `b`."""
+        return {"line": self.line, "name": self.name, "a": self.a, "b": self.b or self.a}
 
 
 class BadRow(NamedTuple):
@@ -74,12 +78,10 @@ def solve(
         if driver_key not in (None, key):
             raise InputError("its files hold something else on the worker than on this machine")
         result = solve_query(query, instance.options | {"progress": progress}).result
-        whose = {"line": instance.line, "name": instance.name, "a": instance.a, "b": instance.b}
         limit = instance.options.get("timeout")
         asked = {"key": key, "timeout": None if limit == np.inf else limit}
-        return (
-            {"batch": VERSION, "reludiff": reludiff.__version__} | whose | asked | result.to_json()
-        )
+        head = {"batch": VERSION, "reludiff": reludiff.__version__}
+        return head | instance.whose() | asked | result.to_json()
     except InputError as error:
         return BadRow(instance.line, instance.name, str(error)).record()
     except MemoryError:
@@ -105,10 +107,13 @@ def keys_of(instance: Instance) -> list[str]:
 
 
 def _read(instance: Instance) -> Query:
-    a, b = (load_for(path, instance.region) for path in (instance.a, instance.b))
-    b = matched(a, b, instance.options.get("channels_last"))
+    a, b = load_for(instance.a, instance.region), None
+    if instance.b is not None:
+        b = matched(a, load_for(instance.b, instance.region), instance.options.get("channels_last"))
     request = instance.region.read_whole(a, instance.options.get("units", "network"), other=b)
     question = instance.question or request.question
+    if b is None and request.requirement:
+        question = request.requirement()
     if question is None:
         raise InputError("it asks nothing: give it epsilon, top1, gap or a two-network spec")
     return make_query(a, b, request.region, question, instance.options)
@@ -130,8 +135,8 @@ def _first_release_key(instance: Instance, query: Query) -> Iterator[str]:
         options = sorted(x for x in instance.options.items() if OPTIONS[x[0]].role != "effort")
         shapes = [box.shape for box in region.boxes]
         asked = instance.name, _networks(query), shapes, region.outputs, options
-        ((name, value),) = fields.items()
-        yield _hashed(f"('0.1.0', {kind}({name}={value!r}), {plain(asked)!r})", region)
+        question = ", ".join(f"{name}={value!r}" for name, value in fields.items())
+        yield _hashed(f"('0.1.0', {kind}({question}), {plain(asked)!r})", region)
 
 
 def _networks(query: Query) -> list[object]:

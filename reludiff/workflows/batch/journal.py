@@ -45,7 +45,7 @@ class Journal:
             has_more_time = record["reason"] == "timeout" and limit > (record["timeout"] or 0)
             if not (has_more_time or record["reason"] == "memory" or _has_false_zero(record)):
                 records.remove(record)
-                return record | {"line": instance.line, "a": instance.a, "b": instance.b}
+                return record | instance.whose()
         return None
 
     def append(self, record: Record) -> None:
