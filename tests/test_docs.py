@@ -9,6 +9,7 @@ for any part of a line, or for any lines if it is alone, and all runs of blanks 
 """
 
 import difflib
+import importlib.util
 import os
 import re
 import shutil
@@ -66,6 +67,11 @@ def fits(shown, printed):
     return re.fullmatch(pattern, "".join(f"{line}\n" for line in lines_of(printed)))
 
 
+def differences(shown, printed):
+    elided = [next((s for s in shown if s != "..." and fits(s, line)), line) for line in printed]
+    return difflib.ndiff(shown, elided)
+
+
 def faults_of(text, name, folder):
     """Run a page, and return what went wrong as text."""
     shutil.copytree(NNETS, folder / "nnets")
@@ -85,9 +91,8 @@ def faults_of(text, name, folder):
     faults = []
     for (line, language, _, shown), printed in zip(blocks(text), outputs[:-1], strict=True):
         if language in ("sh", "python") and shown and not fits(shown, printed):
-            faults += difflib.unified_diff(
-                lines_of(shown), lines_of(printed), f"{name}:{line}", "printed", lineterm=""
-            )
+            faults += [f"{name}:{line} shows (-) what it does not print (+):"]
+            faults += differences(lines_of(shown), lines_of(printed))
     return "\n".join(faults)
 
 
@@ -97,7 +102,10 @@ def page(request):
 
 
 def test_the_examples_run(page, tmp_path):
-    if faults := faults_of(page.read_text(), str(page), tmp_path):
+    text = page.read_text()
+    if "\nimport torch\n" in text and not importlib.util.find_spec("torch"):
+        pytest.skip("needs PyTorch")
+    if faults := faults_of(text, str(page), tmp_path):
         pytest.fail(faults, pytrace=False)
 
 
