@@ -21,7 +21,7 @@ def try_case(rng, make, show):
     """Return the verdict, and whether the claim was known to be false."""
     case = make(rng)
     room = pick(rng, (-0.01, -2e-4, 2e-4, 0.01))
-    question, margin = _QUESTIONS[case.kind](rng, case, room)
+    question, margin = QUESTIONS[case.kind](rng, case, room)
     options = {
         "branching": pick(rng, ("auto", "auto", "inputs", "neurons")),
         "attack": bool(rng.random() < 0.7),
@@ -89,7 +89,7 @@ def _spec(rng, case, room):
     return Avoids(tuple(Case(tuple(constraint(*row) for row in rows)) for rows in cases)), room
 
 
-_QUESTIONS = {
+QUESTIONS = {
     "epsilon": lambda rng, case, room: _limits(case, room, 0.0, False, rng),
     "each": lambda rng, case, room: _limits(case, room, pick(rng, (0.0, 0.0, 0.05)), True, rng),
     "relative": lambda rng, case, room: _limits(case, room, pick(rng, (1e-3, 0.1, 2)), False, rng),
