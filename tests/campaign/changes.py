@@ -13,6 +13,19 @@ class Change(NamedTuple):
 
 
 CHANGES = {
+    # Constraints and limits
+    "moved-constraint": Change(
+        "constrained",
+        "reludiff/engine/halfspaces.py",
+        "round_up(offset)",
+        "round_up(offset) - 0.01",
+    ),
+    "twice-rtol": Change(
+        "relative",
+        "reludiff/claim/question.py",
+        "[Fraction(self.rtol), -Fraction(self.rtol)]",
+        "[Fraction(self.rtol) * 2, -Fraction(self.rtol) * 2]",
+    ),
     # The core's own rounding
     "product-rounding": Change(
         "last-bits",
