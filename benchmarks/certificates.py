@@ -23,12 +23,11 @@ from benchmarks.layers import subjects
 from benchmarks.networks import acas_name, paper_network, reference_file
 from benchmarks.paper_suites import ACAS_NETWORKS
 from benchmarks.vnncomp.runs import listed_in
-from reludiff import around
+from reludiff import around, bound, verify
 from reludiff.certificate import CertificateError, check
 from reludiff.claim.region import Box, Region
 from reludiff.cli.flags import at_least
 from reludiff.cli.printing import print_table, warn
-from reludiff.engine.api import bound, verify
 from reludiff.formats.networks import load
 from reludiff.network import Network
 from reludiff.paper import paper_property

@@ -16,11 +16,11 @@ import numpy as np
 
 from benchmarks.command import launch
 from benchmarks.networks import reference_file
+from reludiff import bound
 from reludiff.claim.region import Box
 from reludiff.claim.result import Progress, Result
 from reludiff.cli.flags import at_least, seconds
 from reludiff.cli.printing import print_table, say
-from reludiff.engine.api import bound
 from reludiff.formats.networks import load
 from reludiff.formats.samples import read_samples
 from reludiff.network import Network

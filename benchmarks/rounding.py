@@ -27,11 +27,10 @@ from benchmarks.convolutions import RUN_COLUMNS, Rows, Run, command, ratio
 from benchmarks.networks import box_file, cache_path, mnist_network, reference_file
 from benchmarks.paper_suites import DIGITS
 from benchmarks.tools import executable
-from reludiff import around
+from reludiff import around, bound, verify
 from reludiff.claim.region import Region
 from reludiff.cli.flags import at_least, seconds
 from reludiff.cli.printing import print_table, say
-from reludiff.engine.api import bound, verify
 from reludiff.formats.networks import load, save
 from reludiff.paper import paper_property
 from reludiff.support.arrays import Floats

@@ -20,18 +20,21 @@ _EXPORTS = {
         "select",
     ),
     "certificate": ("CertificateError", "Confirmation", "check"),
+    "claim.constraints": ("Halfspace",),
     "claim.perturbation": ("around",),
     "claim.question": ("Avoids", "Case", "Constraint", "HowFar", "SameClass", "Within"),
     "claim.region": ("Box", "Region"),
     "claim.result": ("Counterexample", "Result"),
+    "claim.sign_off": ("SignOff", "Tally"),
     "claim.units": ("in_raw_units",),
-    "engine.api": ("assert_equivalent", "bound", "verify"),
+    "claim.untied": ("Untied",),
     "formats.boxes": ("read_box",),
     "formats.networks": ("load", "save"),
     "formats.samples": ("read_labels", "read_samples"),
     "formats.vnnlib": ("read_vnnlib",),
     "network": ("Network",),
     "paper": ("paper_property",),
+    "report.assertion": ("NotProved", "assert_equivalent"),
     "report.batch_page": ("write_batch_report",),
     "report.difftest_page": ("write_difftest_report",),
     "report.verify_page": ("write_report",),
@@ -42,6 +45,7 @@ _EXPORTS = {
     "transforms.prune": ("prune",),
     "transforms.subtract": ("subtract",),
     "transforms.truncate": ("truncate",),
+    "workflows.api": ("bound", "verify"),
     "workflows.batch": ("batch",),
     "workflows.compress": ("Compression", "compress"),
 }
@@ -56,6 +60,7 @@ if TYPE_CHECKING:
     from reludiff.certificate import CertificateError as CertificateError
     from reludiff.certificate import Confirmation as Confirmation
     from reludiff.certificate import check as check
+    from reludiff.claim.constraints import Halfspace as Halfspace
     from reludiff.claim.perturbation import around as around
     from reludiff.claim.question import Avoids as Avoids
     from reludiff.claim.question import Case as Case
@@ -67,10 +72,10 @@ if TYPE_CHECKING:
     from reludiff.claim.region import Region as Region
     from reludiff.claim.result import Counterexample as Counterexample
     from reludiff.claim.result import Result as Result
+    from reludiff.claim.sign_off import SignOff as SignOff
+    from reludiff.claim.sign_off import Tally as Tally
     from reludiff.claim.units import in_raw_units as in_raw_units
-    from reludiff.engine.api import assert_equivalent as assert_equivalent
-    from reludiff.engine.api import bound as bound
-    from reludiff.engine.api import verify as verify
+    from reludiff.claim.untied import Untied as Untied
     from reludiff.formats.boxes import read_box as read_box
     from reludiff.formats.networks import load as load
     from reludiff.formats.networks import save as save
@@ -79,6 +84,8 @@ if TYPE_CHECKING:
     from reludiff.formats.vnnlib import read_vnnlib as read_vnnlib
     from reludiff.network import Network as Network
     from reludiff.paper import paper_property as paper_property
+    from reludiff.report.assertion import NotProved as NotProved
+    from reludiff.report.assertion import assert_equivalent as assert_equivalent
     from reludiff.report.batch_page import write_batch_report as write_batch_report
     from reludiff.report.difftest_page import write_difftest_report as write_difftest_report
     from reludiff.report.verify_page import write_report as write_report
@@ -89,6 +96,8 @@ if TYPE_CHECKING:
     from reludiff.transforms.prune import prune as prune
     from reludiff.transforms.subtract import subtract as subtract
     from reludiff.transforms.truncate import truncate as truncate
+    from reludiff.workflows.api import bound as bound
+    from reludiff.workflows.api import verify as verify
     from reludiff.workflows.batch import batch as batch
     from reludiff.workflows.compress import Compression as Compression
     from reludiff.workflows.compress import compress as compress

@@ -51,7 +51,7 @@ class Outcome(NamedTuple):
     note: str = ""
 
     def to_json(self) -> dict[str, Any]:
-        return plain(self) | {"verification": self.verification and self.verification.to_json()}
+        return dict(plain(self))
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class MutationAnalysis:
     def counts(self) -> dict[str, int]:
         """How many mutants are in each class, and how many the verifier decided each way."""
         found: list[str] = [mutant.status for mutant in self.mutants]
-        found += [m.verification.verdict for m in self.mutants if m.verification]
+        found += [m.verification.verdict for m in self.mutants if m.verification is not None]
         names = (*get_args(Status), "verified", "falsified", "unknown")
         return {name: found.count(name) for name in names}
 
@@ -85,7 +85,9 @@ class MutationAnalysis:
     def new_tests(self) -> dict[int, tuple[Floats, Floats]]:
         """By mutant number, the verifier's witness and the original's outputs on it."""
         results = (mutant.verification for mutant in self.mutants)
-        witnesses = enumerate(result and result.counterexample for result in results)
+        witnesses = enumerate(
+            None if result is None else result.counterexample for result in results
+        )
         return {number: (w.input, w.output_a) for number, w in witnesses if w}
 
     def to_json(self) -> dict[str, Any]:
@@ -199,10 +201,10 @@ def _judge(
             note = changed.obstacle
         else:
             result = prove(changed.network)
-    if result and result.reason == "interrupted":
+    if result is not None and result.reason == "interrupted":
         raise KeyboardInterrupt
     # Where the original is the oracle, a failed test is a counterexample, significant or not.
-    has_counterexample = bool(result and result.counterexample) or any(
+    has_counterexample = bool(result is not None and result.counterexample) or any(
         split and tests.labels is None for tests, split in zip(sets, splits, strict=True)
     )
     status = classify(comparisons, has_counterexample)
@@ -217,7 +219,7 @@ def _prover(
     question: Within | SameClass,
     options: Options,
 ) -> Callable[[Network], Result]:
-    from reludiff.engine.api import verify
+    from reludiff.workflows.api import verify
 
     if original.network is None:
         raise InputError(f"the verifier cannot take this model: {original.obstacle}")

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from reludiff.network import Arithmetic
 from reludiff.support.arrays import Floats
-from reludiff.support.text import rounded_down
+from reludiff.support.presenting import presentable
+from reludiff.support.text import rounded_down, rounded_up
 
 SCHEMA = 1
+
+_MOST_IN_REPR = 4
 
 Verdict = Literal["verified", "falsified", "unknown", "bounded"]
 Reason = Literal["timeout", "precision", "memory", "depth", "interrupted", "runtime"]
@@ -20,7 +24,11 @@ Method = Literal["auto", "reludiff", "reluval", "deeppoly"]
 
 Parameters: TypeAlias = dict[str, Any]
 """What makes an input of a sample: `brightness`, `contrast`, `directions` and `offsets`, as far as
-they are in use, and in a union the `sample`. The input is within `rounding` of what these give."""
+they are in use, and in a union the `sample`. The input is within `rounding` of what these give.
+Where the networks' inputs are not all tied, `input_b` is B's."""
+
+Named: TypeAlias = dict[str, Any]
+"""Values by name: a number or a word for a single entry, and a flat list for a tensor."""
 
 
 class _Replayed(NamedTuple):
@@ -30,23 +38,61 @@ class _Replayed(NamedTuple):
     raw_input: Floats | None = None
 
 
+@presentable("one_result", "counterexample_summary")
 class Counterexample(_Replayed):
     """An input inside the region, with the outputs that replaying it gave.
 
-    `input` is flat and in network units; `raw_input` is given where a `.nnet` header applies.
-    A region with parameters gives `parameters`, in its own units, which are not part of the tuple.
+    It is a tuple of the first four attributes. Its arrays are flat.
+
+    Attributes:
+        input: What A takes, in network units. So does B, unless the parameters have `input_b`.
+        output_a: What A gives there.
+        output_b: What B gives there. In a claim about one network, this is A's output again.
+        raw_input: The input in raw units, where a `.nnet` header applies.
+        parameters: What makes the input of its sample, such as `brightness`, in the region's units.
+        named: The input by the names of its tensors or columns, if there are several.
+        named_b: The same for B's input, where that is its own.
+        named_output_a: A's output by the names of its tensors, if there are several.
+        named_output_b: The same for B's output.
     """
 
     parameters: Parameters | None = None
+    named: Named | None = None
+    named_b: Named | None = None
+    named_output_a: Named | None = None
+    named_output_b: Named | None = None
+    alone: bool = False
 
     def with_parameters(self, parameters: Parameters | None) -> Counterexample:
-        copy = Counterexample(*self)
-        copy.parameters = parameters
-        return copy
+        return self.noting(parameters=parameters)
+
+    def noting(self, **attributes: object) -> Counterexample:
+        """Return a copy with other values for attributes that are no part of the tuple."""
+        witness = copy.copy(self)
+        vars(witness).update(attributes)
+        return witness
 
     def to_json(self) -> dict[str, Any]:
-        fields = self._asdict() | {"parameters": self.parameters}
+        """Return the object in `--json`."""
+        fields = self._asdict() | vars(self) | {"alone": None}
+        if self.alone:
+            fields["output_b"] = fields["named_output_b"] = None
         return {name: plain(values) for name, values in fields.items() if values is not None}
+
+    def __repr__(self) -> str:
+        first = ", ".join(f"{value:.6g}" for value in self.input[:_MOST_IN_REPR])
+        return f"<Counterexample at [{first}{', ...' * (len(self.input) > _MOST_IN_REPR)}]>"
+
+
+class Classes(NamedTuple):
+    """For top-1: A's class at the centre of a sample's region, and both at the counterexample.
+
+    Where B only ties with A's class, `b` is the class that it ties with.
+    """
+
+    centre: int | None = None
+    a: int | None = None
+    b: int | None = None
 
 
 class Overflow(NamedTuple):
@@ -111,17 +157,26 @@ class Progress(NamedTuple):
     upper_bound: float | None
 
 
-@dataclass(frozen=True)
+@presentable("one_result")
+@dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """The answer of `verify` or `bound`.
 
+    It is true only if it proves something: its verdict is "verified" or "bounded", and it is not
+    `empty`. It prints as the command does, can be pickled, and compares by all but its timings.
+
     Attributes:
+        verdict: "verified", "falsified" or "unknown". `bound` gives "bounded" or "unknown".
         reason: Why the verdict is `unknown`, or why `bound` stopped short of its gap. Ctrl-C
             gives "interrupted" with any verdict, so that a caller can stop too.
         upper_bound: Proved for max abs(B - A) over the region and the chosen outputs, whatever the
             verdict; None if no finite bound was reached, or if it is `withdrawn`.
         lower_bound: The largest difference seen at a real input, which is `worst_input`. If that
             is None, nothing was measured.
+        counterexample: An input that breaks the claim, if the verdict is "falsified".
+        outputs: The indices of the outputs that were checked.
+        output_names: What each of those is called, if the model has several output tensors.
+        classes: For top-1, the classes that the networks pick.
         worst_parameters: Those of `worst_input`, in a region that has any.
         nodes: How many boxes were bounded.
         seconds: Solving time, with the attack and without reading files.
@@ -156,7 +211,7 @@ class Result:
     counterexample: Counterexample | None
     outputs: tuple[int, ...]
     nodes: int
-    seconds: float
+    seconds: float = field(compare=False)
     claim: str
     region: str
     epsilon: float | None = None
@@ -171,8 +226,8 @@ class Result:
     per_output: tuple[OutputBound, ...] = ()
     closed_at_depth: tuple[int, ...] = ()
     depth_bounds: tuple[DepthBound, ...] = ()
-    history: tuple[Progress, ...] = ()
-    idle_share: float = 0.0
+    history: tuple[Progress, ...] = field(default=(), compare=False)
+    idle_share: float = field(default=0.0, compare=False)
     notes: tuple[str, ...] = ()
     empty: str | None = None
     overflow: Overflow | None = None
@@ -187,12 +242,28 @@ class Result:
     alone: bool = False
     margin: float | None = None
     proved_margin: float | None = None
+    classes: Classes | None = None
+    output_names: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         """Return the object that `--json` prints. A number that is not finite becomes null."""
         left_out = ("history", "failed_writes")
         fields = {name: value for name, value in vars(self).items() if name not in left_out}
+        if self.alone:
+            first = {name: fields[name] for name in ("verdict", "margin", "proved_margin")}
+            fields = first | fields | {"upper_bound": None, "lower_bound": None, "per_output": ()}
         return {"schema": SCHEMA} | {name: plain(value) for name, value in fields.items()}
+
+    def __bool__(self) -> bool:
+        return self.verdict in ("verified", "bounded") and not self.empty
+
+    def __repr__(self) -> str:
+        remark = "empty" if self.empty else self.reason
+        verdict = f"{self.verdict} ({remark})" if remark else self.verdict
+        bound = f", bound {rounded_up(self.upper_bound)}" * (self.upper_bound is not None)
+        if self.proved_margin is not None or self.alone:
+            bound = f", proved margin {rounded_down(self.proved_margin)}"
+        return f"<Result {verdict}: {self.claim}{bound}>"
 
 
 def largest_found(run: Mapping[str, Any]) -> str:
@@ -204,7 +275,7 @@ def largest_found(run: Mapping[str, Any]) -> str:
 
 def plain(value: Any) -> Any:
     """Return results, arrays and containers as data that JSON can hold."""
-    if isinstance(value, Counterexample):
+    if isinstance(value, Counterexample | Result):
         return value.to_json()
     if hasattr(value, "_asdict"):
         return plain(value._asdict())

@@ -19,12 +19,12 @@ from reludiff.cli import Parser
 from reludiff.cli.exits import INTERRUPTED, exit_code, guarded
 from reludiff.cli.flags import at_least, number
 from reludiff.cli.printing import warn
-from reludiff.engine.api import bound, verify
 from reludiff.formats.networks import load
 from reludiff.network import Network
 from reludiff.paper import paper_property
 from reludiff.paper.numbering import ACAS_XU, STANDARD_HEADER
 from reludiff.support.files import writing
+from reludiff.workflows.api import bound, verify
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -9,12 +9,10 @@ import numpy as np
 
 from reludiff.claim.region import Region
 from reludiff.cli.flags import add_region_arguments, at_least, number, region_from, seconds
-from reludiff.cli.printing import say
 from reludiff.formats.samples import Samples, read_named, read_samples
 from reludiff.network import Network, Stage, Stencil, Term
 from reludiff.runtimes import NAMES
 from reludiff.support.errors import InputError
-from reludiff.testing.findings import Finding, headline
 from reludiff.testing.model import Model
 from reludiff.testing.named_inputs import input_names, joined
 
@@ -86,11 +84,6 @@ def optional_region(args: argparse.Namespace, model: Model, other: Model | None)
             raise InputError("-p, -t, -x and --pixel-seed apply only with --prop")
         return None
     return region_from(args, model.network or _stand_in(model), other.network if other else None)
-
-
-def print_finding(title: str, finding: Finding) -> None:
-    say(f"{title}: {headline(finding)}")
-    say(f"  {finding.detail}")
 
 
 def _stand_in(model: Model) -> Network:

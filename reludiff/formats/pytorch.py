@@ -94,10 +94,10 @@ def _batch_of_one(module: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
 def _keeps_rows_apart(module: Any, shape: tuple[int, ...]) -> bool:
     """Whether a first axis before this shape is a batch, and not channels or steps."""
     pair = _probe((2, *shape))
-    both, *each = (_run(module, x) for x in (pair, pair[:1], pair[1:]))
-    if both is None or each[0] is None or each[1] is None or both.size != 2 * each[0].size:
+    both, first, second = (_run(module, x) for x in (pair, pair[:1], pair[1:]))
+    if both is None or first is None or second is None or both.size != 2 * first.size:
         return False
-    apart = np.sort(np.concatenate(each, axis=None))  # several outputs interleave the rows
+    apart = np.sort(np.append(first, second))  # several outputs interleave the rows
     return bool(np.allclose(np.sort(both), apart, 1e-3, 1e-5, equal_nan=True))
 
 

@@ -33,6 +33,15 @@ class Slice(NamedTuple):
         values = self.differences
         return level is not None and bool((values < level).any() and (values > level).any())
 
+    def where(self, through: Floats, holds: Callable[[Floats], bool]) -> Slice | None:
+        """Blank out what is no point of the region. An equality may leave nothing to draw."""
+        values, point = self.differences.copy(), through.copy()
+        for place in np.ndindex(values.shape):
+            point[list(self.inputs)] = [axis[k] for axis, k in zip(self.axes, place, strict=True)]
+            values[place] = values[place] if holds(point) else np.nan
+        is_seen = np.count_nonzero(~np.isnan(values)) > len(self.axes[0]) * (values.ndim - 1) + 1
+        return self._replace(differences=values) if is_seen else None
+
 
 class Pair(NamedTuple):
     """Two networks, and how they were compared."""

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from reludiff.claim.result import FloorPart, Overflow, Parameters, Result
+from collections.abc import Sequence
+from typing import Any
+
+from reludiff.claim.result import Counterexample, FloorPart, Named, Overflow, Parameters, Result
+from reludiff.report.blocks import Block, Fields, Notes
+from reludiff.support.arrays import Floats
 from reludiff.support.text import (
     Table,
     counted,
@@ -12,6 +17,9 @@ from reludiff.support.text import (
     rounded_up,
     vector,
 )
+
+_MOST_OUTPUTS = 12
+_MOST_TENSORS = 32
 
 _REASONS = {
     "timeout": "the time ran out",
@@ -31,6 +39,27 @@ _ARITHMETIC = {
 }
 
 
+def summary(result: Result, about: Sequence[tuple[str, str]] = ()) -> list[Block]:
+    """Return the verdict, what was checked and what was found. `about` holds leading fields."""
+    blocks: list[Block] = [
+        headline(result),
+        "",
+        Fields([*about, *scope(result), *findings(result)]),
+    ]
+    if result.counterexample is not None:
+        through = "the network" if result.alone else "both networks"
+        blocks += ["", f"Counterexample, replayed through {through}:", Fields(witness(result))]
+    if result.verdict == "bounded" and len(result.per_output) > 1:
+        blocks += ["", output_table(result, _MOST_OUTPUTS)]
+    if result.depth_bounds:
+        blocks += ["", depth_table(result)]
+    return [*blocks, Notes(result.notes)]
+
+
+def counterexample_summary(found: Counterexample) -> list[Block]:
+    return ["Counterexample:", Fields(_values(found))]
+
+
 def headline(result: Result) -> str:
     """Return the verdict as a sentence."""
     reason = _REASONS[result.reason] if result.reason else ""
@@ -39,6 +68,12 @@ def headline(result: Result) -> str:
     if result.overflow and result.verdict == "unknown":
         return f"Unknown: {_overflow(result.overflow)}, so no bound holds."
     match result.verdict:
+        case "verified" if result.alone:
+            by = f", by a margin of at least {rounded_down(result.proved_margin)}"
+            return f"Verified: every input keeps to the spec{by * _has_proved_margin(result)}."
+        case "falsified" if result.alone:
+            margin = f", with a margin of {rounded_up(result.margin)}" * (result.margin is not None)
+            return f"Falsified: an input in the region violates the spec{margin}."
         case "verified":
             return "Verified: the claim holds for every input in the region."
         case "falsified":
@@ -54,35 +89,28 @@ def headline(result: Result) -> str:
 def scope(result: Result) -> list[tuple[str, str]]:
     """Return what was checked, as labels and values."""
     layer = "" if result.layer is None else f" of layer {result.layer}"
+    tensors = ", ".join(dict.fromkeys(name.rsplit("[", 1)[0] for name in result.output_names))
     return [
         ("Question" if result.verdict == "bounded" else "Claim", result.claim),
         ("Region", result.region),
-        ("Outputs", index_ranges(result.outputs) + layer),
+        ("Outputs", index_ranges(result.outputs) + layer + f" ({tensors})" * bool(tensors)),
         ("Units", _UNITS[result.units]),
         ("Arithmetic", _ARITHMETIC[result.arithmetic] + ", as written" * result.as_written),
     ]
 
 
 def findings(result: Result) -> list[tuple[str, str]]:
-    """Return what was found, as labels and values. Both bounds are rounded outwards."""
-    proved = "none that is finite" if result.reason == "precision" else "none was reached"
-    if result.withdrawn:
-        proved = "none that holds for the runtime"
-    if result.upper_bound is not None:
-        proved = f"|B - A| <= {rounded_up(result.upper_bound)} on the whole region"
-    found = "none, since no input was measured"
-    if result.worst_input is not None:
-        found = f"|B - A| = {rounded_down(result.lower_bound)} at an actual input"
+    """Return what was found, as labels and values. All bounds are rounded outwards."""
+    fields = _margins(result) if result.alone else [*_margins(result), *_differences(result)]
     if result.overflow:
         found = f"{_overflow(result.overflow)}, for the input {vector(result.overflow.input)}"
-    fields = [("Proved bound", proved), ("Largest found", found)]
-    if result.worst_parameters and not (result.counterexample or result.overflow):
+        fields.append(("Found" if result.alone else "Largest found", found))
+    elif result.worst_parameters and not result.counterexample:
         fields.append(("Found at", parameters_in_words(result.worst_parameters)))
     if runs := result.runtime:
-        largest = f"|B - A| = {rounded_down(runs.largest_difference)}"
-        fields.append(
-            ("Runtime", f"{runs.name} reaches {largest} on {counted(runs.inputs, 'input')}")
-        )
+        largest = f"reaches |B - A| = {rounded_down(runs.largest_difference)}"
+        did = "was run" if result.alone else largest
+        fields.append(("Runtime", f"{runs.name} {did} on {counted(runs.inputs, 'input')}"))
     if result.verdict == "unknown" and not result.withdrawn:
         fields.append(("Proved on", f"{rounded_down(100 * result.proved)}% of the region"))
     if result.error_floor is not None:
@@ -98,6 +126,84 @@ def findings(result: Result) -> list[tuple[str, str]]:
     return [*fields, ("Time", f"{duration(result.seconds)}, {boxes} bounded")]
 
 
+def _has_proved_margin(result: Result) -> bool:
+    return result.proved_margin is not None and result.proved_margin > 0
+
+
+def _margins(result: Result) -> list[tuple[str, str]]:
+    fields = []
+    if result.proved_margin is not None:
+        fields.append(
+            ("Proved margin", f"at least {rounded_down(result.proved_margin)} everywhere")
+        )
+    if result.margin is not None:
+        fields.append(("Least margin", f"{rounded_up(result.margin)} at an actual input"))
+    return fields
+
+
+def _differences(result: Result) -> list[tuple[str, str]]:
+    proved = "none that is finite" if result.reason == "precision" else "none was reached"
+    if result.withdrawn:
+        proved = "none that holds for the runtime"
+    if result.upper_bound is not None:
+        proved = f"|B - A| <= {rounded_up(result.upper_bound)} on the whole region"
+    found = "none, since no input was measured"
+    if result.worst_input is not None:
+        found = f"|B - A| = {rounded_down(result.lower_bound)} at an actual input"
+    return [("Proved bound", proved)] + [("Largest found", found)] * (not result.overflow)
+
+
+def witness(result: Result) -> list[tuple[str, str]]:
+    """Return a result's counterexample as labels and values, with the classes for top-1."""
+    assert result.counterexample is not None
+    return [*picks(result), *_values(result.counterexample)]
+
+
+def picks(result: Result) -> list[tuple[str, str]]:
+    """For top-1, return the classes at the counterexample."""
+    if result.classes is None or result.counterexample is None:
+        return []
+    return [("Classes", f"A picks {result.classes.a}, and B picks {result.classes.b}")]
+
+
+def _values(found: Counterexample) -> list[tuple[str, str]]:
+    parameters = dict(found.parameters or {})
+    own = parameters.pop("input_b", None)
+    fields = [("Parameters", parameters_in_words(parameters))] if parameters else []
+    fields += _tensors("Input" if own is None else "A takes", found.input, found.named)
+    fields += _tensors("Raw input", found.raw_input)
+    fields += _tensors("B takes", own, found.named_b)
+    if found.alone:
+        return fields + _tensors("Output", found.output_a, found.named_output_a)
+    fields += _tensors("A gives", found.output_a, found.named_output_a)
+    return fields + _tensors("B gives", found.output_b, found.named_output_b)
+
+
+def _tensors(
+    label: str, values: Floats | None, named: Named | None = None
+) -> list[tuple[str, str]]:
+    """Return a line for a vector, or one for each of its named parts."""
+    if named:
+        return named_lines(label, named)
+    return [] if values is None else [(label, vector(values))]
+
+
+def named_lines(label: str, named: Named) -> list[tuple[str, str]]:
+    """Return "age = 41" and so on, as values under one label."""
+    lines = [f"{name} = {_shown(value)}" for name, value in named.items()]
+    if len(lines) > _MOST_TENSORS:
+        lines[_MOST_TENSORS:] = [f"... (--json gives all {len(lines):,})"]
+    return [(label * (k == 0), line) for k, line in enumerate(lines)]
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, str):
+        return repr(value)
+    if not hasattr(value, "__len__"):
+        return format(value, "d" if isinstance(value, int) else ".9g")
+    return repr(value) if any(isinstance(each, str) for each in value) else vector(value)
+
+
 def _floor_part(part: FloorPart) -> str:
     names = {
         "weights": "the weights",
@@ -110,12 +216,8 @@ def _floor_part(part: FloorPart) -> str:
 
 def parameters_in_words(parameters: Parameters) -> str:
     """Return what makes an input of its sample, and whether rounding has moved it."""
-    shown = [
-        f"{name} {vector(value) if hasattr(value, '__len__') else format(value, '.9g')}"
-        for name, value in parameters.items()
-        if name != "rounding"
-    ]
-    rounding = parameters["rounding"]
+    shown = [f"{name} {_shown(value)}" for name, value in parameters.items() if name != "rounding"]
+    rounding = parameters.get("rounding", 0.0)
     return ", ".join(shown) + f" (the input is rounded by up to {rounded_up(rounding)})" * bool(
         rounding
     )
@@ -125,11 +227,12 @@ def output_table(result: Result, most_rows: int) -> Table:
     """Return the bounds of each output, or of the widest ones where there are too many."""
     widest = sorted(result.per_output, key=lambda output: min(output.least, -output.most))
     title = "output" if len(widest) <= most_rows else f"{most_rows} widest outputs"
+    names = dict(zip(result.outputs, result.output_names, strict=False))
     return Table(
         (title, "B - A at least", "B - A at most", "largest found"),
         [
             (
-                output,
+                names.get(output, output),
                 rounded_down(least),
                 rounded_up(most),
                 None if result.worst_input is None else rounded_down(found),

@@ -10,9 +10,28 @@ from importlib import resources
 from typing import NamedTuple
 
 import reludiff
+from reludiff.claim.sign_off import Standing
 from reludiff.support.errors import InputError, require
 from reludiff.support.files import PathLike, can_reread, check_writable, open_stored, write_bytes
 from reludiff.support.text import Table, as_text, harmless, is_numeric
+
+
+class Tile(NamedTuple):
+    """One count of a tally. `kind` sets its colour."""
+
+    kind: Standing
+    number: int
+    label: str
+    meaning: str
+
+
+class Card(NamedTuple):
+    """One sample at a glance. `kind` sets its colour, and each PNG picture has a caption."""
+
+    kind: Standing
+    title: str
+    pictures: Sequence[tuple[str, bytes]]
+    fields: Sequence[tuple[str, object]]
 
 
 class Section(NamedTuple):
@@ -21,6 +40,7 @@ class Section(NamedTuple):
     Attributes:
         figure: An SVG picture.
         folded: A label and a long text that stays hidden until the label is clicked.
+        is_closed: The whole section stays hidden until its heading is clicked.
     """
 
     title: str
@@ -29,6 +49,9 @@ class Section(NamedTuple):
     figure: bytes | None = None
     table: Table | None = None
     folded: tuple[str, str] | None = None
+    cards: Sequence[Card] = ()
+    notes: Sequence[str] = ()
+    is_closed: bool = False
 
 
 def check_report(path: PathLike) -> None:
@@ -41,7 +64,12 @@ def check_report(path: PathLike) -> None:
 
 
 def write_page(
-    path: PathLike, subject: str, verdict: str, headline: str, sections: Iterable[Section | None]
+    path: PathLike,
+    subject: str,
+    verdict: str,
+    headline: str,
+    sections: Iterable[Section | None],
+    tiles: Sequence[Tile] = (),
 ) -> None:
     """Write a page. `verdict` sets the colour of the headline; sections that are None drop out."""
     jinja2 = require("jinja2", "report")
@@ -58,6 +86,7 @@ def write_page(
         subject=subject,
         verdict=verdict,
         headline=headline,
+        tiles=tiles,
         sections=[section for section in sections if section is not None],
         version=reludiff.__version__,
     )

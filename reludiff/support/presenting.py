@@ -60,6 +60,11 @@ def same(a: Any, b: Any) -> bool:
     if isinstance(a, Mapping):
         return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
     if isinstance(a, tuple | list):
-        beside = (getattr(each, "parameters", None) for each in (a, b))
+        beside = (_attributes(each) for each in (a, b))
         return len(a) == len(b) and all(map(same, a, b)) and same(*beside)
     return bool(a == b)
+
+
+def _attributes(row: object) -> dict[str, Any]:
+    """What a subclass of a tuple holds beside its items."""
+    return {name: value for name, value in getattr(row, "__dict__", {}).items() if value}

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from reludiff.claim.result import SCHEMA, Result, Units, plain
 from reludiff.support.arrays import Floats
+from reludiff.support.presenting import presentable
+from reludiff.support.text import counted
 
 if TYPE_CHECKING:
     import onnx
@@ -149,9 +151,10 @@ class RuntimeRow(NamedTuple):
     status: str
 
 
-@dataclass(frozen=True)
+@presentable("comparison")
+@dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """The answer of `difftest`.
+    """The answer of `difftest`. It is true only if the verdict is "same", which may rest on tests.
 
     Attributes:
         verdict: "same" if no difference was found and no flag is left open; it is a proof only
@@ -219,7 +222,7 @@ class Comparison:
     @property
     def interrupted(self) -> bool:
         results = (self.verification, self.restored, *(row.verification for row in self.layers))
-        return any(result.reason == "interrupted" for result in results if result)
+        return any(result.reason == "interrupted" for result in results if result is not None)
 
     def noting(self, *notes: str) -> Comparison:
         return replace(self, notes=(*self.notes, *notes))
@@ -228,6 +231,17 @@ class Comparison:
         """Return the object that `--json` prints. A number that is not finite becomes null."""
         values = {field.name: _json(getattr(self, field.name)) for field in fields(self)}
         return {"schema": SCHEMA, **values, "blamed": self.blamed, "proved": self.proved}
+
+    def __bool__(self) -> bool:
+        return self.verdict == "same"
+
+    def __repr__(self) -> str:
+        verdict = (
+            f"{self.verdict} ({'proved' if self.proved else 'tested'})" if self else self.verdict
+        )
+        return (
+            f"<Comparison {verdict}: {self.b} against {self.a}, {counted(self.samples, 'sample')}>"
+        )
 
 
 def _json(value: Any) -> Any:

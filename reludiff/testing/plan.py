@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, cast, get_args
 
 import numpy as np
 
 from reludiff.claim.options import OPTIONS, Options, check_options
 from reludiff.claim.perturbation import Perturbation
-from reludiff.claim.question import SameClass, Within
+from reludiff.claim.question import SameClass, Within, epsilon_of
 from reludiff.claim.region import Region
 from reludiff.network import Network
 from reludiff.support.arrays import Floats, Indices
@@ -82,6 +82,12 @@ class Plan:
         for name in self.options.keys() - (OPTIONS.keys() - LEFT_OUT):
             raise InputError(f"difftest has no option {name!r}")
         check_options(self.options)
+        if isinstance(self.question, Within) and self.epsilon is None:
+            raise InputError("difftest takes one epsilon for all outputs; verify takes several")
+        chosen = self.options.get("outputs")
+        names = [chosen] if isinstance(chosen, str) else () if chosen is None else chosen
+        if any(isinstance(name, str) and name != "all" for name in names):
+            raise InputError("difftest takes outputs by their indices; verify takes names too")
         if self.budget < 1:
             raise InputError(f"the budget must be at least one box, not {self.budget}")
         if self.when not in get_args(When):
@@ -93,7 +99,7 @@ class Plan:
 
     @property
     def epsilon(self) -> float | None:
-        return self.question.epsilon if isinstance(self.question, Within) else None
+        return None if self.question is None else epsilon_of(self.question)
 
     @property
     def seconds_left(self) -> float:
@@ -131,7 +137,7 @@ class Plan:
         chosen = self.options.get("outputs")
         if chosen is None and self.region is not None:
             chosen = self.region.outputs
-        return None if chosen is None or isinstance(chosen, str) else list(chosen)
+        return None if chosen is None or isinstance(chosen, str) else list(cast(list[int], chosen))
 
     def gaps(self, a: Floats, b: Floats) -> Floats:
         """Return each sample's largest difference on the chosen outputs."""

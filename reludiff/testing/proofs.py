@@ -12,11 +12,11 @@ from reludiff.claim.options import Options
 from reludiff.claim.question import Question
 from reludiff.claim.region import Region
 from reludiff.claim.result import Result
-from reludiff.engine.api import bound, verify
 from reludiff.network import Network, Stage, Term
 from reludiff.support.errors import InputError
 from reludiff.testing.findings import Comparison, LayerRow
 from reludiff.testing.layer_outputs import NetworkSubject
+from reludiff.workflows.api import bound, verify
 
 _LAYER_GAP = 0.25
 _SECONDS_TO_REFINE = 2.0  # a layer's bounds come early and then improve slowly

@@ -36,7 +36,7 @@ def overview(comparison: Comparison) -> list[tuple[str, str]]:
 def statistics(comparison: Comparison) -> list[str]:
     """Return what the tests say of inputs that were not tested, unless the verifier decided."""
     proof = comparison.verification
-    if comparison.proved or (proof and proof.verdict == "falsified"):
+    if comparison.proved or (proof is not None and proof.verdict == "falsified"):
         return []
     shares = [(comparison.share, "inputs")] if comparison.share else []
     shares += [(comparison.drawn.share, "drawn inputs")] if comparison.drawn else []

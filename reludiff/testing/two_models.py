@@ -121,7 +121,7 @@ class _Test:
         )
         found = with_proofs(found, a, b, region, plan.question, options)
         proof, clipped = found.verification, why_clipped(plan.raw, region.hulls)
-        if proof and proof.verdict == "verified" and (empty := clipped or proof.empty):
+        if proof is not None and proof.verdict == "verified" and (empty := clipped or proof.empty):
             proof = replace(proof, empty=empty)
             return replace(found, verification=proof, doubt=f"the proof is empty: {empty}")
         return found

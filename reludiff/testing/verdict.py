@@ -53,7 +53,7 @@ def _of_runtimes(found: Comparison) -> tuple[Outcome, str]:
 
 def _of_models(found: Comparison, needs_proof: bool) -> tuple[Outcome, str]:
     proof = found.verification
-    if found.broken or (proof and proof.verdict == "falsified"):
+    if found.broken or (proof is not None and proof.verdict == "falsified"):
         return "different", f"{_breach(found)}; {_flagged(found)}."
     if found.share is None:
         return "undecided", f"{found.doubt}."
@@ -64,15 +64,15 @@ def _of_models(found: Comparison, needs_proof: bool) -> tuple[Outcome, str]:
     tested = f"B is {within} on {inputs}" if within else f"B picks A's class on {inputs}"
     if found.doubt:
         return "undecided", f"{tested}, but {found.doubt}."
-    if proof and proof.verdict == "verified" and found.at_points:
+    if proof is not None and proof.verdict == "verified" and found.at_points:
         return "undecided", (
             f"{tested}; {_flagged(found)}. The verifier's boxes have no width, which makes it a "
             "test: give a region or a radius."
         )
-    if proof and proof.verdict == "verified":
+    if proof is not None and proof.verdict == "verified":
         claim, where = within or "to pick A's class", f"Region of the proof: {proof.region}"
         return "same", f"B is proved {claim}; {_flagged(found)}. {where}."
-    if needs_proof or proof or found.blamed or not found.layers:
+    if needs_proof or proof is not None or found.blamed or not found.layers:
         return "undecided", f"{tested}, but that is not proved; {_flagged(found)}."
     return "same", f"{tested}, and no layer stands out. {_A_TEST}"
 
@@ -86,7 +86,7 @@ def _breach(found: Comparison) -> str:
     largest = max(
         found.largest_difference or 0,
         found.drawn.largest_difference if found.drawn else 0,
-        proof.lower_bound if proof else 0,
+        0 if proof is None else proof.lower_bound,
     )
     return f"B is {largest:.4g} from A, beyond epsilon = {found.epsilon:g}"
 

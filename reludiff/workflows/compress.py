@@ -6,24 +6,26 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Unpack
+from typing import Any, Literal, NamedTuple, Unpack, cast
 
 import numpy as np
 
 from reludiff.claim.emptiness import why_clipped
-from reludiff.claim.options import Options
+from reludiff.claim.options import Epsilon, Options
 from reludiff.claim.question import Within
 from reludiff.claim.region import Box, Region
 from reludiff.claim.result import SCHEMA, Result
 from reludiff.claim.units import to_network_units
-from reludiff.engine.api import verify
 from reludiff.formats.networks import Source, load_to_fit
 from reludiff.network import Network
 from reludiff.support.errors import InputError
+from reludiff.support.presenting import presentable
 from reludiff.support.remembering import remembering
+from reludiff.support.text import counted
 from reludiff.transforms.number_formats import Rounder, number_format
 from reludiff.transforms.parameters import chosen_layers, layer_tensors
 from reludiff.transforms.truncate import round_layers
+from reludiff.workflows.api import verify
 from reludiff.workflows.format_mixes import (
     UNCHANGED,
     Ladders,
@@ -67,9 +69,10 @@ class Attempt(NamedTuple):
         return sum(layer.bits for layer in self.layers)
 
 
-@dataclass(frozen=True)
+@presentable("compression")
+@dataclass(frozen=True, eq=False, repr=False)
 class Compression:
-    """The answer of `compress`.
+    """The answer of `compress`. It is true only if a copy was proved.
 
     Attributes:
         network: The smallest copy that was verified, or None if none was.
@@ -104,12 +107,20 @@ class Compression:
             ],
         }
 
+    def __bool__(self) -> bool:
+        return self.best is not None
+
+    def __repr__(self) -> str:
+        best = f"{self.best.bits:,} bits proved" if self.best else "none proved"
+        return f"<Compression: {best}, of {counted(len(self.attempts), 'mix', 'mixes')}>"
+
 
 def compress(
     network: Source,
     region: Box | Region | Sequence[Box],
-    epsilon: float,
+    epsilon: Epsilon,
     *,
+    rtol: float = 0.0,
     formats: Sequence[str] | None = None,
     packed: bool = False,
     layers: Sequence[int] | None = None,
@@ -122,16 +133,20 @@ def compress(
     The search is a heuristic, so a smaller mix may exist. The copy that it returns is proved.
 
     Args:
+        network: A path, an `onnx.ModelProto`, a `torch.nn.Module` or a `Network`.
+        region: Where the copy is to stay close.
+        epsilon: As for `verify`: one for all outputs, or one for each.
+        rtol: As for `verify`.
         formats: The formats to choose from, named as for `truncate`. A layer may also stay fp32.
         packed: The copy is an ONNX model that stores its weights in those formats, so that its file
             is smaller. That model is what is proved, and what `save` writes.
         layers: The affine layers that may change, counted from 0. By default, all.
         proof_timeout: Seconds that each mix gets. More of them can buy a smaller network.
         on_attempt: Called after each mix.
-        options: As for `verify`, but `timeout` limits the whole search. When it runs out, or on
+        **options: As for `verify`, but `timeout` limits the whole search. When it runs out, or on
             Ctrl-C, the best copy so far is returned.
     """
-    question, region = Within(epsilon), Region.of(region)
+    question, region = Within(cast(float, epsilon), rtol), Region.of(region)
     network = load_to_fit(network, region)
     numbers, make_copy = _packing(formats) if packed else _rounding(formats)
     if packed and options.get("units") == "raw" and network.header:
@@ -232,7 +247,7 @@ class _Search:
         copy = self.make_copy(self.network, formats, f"{self.network.name} (compressed)")
         options = self.options.copy()
         options["timeout"] = min(self.proof_timeout, self.seconds_left())
-        result = verify(self.network, copy, self.region, self.question.epsilon, **options)
+        result = verify(self.network, copy, self.region, question=self.question, **options)
         if result.reason == "interrupted":
             raise KeyboardInterrupt
         self.attempts.append(Attempt(layers, result))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from reludiff.claim.result import Counterexample
-from reludiff.engine import api
+from reludiff.workflows import api
 from tests.campaign.__main__ import main
 from tests.campaign.changes import CHANGES, Change
 from tests.campaign.families import IN_MEMORY, seeds_of

@@ -9,11 +9,12 @@ from unittest import mock
 
 import numpy as np
 
-from reludiff.engine import api, solve, stopping
+from reludiff.engine import solve, stopping
 from reludiff.engine._native import kernels
 from reludiff.engine.problem import Settings, make_settings
 from reludiff.question import HowFar, Within
 from reludiff.support.arrays import round_down
+from reludiff.workflows import api
 from tests.campaign.case import Truth, violates
 from tests.campaign.families import pick
 from tests.campaign.runner import WrongAnswer, require

@@ -84,8 +84,8 @@ def test_one_empty_sample_among_many(cli, classifier, files):
     region = "--center", "x.csv", "--radius", 0.1
     run = cli("verify", *region, "c.nnet", "c.nnet", "--top1", "--confidence", 0.9, *files)
     first = run.stdout.splitlines()[0]
-    assert first.startswith("Verified, but empty:")
-    assert ("1 of its 3 boxes (1)" if files else "1 of 3 samples (1)") in first
+    assert first.startswith("Verified, but empty:" if files else "2 of 3 samples proved: 1 where")
+    assert ("1 of its 3 boxes (1)" if files else "sample 1 (A") in run.stdout
 
 
 def test_a_batch_names_its_empty_proofs_first(cli, classifier):

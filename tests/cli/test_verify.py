@@ -148,11 +148,12 @@ def test_each_sample_gets_a_row_and_the_worst_decides(cli):
     run = cli("verify", *around_samples(-1.0, 1.0, 0.0), 0.5)
     assert run.code == 1
     assert re.findall(r"^ +(\d) +(\w+)", run.stdout, re.MULTILINE) == [
-        ("0", "verified"),
-        ("1", "falsified"),
-        ("2", "verified"),
+        ("0", "proved"),
+        ("1", "broken"),
+        ("2", "proved"),
     ]
-    assert field(run.stdout, "Samples") == "2 verified, 1 falsified"
+    assert run.stdout.startswith("2 of 3 samples proved: 1 broken by B.")
+    assert field(run.stdout, "Broken by B") == "sample 1"
 
 
 def test_the_json_of_many_samples_covers_all_their_boxes(cli):
@@ -172,7 +173,7 @@ def test_ctrl_c_between_samples_proves_nothing_of_the_rest(cli, monkeypatch):
         answers.append(solve(*arguments, **options))
         return answers[0]
 
-    monkeypatch.setattr("reludiff.cli.comparison.solve", verify_once)
+    monkeypatch.setattr("reludiff.workflows.asking.solve", verify_once)
     run = cli("verify", *around_samples(-1.0, 1.0), 0.5, "--json")
     answer = run.json()
     assert (run.code, answer["verdict"], answer["upper_bound"]) == (130, "unknown", None)

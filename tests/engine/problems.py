@@ -6,10 +6,10 @@ import numpy as np
 
 from reludiff.claim.query import make_query
 from reludiff.claim.region import Box
-from reludiff.engine import api
 from reludiff.engine.problem import make_problem
 from reludiff.network import Network, Softmax, Stage, Stencil, Term
 from reludiff.question import Within
+from reludiff.workflows import api
 from tests.limits import HANG
 from tests.oracles import exact, generators
 

@@ -5,8 +5,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from reludiff import bound, verify
 from reludiff.claim.region import Box
-from reludiff.engine.api import bound, verify
 from reludiff.network import Network, Quantize, Stage, Stencil, Term
 from reludiff.support.errors import InputError
 from tests.engine.problems import classifier

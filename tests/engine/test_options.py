@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from reludiff import assert_equivalent
 from reludiff.claim.region import Box, Region
-from reludiff.engine.api import assert_equivalent
 from reludiff.network import Header, Network, Quantize, Softmax
 from reludiff.question import Avoids, Case, Constraint
 from reludiff.support.errors import InputError
@@ -138,7 +138,7 @@ def test_the_boxes_that_close_make_up_the_region_and_a_lesser_depth_leaves_it_op
     [
         *(({"epsilon": bad}, "epsilon must be") for bad in (0, -1, math.nan, math.inf)),
         ({"epsilon": "small"}, "epsilon must be"),
-        ({"epsilon": None}, "give one thing"),
+        ({"epsilon": None}, "give EPSILON or --top1"),
         ({"top1": True}, "give one thing"),
         ({"confidence": 0.9}, "go with top1 only"),
         ({"argmin": True}, "go with top1 only"),

@@ -8,8 +8,8 @@ from functools import cache
 import numpy as np
 import pytest
 
+from reludiff import assert_equivalent
 from reludiff.claim.region import Box
-from reludiff.engine.api import assert_equivalent
 from reludiff.engine.problem import Settings
 from reludiff.engine.search import Start
 from reludiff.engine.search.local import bound_once, local_search

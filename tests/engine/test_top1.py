@@ -10,12 +10,12 @@ from reludiff import Box, InputError, check
 from reludiff.certificate.contents import CertificateError
 from reludiff.certificate.storage import read_certificate
 from reludiff.claim.focus import MAX_CLASSES, Focus
+from reludiff.claim.sign_off import combined
 from reludiff.engine.cases import case_table, first_bounds
 from reludiff.exact import outputs_violate
 from reludiff.network import Network, Softmax
 from reludiff.network.stages import Hazard
 from reludiff.question import SameClass
-from reludiff.report.many_results import combined
 from tests.engine.containment import cases_met, rows_at
 from tests.engine.problems import close_pair, cube, is_inside, linear, verify
 from tests.oracles import generators, milp

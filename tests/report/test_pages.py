@@ -44,8 +44,8 @@ def test_many_samples_get_a_table_and_the_worst_one_the_figures(cli):
     np.save("x.npy", [[-1.0], [1.0]])
     region = ("--center", "x.npy", "--radius", 0.25)
     assert cli("verify", *region, "a.nnet", "steep.nnet", 0.5, "--report", REPORT).code == 1
-    assert "1 verified, 1 falsified" in written().text
-    assert "of sample 1" in written().text
+    assert written().headings[0] == "1 of 2 samples proved: 1 broken by B."
+    assert "The counterexample (sample 1)" in written().headings
 
 
 @pytest.mark.parametrize("upper", [None, 0.0, 1e308])

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import pytest
 
+from reludiff import verify
 from reludiff.claim.region import Box
-from reludiff.engine.api import verify
 from reludiff.formats.networks import load, save
 from reludiff.network import Header, Network
 from reludiff.support.errors import InputError

@@ -15,17 +15,20 @@ from reludiff.cli import flags
 from reludiff.cli.copies import add_copy_arguments, check_target, save_copy
 from reludiff.cli.exits import INTERRUPTED, OK, UNKNOWN
 from reludiff.cli.flags import name_list, seconds
-from reludiff.cli.printing import ProgressBar, print_json, print_notes, print_table, say
-from reludiff.cli.results import print_result
+from reludiff.cli.printing import (
+    ProgressBar,
+    print_blocks,
+    print_json,
+    say,
+)
 from reludiff.formats.networks import format_of, save
 from reludiff.network import Network
+from reludiff.report.compression import summary
 from reludiff.support.errors import InputError
-from reludiff.support.text import counted, rounded_up
 from reludiff.transforms.truncate import truncate
 from reludiff.workflows.compress import (
     PROOF_TIMEOUT,
     Attempt,
-    Compression,
     compress,
 )
 from reludiff.workflows.sizing import load_for
@@ -84,7 +87,7 @@ def run(args: argparse.Namespace) -> int:
     size = None
     try:
         if not args.json:
-            _print(found)
+            print_blocks(summary(found))
     finally:  # a closed pipe must not cost the file
         if found.network:
             save_copy(found.network, args.out)
@@ -107,25 +110,3 @@ def _check_format_fits(network: Network, out: str, units: Units | None) -> None:
     if network.model is not None and format_of(out) == ".nnet":
         with tempfile.TemporaryDirectory() as folder:
             save(truncate(network, "fp32"), f"{folder}/trial.nnet")
-
-
-def _print(found: Compression) -> None:
-    ending = f", then stopped ({found.stopped})" if found.stopped else ""
-    say(f"Tried {counted(len(found.attempts), 'mix', 'mixes')} of formats{ending}.")
-    if found.best is None:
-        say("None was proved, so nothing was written.")
-        say("A larger epsilon, a longer --proof-timeout or finer --formats may help.")
-        withdrawn = [attempt.result for attempt in found.attempts if attempt.result.withdrawn]
-        print_notes(withdrawn[-1].notes if withdrawn else ())
-        return
-    bits, bound = found.best.bits, rounded_up(found.best.result.upper_bound)
-    count = sum(layer.parameters for layer in found.best.layers)
-    say(f"The best: {bits / count:.3g} bits per parameter, {bits / (16 * count):.0%} of fp16.")
-    say()
-    rows = [(*layer, "") for layer in found.best.layers]
-    print_table(
-        ("layer", "format", "parameters", "bits", "proved bound"),
-        [*rows, ("all", "", count, bits, bound)],
-    )
-    say()
-    print_result(found.best.result)

@@ -19,20 +19,15 @@ from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK, UNKNOWN
 from reludiff.cli.flags import at_least, number
 from reludiff.cli.printing import (
     ProgressBar,
-    print_fields,
+    print_blocks,
     print_json,
-    print_notes,
-    print_table,
-    say,
 )
 from reludiff.cli.results import shown_on
-from reludiff.cli.trials import add_trial_arguments, optional_region, print_finding, samples_from
-from reludiff.report.one_result import scope
+from reludiff.cli.trials import add_trial_arguments, optional_region, samples_from
+from reludiff.report.comparison import summary
 from reludiff.runtimes import PATIENCE
 from reludiff.support.errors import InputError
-from reludiff.testing import tables
 from reludiff.testing.compare import BUDGET, SAMPLES, difftest
-from reludiff.testing.findings import Comparison
 from reludiff.testing.model import Model
 from reludiff.testing.plan import LEFT_OUT, When
 from reludiff.workflows.regions import perturbation_from, region_files
@@ -97,36 +92,10 @@ def run(args: argparse.Namespace) -> int:
             **(flags.search_options(args) | {"progress": shown_on(bar)}),
         )
     try:
-        print_json(comparison.to_json()) if args.json else _print(comparison)
+        print_json(comparison.to_json()) if args.json else print_blocks(summary(comparison))
     finally:  # a closed pipe must not cost the report
         if args.report:
             from reludiff.report.difftest_page import write_difftest_report
 
             write_difftest_report(args.report, comparison, files=[f for f in files[2:] if f])
     return INTERRUPTED if comparison.interrupted else _EXIT_CODES[comparison.verdict]
-
-
-def _print(comparison: Comparison) -> None:
-    say(comparison.summary)
-    say()
-    print_fields(tables.overview(comparison))
-    for table in (tables.runtime_table(comparison), tables.layer_table(comparison)):
-        if table.rows:
-            say()
-            print_table(*table)
-    if comparison.verification is not None:
-        say()
-        print_fields(f for f in scope(comparison.verification) if f[0] in ("Region", "Arithmetic"))
-        say()
-        print_table(*tables.proof_table(comparison))
-    if cause := tables.cause(comparison):
-        say()
-        say(cause)
-    for sentence in tables.statistics(comparison):
-        say()
-        say(sentence)
-    for finding in comparison.findings:
-        say()
-        print_finding("Finding" if finding.sample is None else f"Sample {finding.sample}", finding)
-    hints = comparison.verification.notes if comparison.verification else ()
-    print_notes([*comparison.notes, *hints])

@@ -13,8 +13,9 @@ import shlex
 
 from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK, UNKNOWN
 from reludiff.cli.flags import at_least, given, name_list, seconds
-from reludiff.cli.printing import ProgressBar, print_json, print_notes, say
-from reludiff.cli.trials import add_trial_arguments, optional_region, print_finding, samples_from
+from reludiff.cli.printing import ProgressBar, print_blocks, print_json, print_notes, say
+from reludiff.cli.trials import add_trial_arguments, optional_region, samples_from
+from reludiff.report.comparison import finding_summary
 from reludiff.support.errors import InputError
 from reludiff.support.text import counted, duration
 from reludiff.testing.fuzz import PATIENCE, SAMPLES, SECONDS, Campaign, fuzz
@@ -102,7 +103,7 @@ def _print(campaign: Campaign, args: argparse.Namespace) -> None:
     for bug in campaign.bugs:
         stem = os.path.join(os.curdir if args.out.startswith("-") else "", args.out, bug.name)
         say()
-        print_finding(bug.name, bug.finding)
+        print_blocks(finding_summary(bug.name, bug.finding))
         say(f"  seen in {counted(bug.count, 'model')}, first in number {bug.mutant}")
         replay = ["reludiff", "difftest", f"{stem}.onnx", "--inputs", f"{stem}.npy", *options]
         if bug.finding.kind == "hang":

@@ -113,7 +113,9 @@ def _print(analysis: MutationAnalysis, tests: int) -> None:
     fields = [("Classes", ", ".join(f"{counts[name]} {name}" for name in classes))]
     if analysis.score is not None:
         fields += [("Score", f"the tests kill {analysis.score:.0%} of those that may differ")]
-    for result in [mutant.verification for mutant in mutants if mutant.verification][:1]:
+    for result in [mutant.verification for mutant in mutants if mutant.verification is not None][
+        :1
+    ]:
         decided = "{verified} proved equivalent, {falsified} killed by a witness, {unknown} unknown"
         fields += [("Verifier", decided.format(**counts)), *scope(result)]
     print_fields(fields)

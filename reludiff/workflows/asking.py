@@ -1,0 +1,96 @@
+"""From networks and a region, as users have them, to an answer: for one region or many samples."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import replace
+
+from reludiff.claim.options import Options
+from reludiff.claim.query import Query, make_query
+from reludiff.claim.question import HowFar, Question
+from reludiff.claim.result import Result
+from reludiff.engine.solve import Answer, solve
+from reludiff.support.errors import InputError
+from reludiff.support.floating import in_standard_mode
+from reludiff.support.remembering import remembering
+from reludiff.workflows.labels import labelled
+from reludiff.workflows.regions import Request
+from reludiff.workflows.subjects import Subjects
+
+
+@in_standard_mode
+def ask(
+    subjects: Subjects,
+    question: Question | None,
+    options: Options,
+    on_sample: Callable[[Result], None] | None = None,
+) -> Answer:
+    """Ask about the region, or about each sample's in turn. With no question, a spec has its own.
+
+    For many samples the result is a `SignOff`, which after Ctrl-C has those that were reached.
+    """
+    if not subjects.is_many:
+        return _ask_one(subjects, subjects.requests[0], question, options)
+    from reludiff.claim.sign_off import combined
+
+    if options.get("certificate") or options.get("checkpoint"):
+        raise InputError(
+            "a certificate or a checkpoint is of one search: ask about each region by itself, or "
+            "give the samples as center=, which then count as one region"
+        )
+    results: list[Result] = []
+    with remembering(), contextlib.suppress(KeyboardInterrupt):
+        for request in subjects.requests:
+            results.append(_ask_one(subjects, request, question, options).result)
+            if on_sample:
+                on_sample(results[-1])
+            if results[-1].reason == "interrupted":
+                break
+    if not results:
+        raise KeyboardInterrupt
+    return Answer(combined(results, len(subjects.requests), question), lambda: None)
+
+
+def _ask_one(
+    subjects: Subjects, request: Request, question: Question | None, options: Options
+) -> Answer:
+    query = _query(subjects, request, question, options)
+    result, certify = solve(query, options)
+    result = labelled(result, query, with_centre=subjects.is_many)
+    if request.question is not None and not isinstance(question, HowFar | None):
+        note = f"Only {request.region.description} was used, and not its own question."
+        result = replace(result, notes=(*result.notes, note))
+    return Answer(result, certify)
+
+
+def _query(
+    subjects: Subjects, request: Request, question: Question | None, options: Options
+) -> Query:
+    """B may be missing only where nothing could have been asked with it."""
+    a, b = subjects.a, subjects.b
+    if b is None and question is None and request.requirement:
+        return make_query(a, None, request.region, request.requirement(), options)
+    if (
+        b is None
+        and question is None
+        and request.question
+        and getattr(request, "is_of_one_model", False)
+    ):
+        b = a
+    if (question := question or request.question) is None:
+        raise InputError(_what_to_ask(b is not None, request.requirement is not None))
+    return make_query(a, b, request.region, question, options)
+
+
+def _what_to_ask(has_b: bool, has_spec: bool) -> str:
+    if not has_b:
+        return "give a second network; one alone is verified against a one-network --vnnlib spec"
+    hint = (
+        "the spec is about one network, so name only one to verify it, as in "
+        "'reludiff verify --vnnlib SPEC NET'. To compare two on its inputs, "
+    )
+    return (
+        f"{hint * has_spec}give EPSILON or --top1; "
+        "'reludiff bound' tells how large the difference gets"
+    )
