@@ -33,6 +33,15 @@ def digest(network: Network) -> str:
 
 def _definitions(network: Network) -> Iterator[Definition]:
     yield (network.input_size,)
+    for index, feature in network.features.items():
+        if feature.is_whole:
+            yield (
+                "whole",
+                index,
+                feature.least,
+                feature.most,
+                ascii((feature.accepted, feature.words)),
+            )
     for stage in network.stages:
         magnitude = np.abs(stage.bias) if stage.bias_magnitude is None else stage.bias_magnitude
         yield "stage", stage.bias, stage.tolerance, magnitude, stage.roundings

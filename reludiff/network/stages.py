@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -19,6 +19,7 @@ from reludiff.network.activations import (
     Softmax,
 )
 from reludiff.network.curves import Relu
+from reludiff.network.features import Feature, check_values
 from reludiff.network.layers import Layer, find_layers
 from reludiff.network.layouts import Port
 from reludiff.network.linear import Dense, LinearMap, Stencil
@@ -127,6 +128,7 @@ class Network:
         integer_ends: The inputs and outputs that the file has as quantised integers.
         hazards: Where a runtime is known to leave the float32 bounds. A part keeps the whole's.
         choice: What the model ends in, if it gives a class. The stages give the scores under that.
+        features: By their place, the inputs that are integers or categories, or may be missing.
     """
 
     input_size: int
@@ -139,6 +141,7 @@ class Network:
     hazards: tuple[Hazard, ...] = ()
     integer_ends: tuple[str, ...] = field(default=(), kw_only=True)
     choice: Choice | None = None
+    features: Mapping[int, Feature] = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.input_size < 1 or not self.stages:
@@ -173,6 +176,11 @@ class Network:
     def input_shape(self) -> tuple[int, ...] | None:
         """The shape of the input, if a file has given it as one tensor."""
         return self.inputs[0].shape if len(self.inputs) == 1 else None
+
+    @property
+    def takes_whole_inputs(self) -> bool:
+        """Whether the stages are the model's function only where some inputs are whole."""
+        return any(feature.is_whole for feature in self.features.values())
 
     @property
     def layers(self) -> tuple[int, ...]:
@@ -224,6 +232,8 @@ class Network:
                 f"{self.name} takes rows of {self.input_size} inputs, not shape {np.shape(x)}"
             )
         values = [batch.reshape(len(batch), self.input_size)]
+        if self.features:
+            check_values(self, np.asarray(x, np.float64).reshape(values[0].shape))
         with np.errstate(all="ignore"):
             for stage in self.stages:
                 check_time()

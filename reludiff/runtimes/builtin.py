@@ -11,7 +11,7 @@ from reludiff.formats.onnx import from_model
 from reludiff.formats.onnx.editor import Graph
 from reludiff.network import Network
 from reludiff.runtimes.base import Runtime, RuntimeFailure, one_line
-from reludiff.runtimes.feeds import Tensors, flat
+from reludiff.runtimes.feeds import Tensors, samples_in
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
 
@@ -53,4 +53,4 @@ def as_network(model: onnx.ModelProto, feeds: Tensors) -> tuple[Network, Floats]
     given = {value.name: feeds[value.name] for value in graph.inputs}
     shaped = graph.extract(graph.outputs, given)
     network = from_model(shaped, "the graph")
-    return network, flat(feeds[value.name] for value in shaped.graph.input)
+    return network, samples_in(shaped, feeds)

@@ -10,6 +10,8 @@ import numpy as np
 import onnx
 
 from reludiff.formats.onnx.editor import Graph, TensorType
+from reludiff.formats.onnx.words import words_of
+from reludiff.network.features import codes_of
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
 
@@ -43,10 +45,21 @@ def feeds_for(model: onnx.ModelProto, samples: ArrayLike) -> Tensors:
         wanted = " and ".join(str(list(kind.shape)) for kind in types)
         raise InputError(f"the model takes {wanted}, but a sample has shape {list(x.shape[1:])}")
     parts = np.split(x.reshape(len(x), -1), ends[:-1], axis=1)
-    return {
-        value.name: _as_element(part, kind.element, value.name).reshape(len(x), *shape)
-        for value, kind, shape, part in zip(inputs, types, shapes, parts, strict=True)
-    }
+    words, feeds = words_of(model.graph), {}
+    for value, kind, shape, part in zip(inputs, types, shapes, parts, strict=True):
+        if value.name in words:
+            typed = _as_words(part, words[value.name], value.name)
+        else:
+            typed = _as_element(part, kind.element, value.name)
+        feeds[value.name] = typed.reshape(len(x), *shape)
+    return feeds
+
+
+def samples_in(model: onnx.ModelProto, feeds: Tensors) -> Floats:
+    """Undo `feeds_for`: return flat samples, with a number for each string."""
+    words = words_of(model.graph)
+    names = [value.name for value in Graph(model).inputs]
+    return flat(codes_of(feeds[k], words[k]) if k in words else feeds[k] for k in names)
 
 
 def flat(tensors: Iterable[Floats]) -> Floats:
@@ -74,6 +87,12 @@ def fitted(shape: tuple[int | str, ...], sample: tuple[int, ...]) -> tuple[int, 
     if lengths:
         closed[lengths[-1]] = max(1, math.prod(sample) // math.prod(closed))
     return tuple(closed)
+
+
+def _as_words(codes: Floats, words: tuple[str, ...], name: str) -> Floats:
+    if not np.isin(codes, range(len(words))).all():
+        raise InputError(f"the input {name!r} takes words, numbered from 0 to {len(words) - 1}")
+    return np.array(words)[codes.astype(np.intp)]
 
 
 def _as_element(values: Floats, element: int, name: str) -> Floats:

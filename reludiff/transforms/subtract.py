@@ -42,6 +42,10 @@ def subtract(a: Source, b: Source, artifact: bool = False) -> Network:
     for network in (a, b):
         if network.choice:
             raise InputError(f"{network.name} ends in {network.choice}: export its scores instead")
+        if network.takes_whole_inputs:
+            raise InputError(
+                f"{network.name} takes integers or categories, which a difference cannot"
+            )
     check_ports("inputs", (a.name, b.name), a.inputs, b.inputs)
     check_ports("outputs", (a.name, b.name), a.outputs, b.outputs)
     name = f"{b.name} - {a.name}"

@@ -44,6 +44,8 @@ def needs_affine_mark(network: Network) -> bool:
 
 
 def _check_expressible(network: Network) -> None:
+    if network.takes_whole_inputs:
+        raise InputError(f"{network.name}: .nnet cannot say that inputs are integers or categories")
     if network.choice:
         raise InputError(f"{network.name}: .nnet cannot hold its final {network.choice}")
     for number, stage in enumerate(network.stages):

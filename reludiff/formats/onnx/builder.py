@@ -27,6 +27,7 @@ from reludiff.formats.onnx.tensors import (
     check_size,
 )
 from reludiff.network import Activation, Curve, Dense, LinearMap, Normalise, Power, Stencil, Term
+from reludiff.network.features import Feature
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
 
@@ -66,6 +67,8 @@ class Builder:
     def __init__(self, input_size: int) -> None:
         self.stages: list[tuple[Affine, Activation | None]] = []
         self.name = ""
+        self.input_size = input_size
+        self.features: dict[int, Feature] = {}
         self._starts = [0, input_size]  # value k has the places from _starts[k] to _starts[k + 1]
         self._closed: dict[Affine, Indices] = {}
         self._entries = 0

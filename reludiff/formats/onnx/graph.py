@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+import numpy as np
 import onnx
 
 from reludiff.formats.onnx.tensors import DType, Shape, is_float, numpy_type
@@ -18,6 +19,7 @@ MAX_NODES = 100_000
 MAX_OUTPUTS = 1000
 
 STANDARD_DOMAINS = ("", "ai.onnx")
+_WHOLE_TYPES = ("int32", "int64", "bool")  # narrower integers are read through a quantiser
 _LONGEST_LABEL_PATH = 32
 _PASSING_ON = ("Identity", "ai.onnx.ml.ZipMap")
 _CLASSIFIER = "ai.onnx.ml.LinearClassifier"  # it gives the class, and then the scores
@@ -162,8 +164,9 @@ def _declared(value: onnx.ValueInfoProto) -> tuple[Shape, DType]:
     declared = value.type.tensor_type
     if not declared.HasField("shape"):
         raise InputError(f"its input {value.name!r} is not a tensor of a stated shape")
-    dtype = numpy_type(declared.elem_type)
-    if not is_float(dtype):
+    is_text = declared.elem_type == onnx.TensorProto.STRING
+    dtype = np.dtype(object) if is_text else numpy_type(declared.elem_type)
+    if not (is_text or is_float(dtype) or dtype.name in _WHOLE_TYPES):
         raise InputError(f"its input {value.name!r} takes {dtype.name}, not floating-point numbers")
     for axis, dim in enumerate(declared.shape.dim):
         if axis > 0 and dim.dim_value < 1:

@@ -12,7 +12,7 @@ from itertools import zip_longest
 import numpy as np
 import onnx
 
-from reludiff.formats.onnx import folding, operators
+from reludiff.formats.onnx import encoders, folding, operators
 from reludiff.formats.onnx import graph as graphs
 from reludiff.formats.onnx.affine import Affine
 from reludiff.formats.onnx.builder import Builder, Signal, Tensor
@@ -29,6 +29,7 @@ from reludiff.formats.onnx.tensors import (
     to_array,
 )
 from reludiff.formats.onnx.unfusing import spelt_out
+from reludiff.formats.onnx.words import words_of
 from reludiff.network import Network, Port
 from reludiff.support.errors import InputError
 from reludiff.support.text import harmless
@@ -55,6 +56,7 @@ class Translation:
 
     def __init__(self, model: onnx.ModelProto, name: str) -> None:
         self.tensors: dict[str, Tensor] = {}
+        self._coded: dict[str, encoders.Coded] = {}
         self._nodes: list[Node] = []
         self._functions = {(function.domain, function.name) for function in model.functions}
         try:
@@ -86,6 +88,7 @@ class Translation:
             outputs=outputs,
             hazards=hazards,
             choice=choice,
+            features=dict(sorted(self.builder.features.items())),
         )
 
     def _read_inputs(self) -> tuple[Port, ...]:
@@ -93,12 +96,16 @@ class Translation:
         sizes = [check_size(shape, MAX_NEURONS) for shape, _ in declared.values()]
         self.builder = Builder(check_size([sum(sizes)], MAX_NEURONS))
         self._varying = set(declared)
-        start = 0
+        start, words = 0, words_of(self._graph)
         for name, (shape, dtype) in declared.items():
             self.builder.name = harmless(name)
-            x = Signal(np.arange(start, start + math.prod(shape)), shape, dtype)
-            self.tensors[name] = operators.rounding.rounded_to_type(self.builder, x)
-            start += x.size
+            places = np.arange(start, start := start + math.prod(shape))
+            if is_float(dtype):
+                x = Signal(places, shape, dtype)
+                self.tensors[name] = operators.rounding.rounded_to_type(self.builder, x)
+            else:
+                own = words.get(name, ())
+                self._coded[name] = encoders.coded_input(self.builder, places, shape, dtype, own)
         return tuple(Port(name, shape) for name, (shape, _) in declared.items())
 
     def _read_nodes(self) -> None:
@@ -118,7 +125,7 @@ class Translation:
             if not self._varying.isdisjoint(_values_read(node)):
                 self._varying.update(filter(None, node.output))
             try:
-                is_read = any(name in self.tensors for name in node.output)
+                is_read = any(name in self.tensors or name in self._coded for name in node.output)
                 if not (is_read or self._spellings.is_skipped(place)):
                     self._read_node(number, *(self._spellings.stand_in(place) or (node, None)))
             except MISFITS as error:
@@ -133,18 +140,26 @@ class Translation:
         is_constant = self._varying.isdisjoint(graphs.names_read(proto))
         operator = operator or _operator(proto, self._opset, self._functions, is_constant)
         attributes = operator.settings(proto)
-        operator.check_operands([name in self._varying for name in proto.input])
+        is_coded = not self._coded.keys().isdisjoint(proto.input)
+        operator.check_operands([name in self._varying and not is_coded for name in proto.input])
         if not self._unknown.isdisjoint(proto.input):
             self._unknown.update(filter(None, proto.output))
             return
-        inputs = [self._tensor(name) if name else None for name in proto.input]
+        inputs = [self._tensor(x) if x and x not in self._coded else None for x in proto.input]
         quantised = any(isinstance(x, Signal) and not is_float(x.dtype) for x in inputs)
         if quantised and not operator.takes_integers:
             raise InputError(f"it computes on quantised integers, and {_EXPORT_QDQ}")
-        self._nodes.append(Node(proto, number, self._opset, inputs, attributes, self.builder))
-        results = folding.results_of(self._nodes[-1], operator)
+        node = Node(proto, number, self._opset, inputs, attributes, self.builder)
+        operands = [self._coded.get(name, x) for name, x in zip(proto.input, inputs, strict=True)]
+        if encoders.is_about_codes(node, operands):
+            results = encoders.read_codes(node, operator, operands)
+        else:
+            self._nodes.append(node)
+            results = folding.results_of(node, operator)
         for name, tensor in zip_longest(proto.output, results):
-            if name and tensor is not None:
+            if isinstance(tensor, encoders.Coded):
+                self._coded[name] = tensor
+            elif name and tensor is not None:
                 self.tensors[name] = self._finished(name, tensor)
             elif name and self._readers[name]:
                 raise InputError(f"its further output {name!r} is not supported")
@@ -163,6 +178,8 @@ class Translation:
     def _constant(self, name: str, depth: int = _MOST_NODES_AHEAD) -> Array | None:
         """Return a constant's values, computing them ahead of their turn if that takes little."""
         with contextlib.suppress(*MISFITS):  # in their turn, the nodes are refused
+            if name in self._coded:
+                return None
             if name not in self.tensors and name in self._producers and depth:
                 number, node = self._producers[name]
                 needed = filter(None, _values_read(node))
@@ -181,6 +198,8 @@ class Translation:
         return self.tensors[name]
 
     def _output(self, name: str) -> Signal:
+        if name in self._coded:
+            raise InputError(f"its output {name!r} holds integers or strings: cast it to floats")
         x = self._tensor(name)
         if not isinstance(x, Signal):
             raise InputError(f"its output {name!r} does not depend on the input")

@@ -137,7 +137,7 @@ def _entries_meet(network: Network, doubled: set[str]) -> bool:
         replace(stage, activation=None) if isinstance(stage.activation, Rounding) else stage
         for stage in network.stages
     )
-    exact = replace(network, stages=tuple(stages))
+    exact = replace(network, stages=tuple(stages), features={})
     halves = np.concatenate(
         [
             np.repeat([1, 2], math.prod(shape[1:])) if name in doubled else np.zeros(shape).ravel()

@@ -62,6 +62,8 @@ def to_model(network: Network, round_weights: bool = False) -> onnx.ModelProto:
         drop_origin(model)
         return model
     try:
+        if network.takes_whole_inputs:
+            raise InputError("only its own graph can say which inputs are integers or categories")
         draft = _written(network, np.float32)
         if round_weights and not draft.is_finite:
             raise InputError("a weight is too large for float32")

@@ -55,12 +55,12 @@ def rounded_to_type(builder: Builder, x: Signal) -> Signal:
 @operator("Cast", takes_integers=True, to=int, saturate=True, round_mode=str)
 def cast_node(node: Node) -> Tensor:
     """The two options concern 8-bit floats, which are refused."""
-    return _converted(node, numpy_type(node["to"]))
+    return converted(node, numpy_type(node["to"]))
 
 
 @operator("CastLike", 2, "any", saturate=True, round_mode=str)
 def cast_like(node: Node) -> Tensor:
-    return _converted(node, node.tensor(1).dtype)
+    return converted(node, node.tensor(1).dtype)
 
 
 @operator("QuantizeLinear", 3, axis=1, block_size=0, output_dtype=0, precision=0, saturate=True)
@@ -126,7 +126,8 @@ def clipped_integers(node: Node, x: Signal, lower: float, upper: float) -> Signa
     return node.builder.activated(x, Clip(*ends), x.grid)
 
 
-def _converted(node: Node, dtype: DType) -> Tensor:
+def converted(node: Node, dtype: DType) -> Tensor:
+    """Cast a node's first operand."""
     x = node.tensor()
     if not (is_float(dtype) or (dtype.kind in "biu" and not isinstance(x, Signal))):
         raise InputError(f"a cast to {dtype.name} is not supported")

@@ -42,6 +42,16 @@ def gather(node: Node) -> Tensor:
     return rearranged(node, x, lambda entries: entries.take(indices, axis))
 
 
+@operator("ai.onnx.ml.ArrayFeatureExtractor", 2)
+def extract_features(node: Node) -> Tensor:
+    """It picks columns. A vector counts as one row."""
+    x, columns = node.tensor(), node.integers(1)
+    if not columns or min(columns) < 0:
+        raise InputError("it must name some columns, counted from the first")
+    _reserve(node, (*x.shape[:-1], len(columns)))
+    return rearranged(node, x, lambda entries: np.atleast_2d(entries).take(columns, -1))
+
+
 @operator("GatherND", 2, takes_integers=True, batch_dims=0)
 def gather_nd(node: Node) -> Tensor:
     x, indices = node.tensor(), node.constant(1)
