@@ -21,7 +21,6 @@ _EXPORTS = {
     ),
     "certificate": ("CertificateError", "Confirmation", "check"),
     "claim.constraints": ("Halfspace",),
-    "claim.perturbation": ("around",),
     "claim.question": ("Avoids", "Case", "Constraint", "HowFar", "SameClass", "Within"),
     "claim.region": ("Box", "Region"),
     "claim.result": ("Counterexample", "Result"),
@@ -47,6 +46,8 @@ _EXPORTS = {
     "transforms.truncate": ("truncate",),
     "workflows.api": ("bound", "verify"),
     "workflows.batch": ("batch",),
+    "workflows.centres": ("around",),
+    "workflows.ranges": ("range_of",),
     "workflows.compress": ("Compression", "compress"),
 }
 
@@ -61,7 +62,6 @@ if TYPE_CHECKING:
     from reludiff.certificate import Confirmation as Confirmation
     from reludiff.certificate import check as check
     from reludiff.claim.constraints import Halfspace as Halfspace
-    from reludiff.claim.perturbation import around as around
     from reludiff.claim.question import Avoids as Avoids
     from reludiff.claim.question import Case as Case
     from reludiff.claim.question import Constraint as Constraint
@@ -99,8 +99,10 @@ if TYPE_CHECKING:
     from reludiff.workflows.api import bound as bound
     from reludiff.workflows.api import verify as verify
     from reludiff.workflows.batch import batch as batch
+    from reludiff.workflows.centres import around as around
     from reludiff.workflows.compress import Compression as Compression
     from reludiff.workflows.compress import compress as compress
+    from reludiff.workflows.ranges import range_of as range_of
 else:
     _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
     __all__ = sorted(_MODULE_OF)

@@ -48,7 +48,10 @@ def around(
         step: The brightness and each input's own offset are whole multiples of this.
     """
     perturbation = Perturbation(radius, brightness, contrast, directions, clip, step)
-    return perturbation.region(_array(x, "the sample")[None], "the sample")
+    sample = _array(x, "the sample")
+    region = perturbation.region(sample[None], "the sample")
+    region.around = sample, perturbation
+    return region
 
 
 class Perturbation:

@@ -104,6 +104,7 @@ class Region:
         names: Those of the inputs, if they are known.
         notes: How it was read, where a user may have meant something else.
         refit: If it was given by names, makes it anew for a model's inputs.
+        around: The array and the perturbation, if `around` made it. The array may be a batch.
     """
 
     whole: Indices | None = None
@@ -111,6 +112,7 @@ class Region:
     names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     refit: Callable[[Any], Region] | None = None
+    around: tuple[Floats | None, Any] = (None, None)
     _polytopes: tuple[Polytope | None, ...] = ()
 
     def __init__(

@@ -14,7 +14,7 @@ from reludiff.claim.result import Units
 from reludiff.network import Network
 from reludiff.support.errors import InputError
 from reludiff.support.files import check_writable
-from reludiff.workflows.regions import REGION_OPTIONS, RegionSource, Request
+from reludiff.workflows.regions import REGION_OPTIONS, RULES, RegionSource, Request
 
 _TITLES: dict[Role, str] = {
     "claim": "what is compared",
@@ -35,6 +35,8 @@ def add_flags(group: argparse._ActionsContainer, rows: Mapping[str, Option]) -> 
             details = {"choices": option.choices}
         elif isinstance(option.metavar, tuple):
             details["nargs"] = len(option.metavar)
+        elif name in RULES:
+            details["action"] = "append"
         flags = filter(None, [option.short, flag])
         group.add_argument(*flags, dest=name, default=None, help=option.help, **details)
 
@@ -127,8 +129,8 @@ def check_outputs(
 
 
 def add_region_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the four forms of region. `source_from` checks that exactly one is given."""
-    group = parser.add_argument_group("region (--box, --vnnlib, --center or --prop)")
+    """Declare the forms of region. `source_from` checks that exactly one is given."""
+    group = parser.add_argument_group("region (--box, --vnnlib, --range-of, --center or --prop)")
     add_flags(group, REGION_OPTIONS)
 
 

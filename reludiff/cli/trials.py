@@ -4,17 +4,31 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from reludiff.claim.intake import Intake
 from reludiff.claim.region import Region
-from reludiff.cli.flags import add_region_arguments, at_least, number, region_from, seconds
-from reludiff.formats.samples import Samples, read_named, read_samples
+from reludiff.cli.flags import (
+    add_region_arguments,
+    at_least,
+    given,
+    number,
+    region_from,
+    seconds,
+    source_from,
+)
+from reludiff.cli.printing import warn
+from reludiff.formats.samples import Samples, find_samples, labelled, read_named
 from reludiff.network import Network, Stage, Stencil, Term
 from reludiff.runtimes import NAMES
 from reludiff.support.errors import InputError
+from reludiff.testing.intake import intake_of
 from reludiff.testing.model import Model
 from reludiff.testing.named_inputs import input_names, joined
+from reludiff.workflows.centres import read_changes
+from reludiff.workflows.regions import FORMS, PERTURBATION, RULES, as_one
 
 
 def add_trial_arguments(parser: argparse.ArgumentParser, samples: int, patience: float) -> None:
@@ -57,33 +71,69 @@ def add_trial_arguments(parser: argparse.ArgumentParser, samples: int, patience:
     )
 
 
-def samples_from(
-    args: argparse.Namespace, models: Sequence[Model]
-) -> tuple[Sequence[Model], Samples | None]:
-    """Return the samples of --inputs, and the models, whose open axes they may have fixed."""
-    if args.inputs is None:
-        if args.labels is not None:
-            raise InputError("--labels applies only with --inputs")
-        return models, None
-    first = models[0]
-    has_names = first.network is None or len(first.network.inputs) > 1
-    if has_names and (named := read_named(args.inputs, input_names(first), args.labels)):
-        try:
-            (models, inputs), labels = joined(models, named[0]), named[1]
-        except InputError as error:
-            raise InputError(f"{args.inputs}: {error}") from error
-    else:
-        inputs, labels = read_samples(args.inputs, first.input_size, args.labels)
-    count = args.samples
-    return models, Samples(inputs[:count], None if labels is None else labels[:count])
+class Trial(NamedTuple):
+    """What the flags give to test on.
+
+    Attributes:
+        models: Samples may have fixed their open axes.
+        intake: What they take, with the names of the samples' columns if they have none.
+    """
+
+    models: Sequence[Model]
+    samples: Samples | None
+    region: Region | None
+    intake: Intake
 
 
-def optional_region(args: argparse.Namespace, model: Model, other: Model | None) -> Region | None:
-    if all(form is None for form in (args.box, args.vnnlib, args.center, args.prop)):
+def trial_from(args: argparse.Namespace, models: Sequence[Model]) -> Trial:
+    """Read --inputs and the region, whose names are matched with the models' and each other's."""
+    intake, samples = intake_of(*models), None
+    if args.inputs is None and args.labels is not None:
+        raise InputError("--labels applies only with --inputs")
+    if args.inputs is not None:
+        first = models[0]
+        has_names = first.network is None or len(first.network.inputs) > 1
+        takes_words = any(feature.words for feature in intake.features.values())
+        if (
+            has_names
+            and not takes_words
+            and (named := read_named(args.inputs, input_names(first), args.labels))
+        ):
+            try:
+                (models, inputs), labels = joined(models, named[0]), named[1]
+            except InputError as error:
+                raise InputError(f"{args.inputs}: {error}") from error
+            intake = intake_of(*models)
+        else:
+            found = find_samples(args.inputs, intake)
+            inputs, labels = labelled(found, args.inputs, args.labels)
+            intake = intake.with_columns(found.columns, args.inputs)
+        samples = Samples(
+            inputs[: args.samples], None if labels is None else labels[: args.samples]
+        )
+    return Trial(models, samples, _region(args, models, intake), intake)
+
+
+def changes_from(args: argparse.Namespace, intake: Intake) -> dict[str, Any]:
+    """Return the arguments of `around` that the flags give, with their files read."""
+    changes, notes = read_changes(given(args, PERTURBATION), intake)
+    for note in notes:
+        warn(note)
+    return changes
+
+
+def _region(args: argparse.Namespace, models: Sequence[Model], intake: Intake) -> Region | None:
+    if not given(args, FORMS):
         if args.three_pixels or (args.perturb, args.pixels, args.pixel_seed) != (None,) * 3:
             raise InputError("-p, -t, -x and --pixel-seed apply only with --prop")
+        for name in given(args, RULES):
+            raise InputError(f"--{name.replace('_', '-')} applies only with a region")
         return None
-    return region_from(args, model.network or _stand_in(model), other.network if other else None)
+    network, source = models[0].network or _stand_in(models[0]), source_from(args)
+    if args.prop is not None or args.vnnlib is not None:
+        return region_from(args, network, models[-1].network if len(models) > 1 else None)
+    intake = source.ruled(intake._replace(size=network.input_size))
+    return as_one(source.read_for(intake)).region
 
 
 def _stand_in(model: Model) -> Network:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 import numpy as np
 
 from reludiff.formats.nnet import read_nnet, write_nnet
-from reludiff.formats.pytorch import exported, is_module
+from reludiff.formats.pytorch import exported, exported_to_fit, is_module
 from reludiff.network import Network
 from reludiff.support.errors import InputError
 from reludiff.support.files import PathLike, keeping_pipes, reading, write_bytes
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from reludiff.claim.region import Region
 
-Source: TypeAlias = "Network | PathLike | onnx.ModelProto"
+Source: TypeAlias = "Network | PathLike | onnx.ModelProto | torch.nn.Module"
 
 _ONNX_START = b"\x08"  # the tag of ir_version, a model's first field
 _NNET_STARTS = (b"//", *(b"%d" % digit for digit in range(10)))
@@ -37,7 +37,7 @@ _OTHER_FORMATS = (
 )
 
 
-def load(source: Source | torch.nn.Module, example: Any = None) -> Network:
+def load(source: Source, example: Any = None) -> Network:
     """Read a `.nnet`, ONNX or TFLite file, gzipped or not, an `onnx.ModelProto`, or a module.
 
     A file's content decides its format, and its name where the content leaves doubt. A
@@ -53,7 +53,7 @@ def load(source: Source | torch.nn.Module, example: Any = None) -> Network:
     examples = () if example is None else example if isinstance(example, tuple) else (example,)
     if is_module(source):
         source = exported(source, examples)
-    return load_sized(cast("Source", source), lambda: [tuple(np.shape(x)) for x in examples])
+    return load_sized(source, lambda: [tuple(np.shape(x)) for x in examples])
 
 
 def matched(a: Network, b: Network, channels_last: str | None) -> Network:
@@ -76,6 +76,8 @@ def load_sized(source: Source, shapes: Callable[[], Sequence[tuple[int, ...]]]) 
     """Read a network, and ask for the shapes of its inputs only if it leaves sizes open."""
     if isinstance(source, Network):
         return source
+    if is_module(source):
+        source = exported_to_fit(source, shapes())
     if isinstance(source, str | os.PathLike):
         held = format_held(source)
         if held == ".nnet":
@@ -86,7 +88,7 @@ def load_sized(source: Source, shapes: Callable[[], Sequence[tuple[int, ...]]]) 
             return read_tflite(source)
     elif type(source).__name__ != "ModelProto":
         raise InputError(
-            "a network is a path, an onnx.ModelProto or what reludiff.load(module, example) gives, "
+            "a network is a path, an onnx.ModelProto, a torch.nn.Module or a Network, "
             f"not {type(source).__name__}"
         )
     from reludiff.formats.onnx import from_model, read_model
@@ -96,13 +98,14 @@ def load_sized(source: Source, shapes: Callable[[], Sequence[tuple[int, ...]]]) 
     if isinstance(source, str | os.PathLike):
         model, name = read_model(source), os.fspath(source)
     else:
-        model, name = source, source.graph.name or "network"
+        model = cast("onnx.ModelProto", source)
+        name = model.graph.name or "network"
     model, integer_ends = with_real_ends(sized(model, name, shapes), name)
     return replace(from_model(model, name), integer_ends=integer_ends)
 
 
 @in_standard_mode
-def save(network: Network, path: PathLike, *, round_weights: bool = False) -> None:
+def save(network: Source, path: PathLike, *, round_weights: bool = False) -> None:
     """Write a network in the format that the name gives: `.nnet` or `.onnx`, then `.gz` or not.
 
     Args:
@@ -112,6 +115,7 @@ def save(network: Network, path: PathLike, *, round_weights: bool = False) -> No
     Raises:
         InputError: The format cannot hold this network, or the file cannot be written.
     """
+    network = load(network)
     if format_of(path) == ".nnet":
         write_nnet(network, path, round_weights)
     elif format_of(path) == ".onnx":

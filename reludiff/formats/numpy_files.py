@@ -22,10 +22,10 @@ def holds_arrays(content: bytes) -> bool:
     return content.startswith((_NPY_MAGIC, *_ZIP_MAGICS))
 
 
-def read_arrays(content: bytes, name: str) -> dict[str, Floats]:
-    """Return a file's arrays of real numbers by name. That of a `.npy` file has none."""
+def read_arrays(content: bytes, name: str, words: bool = False) -> dict[str, Floats]:
+    """Return a file's arrays of real numbers, and if asked of words, by name. A `.npy` has none."""
     members = {"": content} if content.startswith(_NPY_MAGIC) else _unzip(content, name)
-    arrays = {key: _read_npy(member, name) for key, member in members.items()}
+    arrays = {key: _read_npy(member, name, "biuf" + "U" * words) for key, member in members.items()}
     numeric = {key: array for key, array in arrays.items() if array is not None}
     if not numeric:
         raise InputError(f"{name}: it holds no array of real numbers (objects are never unpickled)")
@@ -48,7 +48,7 @@ def _unzip(content: bytes, name: str) -> dict[str, bytes]:
         raise InputError(f"{name}: cannot read it as .npz: {error}") from error
 
 
-def _read_npy(content: bytes, name: str) -> Floats | None:
+def _read_npy(content: bytes, name: str, kinds: str) -> Floats | None:
     """View the bytes in place: `numpy.load` would first allocate whatever the header promises."""
     from tokenize import TokenError
 
@@ -57,7 +57,7 @@ def _read_npy(content: bytes, name: str) -> Floats | None:
         is_old = npy.read_magic(file) == (1, 0)
         read_header = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
         shape, is_fortran, dtype = read_header(file)
-        if dtype.kind not in "biuf":
+        if dtype.kind not in kinds:
             return None
         count = math.prod(shape)
         if not 0 <= count * dtype.itemsize <= len(content) - file.tell():

@@ -1,21 +1,41 @@
-"""Files of sample inputs and of their labels: `.npy`, `.npz` or CSV, gzipped or not."""
+"""Sample inputs and their labels: in `.npy`, `.npz` or CSV files, gzipped or not, or in memory."""
 
 from __future__ import annotations
 
 import contextlib
+import io
 import math
 import os
 import warnings
 from collections.abc import Callable, Collection, Iterator
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from reludiff.claim.intake import Intake, left_out
+from reludiff.formats.columns import arrays_in, as_numbers, filled, from_table, joined
 from reludiff.formats.numpy_files import holds_arrays, read_arrays
-from reludiff.formats.tables import INDEX_NAMES, Row, Table, first_out_of_order
+from reludiff.formats.tables import (
+    INDEX_NAMES,
+    Row,
+    Table,
+    column_named,
+    first_out_of_order,
+    is_number,
+)
+from reludiff.network import Network
+from reludiff.network.features import Feature, listing
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
-from reludiff.support.files import MAX_FILE_BYTES, PathLike, read_within, reading, text_lines
+from reludiff.support.files import (
+    MAX_FILE_BYTES,
+    PathLike,
+    read_bytes,
+    read_within,
+    reading,
+    text_lines,
+)
 
 _INPUT_NAMES = ("x", "inputs", "input", "images", "samples", "data", "x_test")
 _LABEL_NAMES = ("y", "label", "labels", "class", "target", "targets", "y_test")
@@ -39,8 +59,57 @@ class Samples(NamedTuple):
         return self.inputs.reshape(len(self.inputs), -1)
 
 
+class Found(NamedTuple):
+    """Samples in the order of a model's inputs.
+
+    Attributes:
+        columns: What their source calls the inputs, if it names each and the model does not.
+        is_text: They were written as decimals.
+    """
+
+    inputs: Floats
+    labels: _Labels = None
+    columns: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    is_text: bool = False
+
+
+class Held(NamedTuple):
+    """Samples that wait in memory for a model: named arrays, or a file's content."""
+
+    name: str
+    content: dict[str, Floats] | bytes
+
+    @classmethod
+    def of(cls, source: Any, name: str = "the samples") -> Held:
+        """Take a path, an array, a mapping or a DataFrame. A table must have rows of one length."""
+        if isinstance(source, Held):
+            return source
+        if not is_path(source):
+            return cls(name, arrays_in(source, name))
+        return cls(os.fspath(source), read_bytes(source))
+
+    @property
+    def has_names(self) -> bool:
+        with _opened(self) as content:
+            if isinstance(content, Table):
+                return bool(content.titles) and all(content.rows(()))
+            return list(content) != [""]
+
+
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def name_of(source: Any) -> str:
+    """Return what messages call a source of samples."""
+    if isinstance(source, Held):
+        return source.name
+    return os.fspath(source) if is_path(source) else "the samples"
+
+
 def read_samples(
-    path: PathLike, size: int | None = None, labels: PathLike | None = None
+    path: PathLike, size: int | Network | Intake | None = None, labels: PathLike | None = None
 ) -> Samples:
     """Read one sample or many.
 
@@ -50,13 +119,19 @@ def read_samples(
 
     Args:
         size: How many values one sample has. With it, an array may be a single sample without the
-            first axis, and a table with no names may have a label column, first or last.
+            first axis, and a table with no names may have a label column, first or last. Give
+            the network itself, and columns or arrays that it names are matched by their names.
         labels: A file of labels, which take the place of any in `path`.
     """
-    inputs, own = _read(path, size)
+    return labelled(find_samples(path, _intake(size)), path, labels)
+
+
+def labelled(found: Found, path: PathLike, labels: PathLike | None) -> Samples:
+    """Return samples with their own labels or a file's. Their notes become warnings."""
+    inputs, own = _aloud(found)[:2]
     if labels is not None:
         return Samples(inputs, read_labels(labels, len(inputs)))
-    return Samples(inputs, None if own is None else _classes(own(), len(inputs), os.fspath(path)))
+    return Samples(inputs, None if own is None else _classes(own(), len(inputs), name_of(path)))
 
 
 def read_named(
@@ -74,25 +149,68 @@ def read_named(
     return arrays, _classes(_choose(own, _LABEL_NAMES[:1], name), count, name) if own else None
 
 
-def read_inputs(path: PathLike | Floats, size: int | None) -> Samples:
+def read_inputs(source: Any, size: int | Network | Intake | None) -> Samples:
     """Read samples and leave their labels aside, so those may be words or regression targets."""
-    if not isinstance(path, str | os.PathLike):
-        return Samples(_one_sample_a_row(np.array(path, np.float64), size, "the samples"))
-    return Samples(_read(path, size)[0])
+    return Samples(_aloud(find_samples(source, _intake(size))).inputs)
 
 
-def read_values(path: PathLike, samples: PathLike | None = None) -> Floats:
-    """Read a table or an array as it stands. Several arrays of an `.npz` file are stacked.
+def find_samples(source: Any, intake: Intake) -> Found:
+    """Read a path, an array, a mapping or a DataFrame: by name if both sides have names."""
+    name = name_of(source)
+    with _opened(source, intake) as content:
+        if isinstance(content, Table):
+            found = _named_rows(content, intake) or _from_table(content, intake)
+        else:
+            found = _named_arrays(content, intake, name) or _from_arrays(
+                content, intake, name, intake.size is not None or not is_path(source)
+            )
+    inputs, notes = _one_sample_a_row(found.inputs, intake.size, name), [*found.notes]
+    if not np.isfinite(inputs).all():
+        features = [intake.features.get(i, Feature()) for i in range(inputs[0].size)]
+        inputs = filled(inputs.reshape(len(inputs), -1), features, name, notes).reshape(
+            inputs.shape
+        )
+    columns = found.columns if len(found.columns) == inputs[0].size else ()
+    return Found(inputs, found.labels, columns, tuple(notes), isinstance(content, Table))
 
-    Args:
-        samples: A file of those to which the values apply, entry by entry.
+
+def read_values(source: Any, intake: Intake, name: str) -> Found:
+    """Read radii or directions, by name if both sides have names, and otherwise as they stand.
+
+    A table has a column for each input, or a row. Several unmatched arrays are stacked.
     """
-    with _opened(path) as content:
-        if not isinstance(content, Table):
-            return _stacked(content, os.fspath(path))
-        values = _from_table(content, None)[0]
-    _check_order(path, samples, has_row_per_input=values.shape[1] == 1)
-    return values
+    source = source if is_path(source) else Held.of(source, name)
+    name, rest = name_of(source), {i: f for i, f in intake.features.items() if f.words}
+    wanted = intake._replace(features=rest)
+    with _opened(source) as content:
+        if isinstance(content, Table):
+            values, titles, has_rows = _table_of_values(content, wanted)
+        else:
+            values, titles, has_rows = [*content.values()], [*content], False
+    sizes = [np.size(each) > 1 or np.ndim(each) == 0 for each in values]
+    if titles and (
+        places := wanted.places(titles, name, sizes * (not isinstance(content, Table)), False)
+    ):
+        spread = {
+            k: values[k] if values[k].size > 1 else np.full(len(span), values[k].item())
+            for k, span in places.items()
+        }
+        inputs, notes = joined(titles, spread, places, intake._replace(features={}), name)
+        return Found(inputs, notes=notes)
+    if any(titles) and intake.columns and isinstance(content, Table):
+        notes = (f"{name} has none of the names in {intake.owner}, so its order counts.",)
+    else:
+        notes = ()
+    if not isinstance(content, Table):
+        return Found(_stacked(content, name))
+    if k := first_out_of_order([title.lower() for title in titles], is_index=has_rows):
+        raise InputError(
+            f"{name}: input {titles[k]} comes after {titles[k - 1]}: put the inputs in the "
+            "samples' order, and remove their names if they already are"
+        )
+    return Found(
+        np.array(values) if has_rows and len(values[0]) == 1 else np.array(values).T, notes=notes
+    )
 
 
 def read_labels(path: PathLike, count: int | None = None) -> Indices:
@@ -102,7 +220,9 @@ def read_labels(path: PathLike, count: int | None = None) -> Indices:
         if not isinstance(table, Table):
             return _classes(_choose(table, _LABEL_NAMES, name), count, name)
         column = table.find(*_LABEL_NAMES)
-        columns = range(int(_has_index(table)), table.width) if column is None else [column]
+        columns = (
+            range(int(_has_index(table.columns or [])), table.width) if column is None else [column]
+        )
         values = table.numbers(table.rows(columns), columns)
     # No one-hot row has a 2 in it, and with fewer columns the count tells a header from a label.
     is_header = table.may_have_numbered_header and table.width > 2
@@ -110,32 +230,111 @@ def read_labels(path: PathLike, count: int | None = None) -> Indices:
 
 
 @contextlib.contextmanager
-def _opened(path: PathLike) -> Iterator[Table | dict[str, Floats]]:
-    name = os.fspath(path)
-    with reading(path) as file:
+def _opened(source: Any, intake: Intake | None = None) -> Iterator[Table | dict[str, Floats]]:
+    name, words = name_of(source), intake.features if intake else {}
+    titles = [intake.name_of(i).lower() for i, each in words.items() if intake and each.words]
+    content = None if is_path(source) else Held.of(source).content
+    if isinstance(content, dict):
+        yield content
+        return
+    with reading(source) if content is None else io.BytesIO(content) as file:
         start = file.read(8)
         file.seek(0)
         if holds_arrays(start):
-            yield read_arrays(read_within(file, path, MAX_FILE_BYTES), name)
+            yield read_arrays(read_within(file, name, MAX_FILE_BYTES), name, bool(titles))
         else:
-            yield Table(text_lines(file, path, MAX_TABLE_CHARACTERS), name, _LABEL_NAMES)
+            yield Table(
+                text_lines(file, name, MAX_TABLE_CHARACTERS), name, (*_LABEL_NAMES, *titles)
+            )
 
 
-def _read(path: PathLike, size: int | None) -> tuple[Floats, _Labels]:
-    name = os.fspath(path)
-    with _opened(path) as content:
-        if isinstance(content, Table):
-            inputs, labels = _from_table(content, size)
-            return _one_sample_a_row(inputs, size, name), labels
-        inputs, labels = _from_arrays(content, name)
-    inputs = _one_sample_a_row(inputs.astype(np.float64), size, name)
-    for sample, *_ in np.argwhere(~np.isfinite(inputs))[:1]:
-        raise InputError(f"{name}: sample {sample} holds a NaN or an infinite value")
-    return inputs, labels
+def _intake(size: int | Network | Intake | None) -> Intake:
+    return size if isinstance(size, Intake) else Intake.of(size)
+
+
+def _aloud(found: Found) -> Found:
+    for note in found.notes:
+        warnings.warn(note, stacklevel=1)
+    return found
+
+
+def _labels_among(titles: list[str], places: Collection[int], intake: Intake) -> list[int]:
+    """Beside a pipeline's columns, `target` or `y` is as likely to be a regression's."""
+    names = _LABEL_NAMES if len(intake.ports) < 2 else _LABEL_NAMES[1:3]
+    found = [k for k, title in enumerate(titles) if k not in places and title.lower() in names]
+    return [k for k in found if titles[k].lower() in _NEVER_INPUTS] or found
+
+
+def _named_rows(table: Table, intake: Intake) -> Found | None:
+    if not table.titles or not (places := intake.places(table.titles, table.name)):
+        return None
+    for k, span in places.items():
+        if len(span) > 1:
+            title = table.titles[k]
+            raise InputError(
+                f"{table.name}: {title!r} has {len(span)} entries in {intake.owner}: give each a "
+                f"column, as {title}[0] to {title}[{len(span) - 1}]"
+            )
+    kept: list[Row] = []
+    spare = _labels_among(table.titles, places, intake)
+
+    def rows() -> Iterator[Row]:
+        features = intake.features
+        for row in table.rows(
+            [k for k in places if not features.get(places[k][0], Feature()).words]
+        ):
+            kept.append(Row(row.line, [row.cells[k] for k in spare]))
+            yield row
+
+    inputs, notes = from_table(table, places, intake, rows())
+    return Found(
+        inputs, partial(table.numbers, kept, [0]) if len(spare) == 1 else None, notes=notes
+    )
+
+
+def _named_arrays(arrays: dict[str, Floats], intake: Intake, name: str) -> Found | None:
+    titles, values = [*arrays], [*arrays.values()]
+    is_tensor = [each.ndim > 1 for each in values]
+    if titles == [""] or not (places := intake.places(titles, name, is_tensor)):
+        return None
+    inputs, notes = joined(titles, dict(enumerate(values)), places, intake, name)
+    spare = {
+        t: arrays[t] for k, t in enumerate(titles) if k not in places and t.lower() in _LABEL_NAMES
+    }
+    return Found(
+        inputs, (lambda: _choose(spare, _LABEL_NAMES[:1], name)) if spare else None, notes=notes
+    )
+
+
+def _table_of_values(table: Table, intake: Intake) -> tuple[list[Floats], list[str], bool]:
+    """Return the values of each title, the titles, and whether those stand before the rows."""
+    if table.may_have_numbered_header and table.width > 1:
+        raise _numbered_header(table)
+    rows = list(table.rows(range(1, table.width)) if table.width > 1 else table.rows([0]))
+    firsts = [row.cells[0] for row in rows]
+    has_index = _has_index(table.columns or [])
+    are_names = table.width > 1 and not any(map(is_number, firsts))
+    if (are_names and intake.knows(firsts)) or (
+        table.width == 2 and (are_names or has_index) and len(rows) > 1
+    ):
+        return [*table.numbers(rows, range(1, table.width))], firsts, True
+    places = (
+        intake.places(table.titles, table.name, words=False)
+        if table.width > 1 and table.titles
+        else None
+    )
+    aside = () if places else _set_aside(table.columns or [], table.width, None, table.name)
+    columns = [k for k in range(table.width) if k not in aside and (not places or k in places)]
+    if not columns:
+        raise InputError(f"{table.name}: it has labels, but no column of inputs")
+    read = dict(zip(columns, table.numbers(rows, columns).T, strict=True))
+    shown = range(table.width) if places else columns
+    titles = [table.titles[k] for k in shown] if table.titles and len(shown) > 1 else []
+    return [read.get(k, np.zeros(0)) for k in shown], titles, False
 
 
 def _stacked(arrays: dict[str, Floats], name: str) -> Floats:
-    first, *others = arrays.values()
+    first, *others = (as_numbers(array, name) for array in arrays.values())
     if any(other.shape != first.shape for other in others):
         shapes = ", ".join(f"{key} {list(array.shape)}" for key, array in arrays.items())
         raise InputError(f"{name}: its arrays differ in shape: {shapes}")
@@ -145,38 +344,43 @@ def _stacked(arrays: dict[str, Floats], name: str) -> Floats:
     return values
 
 
-def _check_order(path: PathLike, samples: PathLike | None, has_row_per_input: bool) -> None:
-    """Values meet inputs by their place, so refuse a table whose names say otherwise."""
-    names = _names(path, has_row_per_input)
-    k = first_out_of_order(names, is_index=has_row_per_input)
-    if not k and names and samples is not None:
-        places = {name: k for k, name in enumerate(_names(samples)) if name not in INDEX_NAMES}
-        names = [name for name in names if name in places]
-        k = next((k for k in range(1, len(names)) if places[names[k]] < places[names[k - 1]]), 0)
-    if k:
-        raise InputError(
-            f"{os.fspath(path)}: input {names[k]} comes after {names[k - 1]}: put the inputs in "
-            "the samples' order, and remove their names if they already are"
-        )
-
-
-def _names(path: PathLike, of_rows: bool = False) -> list[str]:
-    """Return a table's header, or its index, if it has one."""
-    with _opened(path) as table:
-        if not isinstance(table, Table) or (of_rows and not _has_index(table)):
-            return []
-        if of_rows:
-            return [row.cells[0].lower() for row in table.rows(range(1, table.width))]
-        return table.columns or []
-
-
-def _from_arrays(arrays: dict[str, Floats], name: str) -> tuple[Floats, _Labels]:
+def _from_arrays(
+    arrays: dict[str, Floats], intake: Intake, name: str, may_be_columns: bool
+) -> Found:
     others = {key: array for key, array in arrays.items() if key.lower() not in _LABEL_NAMES}
     labels = {key: array for key, array in arrays.items() if key not in others}
     if not others:
         raise InputError(f"{name}: it holds no array of inputs")
+    shapes = {array.shape for array in arrays.values()}
+    is_flat = len(shapes) == 1 and len(min(shapes)) < 2 and len(arrays) >= (intake.size or 0)
+    if may_be_columns and is_flat and (len(others) > 1 or len(arrays) == intake.size != 1):
+        return _from_columns(arrays, intake, name)
     inputs = _choose(others, _INPUT_NAMES, name)
-    return inputs, (lambda: _choose(labels, _LABEL_NAMES[:1], name)) if labels else None
+    if any(each.words for each in intake.features.values()) and inputs.dtype.kind in "OU":
+        return _from_cells(inputs, intake, name)
+    own = (lambda: _choose(labels, _LABEL_NAMES[:1], name)) if labels else None
+    return Found(as_numbers(inputs, name), own)
+
+
+def _from_columns(arrays: dict[str, Floats], intake: Intake, name: str) -> Found:
+    """Columns that the model does not name count by their order, as a table's do."""
+    titles, values = [*arrays], [*arrays.values()]
+    columns, label, _ = _inputs_among(titles, len(titles), intake, name)
+    _check_count(titles, len(columns), intake.size, name)
+    places = {k: range(i, i + 1) for i, k in enumerate(columns)}
+    bare = intake._replace(size=len(columns), ports=())
+    inputs, more = joined(titles, dict(enumerate(values)), places, bare, name)
+    own = None if label is None else lambda: values[label]
+    return Found(inputs, own, tuple(titles[k] for k in columns), more)
+
+
+def _from_cells(cells: Floats, intake: Intake, name: str) -> Found:
+    """An array that mixes words and numbers has a column for each input."""
+    rows = _one_sample_a_row(cells, intake.size, name).reshape(-1, intake.size or 1)
+    places = {i: range(i, i + 1) for i in range(rows.shape[1])}
+    titles = [*map(intake.name_of, places)]
+    inputs, notes = joined(titles, dict(enumerate(rows.T)), places, intake, name)
+    return Found(inputs, notes=notes)
 
 
 def _choose(arrays: dict[str, Floats], names: tuple[str, ...], name: str) -> Floats:
@@ -189,22 +393,12 @@ def _choose(arrays: dict[str, Floats], names: tuple[str, ...], name: str) -> Flo
     return arrays[chosen[0]]
 
 
-def _from_table(table: Table, size: int | None) -> tuple[Floats, _Labels]:
+def _from_table(table: Table, intake: Intake) -> Found:
     if table.may_have_numbered_header and table.width > 1:
-        raise InputError(
-            f"{table.name}: its first row counts 0,1,..., so it may be pandas' header or a sample: "
-            "remove it if it is a header, or put a header of names above it if it is a sample"
-        )
-    index, label = _set_aside(table, size)
-    columns = [column for column in range(table.width) if column not in (index, label)]
-    if not columns:
-        raise InputError(f"{table.name}: it has labels, but no column of inputs")
-    names = [table.columns[column] for column in columns] if table.columns else []
-    if k := first_out_of_order(names):
-        raise InputError(
-            f"{table.name}: column {names[k]} comes after {names[k - 1]}: put the columns in the "
-            "network's order, and remove the header if they already are"
-        )
+        raise _numbered_header(table)
+    size = intake.size
+    columns, label, notes = _inputs_among(table.titles, table.width, intake, table.name)
+    titles = tuple(table.titles[k] for k in columns) if _has_names(table.titles) else ()
     labels: list[Row] = []
 
     def rows() -> Iterator[Row]:
@@ -213,38 +407,85 @@ def _from_table(table: Table, size: int | None) -> tuple[Floats, _Labels]:
                 labels.append(Row(row.line, [row.cells[label]]))
             yield row
 
-    values = table.numbers(rows(), columns)
+    if intake.features and len(columns) == size:
+        places = {k: range(i, i + 1) for i, k in enumerate(columns)}
+        values, notes = from_table(table, places, intake._replace(ports=()), rows())
+    else:
+        values = table.numbers(rows(), columns)
     if label is not None:
-        return values, lambda: table.numbers(labels, [0])
+        return Found(values, lambda: table.numbers(labels, [0]), titles, notes)
     # With one input, `0,5` is as likely a decimal comma as a label and a value.
     if size is not None and size > 1 and len(columns) == size + 1:
         if _unnamed_label_column(values, table) == 0:
-            return values[:, 1:], lambda: _unless_row_numbers(values[:, 0], table)
-        return values[:, :-1], lambda: values[:, -1]
-    return values, None
+            return Found(values[:, 1:], lambda: _unless_row_numbers(values[:, 0], table))
+        return Found(values[:, :-1], lambda: values[:, -1])
+    return Found(values, None, titles, notes)
 
 
-def _has_index(table: Table) -> bool:
-    return table.columns is not None and table.width > 1 and table.columns[0] in INDEX_NAMES
+def _numbered_header(table: Table) -> InputError:
+    return InputError(
+        f"{table.name}: its first row counts 0,1,..., so it may be pandas' header or a sample: "
+        "remove it if it is a header, or put a header of names above it if it is a sample"
+    )
 
 
-def _set_aside(table: Table, size: int | None) -> tuple[int | None, int | None]:
+def _has_names(titles: list[str]) -> bool:
+    return not all(
+        title.isdecimal() or title.lower() in (*INDEX_NAMES, *_NEVER_INPUTS) for title in titles
+    )
+
+
+def _inputs_among(
+    titles: list[str], width: int, intake: Intake, source: str
+) -> tuple[list[int], int | None, tuple[str, ...]]:
+    """Return the columns that are inputs by their order, that of labels, and a note on others."""
+    names = [title.lower() for title in titles]
+    index, label = _set_aside(names, width, intake.size, source)
+    columns = [column for column in range(width) if column not in (index, label)]
+    if not columns:
+        raise InputError(f"{source}: it has labels, but no column of inputs")
+    own = [names[column] for column in columns] if names else []
+    if k := first_out_of_order(own):
+        raise InputError(
+            f"{source}: column {own[k]} comes after {own[k - 1]}: put the columns in the "
+            "network's order, and remove the header if they already are"
+        )
+    doubtful = [
+        titles[k] for k in (index, label) if k is not None and names[k] not in _NEVER_INPUTS
+    ]
+    return columns, label, left_out(doubtful if intake.ports else (), source, intake.owner)
+
+
+def _check_count(titles: list[str], count: int, size: int | None, source: str) -> None:
+    if size not in (None, count):
+        raise InputError(
+            f"{source}: the network takes {size} inputs and does not name them, but there are "
+            f"{count} columns among {listing(titles)}"
+        )
+
+
+def _has_index(names: list[str]) -> bool:
+    return len(names) > 1 and names[0] in INDEX_NAMES
+
+
+def _set_aside(
+    names: list[str], width: int, size: int | None, source: str
+) -> tuple[int | None, int | None]:
     """Return the columns of row numbers and of labels. An input may be called `id` or `target`."""
-    names = table.columns or []
-    index = 0 if _has_index(table) else None
-    label = table.find(*(name for name in _LABEL_NAMES if name in _NEVER_INPUTS))
+    index = 0 if _has_index(names) else None
+    label = column_named(names, [name for name in _LABEL_NAMES if name in _NEVER_INPUTS], source)
     named = [column for column in (index, label) if column is not None]
-    spare = table.width if size is None else table.width - size
+    spare = width if size is None else width - size
     if spare <= sum(names[column] in _NEVER_INPUTS for column in named):
         return (0 if index == 0 and names[0] in _NEVER_INPUTS else None), label
     if label is None:
-        label = table.find(*_LABEL_NAMES[1:])
+        label = column_named(names, _LABEL_NAMES[1:], source)
     is_at_an_end = "y" in (*names[: len(named) + 1], *names[-1:])  # else it is a coordinate
     if label is None and "x" not in names and is_at_an_end and spare > len(named):
-        label = table.find("y")
+        label = column_named(names, ["y"], source)
     if spare == 1 and index is not None and label is not None:
         raise InputError(
-            f"{table.name}: either {names[index]!r} or {names[label]!r} is an input, "
+            f"{source}: either {names[index]!r} or {names[label]!r} is an input, "
             "since only one column is spare: rename the one that is"
         )
     return index, label

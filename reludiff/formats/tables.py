@@ -18,6 +18,7 @@ DELIMITERS = "\t;,|"
 INDEX_NAMES = ("", "unnamed: 0", "id", "index")
 
 _LINES_FOR_LAYOUT = 50
+_TRUTHS = {"true": "1", "false": "0"}
 _NUMBER = re.compile(
     r"[+-]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|inf(?:inity)?|nan)", re.ASCII | re.I
 )
@@ -79,6 +80,7 @@ class Table:
 
     Attributes:
         columns: The header's names in lower case, if there is one.
+        titles: The same as they are written, or none.
         may_have_numbered_header: The first row is 0,1,2..., as pandas names columns.
     """
 
@@ -104,6 +106,7 @@ class Table:
         self._lines = chain((line for line in head if line.number >= start), rest)
         self.width = len(self._first.cells)
         names = header.cells if header else _header_in_comment(head, self._first)
+        self.titles = names or []
         self.columns = names and [cell.lower() for cell in names]
         counts = self._first.cells == list(map(str, range(self.width)))
         self.may_have_numbered_header = counts and not names and self._first is not rows[-1]
@@ -113,10 +116,7 @@ class Table:
 
     def find(self, *names: str) -> int | None:
         """Return the column that has one of these names, if any."""
-        found = [i for i, column in enumerate(self.columns or ()) if column in names]
-        if len(found) > 1:
-            raise InputError(f"{self.name}: more than one column is named {' or '.join(names)}")
-        return found[0] if found else None
+        return column_named(self.columns or (), names, self.name)
 
     def rows(self, numeric: Sequence[int]) -> Iterator[Row]:
         """Yield the rows, given which columns hold numbers. Any other may start with `#`."""
@@ -143,6 +143,8 @@ class Table:
                 raise self.error(line, "an empty cell, where a number belongs")
             text = "".join(cells)
             has_points |= "." in text
+            if any(letter in text for letter in "uUsS"):  # as pandas writes a one-hot column
+                cells = [_TRUTHS.get(cell.lower(), cell) for cell in cells]
             if "," in text or ";" in text:
                 self._check_numbers(Row(line, cells))
                 commas = [cell for cell in cells if "," in cell]
@@ -202,6 +204,18 @@ class Table:
         return numbers >= max(1, len(numeric) - 1)
 
 
+def column_named(columns: Sequence[str], names: Sequence[str], source: str) -> int | None:
+    """Return which of these columns has one of these names, if any."""
+    found = [i for i, column in enumerate(columns) if column in names]
+    if len(found) > 1:
+        raise InputError(f"{source}: more than one column is named {' or '.join(names)}")
+    return found[0] if found else None
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
 def first_out_of_order(cells: list[str], is_index: bool = False) -> int | None:
     """Check cells that number inputs: an index, names such as `x3`, or a count from 0 or 1.
 
@@ -235,7 +249,8 @@ def _header(rows: list[Row], delimiter: str | None, known_names: Sequence[str]) 
     """Whatever follows the header is data, so that a damaged first row is refused, not skipped."""
     first = next((i for i, row in enumerate(rows) if _holds_data(row, rows[-1])), None)
     if first is None:
-        return rows[-1] if rows else None
+        named = (row for row in rows if {*map(str.lower, row.cells)} & {*known_names} - {""})
+        return next(named, rows[-1] if rows else None)  # a model may take only words
     width = len(rows[first].cells)
     if first and len(rows[first - 1].cells) > width:
         above = rows[first - 1]  # with blanks for delimiters, any title may be this wide

@@ -82,12 +82,18 @@ def spans(ports: Sequence[Port]) -> Iterator[tuple[Port, range]]:
         yield port, range(start, start := start + math.prod(port.shape))
 
 
+def input_names(ports: Sequence[Port]) -> tuple[str, ...]:
+    """Return `age` or `obs[3]` for each entry, if the model has several inputs."""
+    return tuple(
+        port.name if len(span) == 1 else f"{port.name}[{k}]"
+        for port, span in spans(ports if len(ports) > 1 else ())
+        for k in range(len(span))
+    )
+
+
 def input_name(ports: Sequence[Port], index: int) -> str:
-    """Return `age` or `obs[3]` if the model has several inputs, and otherwise `input 3`."""
-    for port, span in spans(ports if len(ports) > 1 else ()):
-        if index in span:
-            return port.name if len(span) == 1 else f"{port.name}[{index - span.start}]"
-    return f"input {index}"
+    """Return what a message calls one entry."""
+    return input_names(ports)[index] if len(ports) > 1 else f"input {index}"
 
 
 def check_values(network: Network, rows: Floats) -> None:

@@ -11,7 +11,8 @@ import onnx
 
 from reludiff.formats.onnx.editor import Graph, TensorType
 from reludiff.formats.onnx.words import words_of
-from reludiff.network.features import codes_of
+from reludiff.network import Port
+from reludiff.network.features import Feature, codes_of, spans
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
 
@@ -53,6 +54,22 @@ def feeds_for(model: onnx.ModelProto, samples: ArrayLike) -> Tensors:
             typed = _as_element(part, kind.element, value.name)
         feeds[value.name] = typed.reshape(len(x), *shape)
     return feeds
+
+
+def words_by_input(model: onnx.ModelProto) -> dict[int, Feature]:
+    """Return the strings among a graph's inputs, by their place in a flat sample."""
+    words, ports = words_of(model.graph), ports_of(model)
+    return {
+        index: Feature(True, accepted=tuple(range(len(own))), words=own)
+        for port, span in spans(ports)
+        if (own := words.get(port.name))
+        for index in span
+    }
+
+
+def ports_of(model: onnx.ModelProto) -> tuple[Port, ...]:
+    """Return a graph's inputs, with each open size as 1."""
+    return tuple(Port(v.name, _closed(TensorType.of(v).shape)) for v in Graph(model).inputs)
 
 
 def samples_in(model: onnx.ModelProto, feeds: Tensors) -> Floats:

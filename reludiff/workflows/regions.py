@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, overload
 
+from reludiff.claim.fitting import fitted_to
+from reludiff.claim.intake import Intake, Rules
 from reludiff.claim.options import Option, rows_of, whole
-from reludiff.claim.perturbation import Perturbation
 from reludiff.claim.question import Avoids
 from reludiff.claim.region import Amount, Region
 from reludiff.claim.result import Units
@@ -15,15 +16,17 @@ from reludiff.network import Network
 from reludiff.support.errors import InputError
 
 if TYPE_CHECKING:
-    from reludiff.formats.samples import Samples
+    from reludiff.workflows.centres import SampleRegions
 
 PERTURBATION = ("radius", "brightness", "contrast", "directions", "clip", "step")
+RULES = Rules._fields  # they go with any form, and their flags may be repeated
 
 # Each form of region, and the options that go with it alone.
-_FORMS = {
+FORMS = {
     "prop": ("perturb", "three_pixels", "pixels", "pixel_seed"),
     "box": (),
     "vnnlib": (),
+    "range_of": (),
     "center": PERTURBATION,
 }
 
@@ -41,24 +44,29 @@ class Request(NamedTuple):
 
     Attributes:
         requirement: If it came from a one-network spec, returns what that forbids.
+        is_of_one_model: The spec has one network, or says that its second is the first.
     """
 
     region: Region
     question: Avoids | None = None
     requirement: Callable[[], Avoids] | None = None
+    is_of_one_model: bool = False
 
 
 @dataclass(frozen=True)
 class RegionSource:
-    """The region options of a command. Exactly one of `prop`, `box`, `vnnlib`, `center` is set."""
+    """The region options of a command or a call. Exactly one of the `FORMS` is set.
+
+    In place of a file, a call may give what it would hold: an array, a mapping, a box or a spec.
+    """
 
     box: Annotated[
-        str | None,
-        _file("JSON or CSV with the 'lower' and 'upper' end of each input, and any 'step'"),
+        Any, _file("JSON or CSV with the 'lower' and 'upper' end of each input, and any 'step'")
     ] = None
-    vnnlib: Annotated[str | None, _file("the inputs of a VNN-LIB spec, or a two-network spec")] = (
-        None
-    )
+    vnnlib: Annotated[Any, _file("the inputs of a VNN-LIB spec, or a two-network spec")] = None
+    range_of: Annotated[
+        Any, _file("the smallest box that holds the samples of a .npy, .npz or CSV file")
+    ] = None
     center: Annotated[Any, _file("a region around each sample of a .npy, .npz or CSV file")] = None
     radius: Annotated[
         Any,
@@ -111,11 +119,25 @@ class RegionSource:
         None
     )
 
+    integers: Annotated[
+        Any,
+        Option(
+            "claim", "these inputs take whole values: names, numbers, 3-5, city_* or all", "LIST"
+        ),
+    ] = None
+    one_hot: Annotated[
+        Any, Option("claim", "one of these inputs is 1 and the others 0 (repeatable)", "LIST")
+    ] = None
+    where: Annotated[
+        Any,
+        Option("claim", "only where this holds, as in 'age + 2*bmi <= 120' (repeatable)", "SUM"),
+    ] = None
+
     def __post_init__(self) -> None:
         given = {key for key, value in vars(self).items() if not (value is None or value is False)}
-        if len(given & _FORMS.keys()) != 1:
-            raise InputError("give one region: --prop, --box, --vnnlib or --center")
-        for form, options in _FORMS.items():
+        if len(given & FORMS.keys()) != 1:
+            raise InputError("give one region: --prop, --box, --vnnlib, --range-of or --center")
+        for form, options in FORMS.items():
             if form not in given and (strays := given.intersection(options)):
                 raise InputError(f"--{min(strays).replace('_', '-')} applies only with --{form}")
         if self.center is not None and not given.intersection(PERTURBATION) - {"clip", "step"}:
@@ -126,77 +148,73 @@ class RegionSource:
     ) -> Sequence[Request]:
         """Return one request, or with `center` one for each sample. Only what is used is imported.
 
+        Their regions are fitted to the networks.
+
         Args:
             units: Files are taken to be in these units, and a property is converted to them.
             other: The second network, whose header a property uses if the first has none.
         """
+        intake = self.ruled(Intake.of(network, other))
         if self.prop is not None:
             holder = other if other and other.header and not network.header else network
-            return [Request(self._property(self.prop, holder, units))]
-        if self.box is not None:
-            return [_box_request(os.fspath(self.box), network)]
+            return [Request(fitted_to(self._property(self.prop, holder, units), intake))]
         if self.vnnlib is not None:
-            return [_spec_request(os.fspath(self.vnnlib), network, other or network)]
-        assert self.center is not None
-        from reludiff.formats.samples import read_inputs
+            request = _spec_request(self.vnnlib, network, other or network)
+            return [request._replace(region=fitted_to(request.region, intake))]
+        return self.read_for(intake)
 
-        samples = read_inputs(self.center, network.input_size)
-        name = os.fspath(self.center) if _is_path(self.center) else "the samples"
-        return _SampleRequests(samples, Perturbation(**perturbation_from(vars(self))), name)
+    def read_for(self, intake: Intake) -> Sequence[Request]:
+        """Read a box, a range or samples, which need no more of the networks than their intake."""
+        if self.box is not None:
+            return [Request(_box(self.box, intake))]
+        if self.range_of is not None:
+            from reludiff.workflows.ranges import range_for
+
+            return [Request(range_for(self.range_of, intake))]
+        from reludiff.workflows.centres import SampleRegions
+
+        changes = {name: getattr(self, name) for name in PERTURBATION}
+        return _SampleRequests(SampleRegions(self.center, changes, intake))
 
     def read_whole(
         self, network: Network, units: Units = "network", other: Network | None = None
     ) -> Request:
         """Return the one request, or the regions around all the samples as one union."""
-        requests = self.read(network, units, other)
-        return requests.whole() if isinstance(requests, _SampleRequests) else requests[0]
+        return as_one(self.read(network, units, other))
+
+    def ruled(self, intake: Intake) -> Intake:
+        """Return an intake under the rules that these options state."""
+        return intake._replace(rules=Rules.of(self.integers, self.one_hot, self.where))
 
     def _property(self, number: int, network: Network, units: Units) -> Region:
         from reludiff.paper import paper_property
 
-        options = {name: getattr(self, name) for name in _FORMS["prop"]}
+        options = {name: getattr(self, name) for name in FORMS["prop"]}
         return paper_property(number, network, units=units, **options)
 
 
 REGION_OPTIONS = rows_of(RegionSource)
 
 
-def perturbation_from(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the arguments of `around` that these options give, with their files read."""
-    from reludiff.formats.samples import read_values
-
-    given = {name: options[name] for name in PERTURBATION if options[name] is not None}
-    samples = next(filter(_is_path, (options["center"], options.get("inputs"))), None)
-    return {name: read_values(x, samples) if _is_path(x) else x for name, x in given.items()}
-
-
-def _is_path(value: object) -> bool:
-    return isinstance(value, str | os.PathLike)
-
-
 def region_files(options: Mapping[str, Any]) -> list[str]:
     """Return the files that these options of a region name."""
     paths = (options[name] for name, option in REGION_OPTIONS.items() if option.is_path)
-    return [os.fspath(path) for path in paths if _is_path(path)]
+    return [os.fspath(path) for path in paths if isinstance(path, str | os.PathLike)]
+
+
+def as_one(requests: Sequence[Request]) -> Request:
+    """Return the only request, or the union of those around samples."""
+    if isinstance(requests, _SampleRequests):
+        return Request(requests.regions.union())
+    return requests[0]
 
 
 class _SampleRequests(Sequence[Request]):
-    """Builds each region when it is asked for, since it takes four times the sample's memory."""
-
-    def __init__(self, samples: "Samples", perturbation: Perturbation, path: str) -> None:
-        self._samples, self._perturbation, self._path = samples, perturbation, path
-        # If a clip leaves a region empty, it is likely one of these: refuse it before the run.
-        for index in {samples.flat.min(axis=1).argmin(), samples.flat.max(axis=1).argmax()}:
-            self[int(index)]
-
-    def whole(self) -> Request:
-        if len(self) == 1:
-            return self[0]
-        name = f"any of the {len(self):,} samples of {self._path}"
-        return Request(self._perturbation.region(self._samples.inputs, name))
+    def __init__(self, regions: "SampleRegions") -> None:
+        self.regions = regions
 
     def __len__(self) -> int:
-        return len(self._samples.inputs)
+        return len(self.regions.samples)
 
     @overload
     def __getitem__(self, index: int) -> Request: ...
@@ -205,34 +223,23 @@ class _SampleRequests(Sequence[Request]):
     def __getitem__(self, index: int | slice) -> Request | list[Request]:
         if isinstance(index, slice):
             return [self[i] for i in range(len(self))[index]]
-        inputs, index = self._samples.inputs, range(len(self))[index]
-        place = self._path if len(self) == 1 else f"sample {index} of {self._path}"
-        try:
-            return Request(self._perturbation.region(inputs[index : index + 1], place))
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from error
+        return Request(self.regions.around(range(len(self))[index]))
 
 
-def _box_request(path: str, network: Network) -> Request:
-    from reludiff.formats.boxes import read_box
+def _box(box: Any, intake: Intake) -> Region:
+    is_path = isinstance(box, str | os.PathLike)
+    if not (is_path or isinstance(box, Mapping)):
+        return fitted_to(Region.of(box), intake)
+    from reludiff.formats.boxes import box_for
 
-    if path.lower().endswith((".npy", ".npz")):
-        raise InputError(
-            f"{path}: --box takes JSON or CSV; for samples, give --center and --radius"
-        )
-    box = read_box(path)
-    if box.size != network.input_size:
-        raise InputError(
-            f"{path} has {box.size} inputs, but {network.name} has {network.input_size}"
-        )
-    return Request(box if isinstance(box, Region) else Region([box], f"the box in {path}"))
+    if is_path and os.fspath(box).lower().endswith((".npy", ".npz")):
+        raise InputError(f"{box}: --box takes JSON or CSV; for samples, give --center and --radius")
+    return box_for(box, intake)
 
 
-def _spec_request(path: str, a: Network, b: Network) -> Request:
-    from reludiff.formats.vnnlib import read_vnnlib
+def _spec_request(spec: Any, a: Network, b: Network) -> Request:
+    from reludiff.formats.vnnlib import Spec, read_vnnlib
 
-    spec = read_vnnlib(path)
-    spec.check_fits(a, b)
-    return Request(
-        spec.region, spec.question, None if spec.question else lambda: spec.requirement()
-    )
+    spec = spec.fitted(a, b) if isinstance(spec, Spec) else read_vnnlib(spec, a, b)
+    requirement = None if spec.question else spec.requirement
+    return Request(spec.region, spec.question, requirement, spec.is_of_one_model)

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from reludiff.claim.region import Region
-from reludiff.formats.networks import load_sized
+from reludiff.claim.intake import Intake
+from reludiff.formats.networks import Source, load_sized
 from reludiff.network import Network
 from reludiff.workflows.regions import RegionSource
 
 
-def load_for(path: str, region: RegionSource) -> Network:
+def load_for(source: Source, region: RegionSource) -> Network:
     """The region's file is read here only if the model needs it."""
-    return load_sized(path, lambda: _shapes(region))
+    return load_sized(source, lambda: _shapes(region))
 
 
 def _shapes(region: RegionSource) -> list[tuple[int, ...]]:
-    from reludiff.formats.boxes import read_box
-    from reludiff.formats.samples import read_inputs
+    from reludiff.formats.samples import find_samples
 
-    if region.center is not None:
-        return [read_inputs(region.center, None).inputs.shape]
-    return [] if region.box is None else [max(Region.of(read_box(region.box)).shapes)]
+    for samples in (each for each in (region.center, region.range_of) if each is not None):
+        return [find_samples(samples, Intake()).inputs.shape]
+    if region.box is None:
+        return []
+    return [max(region.read_for(Intake())[0].region.shapes, key=len)]

@@ -20,6 +20,7 @@ from reludiff.cli.printing import print_fields, print_json, print_table, say
 from reludiff.formats.samples import read_samples
 from reludiff.support.errors import InputError
 from reludiff.support.text import counted
+from reludiff.testing.intake import intake_of
 from reludiff.testing.model import running
 
 _FINDINGS_SHOWN = 10
@@ -85,8 +86,8 @@ def run(args: argparse.Namespace) -> int:
     check_out(args.out, args.tests, args.training, args.labels)
     settings = CoverageSettings(**flags.given(args, _SETTINGS))
     with running(args.model) as model, task_progress("coverage") as progress:
-        tests, labels = read_samples(args.tests, model.input_size, args.labels)
-        training = args.training and read_samples(args.training, model.input_size).inputs
+        tests, labels = read_samples(args.tests, intake_of(model), args.labels)
+        training = args.training and read_samples(args.training, intake_of(model)).inputs
         profile = Profile(model, training, settings, progress)
         result = (
             profile.measure(tests, args.criteria)

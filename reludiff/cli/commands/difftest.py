@@ -23,14 +23,14 @@ from reludiff.cli.printing import (
     print_json,
 )
 from reludiff.cli.results import shown_on
-from reludiff.cli.trials import add_trial_arguments, optional_region, samples_from
+from reludiff.cli.trials import add_trial_arguments, changes_from, trial_from
 from reludiff.report.comparison import summary
 from reludiff.runtimes import PATIENCE
 from reludiff.support.errors import InputError
 from reludiff.testing.compare import BUDGET, SAMPLES, difftest
 from reludiff.testing.model import Model
 from reludiff.testing.plan import LEFT_OUT, When
-from reludiff.workflows.regions import perturbation_from, region_files
+from reludiff.workflows.regions import region_files
 
 _EXIT_CODES = {"same": OK, "different": FALSIFIED, "undecided": UNKNOWN}
 
@@ -65,11 +65,13 @@ def run(args: argparse.Namespace) -> int:
     flags.check_outputs(args, ("report",), files)
     if args.b is not None and args.epsilon is None and not args.top1:
         raise InputError("comparing two models needs --epsilon or --top1")
-    models, samples = samples_from(args, [Model.of(path) for path in files[:2] if path is not None])
+    given = [Model.of(path) for path in files[:2] if path is not None]
+    models, samples, region, intake = trial_from(args, given)
     a, b = models[0], None if args.b is None else models[1]
-    region = optional_region(args, a, b)
     if samples is None and region is None:
-        raise InputError("give --inputs, or a region: --prop, --box, --vnnlib or --center")
+        raise InputError(
+            "give --inputs, or a region: --prop, --box, --vnnlib, --range-of or --center"
+        )
     with ProgressBar("difftest", 1.0) as bar:
         comparison = difftest(
             a,
@@ -82,7 +84,7 @@ def run(args: argparse.Namespace) -> int:
             region=region,
             samples=args.samples or SAMPLES,
             seed=args.seed,
-            **({} if region else perturbation_from(vars(args))),
+            **({} if region else changes_from(args, intake)),
             budget=args.budget,
             verify=args.verify,
             runtimes=args.runtime,

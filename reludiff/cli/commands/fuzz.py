@@ -14,7 +14,7 @@ import shlex
 from reludiff.cli.exits import FALSIFIED, INTERRUPTED, OK, UNKNOWN
 from reludiff.cli.flags import at_least, given, name_list, seconds
 from reludiff.cli.printing import ProgressBar, print_blocks, print_json, print_notes, say
-from reludiff.cli.trials import add_trial_arguments, optional_region, samples_from
+from reludiff.cli.trials import add_trial_arguments, trial_from
 from reludiff.report.comparison import finding_summary
 from reludiff.support.errors import InputError
 from reludiff.support.text import counted, duration
@@ -44,8 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    (model,), samples = samples_from(args, [Model.of(args.model)])
-    region = optional_region(args, model, None)
+    (model,), samples, region, _ = trial_from(args, [Model.of(args.model)])
     if samples is not None and region is not None:
         raise InputError("give --inputs or a region, and not both")
     if region is None and (strays := given(args, PERTURBATION)):

@@ -23,6 +23,7 @@ from reludiff.formats.samples import read_samples
 from reludiff.report.one_result import scope
 from reludiff.support.errors import InputError
 from reludiff.support.text import counted, rounded_down, rounded_up
+from reludiff.testing.intake import intake_of
 from reludiff.testing.model import Model, running
 from reludiff.workflows.regions import REGION_OPTIONS, region_files
 
@@ -58,11 +59,11 @@ def run(args: argparse.Namespace) -> int:
     check_out(args.out, args.tests, args.labels, *region_files(vars(args)), *args.shifted)
     with running(args.model) as model, task_progress("mutants") as progress:
         region = _region(args, model)
-        tests = read_samples(args.tests, model.input_size, args.labels)
+        tests = read_samples(args.tests, intake_of(model), args.labels)
         analysis = analyse_mutants(
             model,
             *tests,
-            shifted={path: read_samples(path, model.input_size) for path in args.shifted},
+            shifted={path: read_samples(path, intake_of(model)) for path in args.shifted},
             region=region,
             epsilon=args.epsilon,
             count=args.count,

@@ -20,6 +20,7 @@ from reludiff.formats.samples import read_samples
 from reludiff.support.arrays import Indices
 from reludiff.support.errors import InputError
 from reludiff.support.text import counted
+from reludiff.testing.intake import intake_of
 from reludiff.testing.model import running
 
 _ROWS_SHOWN = 12
@@ -55,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
         running(args.model) if args.model else contextlib.nullcontext() as model,
         task_progress("select") as progress,
     ):
-        pool = read_samples(args.pool, model.input_size if model else None, args.labels)
+        pool = read_samples(args.pool, intake_of(model) if model else None, args.labels)
         selection = select(
             pool.inputs,
             args.count,

@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     if activations and format_of(args.out) != ".onnx":
         raise InputError(f"{args.out}: .nnet cannot round activations; end the name in .onnx")
     network = with_weights(args.network)
-    size = network.input_size if isinstance(network, Network) else None
+    size = network if isinstance(network, Network) else None
     samples = None if args.calibration is None else read_inputs(args.calibration, size).inputs
     if isinstance(network, Network):
         copy = rounded_copy(network, name, args.layers)

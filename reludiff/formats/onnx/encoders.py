@@ -33,6 +33,11 @@ _TAKING_FLOATS = tuple(_ML + kind for kind in ("Scaler", "LinearRegressor", "Lin
 _MOVING = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Gather", "Slice"}
 _MOVING |= {"Split", _ML + "ArrayFeatureExtractor"}
 _DEFAULTS = {"int64": -1, "float": -0.0, "string": "_Unused"}
+_LABEL_ATTRIBUTES: dict[str, Any] = {
+    name: object
+    for kind in _DEFAULTS
+    for name in (f"keys_{kind}s", f"values_{kind}s", f"default_{kind}")
+}
 
 
 class Coded(NamedTuple):
@@ -112,11 +117,7 @@ def imputer(node: Node) -> Signal:
 
 
 @operator(_ENCODERS[0], cats_int64s=list, cats_strings=object, zeros=True)
-@operator(
-    _ENCODERS[1],
-    **{f"{part}_{kind}s": object for part in ("keys", "values") for kind in _DEFAULTS},
-    **dict.fromkeys((f"default_{kind}" for kind in _DEFAULTS), object),
-)
+@operator(_ENCODERS[1], **_LABEL_ATTRIBUTES)
 def encoder(node: Node) -> Tensor:
     """Their entries give the attributes. `read_codes` reads the nodes."""
     raise InputError("it is supported only on the model's own inputs")

@@ -1,9 +1,10 @@
 """Functions of one whole input, as tables, and the stages that compute them.
 
-The indicator of a key c is relu(1 - 2 relu(x - c - 1/4) - 2 relu(c - x - 1/4)). It is 1 at c and 0 at
-every other whole x, where no sum is near a kink, so that rounding cannot change it. In between it
-is not the model's function. Each input that gets one is therefore marked `is_whole`: a network
-refuses to run off such values, and a claim refuses a region that leaves them.
+The indicator of a key c is relu(1 - 2 relu(x - c - 1/4) - 2 relu(c - x - 1/4)). It is 1 at c and 0
+at every other whole x, where no sum is near a kink, so that rounding cannot change it. In between
+it is not the model's function. Each input that gets one is therefore marked `is_whole`: a
+network refuses to run off such values, and a claim refuses a region that
+leaves them.
 """
 
 from __future__ import annotations
@@ -90,7 +91,7 @@ def _terms(builder: Builder, lookup: Lookup) -> dict[tuple[int, int | None], flo
     terms: dict[tuple[int, int | None], float] = {}
     if lookup.default is None:
         if not feature_of(builder, lookup.input).is_whole:
-            raise InputError("a float that is cast to an integer is supported only in an encoder")
+            raise InputError("a cast to int32 or int64 of a float is supported only in an encoder")
         terms[lookup.input, None] = 1.0
     mark(builder, lookup.input, is_whole=True)
     for key, value in lookup.table.items():
