@@ -70,6 +70,7 @@ def write_page(
     headline: str,
     sections: Iterable[Section | None],
     tiles: Sequence[Tile] = (),
+    claim: str = "",
 ) -> None:
     """Write a page. `verdict` sets the colour of the headline; sections that are None drop out."""
     jinja2 = require("jinja2", "report")
@@ -87,6 +88,7 @@ def write_page(
         verdict=verdict,
         headline=headline,
         tiles=tiles,
+        claim=claim,
         sections=[section for section in sections if section is not None],
         version=reludiff.__version__,
     )

@@ -64,10 +64,10 @@ def sections(
         for section in filter(None, scene_of(order[0]).sections()):
             yield section._replace(title=f"{section.title} (sample {order[0]})", is_closed=True)
 
+    yield from while_there_is_time(worst())
     yield Section("What was checked", fields=sign_off.scope_of_all(signed))
     found = [*sign_off.standings(signed), *sign_off.findings_of_all(signed)]
     yield Section("What was found", fields=found, notes=sign_off.notes(signed))
-    yield from while_there_is_time(worst())
     yield _spread(signed)
     yield _classes(signed)
     yield from while_there_is_time(measured())

@@ -82,8 +82,9 @@ def write_page_on(
     sections = sign_off_page.sections(
         result, [k for k in result.worst_first if k in known], scene_of
     )
+    claim = "Claim: {Claim}. Region: {Region}.".format_map(dict(sign_off.scope_of_all(result)))
     colour, tiles = sign_off_page.colour(result), sign_off_page.tiles(result)
-    write_page(path, subject, colour, sign_off.headline(result), [*sections, hashes], tiles)
+    write_page(path, subject, colour, sign_off.headline(result), [*sections, hashes], tiles, claim)
 
 
 def _check_samples(signed: SignOff, subjects: Subjects) -> None:
