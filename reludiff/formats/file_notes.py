@@ -11,7 +11,7 @@ from reludiff.network.stages import LITERT, described
 
 
 def notes_on_files(query: Query) -> Iterator[str]:
-    sides = dict(zip("AB", query.given, strict=True))
+    sides = query.sides
     if integers := " and ".join(side for side, network in sides.items() if network.integer_ends):
         yield (
             f"The integer inputs and outputs of {integers} are read through their quantisers: the "
@@ -21,7 +21,7 @@ def notes_on_files(query: Query) -> Iterator[str]:
         for side, network in sides.items():
             for words in described(each for each in network.hazards if each.runtime == LITERT):
                 yield f"This is about {side} as written, and not as a device runs it: {words}"
-    for side, other in ("AB", "BA"):
+    for side, other in () if query.claim.alone else ("AB", "BA"):
         if not query.claim.channels_last and _may_be_converted(sides[other], sides[side]):
             yield (
                 f"The inputs are paired as they stand, but their shapes would also fit if only "

@@ -33,7 +33,7 @@ def check_ports(kind: str, names: tuple[str, str], a: Sequence[Port], b: Sequenc
     """Refuse two networks' inputs, or outputs, that cannot be meant to pair in their order."""
     if not a or not b:
         return
-    if _shared_names(a, b) != _shared_names(b, a):
+    if _shared_names(a, b) != _shared_names(b, a) or (kind == "inputs" and _has_moved(a, b)):
         remedy = "list them in the same order"
     elif not _nested(_ends(a), _ends(b)) or not _same_layouts(a, b):
         remedy = (
@@ -52,6 +52,12 @@ def check_ports(kind: str, names: tuple[str, str], a: Sequence[Port], b: Sequenc
 def _shared_names(ports: Sequence[Port], others: Sequence[Port]) -> list[str]:
     names = {port.name for port in others}
     return [port.name for port in ports if port.name in names]
+
+
+def _has_moved(a: Sequence[Port], b: Sequence[Port]) -> bool:
+    """Whether both have as many tensors, and one of the same name ends in another place."""
+    of_a, of_b = (dict(zip((x.name for x in own), _ends(own), strict=True)) for own in (a, b))
+    return len(a) == len(b) and any(of_a[name] != of_b[name] for name in of_a.keys() & of_b.keys())
 
 
 def _ends(ports: Sequence[Port]) -> list[int]:

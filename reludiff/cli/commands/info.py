@@ -14,6 +14,7 @@ from reludiff.cli.printing import print_fields, print_json, print_table, say
 from reludiff.formats.networks import load
 from reludiff.network import Dense, Header, Network, Port, Round, Stage, Stencil
 from reludiff.network.activations import ideal
+from reludiff.network.features import input_names, listing
 from reludiff.support.arrays import Floats
 
 _HEADER_ROWS = 16
@@ -47,6 +48,7 @@ def run(args: argparse.Namespace) -> int:
         [
             ("Format", facts["format"]),
             ("Inputs", _with_ports(network.input_size, network.inputs)),
+            *[("Takes only", _whole_inputs(network))] * network.takes_whole_inputs,
             ("Outputs", _with_ports(network.output_size, network.outputs)),
             *[("Ends in", f"{network.choice} of those")] * bool(network.choice),
             ("Layers", facts["layers"]),
@@ -69,6 +71,14 @@ def _with_ports(size: int, ports: tuple[Port, ...]) -> str:
     return f"{size:,}, in {', '.join(map(str, ports))}" if ports else f"{size:,}"
 
 
+def _whole_inputs(network: Network) -> str:
+    whole = [(i, feature) for i, feature in network.features.items() if feature.is_whole]
+    names = input_names(network.inputs)
+    return listing(
+        [f"{names[i] if names else f'input {i}'} ({each.in_words()})" for i, each in whole]
+    )
+
+
 def _describe(network: Network) -> dict[str, Any]:
     layers = _layers(network)
     number_of = {k: number for number, k in enumerate(network.layers)}
@@ -80,6 +90,11 @@ def _describe(network: Network) -> dict[str, Any]:
         "input_shape": network.input_shape,
         "outputs": network.output_size,
         "input_tensors": network.inputs,
+        "whole_inputs": [
+            {"input": i, "values": each.accepted and [*map(each.shown, each.accepted)]}
+            for i, each in network.features.items()
+            if each.is_whole
+        ],
         "output_tensors": network.outputs,
         "choice": network.choice,
         "layers": len(layers),

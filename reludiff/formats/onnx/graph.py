@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import onnx
 
-from reludiff.formats.onnx.tensors import DType, Shape, is_float, numpy_type
+from reludiff.formats.onnx.tensors import DType, Shape, is_float, numpy_type, to_array
 from reludiff.support.errors import InputError
 
 OLDEST_OPSET = 6
@@ -91,7 +91,13 @@ def compared_outputs(graph: onnx.GraphProto) -> list[str]:
             return not scores.isdisjoint(node.output[1:])
         if node is None or kind_of(node) != "ArgMax" or not node.input:
             return False
-        return origin(node.input[0], _PASSING_ON) in scores
+        ranked = origin(node.input[0], _PASSING_ON)
+        if (
+            any(each.name == "axis" and each.i == 1 for each in node.attribute)
+            and ranked not in scores
+        ):
+            return any(_logits_of(graph, producers, y) == ranked for y in scores)
+        return ranked in scores
 
     paths = (_PASSING_ON, (*_PASSING_ON, "ai.onnx.ml.Normalizer"))
     scores = {origin(value.name, through) for value in graph.output for through in paths}
@@ -137,6 +143,27 @@ def all_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     """Return a graph's nodes, and after them those of its sub-graphs."""
     inner = (all_nodes(body) for node in graph.node for body in bodies(node))
     return [*graph.node, *itertools.chain.from_iterable(inner)]
+
+
+def _logits_of(graph: onnx.GraphProto, producers: dict[str, onnx.NodeProto], name: str) -> str:
+    """Return the tensor whose rows' order these probabilities keep, or else nothing.
+
+    scikit-learn's float64 classifiers take its Softmax or Sigmoid, and divide by each row's sum.
+    """
+
+    def is_along_rows(node: onnx.NodeProto) -> bool:
+        given = [to_array(x).tolist() for x in graph.initializer if x.name in node.input[1:]]
+        given += [[*each.ints] or [each.i] for each in node.attribute if each.name[:2] == "ax"]
+        drops_axis = any(each.name == "keepdims" and not each.i for each in node.attribute)
+        return not drops_axis and given in ([[1]], [[-1]], *[[]] * (node.op_type != "ReduceSum"))
+
+    node = producers.get(name)
+    if node and kind_of(node) == "Div" and node.input and (total := producers.get(node.input[-1])):
+        is_sum = kind_of(total) == "ReduceSum" and total.input and is_along_rows(total)
+        if is_sum and _origin(producers, total.input[0], ["Abs"]) == node.input[0]:
+            node = producers.get(node.input[0])
+    keeps_order = node and kind_of(node) in ("Softmax", "Sigmoid") and is_along_rows(node)
+    return node.input[0] if node and keeps_order and node.input else ""
 
 
 def _origin(producers: dict[str, onnx.NodeProto], name: str, through: Sequence[str]) -> str:
