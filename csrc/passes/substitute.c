@@ -58,14 +58,17 @@ static void pack_rows(rd_bounder *b, const step *s, bool all) {
     }
 }
 
-/* Every live row is needed in all three matrices sooner or later, so they are packed together. */
+/* Every live row is needed in all three matrices sooner or later, so they are packed together. A
+ * shared stage has only the one. */
 static void pack(rd_bounder *b, const step *s, int k) {
     const rd_layer *layer = &b->layers[k], *source = &b->layers[s->term->source];
     uint64_t *whole = s->packed->whole;
+    bool is_paired = !b->model->stages[k].shared;
     if (s->neurons != layer->live) {
-        pack_rows(b, s, s->rows->pass != RD_A || s->sides == 2); /* one side finds dead neurons */
+        bool finds_dead = s->rows->pass == RD_A && s->sides != 2;
+        pack_rows(b, s, is_paired && !finds_dead);
     } else if (whole[0] != layer->version || whole[1] != source->version) {
-        pack_rows(b, s, true);
+        pack_rows(b, s, is_paired);
         whole[0] = layer->version;
         whole[1] = source->version;
     }
@@ -153,7 +156,7 @@ static void push_back(rd_bounder *b, step s, int k, const void *on_sum, const vo
         s.packed->is_used = true;
         if (s.is_packed)
             pack(b, &s, k);
-        push(b, &s, rows->pass == RD_B ? RD_B : RD_A, on_sum, 0);
+        push(b, &s, rows->pass == RD_B && !stage->shared ? RD_B : RD_A, on_sum, 0);
         /* delta = (W_B - W_A) a + W_B d, and d is 0 in a shared stage. */
         push(b, &s, RD_DELTA, on_delta, 0);
         if (!b->model->stages[s.term->source].shared)

@@ -88,9 +88,13 @@ static double width_votes(const rd_bounder *b) {
     return WIDTH_VOTES * (total > RD_TINY && total < 1 ? total : 1);
 }
 
-static bool peaks_between_values(const rd_bounder *b, int i) {
-    return b->is_cut && b->worst >= 0 && rd_is_whole(b->model, i) &&
-           fabs(b->corner[i] - rint(b->corner[i])) > LEAST_FRACTION;
+/* Halving a member of a one-hot group takes all of its width, where other inputs keep half. And
+ * only halving tells the halfspaces' multipliers that an input is whole. */
+static double votes_under_halfspaces(const rd_bounder *b, int i, double votes) {
+    if (!b->is_cut || !rd_is_whole(b->model, i))
+        return votes;
+    bool is_between = b->worst >= 0 && fabs(b->corner[i] - rint(b->corner[i])) > LEAST_FRACTION;
+    return (rd_width(b->box[i]) == 1 ? 2 : 1) * votes + (is_between ? FRACTION_VOTES : 0);
 }
 
 /* `halved` is an input that is about to be halved, or -1. */
@@ -108,8 +112,7 @@ static choice choose_input(rd_brancher *brancher, const rd_node *node, int halve
             continue;
         double votes = scores[i] * rd_width(x); /* a pass that found no bound has voted too */
         double score = (isfinite(votes) ? votes : 0) + for_width * rd_radius(x) / rd_radius(root);
-        score += peaks_between_values(b, i) ? FRACTION_VOTES : 0;
-        score /= i == halved ? 2 : 1;
+        score = votes_under_halfspaces(b, i, score) / (i == halved ? 2 : 1);
         total += score;
         if (best.index < 0 || score > best.share)
             best = (choice){i, score};

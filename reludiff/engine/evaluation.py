@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from reludiff.claim.query import Query
+from reludiff.claim.region import Region
 from reludiff.engine.cases import CaseTable
-from reludiff.engine.halfspaces import Halfspaces
 from reludiff.exact.points import (
     Points,
     is_evaluated,
@@ -32,8 +33,6 @@ _MOST_POINTS, _MOST_POINTS_IF_ROUNDED = 64, 4096
 
 # Closer than these shares of itself and of the largest one, a difference is not worth knowing.
 _OWN_SHARE, _SHARE_OF_LARGEST = 2.0**-20, 2.0**-30
-
-_ROW_DOUBT = 2.0**-30  # above the rounding of a sum of 2**22 terms, as a share of their size
 
 _FEW_ENTRIES = 8  # of a point, so that halving them pays
 _CERTAIN = 1e300  # the value of a violation that has been replayed, which no other point outdoes
@@ -88,33 +87,27 @@ class Evaluation:
         other._known = self._known
         return other
 
-    def on(self, table: CaseTable, free: Indices, halfspaces: Halfspaces | None) -> Evaluate:
+    def on(self, table: CaseTable, free: Indices) -> Evaluate:
         """Return the function of a root and a box. Past the caller's time limit it gives None."""
         deadline = time.monotonic() + seconds_left()
 
         def evaluate(root: int, lower: Floats, upper: Floats) -> Findings | None:
             try:
                 with time_limit(deadline - time.monotonic()), np.errstate(all="ignore"):
-                    kept = self._points(root, free, halfspaces, lower, upper)
-                    return _findings(kept, self.query, table)
+                    return _findings(self._points(root, free, lower, upper), self.query, table)
             except OutOfTime:
                 return None
 
         return evaluate
 
-    def _points(
-        self, root: int, free: Indices, halfspaces: Halfspaces | None, lower: Floats, upper: Floats
-    ) -> _Kept | None:
+    def _points(self, root: int, free: Indices, lower: Floats, upper: Floats) -> _Kept | None:
         key, region = (root, lower.tobytes() + upper.tobytes()), self.query.claim.region
         if key in self._known:
             return self._known[key]
         ends = np.tile(region.roots[root].lower, (2, 1))
         ends[:, free] = lower, upper
         points = points_between(*ends)
-        places = np.arange(len(points))
-        if halfspaces is not None:
-            near = np.flatnonzero(_may_meet(halfspaces, root, points[:, free]))
-            places = near[[region.holds(point, root) for point in points[near]]]
+        places = np.flatnonzero(_meeting(region, root, points))
         if not len(places):
             return None
         kept = _Kept(Points(self.query, root, points[places]), places)
@@ -123,15 +116,18 @@ class Evaluation:
         return kept
 
 
-def _may_meet(halfspaces: Halfspaces, root: int, points: Floats) -> Indices:
-    """Rule out the points that miss a row by far more than its rounding, for less than exactly."""
-    is_ruled_out = np.zeros(len(points), bool)
-    for row in range(*halfspaces.root_start[root : root + 2]):
-        entries = slice(*halfspaces.row_start[row : row + 2])
-        terms = points[:, halfspaces.input[entries]] * halfspaces.weight[entries]
-        size = np.abs(terms).sum(axis=1) + abs(halfspaces.offset[row])
-        is_ruled_out |= terms.sum(axis=1) + halfspaces.offset[row] < -_ROW_DOUBT * (size + 1)
-    return ~is_ruled_out
+def _meeting(region: Region, root: int, points: Floats) -> Indices:
+    """Return which points of a finite root meet its constraints, by sums of whole numbers."""
+    box, meets = region.roots[root], np.ones(len(points), bool)
+    for terms, threshold, strict in region.constraints[root] if region.constraints else ():
+        moving = {i: c for i, c in terms if box.lower[i] < box.upper[i]}
+        fixed = sum(c * c.from_float(box.lower[i]) for i, c in terms if i not in moving)
+        scale = math.lcm(*(c.denominator for c in moving.values()))
+        factors = np.array([c.numerator * scale // c.denominator for c in moving.values()], object)
+        sums = points[:, list(moving)].astype(np.int64).astype(object) @ factors
+        least = (threshold - fixed) * scale
+        meets &= sums >= (math.floor(least) + 1 if strict else math.ceil(least))
+    return meets
 
 
 def _findings(kept: _Kept | None, query: Query, table: CaseTable) -> Findings:

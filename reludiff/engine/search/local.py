@@ -71,7 +71,7 @@ def _prepared(problem: Problem, settings: Settings) -> Iterator[_native.Prepared
         prepared = _native.Prepared(joint, table, problem.lower, problem.upper, settings, capsules)
         if problem.halfspaces is not None:
             prepared.set_halfspaces(problem.halfspaces)
-        evaluate = evaluation.on(table, problem.free, problem.halfspaces) if evaluation else None
+        evaluate = evaluation.on(table, problem.free) if evaluation else None
         prepared.set_grid(problem.whole, evaluation, evaluate)
         yield prepared
 
