@@ -1,6 +1,7 @@
 """The core on boxes that halfspaces cut, against linear programs and exact values."""
 
 import itertools
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -18,6 +19,7 @@ from reludiff.engine.problem import Settings
 from reludiff.engine.search import Start
 from reludiff.engine.search.local import bound_once, local_search
 from reludiff.exact.points import points_between
+from reludiff.network import Round
 from tests.engine.containment import ON_INPUT, assert_encloses, decision, path_to, truth_at
 from tests.engine.problems import PASSES, close_pair, cube, linear, problem_of
 from tests.limits import HANG
@@ -232,19 +234,18 @@ def test_narrowing_on_one_hot_groups_reaches_a_row_of_the_table(seed, groups, re
 
 @pytest.mark.parametrize("seed", range(10))
 def test_evaluation_sees_just_the_points_of_a_grid_that_meet_the_constraints(seed):
-    """The last input is fixed at a value that is not whole, and some points lie on each face."""
     rng = np.random.default_rng(seed)
-    lower, upper = (list(map(Fraction, ends)) for ends in ([-2, -1, -3, 0.5], [2, 3, 1, 0.5]))
-    grid = SteppedBox(lower, upper, [Fraction(1)] * 3 + [Fraction(0)])
+    lower, upper = (list(map(Fraction, ends)) for ends in ([-2, -1, -3], [2, 3, 1]))
+    grid = SteppedBox(lower, upper, [Fraction(1)] * 3)
     points = points_between(grid.roots[0].lower, grid.roots[0].upper)
     inner, on_face = rng.choice(points, 2, replace=False)
-    factors = [Fraction(int(c), 3) for c in rng.choice([-7, -2, 1, 5], 4)]
+    factors = [Fraction(int(c), 3) for c in rng.choice([-7, -2, 1, 5], 3)]
     sums = np.array([np.dot(factors, exact.fractions(x)) for x in (inner, on_face, *points)])
     sign, strict = (1 if sums[0] >= sums[1] else -1), seed % 2 == 1 and sums[0] != sums[1]
     halfspace = Halfspace(tuple(enumerate(sign * np.array(factors))), sign * sums[1], strict)
     room = sign * (sums[2:] - sums[1])
     meets = room > 0 if strict else room >= 0
-    a, b = close_pair(seed, [4, 5, 2], 0.1)
+    a, b = close_pair(seed, [3, 5, 2], 0.1)
     problem = problem_of(a, b, grid.with_constraints([[halfspace]]), HowFar())
     evaluate = problem.evaluation.on(problem.table, problem.free)
     seen = [evaluate(0, x, x).reached[0] > -np.inf for x in points[:, problem.free]]
@@ -254,6 +255,18 @@ def test_evaluation_sees_just_the_points_of_a_grid_that_meet_the_constraints(see
     apart = np.where(meets, (b(inputs) - a(inputs))[:, 0], -np.inf)
     assert apart[int(found.places[0])] == pytest.approx(apart.max())
     assert found.bounds[0] == pytest.approx(apart.max())
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_evaluation_leaves_out_a_single_input_on_a_strict_face(strict):
+    region = Region([Box(x, x) for x in ([0.5, 0.5], [0.75, 0.5])])
+    region = region.where([at_least([1, -1], 0)._replace(strict=strict)])
+    a = linear([[1.0, 1.0]], [0.0])
+    b = Network(2, (replace(a.stages[0], activation=Round("float16")),))
+    problem = problem_of(a, b, region)
+    evaluate = problem.evaluation.on(problem.table, problem.free)
+    bounds = [evaluate(root, x, x).bounds[0] for root, x in enumerate(problem.lower)]
+    assert np.isneginf(bounds).tolist() == [strict, False]
 
 
 def test_the_attack_alone_finds_the_best_member_of_each_group():
