@@ -3,7 +3,7 @@
 In version 1 the region is a union of boxes. In version 2 it is samples and their perturbation, and
 a witness holds parameters. In version 3 the region has steps, which a witness counts, or the proof
 has no tree and leaves the checker to evaluate every point. Version 4 adds constraints, untied
-inputs, a spec's cases, an epsilon for each output and `rtol`.
+inputs, grids with gaps, a spec's cases, an epsilon for each output and `rtol`.
 
 A file has the lowest version that can state its claim, so that no reader takes it for another.
 """
@@ -39,7 +39,7 @@ from reludiff.claim.values import fraction
 from reludiff.network import Arithmetic
 from reludiff.support.errors import InputError
 
-VERSIONS = BOXES, SWEEP, POINTS, LINEAR = 1, 2, 3, 4
+VERSIONS = BOXES, SWEEP, POINTS, GENERAL = 1, 2, 3, 4
 
 MAX_DIGITS = 2300  # of a fraction's numerator, and of its denominator
 _TOO_LONG = 10**MAX_DIGITS
@@ -63,7 +63,7 @@ def statement_of(claim: Claim) -> Statement:
     layout = max(region.shapes, key=len)  # it fixes the sizes that a model leaves open
     fields |= {"layout": layout} if len(layout) > 1 else {}
     fields |= own | {"question": question_fields(stated(claim.question))}
-    return Statement(LINEAR if _is_linear(claim) else version, fields, arrays)
+    return Statement(GENERAL if _needs_general(claim) else version, fields, arrays)
 
 
 def stated(question: Question) -> Question:
@@ -129,7 +129,7 @@ def claim_of(statement: Statement) -> Claim:
     )
     if len(claim.digests) != (1 if claim.alone else 2):
         raise ValueError("it has not one digest for each network")
-    if version < LINEAR and _is_linear(claim):
+    if version < GENERAL and _needs_general(claim):
         raise ValueError(f"version {version} cannot state its claim")
     return claim
 
@@ -140,10 +140,12 @@ def typed(value: object, kind: type[T]) -> T:
     return value
 
 
-def _is_linear(claim: Claim) -> bool:
+def _needs_general(claim: Claim) -> bool:
     question, region = claim.question, claim.region
     is_plain = isinstance(question, SameClass) or epsilon_of(question) is not None
-    return not is_plain or claim.alone or bool(region.constraints) or isinstance(region, Untied)
+    is_uneven = isinstance(region, SteppedBox) and bool(region.listed or region.pieces)
+    is_cut = is_uneven or bool(region.constraints) or isinstance(region, Untied)
+    return is_cut or claim.alone or not is_plain
 
 
 def _box_arrays(region: Region) -> dict[str, Any]:
@@ -184,10 +186,7 @@ def _uncut_region(statement: Statement) -> Region:
     version, fields, arrays = statement
     label, layout = typed(fields["region"], str), _listed(fields.get("layout", []), int) or (-1,)
     if version >= POINTS and "grid" in fields:
-        lower, upper, steps = (
-            [*map(_rational, fields["grid"][k])] for k in ("lower", "upper", "step")
-        )
-        return SteppedBox(lower, upper, steps, shape=layout)
+        return SteppedBox.from_terms(typed(fields["grid"], dict), layout)
     if version == BOXES or (version >= POINTS and "perturbation" not in fields):
         boxes = [box.reshaped(layout) for box in _boxes(arrays)]
         return Untied(boxes, _listed(fields["of_b"], int)) if "of_b" in fields else Region(boxes)

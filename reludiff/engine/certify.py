@@ -8,9 +8,8 @@ from reludiff.certificate.contents import TUNING_FIELDS, Certificate, Hint, Proo
 from reludiff.certificate.limits import refuse_many_constraints, refuse_unsupported
 from reludiff.certificate.storage import refuse_unstorable, write_certificate
 from reludiff.claim.query import Query
-from reludiff.claim.question import Avoids, epsilon_of
+from reludiff.claim.question import Avoids, SameClass, epsilon_of
 from reludiff.claim.result import Result
-from reludiff.engine.cases import CaseTable
 from reludiff.engine.problem import Problem, Settings
 from reludiff.engine.verdict import Outcome
 from reludiff.exact.points import is_checked_by_points
@@ -85,8 +84,8 @@ def proof_of(problem: Problem, records: Indices) -> Proof:
         nodes = (2 * (np.cumsum(level > 0) - 1)[nodes] + (decisions & 1))[on_tree]
         starts = starts[on_tree]
         first, count = first + count, 2 * int(np.count_nonzero(level))
-    if isinstance(problem.question, Avoids):
-        hints = _rescaled(hints, problem.table, len(problem.lower))
+    if not (problem.table.is_about_distance or isinstance(problem.question, SameClass)):
+        hints = _rescaled(hints, problem)
     return Proof(problem.matching, np.concatenate(levels), tuple(hints), problem.focus)
 
 
@@ -99,15 +98,16 @@ def stored_size(problem: Problem, records: Indices) -> tuple[int, int]:
     return words * records.itemsize, len(starts) - leaves
 
 
-def _rescaled(hints: list[Hint], table: CaseTable, roots: int) -> list[Hint]:
-    """Restate the multipliers for the checker's rows, in which the largest factor is 1.
+def _rescaled(hints: list[Hint], problem: Problem) -> list[Hint]:
+    """Restate the multipliers for the checker's rows: a spec's largest factor is 1, or else B's.
 
     Its own first try gives a case's rows equal weights. Where the search's differs from that, it
     is a hint at the roots.
     """
-    largest = np.zeros(len(table.offset))
+    table, largest = problem.table, np.zeros(len(problem.table.offset))
+    on_a = table.on_a - table.on_delta if isinstance(problem.question, Avoids) else table.on_delta
     row_of = np.repeat(np.arange(len(largest)), np.diff(table.row_start))
-    np.maximum.at(largest, row_of, np.abs([table.on_a - table.on_delta, table.on_delta]).max(0))
+    np.maximum.at(largest, row_of, np.abs([on_a, table.on_delta]).max(0))
     sizes = np.diff(table.case_start)
     is_member = np.arange(sizes.max()) < sizes[:, None]
     scales, first = np.zeros((2, *is_member.shape))
@@ -117,7 +117,7 @@ def _rescaled(hints: list[Hint], table: CaseTable, roots: int) -> list[Hint]:
     at_roots = [
         Hint(root, case, first[case], *no_tuning)
         for case in np.flatnonzero((is_member & (scales != scales[:, :1])).any(axis=1)).tolist()
-        for root in range(roots)
+        for root in range(len(problem.lower))
         if table.concerns is None or table.concerns[root, case]
     ]
     return [h._replace(multipliers=h.multipliers * scales[h.case]) for h in (*at_roots, *hints)]

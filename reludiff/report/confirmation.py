@@ -112,9 +112,7 @@ def _region_lines(region: Region) -> Iterator[str]:
                 yield f"{name}[{k}] = {_vector(row)}"
     for root, box in enumerate(region.roots[:_MOST_BOXES]):
         if isinstance(region, SteppedBox):
-            terms = zip(*region.terms().values(), strict=True)
-            sides = [f"[{low}, {high}]" + f" by {by}" * (by != "0") for low, high, by in terms]
-            yield _listed(sides, " x ")
+            yield _listed(region.sides(root), " x ")
         elif not isinstance(region, Sweep):
             ends = zip(box.lower.tolist(), box.upper.tolist(), strict=True)
             yield _listed([f"[{low!r}, {high!r}]" for low, high in ends], " x ")

@@ -220,4 +220,7 @@ def _joined(parts: list[Cases]) -> Cases:
         multipliers = np.pad(part.multipliers, ((0, 0), (0, missing)))
         filled.append((*part[:4], members, multipliers))
         first += len(part.offset)
-    return Cases(*map(np.concatenate, zip(*filled, strict=True)))
+    places, factors, offset, is_soft, members, multipliers = map(
+        np.concatenate, zip(*filled, strict=True)
+    )
+    return Cases(places, factors, offset, is_soft, members, multipliers)
