@@ -14,7 +14,7 @@ from reludiff.network import Port
 from reludiff.workflows.batch import instances
 from reludiff.workflows.batch.journal import open_journal
 from reludiff.workflows.batch.lists import read_list
-from tests.toy_files import write_box, write_pair_spec, write_relu
+from tests.toy_files import write_box, write_network, write_pair_spec, write_relu
 
 LIST = """\
 name,a,b,box,epsilon,gap
@@ -241,3 +241,28 @@ def test_a_note_on_a_proof_is_printed_with_its_lines(cli):
     Path("list.csv").write_text("a,b,box\n" + "a.nnet,a.nnet,box.json\n" * 3)
     done = cli("batch", "list.csv", "--out", OUT, "--epsilon", 1)
     assert "with the same weights. (lines 2-4)" in done.stdout
+
+
+def test_one_network_against_its_spec(solved):
+    spec = (
+        "(declare-const X_0 Real)(declare-const Y_0 Real)(assert (<= -1 X_0 1))(assert (> Y_0 {}))"
+    )
+    Path("s.vnnlib").write_text(spec.format(1.25))
+    Path("list.csv").write_text("a.nnet,s.vnnlib,600\nb.nnet,s.vnnlib,600\n")
+    assert run() == run() == ["verified", "falsified"]
+    assert (stored("alone"), len(solved)) == ([True, True], 2)
+    Path("s.vnnlib").write_text(spec.format(2))
+    assert run() == ["verified", "verified"]
+
+
+def test_limits_and_constraints_enter_the_keys():
+    spec = "(declare-const X_0 Real)(declare-const X_1 Real)"
+    spec += "(assert (and (<= 0 X_0 1) (<= 0 X_1 1) {}))"
+    for name, constraint in enumerate(("true", "(<= X_0 X_1)", "(>= X_0 X_1)")):
+        Path(f"{name}.vnnlib").write_text(spec.format(constraint))
+    write_network(Path("two.nnet"), [[[1, 0], [0, 1]]], [[0, 0]])
+    rows = ["0.vnnlib,1", "1.vnnlib,1", "2.vnnlib,1", "0.vnnlib,1,0.5", '0.vnnlib,"1.0,2.0"']
+    lines = ["a,b,vnnlib,epsilon,rtol", *(f"two.nnet,two.nnet,{row}" for row in rows)]
+    Path("list.csv").write_text("\n".join(lines))
+    assert run() == run() == ["verified"] * 5
+    assert len(set(stored("key"))) == len(stored()) == 5

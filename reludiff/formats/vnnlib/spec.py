@@ -114,27 +114,7 @@ class Spec(_Fields):
         if self.question:
             raise InputError(f"{self.name} is about two networks")
         with _faults_of(self.name):
-            reading = self._whole()
-            numbers: dict[object, list[int]] = {}
-            for k, piece in enumerate(self._pieces):
-                numbers.setdefault(piece.key(), []).append(k)
-            # Each box of `region` comes of some case, so none is left without a question.
-            homes = [numbers.get(piece.key(), []) for piece in reading.pieces]
-            question = self._avoided(
-                reading._replace(
-                    pieces=self._pieces,
-                    pieces_of={
-                        outputs: sorted({home for k in own for home in homes[k]})
-                        for outputs, own in reading.pieces_of.items()
-                    },
-                )
-            )
-            if not all(homes):
-                raise SpecError(
-                    "an (or ...) bounds the inputs in some of its alternatives and not in others: "
-                    "repeat an input's bounds in each of them"
-                )
-            return question
+            return self._avoided(_moved(self._whole(), self._pieces))
 
     def as_written(self, point: Floats) -> Floats:
         """Return a point of the region with each fixed entry as a reader of floats has the spec's.
@@ -247,6 +227,28 @@ def _read(declarations: Declarations, formula: Formula) -> _Reading:
     if not reading.pieces:
         raise SpecError(f"the region is empty: {limits.emptiness}")
     return reading
+
+
+def _moved(reading: _Reading, pieces: list[Piece]) -> _Reading:
+    """Number a reading's pieces as the same ones are numbered in its projection, `pieces`.
+
+    Each of those comes of some case, so none is left without a question.
+    """
+    _question(reading)  # its faults are the more telling
+    numbers: dict[object, list[int]] = {}
+    for k, piece in enumerate(pieces):
+        numbers.setdefault(piece.key(), []).append(k)
+    homes = [numbers.get(piece.key(), []) for piece in reading.pieces]
+    if not all(homes):
+        raise SpecError(
+            "an (or ...) bounds the inputs in some of its alternatives and not in others: "
+            "repeat an input's bounds in each of them"
+        )
+    pieces_of = {
+        outputs: sorted({home for k in own for home in homes[k]})
+        for outputs, own in reading.pieces_of.items()
+    }
+    return reading._replace(pieces=pieces, pieces_of=pieces_of)
 
 
 def _partition(inequalities: Conjunction) -> tuple[Conjunction, Conjunction]:
