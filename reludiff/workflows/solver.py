@@ -54,7 +54,8 @@ def read_instance(path: str, files: Mapping[str, str]) -> Instance:
     loaded = {each: load_sized(each, lambda: shapes) for each in dict.fromkeys(paths)}
     networks = tuple(loaded[each] for each in paths)
     for network in networks:
-        if network.integer_ends:  # which are read in real units, where a query means the integers
+        # Neither real nor float32 says "whole", and quantised ends are read in other units.
+        if network.integer_ends or network.takes_whole_inputs:
             raise InputError(f"{network.name}: integer inputs and outputs are not supported")
     spec = read_vnnlib(path, *networks)
     return Instance(spec, networks, *spec.posed())

@@ -145,3 +145,11 @@ def test_what_it_does_not_claim_to_support_is_refused(solver, old, new, message)
     code, lines, errors = solver(*F, query=ONE.format("(> Y 0.1)", kind="real").replace(old, new))
     assert (code, lines) == (2, [])
     assert message in errors
+
+
+def test_a_model_of_integers_is_refused(solver):
+    onnx = pytest.importorskip("onnx")
+    text = '<ir_version: 8, opset_import: ["": 13]> g (int64[1,1] x) => (float[1,1] y)'
+    onnx.save(onnx.parser.parse_model(text + "{ y = Cast<to = 1>(x) }"), "whole.onnx")
+    query = ONE.format("(> Y 0.1)", kind="real")
+    assert "integer inputs" in solver("--network", "f=whole.onnx", query=query)[2]
