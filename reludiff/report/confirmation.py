@@ -85,7 +85,7 @@ def _question_lines(claim: Claim) -> list[str]:
         return []
     lines = [
         "forbidden"
-        + ("" if boxes is None else f" in boxes {index_ranges(boxes)}")
+        + ("" if boxes is None else f" in boxes [{index_ranges(boxes)}]")
         + f": {_listed([_condition(each, claim.alone) for each in constraints], ' and ')}"
         for constraints, boxes in question.cases
     ]
