@@ -25,7 +25,6 @@ _EXPORTS = {
     "claim.region": ("Box", "Region"),
     "claim.result": ("Counterexample", "Result"),
     "claim.sign_off": ("SignOff", "Tally"),
-    "claim.units": ("in_raw_units",),
     "claim.untied": ("Untied",),
     "formats.boxes": ("read_box",),
     "formats.networks": ("load", "save"),
@@ -44,7 +43,7 @@ _EXPORTS = {
     "transforms.prune": ("prune",),
     "transforms.subtract": ("subtract",),
     "transforms.truncate": ("truncate",),
-    "workflows.api": ("bound", "verify"),
+    "workflows.api": ("bound", "in_raw_units", "verify"),
     "workflows.batch": ("batch",),
     "workflows.centres": ("around",),
     "workflows.ranges": ("range_of",),
@@ -74,7 +73,6 @@ if TYPE_CHECKING:
     from reludiff.claim.result import Result as Result
     from reludiff.claim.sign_off import SignOff as SignOff
     from reludiff.claim.sign_off import Tally as Tally
-    from reludiff.claim.units import in_raw_units as in_raw_units
     from reludiff.claim.untied import Untied as Untied
     from reludiff.formats.boxes import read_box as read_box
     from reludiff.formats.networks import load as load
@@ -97,6 +95,7 @@ if TYPE_CHECKING:
     from reludiff.transforms.subtract import subtract as subtract
     from reludiff.transforms.truncate import truncate as truncate
     from reludiff.workflows.api import bound as bound
+    from reludiff.workflows.api import in_raw_units as in_raw_units
     from reludiff.workflows.api import verify as verify
     from reludiff.workflows.batch import batch as batch
     from reludiff.workflows.centres import around as around

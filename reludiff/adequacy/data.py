@@ -10,6 +10,7 @@ import numpy as np
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError, check_positive
 from reludiff.testing.model import Model
+from reludiff.testing.named_inputs import by_columns
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -77,6 +78,7 @@ def batches(rows: Floats, task: str = "", progress: OnProgress = silent) -> Iter
 
 def rows_for(model: Model, inputs: ArrayLike, what: str) -> Floats:
     """Return the inputs as flat rows that the model takes, or say what is wrong with `what`."""
+    inputs = by_columns(inputs, model)
     rows = as_rows(inputs, what, model.input_size)
     model.check_layout(what, np.shape(inputs)[1:])
     return rows

@@ -15,7 +15,7 @@ from reludiff.adequacy.profiles import Coverage, Profile
 from reludiff.claim.result import plain
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError, check_positive
-from reludiff.testing.model import Model, Source, running
+from reludiff.testing.model import Model, Source, exported_for, running
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -112,7 +112,9 @@ def generate(
     before = Coverage.of(tallies, len(rows))
     if guide != RANDOM and before.scores[guide].share is None:
         raise InputError(f"{guide} cannot guide: {before.scores[guide].note}")
-    with contextlib.nullcontext() if other is None else running(other) as second:
+    with (
+        contextlib.nullcontext() if other is None else running(exported_for(other, tests)) as second
+    ):
         judge = _Judge(profile, rows, second, epsilon)
         findings, tried = _search(profile, corpus, tallies.get(guide), judge, tries)
     inputs = np.reshape(corpus.rows, (-1, rows.shape[1]))

@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
@@ -15,15 +15,17 @@ import numpy as np
 from reludiff.adequacy import data
 from reludiff.adequacy.data import are_split, outputs_of, rows_for
 from reludiff.adequacy.significance import ScoreComparison, Status, classify, compare_answers, holm
+from reludiff.claim.fitting import fitted
 from reludiff.claim.options import Options
-from reludiff.claim.question import SameClass, Within
+from reludiff.claim.question import SameClass, Within, epsilon_of
 from reludiff.claim.region import Box, Region
 from reludiff.claim.result import SCHEMA, Result, plain
 from reludiff.network import Network
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
-from reludiff.testing.model import Model, Source, running
+from reludiff.testing.model import Model, Source, exported_for, running
 from reludiff.testing.mutate import OPERATORS, Mutant, check_operators, mutate
+from reludiff.testing.named_inputs import by_columns
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -132,7 +134,9 @@ def analyse_mutants(
     data.check_count(count, "the number of mutants")
     question = SameClass() if epsilon is None else Within(epsilon)
     outcomes: list[Outcome] = []
-    with running(model) as original:
+    if isinstance(question, Within) and epsilon_of(question) is None:
+        raise InputError("mutation analysis takes one epsilon for all outputs")
+    with running(exported_for(model, tests)) as original:
         choice = original.network and original.network.choice
         if choice == "ArgMin" or (choice and epsilon is not None):
             raise InputError(
@@ -167,6 +171,7 @@ class _TestSet:
         epsilon: float | None,
     ) -> None:
         self._name, self._epsilon = name, epsilon
+        inputs = by_columns(inputs, original)
         rows = rows_for(original, inputs, f"the inputs of {name}")
         self._inputs = rows.reshape(np.shape(inputs))
         self._expected = outputs_of(original, self._inputs, "", data.silent)
@@ -200,7 +205,7 @@ def _judge(
         if changed.network is None:
             note = changed.obstacle
         else:
-            result = prove(changed.network)
+            result = replace(prove(changed.network), is_part=True)
     if result is not None and result.reason == "interrupted":
         raise KeyboardInterrupt
     # Where the original is the oracle, a failed test is a counterexample, significant or not.
@@ -225,7 +230,7 @@ def _prover(
         raise InputError(f"the verifier cannot take this model: {original.obstacle}")
     if options.get("units") == "raw":
         raise InputError("mutation analysis works in network units: mutate in_raw_units(model)")
-    boxes = Region.of(region)
+    boxes = fitted(region, original.network)
     if boxes.size != original.input_size:
         sizes = f"{boxes.size} inputs, but {original.name} takes {original.input_size}"
         raise InputError(f"the region has {sizes}")

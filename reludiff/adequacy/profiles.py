@@ -18,7 +18,7 @@ from reludiff.claim.result import SCHEMA, plain
 from reludiff.network import Network
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
-from reludiff.testing.model import Model, Source, running
+from reludiff.testing.model import Model, Source, exported_for, running
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -118,7 +118,7 @@ def profile(
     progress: data.OnProgress = data.silent,
 ) -> Iterator[Profile]:
     """Open a model for measuring. The runtime that an LSTM or a GRU needs ends with the block."""
-    with running(model) as opened:
+    with running(exported_for(model, training)) as opened:
         yield Profile(opened, training, settings or CoverageSettings(), progress)
 
 
@@ -132,5 +132,5 @@ def coverage(
     progress: data.OnProgress = data.silent,
 ) -> Coverage:
     """Measure how much of a model the tests exercise. Most criteria need the training inputs."""
-    with profile(model, training, settings, progress) as profiled:
+    with profile(exported_for(model, tests), training, settings, progress) as profiled:
         return profiled.measure(tests, criteria)

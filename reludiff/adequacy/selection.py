@@ -15,7 +15,8 @@ from reludiff.claim.result import SCHEMA
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
 from reludiff.testing import diversity
-from reludiff.testing.model import Source, running
+from reludiff.testing.model import Model, Source, exported_for, running
+from reludiff.testing.named_inputs import by_columns
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -83,6 +84,11 @@ def select(
         raw_features: Take the inputs themselves for the features, although there is a model.
         seed: Of the clustering.
     """
+    model, other, extractor = (
+        None if x is None else exported_for(x, pool) for x in (model, other, extractor)
+    )
+    if hasattr(pool, "columns") and (first := model or extractor):
+        pool = by_columns(pool, Model.of(first))
     rows = data.as_rows(pool, "the pool's inputs").reshape(np.shape(pool))
     _check_choices(count, subset, model, other, epsilon)
     data.seeded(seed)

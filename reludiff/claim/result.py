@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -50,7 +51,7 @@ class Counterexample(_Replayed):
         output_b: What B gives there. In a claim about one network, this is A's output again.
         raw_input: The input in raw units, where a `.nnet` header applies.
         parameters: What makes the input of its sample, such as `brightness`, in the region's units.
-        named: The input by the names of its tensors or columns, if there are several.
+        named: The input, in the region's units, by the names of its tensors or columns if any.
         named_b: The same for B's input, where that is its own.
         named_output_a: A's output by the names of its tensors, if there are several.
         named_output_b: The same for B's output.
@@ -163,7 +164,8 @@ class Result:
     """The answer of `verify` or `bound`.
 
     It is true only if it proves something: its verdict is "verified" or "bounded", and it is not
-    `empty`. It prints as the command does, can be pickled, and compares by all but its timings.
+    `empty`. It prints as the command does, can be pickled, and compares by what was found, and not
+    by the time or the boxes that this took.
 
     Attributes:
         verdict: "verified", "falsified" or "unknown". `bound` gives "bounded" or "unknown".
@@ -178,6 +180,10 @@ class Result:
         output_names: What each of those is called, if the model has several output tensors.
         classes: For top-1, the classes that the networks pick.
         worst_parameters: Those of `worst_input`, in a region that has any.
+        worst_input: Where `lower_bound` was reached. For one network, where `margin` was.
+        per_output: The bounds on B - A for each chosen output.
+        epsilon: The claim's, if it has one plain epsilon.
+        proved: The share of the region on which the claim is proved.
         nodes: How many boxes were bounded.
         seconds: Solving time, with the attack and without reading files.
         claim: The question, in words.
@@ -201,6 +207,8 @@ class Result:
         margin: For any question but one epsilon: the least that a real input was seen to stay clear
             of a violation by, in the units of the outputs. It is not positive at a counterexample.
         proved_margin: Every input stays clear by at least this much, if that is known.
+        is_part: It is the `verification` of another result, which may have None in its place. So
+            it is true whatever its verdict, with a warning unless it is a proof.
         failed_writes: For each file that was asked for and could not be written, its name and why.
     """
 
@@ -210,7 +218,7 @@ class Result:
     lower_bound: float
     counterexample: Counterexample | None
     outputs: tuple[int, ...]
-    nodes: int
+    nodes: int = field(compare=False)
     seconds: float = field(compare=False)
     claim: str
     region: str
@@ -220,11 +228,11 @@ class Result:
     method: Method = "auto"
     layer: int | None = None
     logits: bool = False
-    proved: float = 0.0
+    proved: float = field(default=0.0, compare=False)
     error_floor: float | None = None
     worst_input: Floats | None = None
     per_output: tuple[OutputBound, ...] = ()
-    closed_at_depth: tuple[int, ...] = ()
+    closed_at_depth: tuple[int, ...] = field(default=(), compare=False)
     depth_bounds: tuple[DepthBound, ...] = ()
     history: tuple[Progress, ...] = field(default=(), compare=False)
     idle_share: float = field(default=0.0, compare=False)
@@ -244,10 +252,11 @@ class Result:
     proved_margin: float | None = None
     classes: Classes | None = None
     output_names: tuple[str, ...] = ()
+    is_part: bool = field(default=False, compare=False)
 
     def to_json(self) -> dict[str, Any]:
         """Return the object that `--json` prints. A number that is not finite becomes null."""
-        left_out = ("history", "failed_writes")
+        left_out = ("history", "failed_writes", "is_part")
         fields = {name: value for name, value in vars(self).items() if name not in left_out}
         if self.alone:
             first = {name: fields[name] for name in ("verdict", "margin", "proved_margin")}
@@ -255,7 +264,14 @@ class Result:
         return {"schema": SCHEMA} | {name: plain(value) for name, value in fields.items()}
 
     def __bool__(self) -> bool:
-        return self.verdict in ("verified", "bounded") and not self.empty
+        proves = self.verdict in ("verified", "bounded") and not self.empty
+        if self.is_part and not proves:
+            warnings.warn(
+                "this verification proves nothing, and is true only in that it is there: test "
+                "its `verdict`, or whether it `is not None`",
+                stacklevel=2,
+            )
+        return proves or self.is_part
 
     def __repr__(self) -> str:
         remark = "empty" if self.empty else self.reason

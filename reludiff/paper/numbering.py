@@ -8,6 +8,7 @@ import numpy as np
 
 from reludiff.claim.region import Box, Region
 from reludiff.claim.result import Units
+from reludiff.formats.networks import Source, load
 from reludiff.network import Header, Network
 from reludiff.paper.classifiers import har_region, mnist_pixel_region, mnist_region
 from reludiff.paper.folder import shipped_file
@@ -23,7 +24,7 @@ HAR = range(1000, 1100)
 @in_standard_mode
 def paper_property(
     number: int,
-    network: Network,
+    network: Source,
     perturb: float | None = None,
     *,
     three_pixels: bool = False,
@@ -43,6 +44,7 @@ def paper_property(
         pixel_seed: Draw the free pixels with this seed, in place of the papers' lists.
         units: Whether the region is in the network's units or in its header's raw ones.
     """
+    network = load(network)
     frees_pixels = three_pixels or pixels is not None
     if number not in (*ACAS_XU, *MNIST, *HAR):
         raise InputError(

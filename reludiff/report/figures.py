@@ -96,10 +96,10 @@ def pictures(centre: Floats, witness: Floats) -> bytes:
 
 
 def thumbnails(centre: Floats, witness: Floats) -> tuple[bytes, bytes, bytes, float]:
-    """Return the same three pictures as PNG, pixel for pixel, and the change at full colour."""
+    """Return the same three pictures as PNG, pixel for pixel, and the largest change."""
     *images, change, reach = _scaled(centre, witness)
     first, second = map(_png, images)
-    return first, second, _png(change / (reach or 1.0), cmap="RdBu_r", vmin=-1, vmax=1), reach
+    return first, second, _png(change / (reach or 1.0), cmap="RdBu_r", vmin=-1.5, vmax=1.5), reach
 
 
 def spread(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from reludiff.claim.result import Result, largest_found
@@ -14,6 +15,7 @@ from reludiff.support.text import Table, counted, duration, index_ranges, rounde
 
 _MOST_SAMPLES = 5
 _MOST_NUMBERS = 20
+_MOST_NOTES = 10
 
 
 class Measure(NamedTuple):
@@ -31,15 +33,14 @@ class Measure(NamedTuple):
         found = [None if r.worst_input is None else r.lower_bound for r in results]
         return cls(False, [r.upper_bound for r in results], found)
 
-    @property
-    def names(self) -> tuple[str, str]:
-        is_margin = self.is_margin
-        return ("proved margin", "least found") if is_margin else ("proved bound", "largest found")
-
-    def cells(self, result: Result) -> tuple[str, str]:
-        if self.is_margin:
-            return rounded_down(result.proved_margin), rounded_up(result.margin)
-        return rounded_up(result.upper_bound), largest_found(vars(result))
+    def cells(self, result: Result) -> dict[str, str]:
+        """Return a sample's figures by their names. Evaluating every point proves no margin."""
+        if not self.is_margin:
+            proved, found = rounded_up(result.upper_bound), largest_found(vars(result))
+            return {"proved bound": proved, "largest found": found}
+        cells = {"proved margin": rounded_down(result.proved_margin)}
+        is_proved = any(margin is not None for margin in self.proved)
+        return (cells if is_proved else {}) | {"least margin": rounded_up(result.margin)}
 
 
 def summary(signed: SignOff, about: Sequence[tuple[str, str]] = ()) -> list[Block]:
@@ -52,7 +53,7 @@ def summary(signed: SignOff, about: Sequence[tuple[str, str]] = ()) -> list[Bloc
         blocks.append(f"The {len(shown)} worst of {len(order):,} samples:")
     blocks.append(sample_table(signed, shown if len(shown) < len(order) else sorted(shown)))
     if signed.counterexample is not None:
-        blocks += ["", f"Counterexample for sample {order[0]}:", Fields(witness(signed))]
+        blocks += ["", f"Counterexample for sample {order[0]}:", Fields(_brief(signed))]
     return [*blocks, Notes(notes(signed))]
 
 
@@ -121,16 +122,20 @@ def findings_of_all(signed: SignOff) -> list[tuple[str, str]]:
 
 
 def notes(signed: SignOff) -> list[str]:
-    """A note on the worst sample says so, unless all samples have it."""
-    first = signed.worst_first[0]
-    own = signed.samples[first].notes
-    places = {note: [k for k, r in enumerate(signed.samples) if note in r.notes] for note in own}
-    return [
-        note
-        if len(places.get(note, ())) in (0, signed.total)
-        else f"{note} ({numbered(places[note])})"
-        for note in signed.notes
-    ]
+    """Return the notes on the worst sample and on any proof, each with the samples that have it."""
+    worst, proved = signed.samples[signed.worst_first[0]], signed.which("proved")
+    on_proofs = (signed.samples[k].notes for k in (*proved, *signed.which("empty")))
+    places: dict[str, list[int]] = {note: [] for note in chain(worst.notes, *on_proofs)}
+    for k, result in enumerate(signed.samples):
+        for note in places.keys() & result.notes:
+            places[note].append(k)
+    lines = []
+    for note, at in places.items():
+        which = "all that are proved" if at == proved and len(at) > 1 else numbered(at)
+        lines.append(note if len(at) == signed.total else f"{note} ({which})")
+    if (more := len(lines) - _MOST_NOTES) > 0:
+        lines[_MOST_NOTES:] = [f"The samples' own results have {counted(more, 'more note')}."]
+    return lines
 
 
 def sample_table(signed: SignOff, shown: Sequence[int]) -> Table:
@@ -141,8 +146,8 @@ def sample_table(signed: SignOff, shown: Sequence[int]) -> Table:
         result = signed.samples[k]
         classes = [classes_in_words(result)] * has_classes
         effort = result.nodes, duration(result.seconds)
-        rows.append((k, standing_of(signed, k), *classes, *measure.cells(result), *effort))
-    header = "sample", "standing", *["class"] * has_classes, *measure.names, "boxes", "time"
+        rows.append((k, standing_of(signed, k), *classes, *measure.cells(result).values(), *effort))
+    header = "sample", "standing", *["class"] * has_classes, *measure.cells(signed), "boxes", "time"
     return Table(header, rows)
 
 
@@ -157,8 +162,20 @@ def classes_in_words(result: Result) -> str | None:
     if result.classes is None:
         return None
     centre, a, b = result.classes
-    there = f"A picks {a}, B {b}" * (a is not None)
-    return there if centre is None else f"{centre}; {there}".removesuffix("; ")
+    if a is None:
+        return str(centre)
+    return (
+        f"{a}, but B picks {b}" if centre in (a, None) else f"{centre}, but A picks {a} and B {b}"
+    )
+
+
+def _brief(signed: SignOff) -> list[tuple[str, str]]:
+    """Parameters alone say what a long input is, unless each entry has moved by itself."""
+    found = signed.counterexample
+    assert found is not None
+    is_told = found.parameters and found.parameters.keys().isdisjoint(("offsets", "input_b"))
+    is_left_out = is_told and not found.named and len(found.input) > _MOST_NUMBERS
+    return [field for field in witness(signed) if not (is_left_out and field[0] == "Input")]
 
 
 def _cause(signed: SignOff, sample: int) -> str:

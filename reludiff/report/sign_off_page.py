@@ -9,12 +9,12 @@ import numpy as np
 from reludiff.claim.sign_off import SignOff, Standing
 from reludiff.claim.sweep import Sweep
 from reludiff.report import figures, sign_off
-from reludiff.report.one_result import parameters_in_words, witness
+from reludiff.report.one_result import witness
 from reludiff.report.page import Card, Section, Tile
 from reludiff.report.scene import Scene, while_there_is_time
 from reludiff.report.sign_off import Measure
 from reludiff.support.arrays import Floats
-from reludiff.support.text import Table, counted, rounded_down
+from reludiff.support.text import Table, counted, rounded_up
 
 _MOST_CARDS = 4
 _MOST_CLASSES = 20  # more are folded away
@@ -77,20 +77,22 @@ def sections(
 
 def _card(signed: SignOff, sample: int, scene: Scene) -> Card:
     result, measure = scene.result, Measure.of(signed)
-    fields = [*zip(measure.names, measure.cells(result), strict=True)]
+    fields = [(name, cell) for name, cell in measure.cells(result).items() if cell != "none"]
     if classes := sign_off.classes_in_words(result):
         fields.insert(0, ("class", classes))
     pictures: list[tuple[str, bytes]] = []
     if images := scene.images():
         centre, worst, change, reach = figures.thumbnails(*images)
-        role = "counterexample" if result.counterexample else "worst found"
+        role = "counterexample" if result.counterexample else "differs most"
         pictures = [("centre", centre), (role, worst), (f"change, ±{reach:.2g}", change)]
     if result.counterexample and not images:
         fields += [(label, value) for label, value in witness(result) if label != "Classes"]
     elif few := {
         k: x for k, x in (scene.parameters or {}).items() if k in ("brightness", "contrast")
     }:
-        fields.append(("found at", parameters_in_words(few)))
+        fields.append(
+            ("found at", ", ".join(f"{name} {value:+.3g}" for name, value in few.items()))
+        )
     title = f"Sample {sample}: {sign_off.standing_of(signed, sample)}"
     return Card(signed.standings[sample], title, pictures, fields)
 
@@ -128,11 +130,11 @@ def _classes(signed: SignOff) -> Section | None:
     rows: list[tuple[object, ...]] = []
     for pick, own in sorted(members.items()):
         standings = [signed.standings[k] for k in own]
-        margins = [signed.samples[k].proved_margin for k in own if signed.standings[k] == "proved"]
+        margins = [signed.samples[k].margin for k in own]
         least = min((margin for margin in margins if margin is not None), default=None)
         counts = (standings.count(tile.kind) or None for tile in shown)
-        rows.append((pick, len(own), *counts, least and rounded_down(least)))
-    header = "class", "samples", *(tile.label for tile in shown), "least margin of the proved"
+        rows.append((pick, len(own), *counts, least and rounded_up(least)))
+    header = "class", "samples", *(tile.label for tile in shown), "least margin"
     text = "A sample's class is the one that A picks at the centre of its region."
     return Section(
         "By class", [text], table=Table(header, rows), is_closed=len(rows) > _MOST_CLASSES
@@ -147,6 +149,8 @@ def _along(
         return None
     count = max(1, first.pair.affordable(_MOST_CURVES * _POINTS_ON_A_CURVE) // _POINTS_ON_A_CURVE)
     curves = {k: curve for k in order[:count] if (curve := _curve(name, scene_of(k)))}
+    if not curves:
+        return None
     which = "each sample" if len(curves) == signed.total else f"the {len(curves)} worst samples"
     text = (
         f"The largest difference over the checked outputs as the {name} alone changes, "
@@ -160,7 +164,7 @@ def _curve(name: str, scene: Scene) -> tuple[Floats, Floats] | None:
     """Return a parameter's values across its range, and the difference at each."""
     region, box = scene.region, scene.region.roots[scene.root]
     free = np.flatnonzero(box.lower < box.upper).tolist()
-    at = next((i for i in free if region.name_of(i) == name), None)
+    at = next((i for i in free if region.name_of(i).startswith(name)), None)
     if at is None or not isinstance(region, Sweep):
         return None
     points = np.tile(region.centre(scene.root), (_POINTS_ON_A_CURVE, 1))

@@ -50,8 +50,8 @@ def write_report(
     """
     check_report(path)
     check_options({name: x for name, x in options.items() if name not in REGION_OPTIONS})
-    as_one = not isinstance(result, SignOff)
-    subjects = subjects_of(a, b, region, options | {"units": result.units}, as_one)
+    as_union = not isinstance(result, SignOff)
+    subjects = subjects_of(a, b, region, options | {"units": result.units}, as_union)
     if isinstance(result, SignOff):
         _check_samples(result, subjects)
     listed = [*region_files(dict.fromkeys(REGION_OPTIONS) | options), *files]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Unpack, cast
 
 import numpy as np
 
+from reludiff.claim.fitting import fitted_to
 from reludiff.claim.options import Options, question_of
 from reludiff.claim.perturbation import Perturbation
 from reludiff.claim.question import SameClass, Within
@@ -22,14 +23,16 @@ from reludiff.runtimes import PATIENCE, Builtin, Runtime, general, installed, op
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
 from reludiff.testing.findings import Comparison
-from reludiff.testing.model import Model, Source
-from reludiff.testing.named_inputs import joined
+from reludiff.testing.intake import intake_of
+from reludiff.testing.model import Model, Source, exported_for
+from reludiff.testing.named_inputs import by_columns, joined
 from reludiff.testing.plan import Plan, When
 from reludiff.testing.samples import as_samples, drawn
 from reludiff.testing.trial import rivals
 from reludiff.testing.two_models import compare_models
 from reludiff.testing.two_runtimes import compare_runtimes
 from reludiff.testing.verdict import decided
+from reludiff.workflows.centres import read_changes
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -67,7 +70,7 @@ def difftest(
     """Find the layers at which two models, or without `b` several runtimes, part ways.
 
     Args:
-        a, b: Paths, networks or ONNX models. A graph need not be one that can be verified.
+        a, b: Paths, networks, ONNX models or modules. A graph need not be one that is verifiable.
         inputs: (n, ...) samples, or such an array for each of the graph's inputs, by name.
         epsilon: The difference at the outputs that counts. Two models need it, or `top1`.
         top1, argmin: The claim is that B picks A's class, as for `verify`.
@@ -90,7 +93,9 @@ def difftest(
     Raises:
         InputError: A model, the inputs or an argument cannot be used.
     """
-    given = [Model.of(source) for source in (a, b) if source is not None]
+    where = None if region is None else Region.of(region)
+    examples = where if inputs is None else inputs
+    given = [Model.of(exported_for(each, examples)) for each in (a, b) if each is not None]
     if channels_last := options.get("channels_last"):
         first, second = given[0].network, given[-1].network
         if b is None or first is None or second is None:
@@ -112,7 +117,10 @@ def difftest(
         raise InputError(
             "a tolerance is for one model on several runtimes; two models have epsilon"
         )
-    where = None if region is None else Region.of(region)
+    intake = intake_of(*models)
+    where, inputs = where and fitted_to(where, intake), by_columns(inputs, *models)
+    changes, matching = read_changes({"radius": radius, "directions": directions}, intake)
+    remarks += matching
     to_draw = 0 if inputs is None else samples
     if isinstance(inputs, Mapping):
         models, inputs = joined(models, inputs)
@@ -130,7 +138,7 @@ def difftest(
         classes,
         where,
         question,
-        Perturbation(radius, brightness, contrast, directions, clip, step),
+        Perturbation(brightness=brightness, contrast=contrast, clip=clip, step=step, **changes),
         budget,
         verify,
         tolerance,

@@ -6,19 +6,22 @@ import contextlib
 import copy
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 import onnx
 
+from reludiff.claim.region import Region
 from reludiff.formats.networks import format_held, load
 from reludiff.formats.onnx import read_model, to_model
 from reludiff.formats.onnx.editor import Graph, TensorType
 from reludiff.formats.onnx.graph import compared_outputs
 from reludiff.formats.onnx.integer_ends import with_real_ends
 from reludiff.formats.onnx.layers import weighted_layers
+from reludiff.formats.pytorch import exported_to_fit, is_module
 from reludiff.network import Network
 from reludiff.network.layouts import same_layout
 from reludiff.runtimes import Runtime, RuntimeFailure, open_runtime
@@ -28,7 +31,10 @@ from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
 from reludiff.support.files import PathLike, keeping_pipes
 
-Source: TypeAlias = "PathLike | Network | onnx.ModelProto | Model"
+if TYPE_CHECKING:
+    import torch
+
+Source: TypeAlias = "PathLike | Network | onnx.ModelProto | torch.nn.Module | Model"
 
 
 class Model:
@@ -163,6 +169,16 @@ class Model:
             yield
         except (RuntimeFailure, InputError) as error:
             raise InputError(f"{self.name}: {error}") from error
+
+
+def exported_for(source: Source, inputs: Any) -> Source:
+    """Return a PyTorch module's graph for these samples or this region, and else the source."""
+    if inputs is None or not is_module(source):
+        return source
+    shapes = [max(inputs.shapes, key=len) if isinstance(inputs, Region) else np.shape(inputs)]
+    if isinstance(inputs, Mapping):
+        shapes = [(1, *np.shape(x)[1:]) for x in inputs.values()]
+    return exported_to_fit(source, shapes)
 
 
 @contextlib.contextmanager

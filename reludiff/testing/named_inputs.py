@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from reludiff.formats.onnx.editor import Graph, TensorType
+from reludiff.formats.samples import read_inputs
 from reludiff.runtimes.feeds import fitted, flat
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
+from reludiff.testing.intake import intake_of
 from reludiff.testing.model import Model
 
 if TYPE_CHECKING:
@@ -22,6 +24,11 @@ _LARGEST_EXACT_INTEGER = 2**53
 
 def input_names(model: Model) -> list[str]:
     return [value.name for value in Graph(model.graph).inputs]
+
+
+def by_columns(inputs: Any, *models: Model) -> Any:
+    """Return a DataFrame as an array in the models' order, and anything else as it is."""
+    return read_inputs(inputs, intake_of(*models)).inputs if hasattr(inputs, "columns") else inputs
 
 
 def joined(models: Sequence[Model], arrays: Mapping[str, ArrayLike]) -> tuple[list[Model], Floats]:

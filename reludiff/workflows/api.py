@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, cast
 
+from reludiff.claim import units
 from reludiff.claim.options import Epsilon, Options, check_options, question_of
 from reludiff.claim.question import HowFar, Question, Scores
+from reludiff.claim.region import Region
 from reludiff.claim.result import Result
-from reludiff.formats.networks import Source
+from reludiff.formats.networks import Source, load
+from reludiff.network import Network
 from reludiff.support.errors import InputError
 from reludiff.support.floating import in_standard_mode
 from reludiff.workflows.asking import ask
@@ -85,6 +88,18 @@ def bound(
         samples it is a `SignOff`.
     """
     return _answer(a, b, region, HowFar(gap), options)
+
+
+def in_raw_units(network: Source, region: Region | None = None) -> Network:
+    """Return the network that applies its `.nnet` header: it takes and gives raw values.
+
+    A network without a header is returned as it is.
+
+    Args:
+        region: The raw inputs that it will get. If they are all within the header's limits, the
+            clip to those limits is left out.
+    """
+    return units.in_raw_units(load(network), region)
 
 
 def _answer(

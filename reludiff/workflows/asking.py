@@ -71,12 +71,7 @@ def _query(
     a, b = subjects.a, subjects.b
     if b is None and question is None and request.requirement:
         return make_query(a, None, request.region, request.requirement(), options)
-    if (
-        b is None
-        and question is None
-        and request.question
-        and getattr(request, "is_of_one_model", False)
-    ):
+    if b is None and question is None and request.question and request.is_of_one_model:
         b = a
     if (question := question or request.question) is None:
         raise InputError(_what_to_ask(b is not None, request.requirement is not None))

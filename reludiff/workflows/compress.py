@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, Unpack, cast
 import numpy as np
 
 from reludiff.claim.emptiness import why_clipped
+from reludiff.claim.fitting import fitted
 from reludiff.claim.options import Epsilon, Options
 from reludiff.claim.question import Within
 from reludiff.claim.region import Box, Region
@@ -148,6 +149,7 @@ def compress(
     """
     question, region = Within(cast(float, epsilon), rtol), Region.of(region)
     network = load_to_fit(network, region)
+    region = fitted(region, network)
     numbers, make_copy = _packing(formats) if packed else _rounding(formats)
     if packed and options.get("units") == "raw" and network.header:
         raise InputError("a packed copy is ONNX, which has no header for a proof in raw units")

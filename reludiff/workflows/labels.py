@@ -11,24 +11,23 @@ from reludiff.claim.query import Query
 from reludiff.claim.question import SameClass
 from reludiff.claim.result import Classes, Counterexample, Named, Result
 from reludiff.network import Port
+from reludiff.network.features import by_name, input_names, spans
 from reludiff.support.arrays import Floats
 
 
 def labelled(result: Result, query: Query, with_centre: bool) -> Result:
     """Return the result with its names and classes. A's class at the centre costs a run of A."""
     ports = _output_ports(query)
-    names = [
-        f"{name}[{k}]" if math.prod(shape) > 1 else name
-        for name, shape in (ports if len(ports) > 1 else ())
-        for k in range(math.prod(shape))
-    ]
+    names = input_names(ports)
     if found := result.counterexample:
-        inputs, own = query.given[0].inputs, (found.parameters or {}).get("input_b")
+        a, columns = max(query.given, key=lambda n: len(n.inputs) > 1), query.claim.region.names
+        raw = found.raw_input if result.units == "raw" else None
+        own = (found.parameters or {}).get("input_b")
         found = found.noting(
-            named=_by_name(found.input, inputs),
-            named_b=None if own is None else _by_name(own, inputs),
-            named_output_a=_by_name(found.output_a, ports),
-            named_output_b=_by_name(found.output_b, ports),
+            named=by_name(a, found.input if raw is None else raw, columns),
+            named_b=None if own is None else by_name(a, own, columns),
+            named_output_a=_by_tensor(found.output_a, ports),
+            named_output_b=_by_tensor(found.output_b, ports),
             alone=result.alone,
         )
     return replace(
@@ -39,11 +38,9 @@ def labelled(result: Result, query: Query, with_centre: bool) -> Result:
     )
 
 
-def _by_name(values: Floats, ports: tuple[Port, ...]) -> Named | None:
-    if len(ports) < 2:
-        return None
-    parts = np.split(values, np.cumsum([math.prod(port.shape) for port in ports])[:-1])
-    return {port.name: x.squeeze().tolist() for port, x in zip(ports, parts, strict=True)}
+def _by_tensor(values: Floats, ports: tuple[Port, ...]) -> Named | None:
+    tensors = {port.name: values[span].squeeze().tolist() for port, span in spans(ports)}
+    return tensors if len(tensors) > 1 else None
 
 
 def _output_ports(query: Query) -> tuple[Port, ...]:

@@ -4,25 +4,35 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
+from reludiff.claim.fitting import fitted_to
+from reludiff.claim.intake import Intake
 from reludiff.claim.region import Box, Region
 from reludiff.claim.result import Units
-from reludiff.formats.networks import Source, load, load_to_fit, matched
+from reludiff.formats.networks import Source, load, matched
 from reludiff.formats.pytorch import is_module
 from reludiff.network import Network
 from reludiff.support.errors import InputError
 from reludiff.support.floating import in_standard_mode
-from reludiff.workflows.regions import REGION_OPTIONS, RegionSource, Request
+from reludiff.workflows.regions import (
+    FORMS,
+    PERTURBATION,
+    REGION_OPTIONS,
+    RegionSource,
+    Request,
+    as_one,
+)
 from reludiff.workflows.sizing import load_for
 
 if TYPE_CHECKING:
     from reludiff.formats.vnnlib import Spec
 
-Regions: TypeAlias = "Box | Region | Spec | Iterable[Box | Region]"
+Regions: TypeAlias = "Box | Region | Spec | Mapping[str, Any] | Iterable[Box | Region]"
 
 
 class Subjects(NamedTuple):
@@ -40,29 +50,37 @@ def subjects_of(
     b: Source | None,
     region: Regions | None,
     keywords: Mapping[str, Any],
-    as_one: bool = False,
+    as_union: bool = False,
 ) -> Subjects:
     """Read a call's networks and region. Of its keywords, those that bear on them are used.
 
-    Samples make one union `as_one`, and for a certificate or a checkpoint, which is of one search.
+    Samples make one region `as_union`, and for a certificate or a checkpoint, which is of one.
     """
-    as_one = as_one or bool(keywords.get("certificate") or keywords.get("checkpoint"))
     if _is_spec(b) and region is None:
         b, region = None, cast(Regions, b)
     named = {name: keywords[name] for name in REGION_OPTIONS if keywords.get(name) is not None}
-    if region is None:
-        return _from_source(a, b, RegionSource(**named), keywords, as_one)
-    if named:
-        raise InputError(f"give the region as an argument or by keywords, and not {min(named)} too")
+    if region is not None and (forms := named.keys() & FORMS.keys()):
+        raise InputError(f"give the region as an argument or as {min(forms)}=, and not both")
+    samples: list[Any] = []
     if _is_spec(region):
-        return _from_source(a, b, RegionSource(vnnlib=cast(Any, region)), keywords, as_one)
-    parts: list[Any] = list(region) if isinstance(region, Iterable) else []
-    is_many = any(isinstance(part, Region) for part in parts)
-    regions = [*map(Region.of, parts)] if is_many else [Region.of(parts or cast(Box, region))]
-    a, b = _networks(a, b, partial(load_to_fit, region=regions[0]), keywords)
-    if not is_many and (batch := _batch_of(regions[0], a)):
-        return _from_source(a, b, batch, keywords, as_one)
-    return Subjects(a, _matched(a, b, keywords), [*map(Request, regions)], is_many)
+        named["vnnlib"] = region
+    elif isinstance(region, Iterable) and not isinstance(region, Mapping | str):
+        parts = list(region)
+        samples = parts if any(isinstance(part, Region) for part in parts) else []
+        named["box"] = samples[0] if samples else parts
+    elif region is not None:
+        named["box"] = region
+    source = RegionSource(**named)
+    a, b = _networks(a, b, partial(load_for, region=source), keywords.get("channels_last"))
+    if samples:
+        intake = source.ruled(Intake.of(a, b))
+        return Subjects(a, b, [Request(fitted_to(Region.of(x), intake)) for x in samples], True)
+    source = _as_samples(source, a)
+    units: Units = keywords.get("units") or "network"
+    requests = source.read(a, units, other=b)
+    if as_union or keywords.get("certificate") or keywords.get("checkpoint"):
+        requests = [as_one(requests)]
+    return Subjects(a, b, requests, len(requests) > 1)
 
 
 def _is_spec(given: object) -> bool:
@@ -70,46 +88,30 @@ def _is_spec(given: object) -> bool:
     return type(given).__name__ == "Spec"
 
 
-def _from_source(
-    a: Source, b: Source | None, source: RegionSource, keywords: Mapping[str, Any], as_one: bool
-) -> Subjects:
-    a, b = _networks(a, b, partial(load_for, region=source), keywords)
-    b = _matched(a, b, keywords)
-    units: Units = keywords.get("units") or "network"
-    if as_one:
-        return Subjects(a, b, [source.read_whole(a, units, other=b)], is_many=False)
-    requests = source.read(a, units, other=b)
-    return Subjects(a, b, requests, len(requests) > 1)
-
-
 def _networks(
-    a: Source, b: Source | None, read: Callable[[Source], Network], keywords: Mapping[str, Any]
+    a: Source, b: Source | None, read: Callable[[Source], Network], channels_last: str | None
 ) -> tuple[Network, Network | None]:
-    """A module takes the inputs of the model beside it, which knows its shapes."""
+    """A module takes the inputs of the model beside it, which knows their shapes."""
     if b is None:
         return read(a), None
-    if is_module(a) == is_module(b) or keywords.get("channels_last"):
-        return read(a), read(b)
+    if is_module(a) == is_module(b) or channels_last:
+        a = read(a)
+        return a, matched(a, read(b), channels_last)
     module, model = (a, read(b)) if is_module(a) else (b, read(a))
     examples = tuple(np.zeros(port.shape) for port in model.inputs)
     exported = load(module, examples) if examples else read(module)
     return (exported, model) if module is a else (model, exported)
 
 
-def _matched(a: Network, b: Network | None, keywords: Mapping[str, Any]) -> Network | None:
-    return b and matched(a, b, keywords.get("channels_last"))
-
-
-def _batch_of(region: Region, network: Network) -> RegionSource | None:
-    """Return the samples of what `around` made of a batch, where the network takes one of them."""
-    if not hasattr(region, "around"):
-        return None
-    x, moves = region.around
-    if x.size == network.input_size or math.prod(x.shape[1:]) != network.input_size:
-        return None
+def _as_samples(source: RegionSource, network: Network) -> RegionSource:
+    """What `around` made of a batch is many samples, where the network takes one of them."""
+    region = source.box
+    x, moves = region.around if isinstance(region, Region) else (None, None)
+    if x is None or moves is None or x.size == network.input_size:
+        return source
+    if math.prod(x.shape[1:]) != network.input_size:
+        return source
     if region.constraints or region.outputs is not None or region.arithmetic:
-        raise InputError(
-            "a batch's region was changed as a whole: give a list, one for each sample"
-        )
-    same = ("radius", "brightness", "contrast", "directions", "step")
-    return RegionSource(center=x, clip=moves.ends, **{name: getattr(moves, name) for name in same})
+        raise InputError("a batch's region was changed as a whole: give a list, one for each")
+    changes = {name: getattr(moves, name) for name in PERTURBATION if name != "clip"}
+    return replace(source, box=None, center=x, clip=moves.ends, **changes)

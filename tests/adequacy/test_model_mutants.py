@@ -35,7 +35,9 @@ def test_without_a_region_the_sleeping_neurons_look_equivalent():
 
 def test_the_verifier_proves_one_survivor_and_kills_the_other():
     analysis = blocked(TESTS, LABELS, region=Box([0], [3]), epsilon=0.1)
-    verdicts = {m.verification.verdict: m.status for m in analysis.mutants if m.verification}
+    verdicts = {
+        m.verification.verdict: m.status for m in analysis.mutants if m.verification is not None
+    }
     assert verdicts == {"verified": "equivalent", "falsified": "stubborn"}
     assert analysis.score == 3 / 4
     ((number, (witness, outputs)),) = analysis.new_tests.items()

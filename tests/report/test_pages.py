@@ -113,3 +113,32 @@ def test_a_report_that_runs_out_of_time_is_written_without_its_measurements(cli,
     page = Path("late.html").read_text()
     assert run.stdout.startswith("Verified")
     assert ("There was no time" in page, "Error by layer" in page) == (True, False)
+
+
+def test_a_sign_off_leads_with_the_tally_and_folds_its_table_in_a_browser():
+    a = reludiff.Network.dense([np.ones((2, 64)) * [[1], [-1]]], [[0, 0]], MARKUP)
+    b = reludiff.Network.dense([np.ones((2, 64)) * [[1], [-1]]], [[-64, 64]])
+    images = np.ones((3, 8, 8)) * np.array([3, 1, 0])[:, None, None]
+    where = {"center": images, "brightness": 0.5, "contrast": 0.1, "step": 0.125}
+    reludiff.write_report(REPORT, reludiff.verify(a, b, top1=True, **where), a, b, **where)
+    page = in_browser(REPORT)
+    assert page.headings[0] == "1 of 3 samples proved: 1 broken by B, 1 where A itself is unstable."
+    assert page.headings[1] == "The worst samples"
+    assert {"By class", "The margins of all samples"} <= {*page.headings}
+    assert {"Along the brightness range", "Along the contrast range"} <= {*page.headings}
+    assert [image["alt"] for image in page.attributes("img")].count("counterexample") == 2
+    assert "<details>\n  <summary><h2>All 3 samples" in REPORT.read_text()
+    assert_markup_is_text(page, times=2)
+
+
+def test_a_sign_off_is_not_drawn_on_other_samples():
+    signed = reludiff.verify("a.nnet", "b.nnet", center=[[0], [1]], radius=1, epsilon=1)
+    with pytest.raises(reludiff.InputError, match="of 2 samples"):
+        reludiff.write_report(REPORT, signed, "a.nnet", "b.nnet", center=[[0], [1], [2]], radius=1)
+
+
+def test_results_that_were_asked_one_by_one_still_make_a_page():
+    boxes = [reludiff.Box([x], [x + 1]) for x in (-2, 2)]
+    results = [reludiff.verify("a.nnet", "steep.nnet", box, 1) for box in boxes]
+    reludiff.write_report(REPORT, results[1], "a.nnet", "steep.nnet", boxes[1], samples=results)
+    assert written().headings[0] == "1 of 2 samples proved: 1 broken by B."

@@ -22,8 +22,9 @@ from reludiff.testing.findings import Finding
 from reludiff.testing.fuzz.bugs import Bug, Campaign, OperatorRecord, prepare, save
 from reludiff.testing.fuzz.search import Member, Search, collapsed, fitness
 from reludiff.testing.localise import Localiser
-from reludiff.testing.model import Model, Source
+from reludiff.testing.model import Model, Source, exported_for
 from reludiff.testing.mutate import OPERATORS, check_operators
+from reludiff.testing.named_inputs import by_columns
 from reludiff.testing.samples import anywhere, as_samples, drawn
 from reludiff.testing.trial import Trial, rivals, tolerance_for
 
@@ -76,7 +77,8 @@ def fuzz(
     check_operators(operators)
     if not operators:
         raise InputError(f"choose the operators from {', '.join(OPERATORS)}")
-    subject = Model.of(model)
+    subject = Model.of(exported_for(model, inputs))
+    inputs = by_columns(inputs, subject)
     x = as_samples(
         drawn(anywhere(subject), SAMPLES, seed) if inputs is None else inputs, subject.input_size
     )

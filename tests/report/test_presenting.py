@@ -1,0 +1,73 @@
+"""Results compare, pickle and print."""
+
+import copy
+import pickle
+from dataclasses import replace
+
+import pytest
+
+import reludiff
+from reludiff import Box, Region, around
+from tests.report.browser import Page
+from tests.toy_files import relu
+
+BOX, MARKUP = Box([-1], [1]), "<script>$x$</script>"
+A, B = replace(relu(), name=MARKUP), relu(slope=1.001)
+ONE = {"threads": 1}
+
+# Each gives a pass for a large epsilon, and no pass for a small one.
+KINDS = {
+    "Result": lambda e: reludiff.verify(A, B, Region([BOX], MARKUP), e, **ONE),
+    "SignOff": lambda e: reludiff.verify(A, B, [Region([BOX], MARKUP), around([0], 1)], e, **ONE),
+    "Comparison": lambda e: reludiff.difftest(A, B, [[0.5], [1.0]], region=BOX, epsilon=e, **ONE),
+    "Compression": lambda e: reludiff.compress(
+        B, Region([BOX], MARKUP), e, formats=["fp16"], **ONE
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_results_compare_pickle_and_pass_only_when_they_should(kind):
+    good, bad = KINDS[kind](0.1), KINDS[kind](1e-9)
+    assert (bool(good), bool(bad)) == (True, False)
+    assert good != bad
+    assert good == KINDS[kind](0.1)
+    for result in good, bad:
+        assert result == pickle.loads(pickle.dumps(result))
+        assert repr(result).startswith(f"<{kind}")
+        assert len(repr(result)) < 100
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_notebook_shows_users_text_as_text(kind):
+    page = Page(KINDS[kind](0.1)._repr_html_())
+    assert MARKUP in page.text
+    assert page.attributes("script") == []
+
+
+def test_a_counterexample_keeps_its_parameters_and_compares_by_them():
+    found = reludiff.verify(A, B, around([1], brightness=1), 1e-9).counterexample
+    for twin in pickle.loads(pickle.dumps(found)), copy.deepcopy(found):
+        assert twin == found
+        assert twin.parameters["brightness"] == found.parameters["brightness"]
+    assert found != found.with_parameters({"brightness": 7.0})
+    assert found != found._replace(input=found.input + 1).with_parameters(found.parameters)
+    assert "brightness" in str(found)
+
+
+@pytest.mark.parametrize("region", [("--box", "box.json"), ("--center", "x.csv", "--radius", 1)])
+def test_a_result_prints_as_its_command_does(cli, toys, region):
+    (toys / "x.csv").write_text("-3\n3\n")
+    keywords = {flag[2:]: value for flag, value in zip(region[::2], region[1::2], strict=True)}
+    text = str(reludiff.verify("a.nnet", "steep.nnet", epsilon=9, **ONE, **keywords))
+    printed = cli("verify", *region, "a.nnet", "steep.nnet", 9, "--threads", 1).stdout
+    timeless = [line for line in text.splitlines() if not ("s, " in line or line.endswith("s"))]
+    assert len(timeless) > 6
+    assert [line for line in timeless if line not in printed.splitlines()] == []
+
+
+def test_a_verification_inside_another_result_is_there_or_not_and_says_so():
+    found = reludiff.difftest(A, B, [[0.0]], region=BOX, epsilon=1e-9, verify="always")
+    with pytest.warns(UserWarning, match="proves nothing"):
+        assert found.verification
+    assert found.verification.verdict == "falsified"
