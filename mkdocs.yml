@@ -43,13 +43,17 @@ plugins:
 nav:
   - Start:
       - Overview: README.md
+      - Tutorial: docs/tutorial.md
   - Proving:
       - docs/verify.md
       - docs/regions.md
+      - docs/tables.md
+      - docs/vnnlib.md
       - docs/unknown.md
-      - docs/arithmetic.md
+      - Arithmetic: docs/arithmetic.md
       - docs/long-runs.md
   - Signing off:
+      - docs/pytest.md
       - docs/batch-and-reports.md
       - docs/certificates.md
       - docs/soundness.md
@@ -62,11 +66,11 @@ nav:
       - nnets/README.md
   - Testing:
       - docs/difftest.md
-      - docs/adequacy.md
+      - Test adequacy: docs/adequacy.md
   - Reference:
       - docs/api.md
       - docs/artifact.md
-      - properties/README.md
+      - The paper's properties: properties/README.md
       - docs/upgrading.md
   - Performance:
       - Method: docs/performance.md
