@@ -266,3 +266,18 @@ def test_limits_and_constraints_enter_the_keys():
     Path("list.csv").write_text("\n".join(lines))
     assert run() == run() == ["verified"] * 5
     assert len(set(stored("key"))) == len(stored()) == 5
+
+
+def test_ranges_and_rules_are_columns_and_enter_the_keys():
+    """B - A is x + y - 1, on [0, 1] twice."""
+    write_network(Path("sum.nnet"), [[[1, 1]]], [[0]])
+    write_network(Path("one.nnet"), [[[0, 0]]], [[1]])
+    Path("data.csv").write_text("x,y\n0,1\n1,0\n")
+    rows = ["", "all", ',"x,y"', ",,x + y == 1", ",,x + y >= 0.9; x + y <= 1.1"]
+    header = "a,b,range_of,epsilon,integers,one_hot,where"
+    lines = [header, *(f"one.nnet,sum.nnet,data.csv,0.5,{row}" for row in rows)]
+    Path("list.csv").write_text("\n".join(lines))
+    assert run() == run() == ["falsified"] * 2 + ["verified"] * 3
+    assert len(set(stored("key"))) == len(stored()) == 5
+    Path("data.csv").write_text("x,y\n0.4,0.6\n0.6,0.4\n")
+    assert run()[0] == "verified"
