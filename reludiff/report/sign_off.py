@@ -76,6 +76,8 @@ def headline(signed: SignOff) -> str:
     counts = {standing: len(signed.which(standing)) for standing in words}
     lead = f"{counts.pop('proved'):,} of {counted(signed.total, 'sample')} {words['proved']}"
     rest = ", ".join(f"{count:,} {words[name]}" for name, count in counts.items() if count)
+    if signed.verdict == "bounded" and signed.upper_bound is not None and not rest:
+        rest = f"the largest difference is at most {rounded_up(signed.upper_bound)}"
     return f"{lead}: {rest}." if rest else f"{lead}."
 
 
@@ -103,7 +105,7 @@ def scope_of_all(signed: SignOff) -> list[tuple[str, str]]:
     for k, result in enumerate(signed.samples):
         for label, value in scope(result):
             own = value.replace(f"sample {k} of ", "each sample of ", 1)
-            values.setdefault("Claim" if label == "Question" else label, {})[own] = None
+            values.setdefault(label, {})[own.replace("sample of the samples", "sample")] = None
     return [(label, _some(list(each))) for label, each in values.items()]
 
 

@@ -82,7 +82,7 @@ def write_page_on(
     sections = sign_off_page.sections(
         result, [k for k in result.worst_first if k in known], scene_of
     )
-    claim = "Claim: {Claim}. Region: {Region}.".format_map(dict(sign_off.scope_of_all(result)))
+    claim = " ".join(f"{label}: {value}." for label, value in sign_off.scope_of_all(result)[:2])
     colour, tiles = sign_off_page.colour(result), sign_off_page.tiles(result)
     write_page(path, subject, colour, sign_off.headline(result), [*sections, hashes], tiles, claim)
 

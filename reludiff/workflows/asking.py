@@ -55,7 +55,7 @@ def ask(
 def _ask_one(
     subjects: Subjects, request: Request, question: Question | None, options: Options
 ) -> Answer:
-    query = _query(subjects, request, question, options)
+    query = query_of(subjects, request, question, options)
     result, certify = solve(query, options)
     result = labelled(result, query, with_centre=subjects.is_many)
     if request.question is not None and not isinstance(question, HowFar | None):
@@ -64,10 +64,10 @@ def _ask_one(
     return Answer(result, certify)
 
 
-def _query(
+def query_of(
     subjects: Subjects, request: Request, question: Question | None, options: Options
 ) -> Query:
-    """B may be missing only where nothing could have been asked with it."""
+    """Settle what is claimed of one request. B may be missing only where nothing could have been asked with it."""
     a, b = subjects.a, subjects.b
     if b is None and question is None and request.requirement:
         return make_query(a, None, request.region, request.requirement(), options)

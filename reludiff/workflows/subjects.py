@@ -58,7 +58,11 @@ def subjects_of(
     """
     if _is_spec(b) and region is None:
         b, region = None, cast(Regions, b)
-    named = {name: keywords[name] for name in REGION_OPTIONS if keywords.get(name) is not None}
+    named = {
+        name: _as_flag(name, keywords[name])
+        for name in REGION_OPTIONS
+        if keywords.get(name) is not None
+    }
     if region is not None and (forms := named.keys() & FORMS.keys()):
         raise InputError(f"give the region as an argument or as {min(forms)}=, and not both")
     samples: list[Any] = []
@@ -81,6 +85,13 @@ def subjects_of(
     if as_union or keywords.get("certificate") or keywords.get("checkpoint"):
         requests = [as_one(requests)]
     return Subjects(a, b, requests, len(requests) > 1)
+
+
+def _as_flag(name: str, value: Any) -> Any:
+    """Text means what it does on the command line, as "1/255" does."""
+    if isinstance(REGION_OPTIONS[name].metavar, tuple) and isinstance(value, list | tuple):
+        return tuple(_as_flag(name, each) for each in value)
+    return REGION_OPTIONS[name].read(value) if isinstance(value, str) else value
 
 
 def _is_spec(given: object) -> bool:

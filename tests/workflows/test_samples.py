@@ -60,6 +60,11 @@ def test_a_batch_a_list_and_a_file_are_the_same_samples(tmp_path, change):
         assert 1.25 <= reludiff.bound(relu(), relu(slope=2), **forms[0]).upper_bound < 1.4
 
 
+def test_keywords_take_the_text_of_their_flags():
+    exact = verify(A, B, center=[PROVED], radius="1/255", clip=("0", "9/2"), top1=True)
+    assert exact.region == "within 1/255 of the samples, clipped to [0, 4.5]"
+
+
 def test_contrast_is_about_each_samples_own_mean():
     a, b = linear([[1.0, 1.0]], [0.0]), linear([[2.0, 1.0]], [0.0])
     signed = reludiff.bound(a, b, around([[0.0, 0.0], [8.0, 8.0]], contrast=0.5))
