@@ -6,7 +6,6 @@ returns holds no others: a box becomes a grid, and a region that cannot become o
 
 from __future__ import annotations
 
-import copy
 import fnmatch
 import math
 import re
@@ -18,7 +17,6 @@ import numpy as np
 from reludiff.claim.constraints import Halfspace
 from reludiff.claim.grid import SteppedBox
 from reludiff.claim.intake import Intake
-from reludiff.claim.perturbation import Perturbation
 from reludiff.claim.region import Box, Region, brackets, exactly
 from reludiff.claim.steps import steps_within
 from reludiff.claim.sweep import Sweep
@@ -46,7 +44,7 @@ def restricted(region: Region, intake: Intake) -> Region:
         halfspaces += [h for text in intake.rules.where for h in halfspaces_of(text, intake, size)]
     if not halfspaces:
         return region
-    cut = copy.copy(region.where(halfspaces))
+    cut = region.where(halfspaces)
     said = [f"{listing([*map(intake.name_of, group)])} are one-hot" for group in groups]
     cut.description = f"{region.description}, where {' and '.join([*said, *intake.rules.where])}"
     return cut
@@ -163,7 +161,7 @@ def _of_sweep(region: Sweep, intake: Intake) -> Region:
     if moves.step and is_radius_alone and len(region.roots) == 1 and not is_clipped:
         return _of_grid(_as_grid(region, moves.step), intake)
     if too_short := [i for i in whole if 0 < radii[i] < 1]:
-        moves = holding_still(moves, too_short, shape)
+        moves = moves.holding_still(too_short, shape)
         region = moves.sweep(region.samples, _uncounted(region))
     directions = moves.directions_for(shape).reshape(-1, region.size)
     is_in_steps = moves.step is not None and moves.step.denominator == 1
@@ -175,20 +173,6 @@ def _of_sweep(region: Sweep, intake: Intake) -> Region:
     for box in region.hulls:
         _check_all_taken(np.array([box.lower, box.upper]), intake, strides, region)
     return region
-
-
-def holding_still(
-    moves: Perturbation, inputs: Sequence[int], shape: tuple[int, ...]
-) -> Perturbation:
-    """Return the perturbation that gives these inputs no radius."""
-    own = moves.radius_for(shape)
-    if isinstance(own, Fraction) and exactly(float(own)) != own:  # an array holds decimals
-        own = math.nextafter(float(own), math.inf)
-    radii = np.full(np.shape(own) or math.prod(shape), own, np.float64)
-    radii.flat[inputs] = 0
-    result = copy.copy(moves)
-    result.radius = radii
-    return result
 
 
 def _as_grid(region: Sweep, step: Fraction) -> SteppedBox:

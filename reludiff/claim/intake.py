@@ -13,6 +13,7 @@ from reludiff.support.errors import InputError
 
 _NUMBERED = re.compile(r"(.*?)_?(\d{1,9})")
 _NO_REAL_NAME = re.compile(r"(x|in|input|c|col|column|f|feature)?_?\d+")
+_NO_INPUTS = ("", "label")
 
 
 class Rules(NamedTuple):
@@ -63,6 +64,11 @@ class Intake(NamedTuple):
         """A name for each input, if the model or a file has given them."""
         return input_names(self.ports) or self.columns
 
+    @property
+    def strings(self) -> list[int]:
+        """The inputs that are words."""
+        return [index for index, feature in self.features.items() if feature.words]
+
     def name_of(self, index: int) -> str:
         return names[index] if (names := self.names) else f"input {index}"
 
@@ -95,7 +101,7 @@ class Intake(NamedTuple):
             else:
                 entries = finder.entries(name, len(span)) if len(span) > 1 else []
                 parts = {k: range(i, i + 1) for k, i in zip(entries, span, strict=False)}
-            if not parts and (words or not self.features.get(span.start, Feature()).words):
+            if not parts and (words or span.start not in self.strings):
                 missing.append(name)
             for k in parts.keys() & found.keys():
                 raise InputError(f"{source}: {titles[k]!r} may name two inputs of {self.owner}")
@@ -109,6 +115,12 @@ class Intake(NamedTuple):
                 f"{listing([*map(repr, titles)])}"
             )
         return found
+
+    def by_order(self, titles: Sequence[str], source: str) -> tuple[str, ...]:
+        """Return a note for titles that `places` could not match, if both sides have names."""
+        if not (self.names and _are_names(titles)):
+            return ()
+        return (f"No name in {source} is one that {self.owner} has, so their order counts.",)
 
     def knows(self, titles: Sequence[str]) -> bool:
         """Whether any of these titles names an input."""
@@ -141,8 +153,7 @@ class Intake(NamedTuple):
 
     def _insists(self, titles: Sequence[str]) -> bool:
         """A model with a tensor for each column names its columns, so that others are wrong."""
-        has_names = not all(_NO_REAL_NAME.fullmatch(_plain(title)) for title in titles)
-        return has_names and 1 < len(self.ports) == self.size
+        return _are_names(titles) and 1 < len(self.ports) == self.size
 
 
 class _Finder:
@@ -173,7 +184,7 @@ class _Finder:
 
 def left_out(titles: Sequence[str], source: str, owner: str) -> tuple[str, ...]:
     """Return a note on the titles that name no input."""
-    if not (names := [repr(title) for title in titles if title.lower() not in ("", "label")]):
+    if not (names := [repr(title) for title in titles if title.lower() not in _NO_INPUTS]):
         return ()
     return (f"Left out of {source}, since {owner} has no such input: {listing(names)}.",)
 
@@ -190,6 +201,11 @@ def _texts(given: Any, what: str) -> tuple[str, ...]:
         return ("all",) if given and what == "integers" else ()
     is_list = isinstance(given, Iterable) and not isinstance(given, str)
     return tuple(text(item, what != "where") for item in (given if is_list else [given]))
+
+
+def _are_names(titles: Sequence[str]) -> bool:
+    own = (title for title in map(_plain, titles) if title not in _NO_INPUTS)
+    return not all(map(_NO_REAL_NAME.fullmatch, own))
 
 
 def _plain(name: str) -> str:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
@@ -34,19 +36,7 @@ def around(
     clip: tuple[Amount, Amount] | None = None,
     step: Amount | None = None,
 ) -> Region:
-    """Return the inputs that one sample can turn into. The changes add up, and the clip is last.
-
-    An amount is a `Fraction`, or a float that stands for its shortest decimal: 0.1 is one tenth.
-
-    Args:
-        radius: How far each input may move by itself: one number, or one for each input.
-        brightness: One value from `-brightness` to `brightness` is added to every input.
-        contrast: Each input's distance from the sample's mean is scaled by one factor from
-            `1 - contrast` to `1 + contrast`.
-        directions: Arrays of the sample's shape. Each is added, times a factor from -1 to 1.
-        clip: The least and the most that an input can be.
-        step: The brightness and each input's own offset are whole multiples of this.
-    """
+    """Return the region around an array. `reludiff.around` adds names, and tells the rest."""
     perturbation = Perturbation(radius, brightness, contrast, directions, clip, step)
     sample = _array(x, "the sample")
     region = perturbation.region(sample[None], "the sample")
@@ -115,6 +105,16 @@ class Perturbation:
                 f"{list(shape)}: give one radius for each input, in the same layout"
             )
         return np.squeeze(self.radius)
+
+    def holding_still(self, inputs: Sequence[int], shape: tuple[int, ...]) -> Perturbation:
+        """Return the same changes to samples of this shape, but no radius for some inputs."""
+        own = self.radius_for(shape)
+        if isinstance(own, Fraction) and exactly(float(own)) != own:  # an array holds decimals
+            own = math.nextafter(float(own), math.inf)
+        result = copy.copy(self)
+        result.radius = np.full(np.shape(own) or math.prod(shape), own, np.float64)
+        result.radius.flat[inputs] = 0
+        return result
 
     def directions_for(self, shape: tuple[int, ...]) -> Floats:
         """Return the directions along a first axis, which a single one may have lacked."""

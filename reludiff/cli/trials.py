@@ -91,14 +91,9 @@ def trial_from(args: argparse.Namespace, models: Sequence[Model]) -> Trial:
     if args.inputs is None and args.labels is not None:
         raise InputError("--labels applies only with --inputs")
     if args.inputs is not None:
-        first = models[0]
-        has_names = first.network is None or len(first.network.inputs) > 1
-        takes_words = any(feature.words for feature in intake.features.values())
-        if (
-            has_names
-            and not takes_words
-            and (named := read_named(args.inputs, input_names(first), args.labels))
-        ):
+        network = models[0].network
+        may_fix_axes = (network is None or len(network.inputs) > 1) and not intake.strings
+        if may_fix_axes and (named := read_named(args.inputs, input_names(models[0]), args.labels)):
             try:
                 (models, inputs), labels = joined(models, named[0]), named[1]
             except InputError as error:

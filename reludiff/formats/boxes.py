@@ -93,7 +93,7 @@ def _waiting(given: _Given) -> Region:
 
 def _region(given: _Given, intake: Intake) -> Region:
     source, ranges = given.source, given.ranges
-    notes: tuple[str, ...] = ()
+    notes = intake.by_order(given.titles, source)
     shapes = {span: port.shape for port, span in spans(intake.ports)}
     is_tensor = [isinstance(each.lower, list) for each in ranges]
     places = intake.places(given.titles, source, is_tensor) if given.titles else None

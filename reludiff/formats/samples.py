@@ -22,7 +22,6 @@ from reludiff.formats.tables import (
     Table,
     column_named,
     first_out_of_order,
-    is_number,
 )
 from reludiff.network import Network
 from reludiff.network.features import Feature, listing
@@ -82,7 +81,7 @@ class Held(NamedTuple):
 
     @classmethod
     def of(cls, source: Any, name: str = "the samples") -> Held:
-        """Take a path, an array, a mapping or a DataFrame. A table must have rows of one length."""
+        """Take a path, an array, a mapping or a DataFrame."""
         if isinstance(source, Held):
             return source
         if not is_path(source):
@@ -91,7 +90,8 @@ class Held(NamedTuple):
 
     @property
     def has_names(self) -> bool:
-        with _opened(self) as content:
+        """Whether they name their parts. Asking refuses a table whose rows differ in length."""
+        with opened(self) as content:
             if isinstance(content, Table):
                 return bool(content.titles) and all(content.rows(()))
             return list(content) != [""]
@@ -138,7 +138,7 @@ def read_named(
     path: PathLike, names: Collection[str], labels: PathLike | None = None
 ) -> tuple[dict[str, Floats], Indices | None] | None:
     """Read the arrays and the labels of an `.npz` file, if any array has one of these names."""
-    with _opened(path) as arrays:
+    with opened(path) as arrays:
         if isinstance(arrays, Table) or arrays.keys().isdisjoint(names):
             return None
     count = len(np.atleast_1d(next(arrays[key] for key in names if key in arrays)))
@@ -157,66 +157,36 @@ def read_inputs(source: Any, size: int | Network | Intake | None) -> Samples:
 def find_samples(source: Any, intake: Intake) -> Found:
     """Read a path, an array, a mapping or a DataFrame: by name if both sides have names."""
     name = name_of(source)
-    with _opened(source, intake) as content:
+    with opened(source, intake) as content:
         if isinstance(content, Table):
             found = _named_rows(content, intake) or _from_table(content, intake)
         else:
-            found = _named_arrays(content, intake, name) or _from_arrays(
-                content, intake, name, intake.size is not None or not is_path(source)
-            )
+            found = _named_arrays(content, intake, name)
+            may_be_columns = intake.size is not None or not is_path(source)
+            found = found or _from_arrays(content, intake, name, may_be_columns)
     inputs, notes = _one_sample_a_row(found.inputs, intake.size, name), [*found.notes]
     if not np.isfinite(inputs).all():
         features = [intake.features.get(i, Feature()) for i in range(inputs[0].size)]
-        inputs = filled(inputs.reshape(len(inputs), -1), features, name, notes).reshape(
-            inputs.shape
-        )
+        rows = filled(inputs.reshape(len(inputs), -1), features, name, notes)
+        inputs = rows.reshape(inputs.shape)
     columns = found.columns if len(found.columns) == inputs[0].size else ()
+    notes += intake.by_order(columns, name)
     return Found(inputs, found.labels, columns, tuple(notes), isinstance(content, Table))
 
 
-def read_values(source: Any, intake: Intake, name: str) -> Found:
-    """Read radii or directions, by name if both sides have names, and otherwise as they stand.
-
-    A table has a column for each input, or a row. Several unmatched arrays are stacked.
-    """
-    source = source if is_path(source) else Held.of(source, name)
-    name, rest = name_of(source), {i: f for i, f in intake.features.items() if f.words}
-    wanted = intake._replace(features=rest)
-    with _opened(source) as content:
-        if isinstance(content, Table):
-            values, titles, has_rows = _table_of_values(content, wanted)
-        else:
-            values, titles, has_rows = [*content.values()], [*content], False
-    sizes = [np.size(each) > 1 or np.ndim(each) == 0 for each in values]
-    if titles and (
-        places := wanted.places(titles, name, sizes * (not isinstance(content, Table)), False)
-    ):
-        spread = {
-            k: values[k] if values[k].size > 1 else np.full(len(span), values[k].item())
-            for k, span in places.items()
-        }
-        inputs, notes = joined(titles, spread, places, intake._replace(features={}), name)
-        return Found(inputs, notes=notes)
-    if any(titles) and intake.columns and isinstance(content, Table):
-        notes = (f"{name} has none of the names in {intake.owner}, so its order counts.",)
-    else:
-        notes = ()
-    if not isinstance(content, Table):
-        return Found(_stacked(content, name))
-    if k := first_out_of_order([title.lower() for title in titles], is_index=has_rows):
-        raise InputError(
-            f"{name}: input {titles[k]} comes after {titles[k - 1]}: put the inputs in the "
-            "samples' order, and remove their names if they already are"
-        )
-    return Found(
-        np.array(values) if has_rows and len(values[0]) == 1 else np.array(values).T, notes=notes
-    )
+def tensors_in(source: Any) -> dict[str, Floats]:
+    """Return a source's arrays but for labels, if each has a first axis and more."""
+    with opened(source) as content:
+        arrays = {} if isinstance(content, Table) else content
+    tensors = {key: x for key, x in arrays.items() if key.lower() not in _LABEL_NAMES}
+    is_one = any(key.lower() in _INPUT_NAMES for key in tensors)
+    return {} if is_one or any(x.ndim < 2 for x in tensors.values()) else tensors
 
 
 def read_labels(path: PathLike, count: int | None = None) -> Indices:
     """Read class numbers, or one-hot rows. If `count` is given, there must be that many."""
     name = os.fspath(path)
-    with _opened(path) as table:
+    with opened(path) as table:
         if not isinstance(table, Table):
             return _classes(_choose(table, _LABEL_NAMES, name), count, name)
         column = table.find(*_LABEL_NAMES)
@@ -230,9 +200,10 @@ def read_labels(path: PathLike, count: int | None = None) -> Indices:
 
 
 @contextlib.contextmanager
-def _opened(source: Any, intake: Intake | None = None) -> Iterator[Table | dict[str, Floats]]:
-    name, words = name_of(source), intake.features if intake else {}
-    titles = [intake.name_of(i).lower() for i, each in words.items() if intake and each.words]
+def opened(source: Any, intake: Intake | None = None) -> Iterator[Table | dict[str, Floats]]:
+    """Yield a source's table, or its arrays. Words count as data if the intake takes any."""
+    name = name_of(source)
+    titles = [intake.name_of(i).lower() for i in intake.strings] if intake else []
     content = None if is_path(source) else Held.of(source).content
     if isinstance(content, dict):
         yield content
@@ -277,19 +248,16 @@ def _named_rows(table: Table, intake: Intake) -> Found | None:
             )
     kept: list[Row] = []
     spare = _labels_among(table.titles, places, intake)
+    numeric = [k for k, span in places.items() if span.start not in intake.strings]
 
     def rows() -> Iterator[Row]:
-        features = intake.features
-        for row in table.rows(
-            [k for k in places if not features.get(places[k][0], Feature()).words]
-        ):
+        for row in table.rows(numeric):
             kept.append(Row(row.line, [row.cells[k] for k in spare]))
             yield row
 
     inputs, notes = from_table(table, places, intake, rows())
-    return Found(
-        inputs, partial(table.numbers, kept, [0]) if len(spare) == 1 else None, notes=notes
-    )
+    labels = partial(table.numbers, kept, [0]) if len(spare) == 1 else None
+    return Found(inputs, labels, notes=notes)
 
 
 def _named_arrays(arrays: dict[str, Floats], intake: Intake, name: str) -> Found | None:
@@ -298,50 +266,8 @@ def _named_arrays(arrays: dict[str, Floats], intake: Intake, name: str) -> Found
     if titles == [""] or not (places := intake.places(titles, name, is_tensor)):
         return None
     inputs, notes = joined(titles, dict(enumerate(values)), places, intake, name)
-    spare = {
-        t: arrays[t] for k, t in enumerate(titles) if k not in places and t.lower() in _LABEL_NAMES
-    }
-    return Found(
-        inputs, (lambda: _choose(spare, _LABEL_NAMES[:1], name)) if spare else None, notes=notes
-    )
-
-
-def _table_of_values(table: Table, intake: Intake) -> tuple[list[Floats], list[str], bool]:
-    """Return the values of each title, the titles, and whether those stand before the rows."""
-    if table.may_have_numbered_header and table.width > 1:
-        raise _numbered_header(table)
-    rows = list(table.rows(range(1, table.width)) if table.width > 1 else table.rows([0]))
-    firsts = [row.cells[0] for row in rows]
-    has_index = _has_index(table.columns or [])
-    are_names = table.width > 1 and not any(map(is_number, firsts))
-    if (are_names and intake.knows(firsts)) or (
-        table.width == 2 and (are_names or has_index) and len(rows) > 1
-    ):
-        return [*table.numbers(rows, range(1, table.width))], firsts, True
-    places = (
-        intake.places(table.titles, table.name, words=False)
-        if table.width > 1 and table.titles
-        else None
-    )
-    aside = () if places else _set_aside(table.columns or [], table.width, None, table.name)
-    columns = [k for k in range(table.width) if k not in aside and (not places or k in places)]
-    if not columns:
-        raise InputError(f"{table.name}: it has labels, but no column of inputs")
-    read = dict(zip(columns, table.numbers(rows, columns).T, strict=True))
-    shown = range(table.width) if places else columns
-    titles = [table.titles[k] for k in shown] if table.titles and len(shown) > 1 else []
-    return [read.get(k, np.zeros(0)) for k in shown], titles, False
-
-
-def _stacked(arrays: dict[str, Floats], name: str) -> Floats:
-    first, *others = (as_numbers(array, name) for array in arrays.values())
-    if any(other.shape != first.shape for other in others):
-        shapes = ", ".join(f"{key} {list(array.shape)}" for key, array in arrays.items())
-        raise InputError(f"{name}: its arrays differ in shape: {shapes}")
-    values = np.stack([first, *others]) if others else first
-    if not np.isfinite(values).all():
-        raise InputError(f"{name}: it holds a NaN or an infinite value")
-    return values
+    spare = [values[k] for k in _labels_among(titles, places, intake)]
+    return Found(inputs, spare.pop().copy if len(spare) == 1 else None, notes=notes)
 
 
 def _from_arrays(
@@ -356,7 +282,7 @@ def _from_arrays(
     if may_be_columns and is_flat and (len(others) > 1 or len(arrays) == intake.size != 1):
         return _from_columns(arrays, intake, name)
     inputs = _choose(others, _INPUT_NAMES, name)
-    if any(each.words for each in intake.features.values()) and inputs.dtype.kind in "OU":
+    if intake.strings and inputs.dtype.kind in "OU":
         return _from_cells(inputs, intake, name)
     own = (lambda: _choose(labels, _LABEL_NAMES[:1], name)) if labels else None
     return Found(as_numbers(inputs, name), own)
@@ -394,8 +320,7 @@ def _choose(arrays: dict[str, Floats], names: tuple[str, ...], name: str) -> Flo
 
 
 def _from_table(table: Table, intake: Intake) -> Found:
-    if table.may_have_numbered_header and table.width > 1:
-        raise _numbered_header(table)
+    check_first_row(table)
     size = intake.size
     columns, label, notes = _inputs_among(table.titles, table.width, intake, table.name)
     titles = tuple(table.titles[k] for k in columns) if _has_names(table.titles) else ()
@@ -422,11 +347,13 @@ def _from_table(table: Table, intake: Intake) -> Found:
     return Found(values, None, titles, notes)
 
 
-def _numbered_header(table: Table) -> InputError:
-    return InputError(
-        f"{table.name}: its first row counts 0,1,..., so it may be pandas' header or a sample: "
-        "remove it if it is a header, or put a header of names above it if it is a sample"
-    )
+def check_first_row(table: Table) -> None:
+    """Refuse a table whose first row may be a header or a sample."""
+    if table.may_have_numbered_header and table.width > 1:
+        raise InputError(
+            f"{table.name}: its first row counts 0,1,..., so it may be pandas' header or a sample: "
+            "remove it if it is a header, or put a header of names above it if it is a sample"
+        )
 
 
 def _has_names(titles: list[str]) -> bool:
@@ -440,7 +367,7 @@ def _inputs_among(
 ) -> tuple[list[int], int | None, tuple[str, ...]]:
     """Return the columns that are inputs by their order, that of labels, and a note on others."""
     names = [title.lower() for title in titles]
-    index, label = _set_aside(names, width, intake.size, source)
+    index, label = set_aside(names, width, intake.size, source)
     columns = [column for column in range(width) if column not in (index, label)]
     if not columns:
         raise InputError(f"{source}: it has labels, but no column of inputs")
@@ -468,7 +395,7 @@ def _has_index(names: list[str]) -> bool:
     return len(names) > 1 and names[0] in INDEX_NAMES
 
 
-def _set_aside(
+def set_aside(
     names: list[str], width: int, size: int | None, source: str
 ) -> tuple[int | None, int | None]:
     """Return the columns of row numbers and of labels. An input may be called `id` or `target`."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,9 @@ from reludiff.claim.fitting import by_names, finished
 from reludiff.claim.intake import Intake
 from reludiff.claim.perturbation import Perturbation
 from reludiff.claim.region import Amount, Region
-from reludiff.formats.samples import Held, find_samples, is_path, name_of, read_values
+from reludiff.formats.changes import read_values
+from reludiff.formats.samples import Held, find_samples, is_path, name_of
+from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
 from reludiff.support.floating import in_standard_mode
 
@@ -62,9 +64,8 @@ def read_changes(changes: Mapping[str, Any], intake: Intake) -> tuple[dict[str, 
     for name in (
         name for name in _ARRAYS if _has_names(given.get(name)) or is_path(given.get(name))
     ):
-        found = read_values(given[name], intake, f"the {name}")
-        given[name] = found.inputs
-        notes += found.notes
+        given[name], more = read_values(given[name], intake, f"the {name}")
+        notes += more
     return given, notes
 
 
@@ -78,7 +79,9 @@ class SampleRegions:
         self._moves, self._notes = Perturbation(**arguments), [*found.notes, *notes]
         flat = self.samples.reshape(len(self.samples), -1)
         if intake.features or any(intake.rules):
-            self._hold_words_still(flat)
+            from reludiff.claim.discrete import check_samples
+
+            check_samples(flat, self._intake, self._name)
         # If a clip leaves a region empty, it is likely one of these: refuse it before the run.
         for index in {flat.min(axis=1).argmin(), flat.max(axis=1).argmax()}:
             self.around(int(index))
@@ -98,17 +101,20 @@ class SampleRegions:
         name = f"any of the {len(self.samples):,} samples of {self._name}"
         return self._region(self.samples, name)
 
-    def _region(self, samples: Any, name: str) -> Region:
-        return finished(self._moves.region(samples, name), self._intake, self._notes)
+    def _region(self, samples: Floats, name: str) -> Region:
+        return region_around(samples, name, self._moves, self._intake, self._notes)
 
-    def _hold_words_still(self, flat: Any) -> None:
-        """No word is nearer to a sample's than another, so that a radius cannot move one."""
-        from reludiff.claim.discrete import check_samples, holding_still
 
-        check_samples(flat, self._intake, self._name)
-        words = [i for i, feature in self._intake.features.items() if feature.words]
-        if words and np.any(self._moves.radius != 0):
-            self._moves = holding_still(self._moves, words, self.samples.shape[1:])
+def region_around(
+    samples: Floats, name: str, moves: Perturbation, intake: Intake, notes: Sequence[str] = ()
+) -> Region:
+    """Return the union around (n, ...) samples, fitted to the networks.
+
+    No word is nearer to a sample's than another, so that a radius cannot move one.
+    """
+    if intake.strings and np.any(moves.radius != 0):
+        moves = moves.holding_still(intake.strings, samples.shape[1:])
+    return finished(moves.region(samples, name), intake, notes)
 
 
 def _union(sample: Held, changes: Mapping[str, Any], intake: Intake) -> Region:

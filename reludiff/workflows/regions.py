@@ -45,12 +45,14 @@ class Request(NamedTuple):
     Attributes:
         requirement: If it came from a one-network spec, returns what that forbids.
         is_of_one_model: The spec has one network, or says that its second is the first.
+        posed: If it came from a one-network spec, returns what that forbids, and where.
     """
 
     region: Region
     question: Avoids | None = None
     requirement: Callable[[], Avoids] | None = None
     is_of_one_model: bool = False
+    posed: Callable[[], tuple[Region, Avoids]] | None = None
 
 
 @dataclass(frozen=True)
@@ -159,8 +161,7 @@ class RegionSource:
             holder = other if other and other.header and not network.header else network
             return [Request(fitted_to(self._property(self.prop, holder, units), intake))]
         if self.vnnlib is not None:
-            request = _spec_request(self.vnnlib, network, other or network)
-            return [request._replace(region=fitted_to(request.region, intake))]
+            return [_spec_request(self.vnnlib, network, other or network, intake)]
         return self.read_for(intake)
 
     def read_for(self, intake: Intake) -> Sequence[Request]:
@@ -237,9 +238,14 @@ def _box(box: Any, intake: Intake) -> Region:
     return box_for(box, intake)
 
 
-def _spec_request(spec: Any, a: Network, b: Network) -> Request:
+def _spec_request(spec: Any, a: Network, b: Network, intake: Intake) -> Request:
     from reludiff.formats.vnnlib import Spec, read_vnnlib
 
     spec = spec.fitted(a, b) if isinstance(spec, Spec) else read_vnnlib(spec, a, b)
-    requirement = None if spec.question else spec.requirement
-    return Request(spec.region, spec.question, requirement, spec.is_of_one_model)
+
+    def posed() -> tuple[Region, Avoids]:
+        region, question = spec.posed()
+        return fitted_to(region, intake), question
+
+    request = Request(fitted_to(spec.region, intake), spec.question, None, spec.is_of_one_model)
+    return request if spec.question else request._replace(requirement=spec.requirement, posed=posed)
