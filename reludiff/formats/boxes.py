@@ -83,88 +83,89 @@ def _read(path: PathLike) -> _Given:
 
 
 def _waiting(given: _Given) -> Region:
+    """Conditions may name the model's inputs, and a value that has no ends may be a word."""
     if not (given.titles or any(given.rules)):
         return _region(given, Intake())
-    may_need_model = any(given.rules) or any(
-        each.lower is None or each.lower is each.upper for each in given.ranges
-    )
+    may_need_model = any(given.rules) or any(each.lower == each.upper for each in given.ranges)
     return by_names(partial(_region, given), given.description, may_need_model)
 
 
 def _region(given: _Given, intake: Intake) -> Region:
-    source, ranges = given.source, given.ranges
-    notes = intake.by_order(given.titles, source)
+    source, (places, notes) = given.source, _placed(given, intake)
     shapes = {span: port.shape for port, span in spans(intake.ports)}
-    is_tensor = [isinstance(each.lower, list) for each in ranges]
-    places = intake.places(given.titles, source, is_tensor) if given.titles else None
-    if places:
-        extra = [title for k, title in enumerate(given.titles) if k not in places]
-        if extra and given.is_ordered and any(len(span) > 1 for span in places.values()):
-            raise InputError(f"{source}: {intake.owner} has no input {extra[0]!r}")
-        notes = left_out(extra, source, intake.owner)
-    elif given.titles and len(intake.ports) > 1 and not given.is_ordered:
-        ports = ", ".join(map(str, intake.ports))
-        raise InputError(f"{source} names none of the inputs of {intake.owner}: {ports}")
-    ends: list[list[Fraction]] = [[], [], []]
-    listed: dict[int, list[int]] = {}
-    for k in sorted(places, key=lambda k: places[k].start) if places else range(len(ranges)):
-        start, span = len(ends[0]), places[k] if places else None
+    whole = _Exact([], [], [], {})
+    for k, span in places:
+        words = intake.features.get(len(whole.lower), Feature()).words if span else ()
         try:
-            words = intake.features.get(start, Feature()).words
-            *own, values = _exact_range(ranges[k], len(span) if span else None, words)
-            shape = _shape(ranges[k].lower, len(own[0]))
+            whole.add(given.ranges[k], len(span), words)
+            shape = _shape(given.ranges[k].lower, len(span))
             if span and not same_layout(shape, shapes.get(span, shape)):
                 raise InputError(f"it has the shape {shape}, and the input {list(shapes[span])}")
         except InputError as error:
             place = f"{source}: {given.titles[k]!r}" if given.titles else source
             raise InputError(f"{place}: {error}") from error
-        for all_ends, some in zip(ends, own, strict=True):
-            all_ends += some
-        listed |= dict.fromkeys(range(start, len(ends[0])) if values else (), values)
-    size = len(ends[0])
-    if intake.size not in (None, size):
+    lower, upper, steps, listed = whole
+    if intake.size not in (None, size := len(lower)):
         raise InputError(f"{source} has {size} inputs, but {intake.owner} has {intake.size}")
-    if not places and len(given.titles) == size:
+    if len(given.titles) == size and not any(span for _, span in places):
         intake = intake.with_columns(given.titles, source)
-    shape = shape if len(ranges) == 1 else [size]
+    shape = _shape(given.ranges[places[0][0]].lower, size) if len(places) == 1 else [size]
     try:
-        if any(ends[2]) or listed:
+        if any(steps) or listed:
             description = given.description.replace("box", "grid", 1)
-            region: Region = SteppedBox(ends[0], ends[1], ends[2], description, shape, listed)
+            region: Region = SteppedBox(lower, upper, steps, description, shape, listed)
         else:
-            region = Region([Box.exact(ends[0], ends[1]).reshaped(shape)], given.description)
+            region = Region([Box.exact(lower, upper).reshaped(shape)], given.description)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
     return finished(region, intake._replace(rules=given.rules.joined(intake.rules)), notes)
 
 
-def _exact_range(
-    given: _Range, size: int | None, words: Sequence[str]
-) -> tuple[list[Fraction], list[Fraction], list[Fraction], list[int]]:
-    """Return the ends and the steps of `size` inputs, and the list of their values if it is one."""
-    values: list[int] = []
-    if given.values is not None or (words and size):
-        values = _listed(given, words)
-        given = _Range(str(values[0]), str(values[-1]))
-    lower, upper = (
-        _exact_ends(_flatten(end, f'"{name}"'), name)
-        for end, name in zip(given, _ENDS, strict=False)
-    )
-    if size:
-        lower, upper = (each * size if len(each) == 1 else each for each in (lower, upper))
-        if not len(lower) == len(upper) == size:
-            raise InputError(f"it has {len(lower)} and {len(upper)} ends, for {size} inputs")
-    for i, (low, high) in enumerate(zip(lower, upper, strict=False)):
-        if low > high and size:
-            raise InputError(f"the box is empty: entry {i} has lower end {low} above upper {high}")
-    steps = _exact_steps(given.step, len(lower))
-    if len(lower) != len(upper):
-        raise InputError(
-            f"a box needs two ends for each input, but has {len(lower)} and {len(upper)}"
-        )
-    if any(steps) and len(steps) != len(lower):
-        raise InputError(f"the box has {len(lower)} inputs, but {len(steps)} steps")
-    return lower, upper, steps if any(steps) else [Fraction(0)] * len(lower), values
+def _placed(given: _Given, intake: Intake) -> tuple[list[tuple[int, range]], tuple[str, ...]]:
+    """Return which ranges count, in order, and notes. Each has its inputs, if they are named."""
+    source, titles = given.source, given.titles
+    is_tensor = [isinstance(each.lower, list) for each in given.ranges]
+    if titles and (places := intake.places(titles, source, is_tensor)):
+        extra = [title for k, title in enumerate(titles) if k not in places]
+        if extra and given.is_ordered and any(len(span) > 1 for span in places.values()):
+            raise InputError(f"{source}: {intake.owner} has no input {extra[0]!r}")
+        in_order = sorted(places.items(), key=lambda item: item[1].start)
+        return in_order, left_out(extra, source, intake.owner)
+    if titles and len(intake.ports) > 1 and not given.is_ordered:
+        ports = ", ".join(map(str, intake.ports))
+        raise InputError(f"{source} names none of the inputs of {intake.owner}: {ports}")
+    return [(k, range(0)) for k in range(len(given.ranges))], intake.by_order(titles, source)
+
+
+class _Exact(NamedTuple):
+    """The ends and steps of the inputs so far, and the values of those that list theirs."""
+
+    lower: list[Fraction]
+    upper: list[Fraction]
+    steps: list[Fraction]
+    listed: dict[int, list[int]]
+
+    def add(self, given: _Range, size: int, words: Sequence[str]) -> None:
+        """Add `size` inputs, for which one end may stand. With 0, add one for each end."""
+        values = _listed(given, words) if given.values is not None or words else []
+        given = _Range(str(values[0]), str(values[-1])) if values else given
+        ends = (_exact_ends(_flatten(given[k], f'"{end}"'), end) for k, end in enumerate(_ENDS))
+        lower, upper = (each * size if size and len(each) == 1 else each for each in ends)
+        counts = f"has {len(lower)} and {len(upper)}"
+        if size and not len(lower) == len(upper) == size:
+            raise InputError(f"it {counts} ends, for {size} inputs")
+        if len(lower) != len(upper):
+            raise InputError(f"a box needs two ends for each input, but {counts}")
+        for i in (i for i in range(size) if lower[i] > upper[i]):
+            raise InputError(f"the box is empty: its lower end {lower[i]} is above {upper[i]}")
+        steps = _exact_steps(given.step, len(lower))
+        if any(steps) and len(steps) != len(lower):
+            raise InputError(f"the box has {len(lower)} inputs, but {len(steps)} steps")
+        if values:
+            self.listed.update({len(self.lower) + i: values for i in range(len(lower))})
+        self.lower.extend(lower)
+        self.upper.extend(upper)
+        self.steps.extend(steps if any(steps) else [Fraction(0)] * len(lower))
 
 
 def _listed(given: _Range, words: Sequence[str]) -> list[int]:

@@ -42,7 +42,7 @@ def test_a_counterexample_is_a_row_that_onnxruntime_takes(cli, pair):
     [
         "verify 0.01 --range-of data.csv --runtime onnxruntime --arithmetic float32",
         "verify 0.01 --center data.csv --radius 1 --certificate proof",
-        "difftest --epsilon 0.01 --inputs data.csv --radius 1.5 --runtime onnxruntime",
+        "difftest --epsilon 0.01 --inputs data.csv --runtime onnxruntime",
         "difftest --epsilon 0.01 --range-of data.csv --verify always",
     ],
 )
