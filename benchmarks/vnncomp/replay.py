@@ -11,7 +11,7 @@ import numpy as np
 from reludiff.formats.vnnlib.assignments import Run
 from reludiff.network import Network
 from reludiff.support.arrays import Floats
-from reludiff.support.errors import require
+from reludiff.support.errors import InputError, require
 from reludiff.support.files import read_bytes
 from reludiff.workflows.solver import Instance, witness_fault
 
@@ -20,7 +20,12 @@ def replay_fault(lines: list[str], instance: Instance) -> str | None:
     """Return what is wrong with the assignment that follows `sat`, or None if it is a witness."""
     runs = []
     for network, (x, stated) in zip(instance.networks, _read(lines, instance), strict=True):
-        runs.append(Run(x, _run(network, x)))
+        try:
+            runs.append(Run(x, _run(network, x)))
+        except InputError:
+            raise
+        except Exception as error:  # onnxruntime's own have no common base
+            return f"onnxruntime cannot run it: {error}"
         if not np.allclose(runs[-1].output, stated, rtol=1e-3, atol=1e-4):
             return f"the outputs of {os.path.basename(network.name)} are not onnxruntime's"
     return witness_fault(instance, runs, "onnxruntime")

@@ -120,7 +120,7 @@ def _verify(args: argparse.Namespace, started: float) -> int:
         lines += assignment_lines(declared, runs)
     print_text("\n".join(lines))
     if word == "unknown":
-        warn(f"the reason is: {result.reason}")
+        warn(f"the reason is: {result.reason or 'the witness is no float32 input of the region'}")
     for note in result.notes:
         warn(note)
     return exits.INTERRUPTED if result.reason == "interrupted" and word == "unknown" else exits.OK

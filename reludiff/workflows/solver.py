@@ -79,6 +79,8 @@ def answer(
     point = spec.as_written(region.point_of(witness.input, witness.parameters)[0])
     if region.arithmetic == "float32":
         point = point.astype(np.float32)
+        if not any(_is_inside(point, region, root) for root in range(len(region.roots))):
+            return Answer("unknown", result)  # a witness over the reals, but no assignment
     outputs = (witness.output_a, witness.output_b)[: len(instance.networks)]
     return Answer("sat", result, tuple(map(Run, region.inputs_of(point), outputs)))
 

@@ -153,3 +153,12 @@ def test_a_model_of_integers_is_refused(solver):
     onnx.save(onnx.parser.parse_model(text + "{ y = Cast<to = 1>(x) }"), "whole.onnx")
     query = ONE.format("(> Y 0.1)", kind="real")
     assert "integer inputs" in solver("--network", "f=whole.onnx", query=query)[2]
+
+
+@pytest.mark.parametrize(("kind", "word"), [("real", "sat"), ("float32", "unknown")])
+def test_an_assignment_has_the_declared_type(solver, kind, word):
+    """Two float32 values in [1, 2] never differ by 1e-9."""
+    write_network(Path("a.nnet"), [[[1, 0]]], [[0]])
+    query = ONE.format("(> Y 0)", kind=kind).replace("[1, 1]", "[1, 2]").replace("0.00001", "2")
+    query += "(assert (<= 1 X[0,0]))(assert (== X[0,1] (+ X[0,0] 0.000000001)))"
+    assert solver(*F, query=query)[1][0] == word
