@@ -67,7 +67,7 @@ def _ask_one(
 def query_of(
     subjects: Subjects, request: Request, question: Question | None, options: Options
 ) -> Query:
-    """Settle what is claimed of one request. B may be missing only where nothing could have been asked with it."""
+    """Settle what is claimed. B may be missing only where nothing could be asked with it."""
     a, b = subjects.a, subjects.b
     if b is None and question is None and request.requirement:
         return make_query(a, None, request.region, request.requirement(), options)
