@@ -192,7 +192,7 @@ def _replayed(query: Query, point: Floats) -> Counterexample:
         x, doubt = region.input_at(point, root)
         if outputs := violating_outputs(a, b, x, *asked, root, doubt):
             found = Counterexample(region.inputs_of(x)[0], *outputs)
-            return found.with_parameters(region.parameters_at(point, root, x))
+            return found.noting(parameters=region.parameters_at(point, root, x), alone=claim.alone)
     raise CertificateError("the witness does not violate the claim when it is replayed")
 
 

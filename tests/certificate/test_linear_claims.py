@@ -175,6 +175,15 @@ def test_rtol_is_of_a_and_not_of_b(certified):
         assert_rejected(proof, a, b, question=question)
 
 
+def test_factors_that_cancel_only_once_they_are_rounded(certified):
+    """Equal networks differ by nothing, and so leave no other rounding to hide this one."""
+    a, box, hair = relu(), Box([1.0], [2.0]), Fraction(1, 10**20)
+    proof = certified("verified", a, a, box, Within(1e-30))
+    is_met = Constraint(((0, hair - 1),), ((0, ONE),), hair)
+    one_case = proof._replace(evidence=proof.evidence._replace(hints=()))
+    assert_rejected(one_case, a, a, question=Avoids((Case((is_met,)),)))
+
+
 def test_a_case_counts_in_its_own_boxes(certified):
     a, boxes = relu(), Region([Box([0.0], [1.0]), Box([0.0], [3.0]), Box([9.0], [9.0])])
     proof = certified("verified", a, None, boxes, Avoids((reaches(2, (0,)), reaches(4, (1,)))))

@@ -156,6 +156,7 @@ def test_a_witness_must_lie_in_the_specs_exact_box(cli, toys):
     spec = write_spec(toys / "spec.vnnlib", upper="0.1", limit="0.15")
     assert cli("verify", "--vnnlib", spec, "a.nnet", "--certificate", "proof").code == 1
     assert "It gives:" in cli("check", "proof", "a.nnet", "--vnnlib", spec).stdout
+    assert "output_b" not in cli("check", "proof", "a.nnet", "--json").json()["counterexample"]
     forged = read_certificate("proof")._replace(evidence=np.array([0.1]))
     assert check(forged, "a.nnet").verdict == "falsified"
     with pytest.raises(CertificateError, match="outside the region"):
