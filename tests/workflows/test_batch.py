@@ -11,6 +11,7 @@ import pytest
 import reludiff
 from reludiff.engine.solve import solve
 from reludiff.network import Port
+from reludiff.workflows import subjects
 from reludiff.workflows.batch import instances
 from reludiff.workflows.batch.journal import open_journal
 from reludiff.workflows.batch.lists import read_list
@@ -115,7 +116,7 @@ def test_an_answer_does_not_outlive_the_version_that_gave_it(solved, monkeypatch
 
 def test_the_key_tells_apart_what_the_weights_do_not(monkeypatch):
     def key(network, **options):
-        monkeypatch.setattr(instances, "load_for", lambda path, region: network)
+        monkeypatch.setattr(subjects, "load_for", lambda path, region: network)
         return instances.keys_of(read_list("list.csv", None, options)[0])[0]
 
     plain = reludiff.load("a.nnet")
@@ -281,3 +282,11 @@ def test_ranges_and_rules_are_columns_and_enter_the_keys():
     assert len(set(stored("key"))) == len(stored()) == 5
     Path("data.csv").write_text("x,y\n0.4,0.6\n0.6,0.4\n")
     assert run()[0] == "verified"
+
+
+def test_a_row_needs_no_b_only_if_the_spec_says_that_it_is_a():
+    spec = write_pair_spec(Path("s.vnnlib"), 0.25)
+    Path("list.csv").write_text("a,vnnlib\na.nnet,s.vnnlib\n")
+    assert run() == ["error"]
+    spec.write_text(spec.read_text().replace("network g", "network g (equal-to f)"))
+    assert run() == ["verified"]

@@ -16,16 +16,16 @@ import numpy as np
 
 import reludiff
 from reludiff.claim.options import OPTIONS, Options
-from reludiff.claim.query import Query, make_query
+from reludiff.claim.query import Query
 from reludiff.claim.question import HowFar, Question, Within
 from reludiff.claim.region import Region
 from reludiff.claim.result import SCHEMA, Progress, plain
 from reludiff.engine.solve import solve as solve_query
-from reludiff.formats.networks import matched
 from reludiff.support.errors import OUT_OF_MEMORY, InputError
 from reludiff.support.floating import in_standard_mode
+from reludiff.workflows.asking import query_of
 from reludiff.workflows.regions import RegionSource
-from reludiff.workflows.sizing import load_for
+from reludiff.workflows.subjects import subjects_of
 
 VERSION = 1
 
@@ -107,16 +107,12 @@ def keys_of(instance: Instance) -> list[str]:
 
 
 def _read(instance: Instance) -> Query:
-    a, b = load_for(instance.a, instance.region), None
-    if instance.b is not None:
-        b = matched(a, load_for(instance.b, instance.region), instance.options.get("channels_last"))
-    request = instance.region.read_whole(a, instance.options.get("units", "network"), other=b)
-    question = instance.question or request.question
-    if b is None and request.requirement:
-        question = request.requirement()
-    if question is None:
+    keywords = {**vars(instance.region), **instance.options}
+    subjects = subjects_of(instance.a, instance.b, None, keywords, as_union=True)
+    (request,) = subjects.requests
+    if instance.b is not None and instance.question is None and request.question is None:
         raise InputError("it asks nothing: give it epsilon, top1, gap or a two-network spec")
-    return make_query(a, b, request.region, question, instance.options)
+    return query_of(subjects, request, instance.question, instance.options)
 
 
 def _key(instance: Instance, query: Query) -> str:
