@@ -44,6 +44,7 @@ class SignOff(Result):
 
     As a `Result` it is about all their regions together: its verdict is the worst one, its bounds
     hold for all, and its counterexample is the worst sample's. It is true only if all are proved.
+    Where the regions choose different outputs, `outputs` has those that all of them check.
 
     Attributes:
         samples: Each sample's own result, in order. After Ctrl-C, the last ones are missing.
@@ -97,10 +98,12 @@ def combined(results: Sequence[Result], total: int, question: Question | None = 
     )
     uppers = [result.upper_bound for result in results if result.upper_bound is not None]
     margins = [result.proved_margin for result in results if result.proved_margin is not None]
-    has_one_scope = len({result.outputs for result in results}) == 1
+    scopes = {result.outputs for result in results}
     whole = replace(
         SignOff(**vars(worst), samples=tuple(results), standings=tuple(standings)),
         region=f"{total:,} boxes, one for each sample; the worst is {worst.region}",
+        outputs=tuple(j for j in worst.outputs if all(j in scope for scope in scopes)),
+        output_names=worst.output_names if len(scopes) == 1 else (),
         upper_bound=max(uppers) if len(uppers) == total else None,
         lower_bound=largest.lower_bound,
         proved_margin=min(margins) if len(margins) == total else None,
@@ -110,7 +113,7 @@ def combined(results: Sequence[Result], total: int, question: Question | None = 
         nodes=sum(result.nodes for result in results),
         seconds=sum(result.seconds for result in results),
         proved=sum(result.proved for result in results) / total,
-        per_output=_per_output(results) if len(results) == total and has_one_scope else (),
+        per_output=_per_output(results) if len(results) == total and len(scopes) == 1 else (),
         closed_at_depth=(),
         depth_bounds=(),
         history=(),

@@ -147,6 +147,7 @@ def difftest(
         tuple(model.network for model in given if model.network and is_raw),
         to_draw,
         seed,
+        intake,
     )
     if where and plan.moves:
         remarks.append("The region was used, and not the changes to the inputs.")

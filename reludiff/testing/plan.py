@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, cast, get_args
 
 import numpy as np
 
+from reludiff.claim.intake import Intake
 from reludiff.claim.options import OPTIONS, Options, check_options
 from reludiff.claim.perturbation import Perturbation
 from reludiff.claim.question import SameClass, Within, epsilon_of
@@ -29,6 +30,7 @@ from reludiff.testing.metrics import (
     share_bound,
 )
 from reludiff.testing.samples import MAX_DRAWN_VALUES, drawn, most_revealing, spread
+from reludiff.workflows.centres import region_around
 
 When = Literal["flagged", "always", "never"]
 
@@ -76,6 +78,7 @@ class Plan:
     raw: tuple[Network, ...] = ()
     to_draw: int = 0
     seed: int = 0
+    intake: Intake = field(default_factory=Intake)
     started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
@@ -95,7 +98,7 @@ class Plan:
         if self.region is None:  # refuse a bad radius or clip now, and not after the tests
             flat = self.x.reshape(len(self.x), -1)
             for end in {flat.min(axis=1).argmin(), flat.max(axis=1).argmax()}:
-                self.perturbation.region(self.x[end : end + 1], "an input")
+                self._around(self.x[end : end + 1], "an input")
 
     @property
     def epsilon(self) -> float | None:
@@ -126,7 +129,7 @@ class Plan:
             return None
         count = min(self.to_draw, MAX_DRAWN_VALUES // self.x[0].size)
         centres = spread(self.x, count)
-        region = self.region or self.perturbation.region(centres, counted(len(centres), "sample"))
+        region = self.region or self._around(centres, counted(len(centres), "sample"))
         return Draws(
             region.description, drawn(region, count, self.seed).reshape(-1, *self.x[0].shape)
         )
@@ -192,7 +195,10 @@ class Plan:
             return self.region
         picks = sorted(samples[most_revealing(self.x[samples], scores, self.budget)].tolist())
         which = f"{counted(len(picks), 'sample')} ({index_ranges(picks)})"
-        return self.perturbation.region(self.x[picks], which)
+        return self._around(self.x[picks], which)
+
+    def _around(self, samples: Floats, name: str) -> Region:
+        return region_around(samples, name, self.perturbation, self.intake)
 
 
 def _share(x: Floats, breaks: Floats) -> Share:

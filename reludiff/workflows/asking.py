@@ -69,12 +69,12 @@ def query_of(
 ) -> Query:
     """Settle what is claimed. B may be missing only where nothing could be asked with it."""
     a, b = subjects.a, subjects.b
-    if b is None and question is None and request.requirement:
-        return make_query(a, None, request.region, request.requirement(), options)
+    if b is None and question is None and request.posed:
+        return make_query(a, None, *request.posed(), options)
     if b is None and question is None and request.question and request.is_of_one_model:
         b = a
     if (question := question or request.question) is None:
-        raise InputError(_what_to_ask(b is not None, request.requirement is not None))
+        raise InputError(_what_to_ask(b is not None, request.posed is not None))
     return make_query(a, b, request.region, question, options)
 
 

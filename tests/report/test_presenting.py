@@ -45,6 +45,17 @@ def test_a_notebook_shows_users_text_as_text(kind):
     assert page.attributes("script") == []
 
 
+def test_a_confirmation_does_too(tmp_path):
+    def confirmed(epsilon):
+        reludiff.verify(A, B, Region([BOX], MARKUP), epsilon, certificate=tmp_path / "proof")
+        return reludiff.check(tmp_path / "proof", A, B)
+
+    good, bad = confirmed(0.1), confirmed(1e-9)
+    assert (bool(good), bool(bad), good == bad) == (True, False, False)
+    assert [good, bad] == pickle.loads(pickle.dumps([good, bad]))
+    assert MARKUP in Page(good._repr_html_()).text
+
+
 def test_a_counterexample_keeps_its_parameters_and_compares_by_them():
     found = reludiff.verify(A, B, around([1], brightness=1), 1e-9).counterexample
     for twin in pickle.loads(pickle.dumps(found)), copy.deepcopy(found):

@@ -76,6 +76,11 @@ def test_a_matrix_that_the_network_takes_whole_is_one_sample():
     assert not isinstance(verify(a, a, around(np.zeros((2, 2)), 1), 1), SignOff)
 
 
+def test_the_whole_claims_only_outputs_that_every_sample_checks():
+    regions = [reludiff.Region([Box([0], [1])], outputs=chosen) for chosen in ([0, 1], [1])]
+    assert verify(A, B, regions, 2).outputs == (1,)
+
+
 def test_a_list_of_boxes_is_still_one_union():
     assert not isinstance(verify(A, A, [Box([0], [1]), Box([2], [3])], 1), SignOff)
 

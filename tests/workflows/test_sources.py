@@ -107,6 +107,13 @@ def test_otherwise_a_module_asks_for_its_example(module, name):
         WITHOUT[name](module)
 
 
+def test_a_spec_gives_a_module_its_size(module, toys):
+    names = "".join(f"(declare-const {v}_{k} Real)" for v in "XY" for k in (0, 1))
+    box = "".join(f"(assert (>= X_{k} -1))(assert (<= X_{k} 1))" for k in (0, 1))
+    (toys / "one.vnnlib").write_text(f"{names}{box}(assert (>= Y_0 99))")
+    assert reludiff.verify(module, vnnlib="one.vnnlib").proved_margin > 0
+
+
 def test_a_batch_is_never_one_input_of_a_module(module):
     assert reludiff.verify(module, module, reludiff.around(X, 0.1), top1=True).total == 12
 
