@@ -1,12 +1,17 @@
 """What the tests of the engine share: small pairs, and calls on one thread that cannot hang."""
 
+from fractions import Fraction
 from functools import partial
 
 import numpy as np
 
+from reludiff.claim.constraints import Halfspace
 from reludiff.claim.query import make_query
 from reludiff.claim.region import Box
-from reludiff.engine.problem import make_problem
+from reludiff.engine.cases import first_bounds
+from reludiff.engine.problem import Settings, make_problem
+from reludiff.engine.search import Start
+from reludiff.engine.search.local import local_search
 from reludiff.network import Network, Softmax, Stage, Stencil, Term
 from reludiff.question import Within
 from reludiff.workflows import api
@@ -36,6 +41,20 @@ def problem_of(a, b, region, question=None, method="auto", **options):
 
 def cube(size, radius=1.0):
     return Box(np.full(size, -radius), np.full(size, radius))
+
+
+def at_least(factors, threshold):
+    terms = tuple((i, Fraction(c)) for i, c in enumerate(np.ravel(factors).tolist()) if c)
+    return Halfspace(terms, Fraction(threshold))
+
+
+def searched(problem, **settings):
+    start = Start.at_roots(first_bounds(problem.table, len(problem.lower)))
+    with local_search(problem, Settings(**settings), start) as search:
+        while (status := search.wait(HANG)) == "news":
+            pass
+        assert status == "finished"
+        return search.state()
 
 
 def close_pair(seed, sizes, amount=1e-2):

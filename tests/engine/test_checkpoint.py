@@ -29,7 +29,7 @@ from tests.engine.long_runs import (
     leaves,
     tile,
 )
-from tests.engine.problems import bound, close_pair, cube, verify
+from tests.engine.problems import at_least, bound, close_pair, cube, verify
 from tests.limits import HANG
 from tests.oracles import generators
 from tests.toy_files import relu, write_box
@@ -152,6 +152,7 @@ ASKED = {"a": A, "b": B, "region": REGION, "epsilon": 1.0}
         ({"b": A}, "another network B"),
         ({"region": cube(5, np.nextafter(1, 2))}, "another region"),
         ({"region": [REGION, REGION]}, "another region"),
+        ({"region": REGION.where([at_least([1, -1], 0)])}, "another region"),
         ({"epsilon": np.nextafter(1, 0)}, r"another question, \|B - A\| < 1"),
         ({"epsilon": None, "top1": True}, "another question"),
         ({"outputs": [0]}, "other outputs"),

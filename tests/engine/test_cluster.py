@@ -23,7 +23,7 @@ from tests.engine.long_runs import (
     leaves,
     tile,
 )
-from tests.engine.problems import bound, cube, verify
+from tests.engine.problems import at_least, bound, cube, verify
 from tests.limits import HANG
 from tests.shared_data import NNETS
 from tests.toy_files import write_box
@@ -137,6 +137,14 @@ def test_bound_agrees_with_one_machine_and_uses_every_worker(cluster, shorten_ta
     assert (there.verdict, there.reason) == ("bounded", None)
     assert max(here.lower_bound, there.lower_bound) <= min(here.upper_bound, there.upper_bound)
     assert all(count > before[worker] for worker, count in tasks_done(cluster).items())
+
+
+def test_workers_keep_to_the_constraints(cluster, shorten_tasks):
+    region = cube(5, 0.2).where([at_least([1] * 5, 0.875)])
+    here, on_the_box = bound(A, B, region, 0.3), bound(A, B, cube(5, 0.2), 0.3)
+    shorten_tasks()
+    there = bound(A, B, region, 0.3, scheduler=cluster.client)
+    assert here.lower_bound <= there.upper_bound < on_the_box.lower_bound
 
 
 def test_a_time_out_abandons_tasks_that_would_never_end(cluster, monkeypatch):

@@ -11,7 +11,8 @@ from reludiff.engine.search.local import bound_once
 from reludiff.network import Dense, Network, Relu, Stage, Term
 from reludiff.question import Avoids, Case, Constraint
 from tests.engine.containment import assert_encloses, truth_at
-from tests.engine.problems import PASSES, cube, problem_of
+from tests.engine.problems import PASSES, close_pair, cube, problem_of, searched
+from tests.oracles import milp
 
 
 def last_relu(weight, bias):
@@ -52,3 +53,14 @@ def test_a_case_has_the_same_bound_among_many_outputs_as_alone(passes):
         bound_once(problem._replace(table=distance_table([j])), settings)[1] for j in range(80)
     ]
     assert together == pytest.approx(np.concatenate(alone), rel=1e-4, abs=1e-9)
+
+
+@pytest.mark.parametrize("branching", ["inputs", "neurons"])
+@pytest.mark.parametrize("seed", range(6))
+def test_the_bound_of_several_hard_members_is_one_on_the_least_of_them(seed, branching):
+    a, _ = close_pair(seed, [3, 8, 6, 3])
+    rows = [(on_a, np.zeros(3), 0) for on_a in np.eye(3)]
+    threshold = milp.nearest_violation(a, a, cube(3), [rows]) + 0.01
+    members = tuple(Constraint(((j, Fraction(1)),), (), Fraction(threshold)) for j in range(3))
+    state = searched(problem_of(a, None, cube(3), Avoids((Case(members),))), branching=branching)
+    assert -0.01 - 1e-6 <= state.bounds[0] < 0

@@ -13,16 +13,13 @@ from reludiff.claim.constraints import Halfspace
 from reludiff.claim.grid import SteppedBox
 from reludiff.claim.question import HowFar
 from reludiff.claim.region import Region
-from reludiff.engine.cases import first_bounds
 from reludiff.engine.halfspaces import Halfspaces
 from reludiff.engine.problem import Settings
-from reludiff.engine.search import Start
-from reludiff.engine.search.local import bound_once, local_search
+from reludiff.engine.search.local import bound_once
 from reludiff.exact.points import points_between
 from reludiff.network import Round
 from tests.engine.containment import ON_INPUT, assert_encloses, decision, path_to, truth_at
-from tests.engine.problems import PASSES, close_pair, cube, linear, problem_of
-from tests.limits import HANG
+from tests.engine.problems import PASSES, at_least, close_pair, cube, linear, problem_of, searched
 from tests.oracles import exact, generators, milp
 
 MODES = [
@@ -31,11 +28,6 @@ MODES = [
     Settings(branching="neurons"),
     Settings(windows=True),
 ]
-
-
-def at_least(factors, threshold):
-    terms = tuple((i, Fraction(c)) for i, c in enumerate(np.ravel(factors).tolist()) if c)
-    return Halfspace(terms, Fraction(threshold))
 
 
 def sum_is_one(inputs):
@@ -66,15 +58,6 @@ def rows_through(rng, points, count):
 
 def coarse_points(rng, count, size):
     return rng.integers(-64, 65, (count, size)) / 64
-
-
-def searched(problem, **settings):
-    start = Start.at_roots(first_bounds(problem.table, len(problem.lower)))
-    with local_search(problem, Settings(**settings), start) as search:
-        while (status := search.wait(HANG)) == "news":
-            pass
-        assert status == "finished"
-        return search.state()
 
 
 def witnesses_of(state):
