@@ -16,6 +16,8 @@ import pytest
 
 import reludiff
 from reludiff.certificate import check
+from reludiff.claim.grid import SteppedBox
+from reludiff.claim.untied import Untied
 from reludiff.engine.search import checkpoint
 from reludiff.engine.search.checkpoint_file import read_checkpoint, write_checkpoint
 from reludiff.question import Avoids, Case, Constraint
@@ -140,6 +142,26 @@ def test_the_stored_matching_is_used(cut_short, path, monkeypatch):
     assert read_checkpoint(path).matching[0].neurons_b is not None
     monkeypatch.delattr("reludiff.engine.problem.match")
     assert verify(A, shuffled, REGION, TRUE, checkpoint=path).verdict == "verified"
+
+
+GRID = SteppedBox(*([Fraction(end)] * 5 for end in (-1, 1, 0.25)))
+
+
+@pytest.mark.parametrize(
+    "regions",
+    [
+        [REGION.where([at_least([1, -1], least)]) for least in (0, 0.5)],
+        [GRID.with_constraints([[at_least([1, -1], least)]]) for least in (0, 1)],
+        [Untied([cube(6)], of_b) for of_b in ([5, 1, 2, 3, 4], [0, 5, 2, 3, 4])],
+    ],
+    ids=["constraints", "on a grid", "untied"],
+)
+def test_one_resumes_only_with_the_same_relations_between_inputs(regions, path):
+    first, again = (verify(A, B, regions[0], 50.0, checkpoint=path) for _ in range(2))
+    assert first.verdict == again.verdict == "verified"
+    assert any("Resumed" in note for note in again.notes)
+    with pytest.raises(reludiff.InputError, match="it was made for another"):
+        verify(A, B, regions[1], 50.0, checkpoint=path)
 
 
 ASKED = {"a": A, "b": B, "region": REGION, "epsilon": 1.0}

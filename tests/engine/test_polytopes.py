@@ -116,17 +116,32 @@ def test_ranges_and_bounds_hold_at_points_on_the_faces(seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_rounding_is_paid_for_at_a_vertex_that_is_no_float(seed):
+def test_rounding_is_paid_for_at_the_tip_of_a_thin_wedge(seed):
+    """Its sides are almost parallel, so the multipliers are a million times the slopes."""
     rng = np.random.default_rng(seed)
-    (p, q), (r, s) = weights = rng.uniform(0.5, 1, (2, 2)) * [[-1, -0.2], [-0.2, -1]]
-    offsets, slopes = rng.uniform(0.1, 0.3, 2), rng.uniform(0.9, 1, 2)
-    p, q, r, s, u, v, c, d = map(Fraction, (p, q, r, s, *offsets, *slopes))
-    peak = (c * (q * v - s * u) + d * (r * u - p * v)) / (p * s - q * r)
+    side, tip, slopes = rng.uniform(0.5, 1, 2) * [1, -1], rng.uniform(0.1, 0.3, 2), [1.0, 1.0]
+    weights = np.array([side, -side - 1e-6])
+    offsets = -weights @ tip
+    p, q, r, s, u, v = exact.fractions([*weights.ravel(), *offsets])
+    peak = (q * v - s * u + r * u - p * v) / (p * s - q * r)
     problem = problem_of(linear([[0.0, 0.0]], [0.0]), linear([slopes], [0.0]), cube(2))
     for passes in PASSES:
         settings = Settings(passes=passes, precise=True)
         _, (bound, _) = bound_once(with_rows(problem, weights, offsets), settings)
-        assert peak <= Fraction(bound) < peak + Fraction(1, 10**11)
+        assert peak <= Fraction(bound) < peak + Fraction(1, 10**7)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_shrunk_range_keeps_an_end_that_is_no_float(seed):
+    """The offset all but cancels the second input's term, so their sum's rounding is large."""
+    rng = np.random.default_rng(seed)
+    weights = np.array([[-rng.uniform(2, 3), rng.uniform(1, 2) * 1e6]])
+    offsets = -0.7 * weights[:, 1] + rng.random(1)
+    problem = problem_of(*close_pair(0, [2, 3, 1]), cube(2, 0.7))
+    ranges, _ = bound_once(with_rows(problem, weights, offsets), Settings())
+    first, second, offset = exact.fractions([*weights[0], *offsets])
+    end = (offset + second * Fraction(0.7)) / -first
+    assert end <= Fraction(ranges[0, 0, 1]) < end + Fraction(1, 10**7)
 
 
 def test_one_pass_knows_that_a_constraint_keeps_a_neuron_off():

@@ -189,7 +189,7 @@ def _asked(query: Query, options: Options) -> dict[str, Any]:
     asked = terms | {
         "a": query.a.digest(),
         "b": query.b.digest(),
-        "region": _digest(claim.region.definition()),
+        "region": _digest_of_parts(claim.region.definition()),
         "outputs": outputs,
         "method": options.get("method", "auto"),
         "depth": None if depth is None else int(depth),
@@ -220,6 +220,13 @@ def _layout(problem: Problem) -> dict[str, Any]:
         "stages": [[stage.kind, len(stage.bias_a)] for stage in problem.joint.stages],
         "cases": _digest(np.concatenate([table.output, table.case_start, table.member_row])),
     }
+
+
+def _digest_of_parts(parts: list[Any]) -> str:
+    """Parts of one shape, such as boxes, count as one array."""
+    if len({np.shape(part) for part in parts}) == 1:
+        return _digest(parts)
+    return hashlib.sha256("".join(map(_digest, parts)).encode()).hexdigest()
 
 
 def _digest(numbers: Any) -> str:
