@@ -69,7 +69,7 @@ def _column_of_titles(table: Table, cells: list[list[str]], intake: Intake) -> i
     for k, own in enumerate(cells):
         if not any(map(is_number, own)) and intake.knows(own) and not intake.knows(table.titles):
             return k
-    has_index = table.width == 2 and (table.columns or [None])[0] in INDEX_NAMES
+    has_index = table.width == 2 and table.columns and table.columns[0] in INDEX_NAMES
     return 0 if has_index and len(cells[0]) > 1 else None
 
 

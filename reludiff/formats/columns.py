@@ -148,9 +148,12 @@ def _rows(array: Floats, size: int, shape: tuple[int, ...] | None, place: str) -
     if not (array.ndim and math.prod(array.shape[1:]) == size):
         array = array[None]
     sample = array.shape[1:]
-    if not array.size or math.prod(sample) != size or not same_layout(sample, shape or sample):
+    misfit = f"{place} has the shape {list(sample)}, but that input takes {list(shape or [size])}"
+    if not array.size or math.prod(sample) != size:
+        raise InputError(misfit)
+    if not same_layout(sample, shape or sample):
         raise InputError(
-            f"{place} has the shape {list(sample)}, but that input takes {list(shape or [size])}"
+            f"{misfit}: transpose them, or flatten them if their entries are in the model's order"
         )
     return array
 

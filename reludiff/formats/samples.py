@@ -161,9 +161,9 @@ def find_samples(source: Any, intake: Intake) -> Found:
         if isinstance(content, Table):
             found = _named_rows(content, intake) or _from_table(content, intake)
         else:
-            found = _named_arrays(content, intake, name)
             may_be_columns = intake.size is not None or not is_path(source)
-            found = found or _from_arrays(content, intake, name, may_be_columns)
+            named = _named_arrays(content, intake, name)
+            found = named or _from_arrays(content, intake, name, may_be_columns)
     inputs, notes = _one_sample_a_row(found.inputs, intake.size, name), [*found.notes]
     if not np.isfinite(inputs).all():
         features = [intake.features.get(i, Feature()) for i in range(inputs[0].size)]

@@ -17,6 +17,7 @@ from reludiff.formats.onnx.opsets import with_opset
 from reludiff.formats.onnx.parameters import Layer, layers_of
 from reludiff.formats.onnx.unread import UnreadModel
 from reludiff.network import Network
+from reludiff.network.features import spans
 from reludiff.runtimes import open_runtime
 from reludiff.runtimes.base import RuntimeFailure
 from reludiff.support.arrays import Floats
@@ -53,6 +54,7 @@ def with_rounded_activations(
     editor = Editor(with_opset(model, _OPSET, network.name))
     graph = editor.graph
     inputs = [value.name for value in graph.inputs if _is_real(TensorType.of(value).element)]
+    inputs = [name for name in inputs if name not in _categories(network)]
     names = list(dict.fromkeys([*inputs * (0 in layers), *_outputs(network, graph, layers)]))
     ranges = {} if calibration is None else _ranges(graph.model, names, calibration)
     for name in names:
@@ -69,7 +71,15 @@ def with_rounded_activations(
 
 
 def _is_real(element: int) -> bool:
-    return helper.tensor_dtype_to_np_dtype(element).kind not in "iub"
+    return helper.tensor_dtype_to_np_dtype(element).kind not in "iubO"
+
+
+def _categories(network: Network | UnreadModel) -> set[str]:
+    """Return the inputs that an encoder reads. Rounding would make other categories of them."""
+    if not isinstance(network, Network):
+        return set()
+    whole = [index for index, feature in network.features.items() if feature.is_whole]
+    return {port.name for port, span in spans(network.inputs) if any(i in span for i in whole)}
 
 
 def _outputs(network: Network | UnreadModel, graph: Graph, chosen: Collection[int]) -> list[str]:

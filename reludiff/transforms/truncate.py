@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, overload
 
 import numpy as np
 
+from reludiff.formats.networks import Source
 from reludiff.network import Network
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
-from reludiff.support.files import PathLike
 from reludiff.transforms.number_formats import Rounder, number_format
 from reludiff.transforms.parameters import Weighted, change_parameters, chosen_layers, with_weights
 
@@ -31,7 +31,7 @@ def truncate(
 ) -> Network: ...
 @overload
 def truncate(
-    network: PathLike | onnx.ModelProto,
+    network: Source,
     format: str = ...,
     layers: Sequence[int] | None = ...,
     *,
@@ -39,7 +39,7 @@ def truncate(
     calibration: ArrayLike | None = ...,
 ) -> Network | onnx.ModelProto: ...
 def truncate(
-    network: Network | PathLike | onnx.ModelProto,
+    network: Source,
     format: str = "fp16",
     layers: Sequence[int] | None = None,
     *,
@@ -59,13 +59,18 @@ def truncate(
         layers: The affine layers to round, counted from 0. By default, all.
         activations: A format for the inputs and for those layers' outputs: "fp16", "bf16", fixed
             point, which saturates, or "int8". By default they are not rounded.
-        calibration: For "int8" activations, (n, ...) samples that give their ranges.
+        calibration: For "int8" activations, (n, ...) samples that give their ranges, or a
+            mapping or DataFrame whose names are matched.
 
     Raises:
         InputError: A value is too large for the format.
     """
     original = with_weights(network)
     if isinstance(original, Network):
+        if hasattr(calibration, "items"):  # a mapping or a DataFrame
+            from reludiff.formats.samples import read_inputs
+
+            calibration = read_inputs(calibration, original).inputs
         copy = rounded_copy(original, format, layers)
         return round_activations(copy, activations, layers, calibration)
     graph = rounded_copy(original, format, layers)

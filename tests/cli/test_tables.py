@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 
 import reludiff
-from tests.pipelines import TABLE, TARGET, as_csv, pipeline, run
+from tests.pipelines import TABLE, TARGET, Frame, as_csv, pipeline, run
 from tests.shared_data import shared
 
 
@@ -42,7 +42,7 @@ def test_a_counterexample_is_a_row_that_onnxruntime_takes(cli, pair):
     [
         "verify 0.01 --range-of data.csv --runtime onnxruntime --arithmetic float32",
         "verify 0.01 --center data.csv --radius 1 --certificate proof",
-        "difftest --epsilon 0.01 --inputs data.csv --runtime onnxruntime",
+        "difftest --epsilon 0.01 --inputs data.csv --radius 1.5 --runtime onnxruntime",
         "difftest --epsilon 0.01 --range-of data.csv --verify always",
     ],
 )
@@ -50,6 +50,15 @@ def test_commands_take_a_pipeline_and_its_table(cli, pair, flags):
     command, *rest = flags.split()
     result = cli(command, *pair, *rest)
     assert result.code == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("kind", ["strict", "imputed"])
+def test_rounding_the_activations_leaves_categories_alone(kind):
+    a = reludiff.load(pipeline(kind)[0])
+    b = reludiff.truncate(a, activations="int8", calibration=Frame(TABLE))
+    whole = [{i: each for i, each in n.features.items() if each.is_whole} for n in (a, b)]
+    assert whole[0] == whole[1]
+    assert 0 < reludiff.bound(a, b, range_of=TABLE, gap=1).lower_bound < 1
 
 
 def test_a_batch_row_takes_a_range_and_conditions(cli, pair, tmp_path):
