@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,13 +18,15 @@ from reludiff.claim.grid import SteppedBox
 from reludiff.claim.intake import Intake, Rules, left_out
 from reludiff.claim.region import Box, Region
 from reludiff.claim.values import fraction
-from reludiff.formats.tables import INDEX_NAMES, Row, Table, first_out_of_order, is_number
 from reludiff.network.features import Feature, listing, spans
 from reludiff.network.layouts import same_layout
 from reludiff.support.arrays import exact
 from reludiff.support.errors import InputError
 from reludiff.support.files import PathLike, read_text
 from reludiff.support.floating import in_standard_mode
+
+if TYPE_CHECKING:
+    from reludiff.formats.tables import Row, Table
 
 MAX_BOX_BYTES = 1 << 26
 _ENDS = ("lower", "upper")
@@ -286,6 +288,8 @@ def _field(pairs: Sequence[tuple[str, object]], key: str, source: str) -> Any:
 
 def _range_in(value: object, place: str) -> _Range:
     """Read an object with the ends, a pair of them, a list of words, or one value."""
+    from reludiff.formats.tables import is_number
+
     if isinstance(value, tuple):
         own = _Range(*(_field(value, key, place) for key in _FIELDS))
         for key in (key for key, _ in value if key.lower() not in _FIELDS):
@@ -326,6 +330,8 @@ def _shape(nested: object, size: int) -> list[int]:
 
 
 def _from_table(text: str, name: str) -> _Given:
+    from reludiff.formats.tables import Table
+
     table = Table(text.split("\n"), name)
     columns = [column for end in _ENDS if (column := table.find(end)) is not None]
     if len(columns) != len(_ENDS):
@@ -353,6 +359,8 @@ def _from_table(text: str, name: str) -> _Given:
 
 def _titles(table: Table, rows: list[Row], used: Sequence[int | None]) -> list[str]:
     """Return the rows' names, if a column has them. Rows that are numbered must be in order."""
+    from reludiff.formats.tables import INDEX_NAMES, first_out_of_order, is_number
+
     named: dict[str, list[str]] = {}
     for column, title in enumerate(table.columns or ()):
         is_index = title in (*INDEX_NAMES, "i", "input", "dim", "dimension", "feature")

@@ -265,7 +265,11 @@ def _named_arrays(arrays: dict[str, Floats], intake: Intake, name: str) -> Found
     is_tensor = [each.ndim > 1 for each in values]
     if titles == [""] or not (places := intake.places(titles, name, is_tensor)):
         return None
-    inputs, notes = joined(titles, dict(enumerate(values)), places, intake, name)
+    if len(places) == 1:  # the arrays beside a model's one input, such as labels, need no note
+        shown = [title * (k in places) for k, title in enumerate(titles)]
+    else:
+        shown = titles
+    inputs, notes = joined(shown, dict(enumerate(values)), places, intake, name)
     spare = [values[k] for k in _labels_among(titles, places, intake)]
     return Found(inputs, spare.pop().copy if len(spare) == 1 else None, notes=notes)
 

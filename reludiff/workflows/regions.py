@@ -43,14 +43,12 @@ class Request(NamedTuple):
     """A region, with the question of a two-network spec if it came from one.
 
     Attributes:
-        requirement: If it came from a one-network spec, returns what that forbids.
         is_of_one_model: The spec has one network, or says that its second is the first.
         posed: If it came from a one-network spec, returns what that forbids, and where.
     """
 
     region: Region
     question: Avoids | None = None
-    requirement: Callable[[], Avoids] | None = None
     is_of_one_model: bool = False
     posed: Callable[[], tuple[Region, Avoids]] | None = None
 
@@ -247,5 +245,5 @@ def _spec_request(spec: Any, a: Network, b: Network, intake: Intake) -> Request:
         region, question = spec.posed()
         return fitted_to(region, intake), question
 
-    request = Request(fitted_to(spec.region, intake), spec.question, None, spec.is_of_one_model)
-    return request if spec.question else request._replace(requirement=spec.requirement, posed=posed)
+    request = Request(fitted_to(spec.region, intake), spec.question, spec.is_of_one_model)
+    return request if spec.question else request._replace(posed=posed)
