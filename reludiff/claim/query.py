@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from reludiff.claim import heads
 from reludiff.claim.claim import Claim
+from reludiff.claim.fitting import fitted
 from reludiff.claim.focus import check_classes
 from reludiff.claim.options import Options, check_options
 from reludiff.claim.outputs import settled_outputs
@@ -97,7 +98,7 @@ def make_query(
     With no B, the question is A's own spec.
     """
     check_options(options)
-    region, layer = Region.of(region), options.get("layer")
+    region, layer = fitted(region, a, b), options.get("layer")
     is_about_distance = isinstance(question, HowFar | Within) or epsilon_of(question) is not None
     if layer is not None and not is_about_distance:
         raise InputError("a hidden layer can be asked about epsilon only")

@@ -9,7 +9,7 @@ import numpy as np
 
 from reludiff.claim.query import Query
 from reludiff.claim.question import SameClass
-from reludiff.claim.result import Counterexample, Result
+from reludiff.claim.result import Result
 from reludiff.claim.units import headers_differ, in_raw_units, to_network_units, to_raw_units
 from reludiff.claim.untied import Untied
 from reludiff.engine.history import advice_if_hopeless
@@ -39,7 +39,7 @@ def notes_on(
         *query.claim.region.notes,
         *notes_on_files(query),
         _on_headers(query),
-        _on_counterexample(query, result),
+        _on_counterexample(result),
         _on_boundaries(query, result),
         _on_confidence(query, result) if may_be_empty else "",
         _on_precision(result, outcome) if outcome and result.reason == "precision" else "",
@@ -165,25 +165,13 @@ def _gap(a: Network, b: Network, x: Floats) -> float:
         return float(np.abs(b(x) - a(x)).max())
 
 
-def _on_counterexample(query: Query, result: Result) -> str:
-    if result.counterexample is None:
-        return ""
-    if isinstance(query.claim.question, SameClass):
-        return _on_class_change(query.claim.question, query.claim.outputs, result.counterexample)
-    if result.epsilon is None:
+def _on_counterexample(result: Result) -> str:
+    if result.counterexample is None or result.epsilon is None:
         return ""
     return (
         f"The networks differ by at least {rounded_down(result.lower_bound)}. `reludiff bound` on "
         "the same region gives an epsilon that can be proved."
     )
-
-
-def _on_class_change(question: SameClass, classes: tuple[int, ...], found: Counterexample) -> str:
-    sign = -1 if question.argmin else 1
-    of_a, of_b = (sign * scores[list(classes)] for scores in (found.output_a, found.output_b))
-    pick = int(np.lexsort((of_b, -of_a))[0])  # of A's best, the one that B likes least
-    rival = int(np.where(np.arange(len(classes)) == pick, -np.inf, of_b).argmax())
-    return f"There A picks class {classes[pick]}, and B scores class {classes[rival]} no worse."
 
 
 def _on_boundaries(query: Query, result: Result) -> str:

@@ -116,9 +116,10 @@ class _Run:
     def start_runtime(self) -> None:
         if (name := self.options.get("runtime")) is not None:
             from reludiff.engine.runtime_check import RuntimeCheck
-            from reludiff.runtimes import open_runtime
+            from reludiff.runtimes import opened
 
-            self.runtime = RuntimeCheck(self.query, self.held.enter_context(open_runtime(name)))
+            (runtime,) = self.held.enter_context(opened([name]))
+            self.runtime = RuntimeCheck(self.query, runtime)
             self.runtime.run_samples()
 
     def search(self) -> None:

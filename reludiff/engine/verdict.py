@@ -22,7 +22,7 @@ from reludiff.claim.result import (
 from reludiff.claim.units import to_network_units, to_raw_units
 from reludiff.engine.evidence import Evidence
 from reludiff.engine.history import History
-from reludiff.engine.margins import proved_margin
+from reludiff.engine.margins import has_margin, proved_margin
 from reludiff.engine.problem import Problem
 from reludiff.engine.search import State
 from reludiff.support.arrays import Floats
@@ -65,7 +65,9 @@ def make_result(
     floor = outcome.state.floor if outcome and is_distance and reason == "precision" else 0.0
     last = Progress(seconds, effort.nodes, effort.proved, lower, finite_upper)
     per_output = map(OutputBound, claim.outputs, *_ends(bounds), evidence.found.tolist())
-    margin = min(evidence.margin, 0.0) if evidence.counterexample else evidence.margin
+    margin = evidence.margin
+    if evidence.counterexample and has_margin(claim.question):
+        margin = min(margin, 0.0)  # whatever plain evaluation makes of a tie
     worst, proved = evidence.worst_input, None
     if outcome and outcome.proves:
         proved = proved_margin(query, outcome.problem, outcome.state.bounds)

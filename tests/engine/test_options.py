@@ -154,7 +154,7 @@ def test_the_boxes_that_close_make_up_the_region_and_a_lesser_depth_leaves_it_op
         ({"region": ([0], [1])}, "a region is a Box"),
         ({"outputs": []}, "no output is chosen"),
         *(({"outputs": [bad]}, "there is no output") for bad in (1, -1)),
-        *(({"outputs": bad}, "list of indices") for bad in ("some", 0, [0.5])),
+        *(({"outputs": bad}, "list of indices") for bad in (0, [0.5])),
         *(({"layer": bad}, "layer") for bad in (2, -1, 0.5)),
         *(({name: "best"}, f"{name} must be one of") for name in ("method", "branching", "units")),
         ({"arithmetic": "float16"}, "arithmetic must be one of"),

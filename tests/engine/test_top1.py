@@ -147,10 +147,10 @@ def test_that_a_keeps_its_class_is_withdrawn_with_the_bounds():
     assert not any("keeps its class" in note for note in result.notes)
 
 
-def test_where_a_ties_the_note_names_the_class_that_b_drops():
+def test_where_a_ties_the_result_names_the_class_that_b_drops():
     a, b = linear([[0.0], [0.0]], [1.0, 1.0]), linear([[0.0], [0.0]], [1.0, 0.0])
-    notes = verify(a, b, cube(1), top1=True).notes
-    assert any("A picks class 1, and B scores class 0 no worse" in note for note in notes)
+    classes = verify(a, b, cube(1), top1=True).classes
+    assert (classes.a, classes.b) == (1, 0)
 
 
 def test_many_samples_say_around_which_a_is_unstable():
