@@ -88,12 +88,13 @@ class Counterexample(_Replayed):
 class Classes(NamedTuple):
     """For top-1: A's class at the centre of a sample's region, and both at the counterexample.
 
-    Where B only ties with A's class, `b` is the class that it ties with.
+    With `is_tie`, B scores `b` just as it scores `a`.
     """
 
     centre: int | None = None
     a: int | None = None
     b: int | None = None
+    is_tie: bool = False
 
 
 class Overflow(NamedTuple):

@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from reludiff.claim.result import Counterexample, FloorPart, Named, Overflow, Parameters, Result
+from reludiff.claim.result import (
+    Classes,
+    Counterexample,
+    FloorPart,
+    Named,
+    Overflow,
+    Parameters,
+    Result,
+)
 from reludiff.report.blocks import Block, Fields, Notes
 from reludiff.support.arrays import Floats
 from reludiff.support.text import (
@@ -163,7 +171,11 @@ def picks(result: Result) -> list[tuple[str, str]]:
     """For top-1, return the classes at the counterexample."""
     if result.classes is None or result.counterexample is None:
         return []
-    return [("Classes", f"A picks {result.classes.a}, and B picks {result.classes.b}")]
+    return [("Classes", f"A picks {result.classes.a}, and {pick_of_b(result.classes)}")]
+
+
+def pick_of_b(classes: Classes) -> str:
+    return f"B {'ties it with' if classes.is_tie else 'picks'} {classes.b}"
 
 
 def _values(found: Counterexample) -> list[tuple[str, str]]:

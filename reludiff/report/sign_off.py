@@ -10,7 +10,7 @@ from typing import NamedTuple
 from reludiff.claim.result import Result, largest_found
 from reludiff.claim.sign_off import SignOff, Standing
 from reludiff.report.blocks import Block, Fields, Notes
-from reludiff.report.one_result import findings, scope, witness
+from reludiff.report.one_result import findings, pick_of_b, scope, witness
 from reludiff.support.text import Table, counted, duration, index_ranges, rounded_down, rounded_up
 
 _MOST_SAMPLES = 5
@@ -163,12 +163,12 @@ def classes_in_words(result: Result) -> str | None:
     """Return A's class at the centre, and what each network picks at a counterexample."""
     if result.classes is None:
         return None
-    centre, a, b = result.classes
+    centre, a, *_ = result.classes
     if a is None:
         return str(centre)
-    return (
-        f"{a}, but B picks {b}" if centre in (a, None) else f"{centre}, but A picks {a} and B {b}"
-    )
+    if centre in (a, None):
+        return f"{a}, but {pick_of_b(result.classes)}"
+    return f"{centre}, but A picks {a} and {pick_of_b(result.classes)}"
 
 
 def _brief(signed: SignOff) -> list[tuple[str, str]]:

@@ -65,4 +65,4 @@ def _classes(query: Query, found: Counterexample | None, with_centre: bool) -> C
     of_a, of_b = sign * found.output_a[classes], sign * found.output_b[classes]
     pick = np.lexsort((of_b, -of_a))[0]  # of A's best classes, the one that B likes least
     rival = np.where(np.arange(len(classes)) == pick, -np.inf, of_b).argmax()
-    return Classes(centre, int(classes[pick]), int(classes[rival]))
+    return Classes(centre, int(classes[pick]), int(classes[rival]), bool(of_b[rival] == of_b[pick]))

@@ -1,6 +1,7 @@
 """Many samples through `verify`, `bound` and `assert_equivalent`."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -27,6 +28,18 @@ def test_the_hundred_digits_are_signed_off():
     assert signed.tally.proved == 100
 
 
+def test_and_so_are_their_classes_in_half_precision():
+    folder, changes = shared("deployed/trained"), {"brightness": "2/255", "step": "1/255"}
+    models, digits = (folder / "cnn.onnx", folder / "cnn_fp16.onnx"), folder / "cnn_digits.npy"
+    signed = assert_equivalent(*models, center=digits, **changes, top1=True, max_unstable=2)
+    assert signed.tally.proved >= 98
+
+
+def test_a_tie_is_not_called_a_pick():
+    level = linear([[0.0], [0.0]], [0.0, 0.0])
+    assert "A picks 0, and B ties it with 1" in str(verify(A, level, Box([1], [2]), top1=True))
+
+
 def test_each_sample_is_counted_once():
     signed = top1(PROVED, UNSTABLE, BROKEN, [-3.0])
     assert signed.standings == ("proved", "unstable", "broken", "proved")
@@ -34,7 +47,7 @@ def test_each_sample_is_counted_once():
     assert signed.worst_first[:2] == [2, 1]
     assert signed.counterexample == signed.samples[2].counterexample
     assert [sample.classes.centre for sample in signed.samples] == [0, 0, 0, 1]
-    assert signed.classes[1:] == (0, 1)
+    assert signed.classes[1:3] == (0, 1)
     assert list(signed.to_json())[:2] == ["schema", "tally"]
 
 
@@ -97,7 +110,7 @@ def test_the_failure_names_the_sample_its_classes_and_its_parameters():
     text = str(failure.value)
     assert text.startswith("1 of 2 samples proved: 1 broken by B.")
     assert "Counterexample for sample 1" in text
-    assert "A picks 0, and B picks 1" in text
+    assert re.search("A picks 0, and B (picks|ties it with) 1", text)
     assert "brightness " in text.partition("Parameters:")[2]
     assert pickle.loads(pickle.dumps(failure.value)).result.which("broken") == [1]
 
