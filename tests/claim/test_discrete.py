@@ -12,6 +12,8 @@ from reludiff.claim.conditions import halfspaces_of
 from reludiff.claim.fitting import fitted
 from reludiff.claim.grid import SteppedBox
 from reludiff.claim.intake import Intake
+from reludiff.claim.query import make_query
+from reludiff.claim.question import Within
 from reludiff.claim.untied import Untied
 from tests.pipelines import TABLE, pipeline, run
 
@@ -105,11 +107,11 @@ def test_directions_may_move_only_the_other_inputs():
             reludiff.verify(a, b, reludiff.around([20, 25, 1], **changes), 1)
 
 
-def test_no_fitted_region_leaves_whole_values():
+def test_no_claim_reaches_the_engine_off_whole_values():
     a, b, _ = pair("strict")
 
     def region_of(given):
-        return fitted(given, a, b)
+        return make_query(a, b, given, Within(1.0), {}).claim.region
 
     fine = SteppedBox(*([*map(Fraction, x)] for x in (["18.5", 1, 0], [21, 10, 2], ["1/2", 0, 0])))
     for given in (Box([18.2, 0.5, 0], [21, 10, 2.5]), fine):
