@@ -8,7 +8,6 @@ A `text` block right after one of them is what that prints on standard output. I
 for any part of a line, or for any lines if it is alone, and all runs of blanks are alike.
 """
 
-import difflib
 import importlib.util
 import os
 import re
@@ -67,11 +66,6 @@ def fits(shown, printed):
     return re.fullmatch(pattern, "".join(f"{line}\n" for line in lines_of(printed)))
 
 
-def differences(shown, printed):
-    elided = [next((s for s in shown if s != "..." and fits(s, line)), line) for line in printed]
-    return difflib.ndiff(shown, elided)
-
-
 def faults_of(text, name, folder):
     """Run a page, and return what went wrong as text."""
     shutil.copytree(NNETS, folder / "nnets")
@@ -91,8 +85,8 @@ def faults_of(text, name, folder):
     faults = []
     for (line, language, _, shown), printed in zip(blocks(text), outputs[:-1], strict=True):
         if language in ("sh", "python") and shown and not fits(shown, printed):
-            faults += [f"{name}:{line} shows (-) what it does not print (+):"]
-            faults += differences(lines_of(shown), lines_of(printed))
+            absent = [each for each in lines_of(shown) if not fits(f"...\n{each}\n...", printed)]
+            faults.append(f"{name}:{line} prints other lines, and lacks {absent}:\n{printed}")
     return "\n".join(faults)
 
 
