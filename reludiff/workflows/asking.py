@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import cast
 
 from reludiff.claim.options import Options
 from reludiff.claim.query import Query, make_query
@@ -40,9 +41,9 @@ def ask(
             "give the samples as center=, which then count as one region"
         )
     results: list[Result] = []
-    with remembering(), contextlib.suppress(KeyboardInterrupt):
+    with remembering(), _with_runtime(options) as shared, contextlib.suppress(KeyboardInterrupt):
         for request in subjects.requests:
-            results.append(_ask_one(subjects, request, question, options).result)
+            results.append(_ask_one(subjects, request, question, shared).result)
             if on_sample:
                 on_sample(results[-1])
             if results[-1].reason == "interrupted":
@@ -50,6 +51,18 @@ def ask(
     if not results:
         raise KeyboardInterrupt
     return Answer(combined(results, len(subjects.requests), question), lambda: None)
+
+
+@contextlib.contextmanager
+def _with_runtime(options: Options) -> Iterator[Options]:
+    """Start a runtime's process once for all the samples."""
+    if (name := options.get("runtime")) is None:
+        yield options
+        return
+    from reludiff.runtimes import opened
+
+    with opened([name]) as (runtime,):
+        yield cast(Options, {**options, "runtime": runtime})
 
 
 def _ask_one(

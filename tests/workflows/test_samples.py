@@ -8,6 +8,7 @@ import pytest
 
 import reludiff
 from reludiff import Box, InputError, NotProved, SignOff, Tally, around, assert_equivalent, verify
+from reludiff.runtimes.isolated import Isolated
 from tests.engine.problems import linear
 from tests.shared_data import shared
 from tests.toy_files import relu
@@ -147,6 +148,15 @@ def test_a_certificate_covers_all_the_samples_or_is_refused(tmp_path):
     assert len(reludiff.check(proof, A, B).claim.region.roots) == 2
     with pytest.raises(InputError, match="one search"):
         verify(A, B, [around(PROVED, 0.5)] * 2, top1=True, certificate=proof)
+
+
+def test_one_process_of_a_runtime_serves_all_the_samples(monkeypatch):
+    pytest.importorskip("onnxruntime")
+    started, start = [], Isolated._start
+    monkeypatch.setattr(Isolated, "_start", lambda self: started.append(self) or start(self))
+    signed = top1(PROVED, [-3.0], runtime="onnxruntime", arithmetic="float32")
+    assert [sample.runtime.name for sample in signed.samples] == ["onnxruntime"] * 2
+    assert len(started) == 1
 
 
 def test_a_region_is_given_once_and_rules_go_with_any():
