@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
@@ -205,7 +205,7 @@ def _judge(
         if changed.network is None:
             note = changed.obstacle
         else:
-            result = replace(prove(changed.network), is_part=True)
+            result = prove(changed.network)
     if result is not None and result.reason == "interrupted":
         raise KeyboardInterrupt
     # Where the original is the oracle, a failed test is a counterexample, significant or not.

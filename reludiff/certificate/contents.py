@@ -106,8 +106,9 @@ class Confirmation(NamedTuple):
     notes: tuple[str, ...] = ()
     spec: str | None = None
 
-    def __bool__(self) -> bool:
-        """True only for a proof that says something."""
+    @property
+    def proves(self) -> bool:
+        """Whether the claim holds, and says something."""
         return self.verdict == "verified" and not self.empty
 
     def __repr__(self) -> str:

@@ -164,9 +164,8 @@ class Progress(NamedTuple):
 class Result:
     """The answer of `verify` or `bound`.
 
-    It is true only if it proves something: its verdict is "verified" or "bounded", and it is not
-    `empty`. It prints as the command does, can be pickled, and compares by what was found, and not
-    by the time or the boxes that this took.
+    Test `proves`, since any result is true, with a warning unless it is a proof. It prints as the
+    command does, can be pickled, and compares by what was found, not by the time or the boxes.
 
     Attributes:
         verdict: "verified", "falsified" or "unknown". `bound` gives "bounded" or "unknown".
@@ -208,8 +207,6 @@ class Result:
         margin: For any question but one epsilon: the least that a real input was seen to stay clear
             of a violation by, in the units of the outputs. It is not positive at a counterexample.
         proved_margin: Every input stays clear by at least this much, if that is known.
-        is_part: It is the `verification` of another result, which may have None in its place. So
-            it is true whatever its verdict, with a warning unless it is a proof.
         failed_writes: For each file that was asked for and could not be written, its name and why.
     """
 
@@ -253,26 +250,30 @@ class Result:
     proved_margin: float | None = None
     classes: Classes | None = None
     output_names: tuple[str, ...] = ()
-    is_part: bool = field(default=False, compare=False)
 
     def to_json(self) -> dict[str, Any]:
         """Return the object that `--json` prints. A number that is not finite becomes null."""
-        left_out = ("history", "failed_writes", "is_part")
+        left_out = ("history", "failed_writes")
         fields = {name: value for name, value in vars(self).items() if name not in left_out}
         if self.alone:
             first = {name: fields[name] for name in ("verdict", "margin", "proved_margin")}
             fields = first | fields | {"upper_bound": None, "lower_bound": None, "per_output": ()}
         return {"schema": SCHEMA} | {name: plain(value) for name, value in fields.items()}
 
+    @property
+    def proves(self) -> bool:
+        """Whether the verdict is "verified" or "bounded", and the proof is not `empty`."""
+        return self.verdict in ("verified", "bounded") and not self.empty
+
     def __bool__(self) -> bool:
-        proves = self.verdict in ("verified", "bounded") and not self.empty
-        if self.is_part and not proves:
+        """Programs test whether they have a result at all, so even a refutation is true."""
+        if not self.proves:
             warnings.warn(
-                "this verification proves nothing, and is true only in that it is there: test "
-                "its `verdict`, or whether it `is not None`",
+                "a Result is true even if it proves nothing, as this one: test its `proves`, or "
+                "whether it `is not None`",
                 stacklevel=2,
             )
-        return proves or self.is_part
+        return True
 
     def __repr__(self) -> str:
         remark = "empty" if self.empty else self.reason

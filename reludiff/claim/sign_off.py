@@ -80,6 +80,9 @@ class SignOff(Result):
         fields = super().to_json()
         return {"schema": fields["schema"], "tally": self.tally._asdict()} | fields
 
+    def __bool__(self) -> bool:
+        return self.proves
+
     def __repr__(self) -> str:
         counts = [f"{count:,} {name}" for name, count in self.tally._asdict().items() if count]
         return f"<SignOff of {self.total:,} samples, {', '.join(counts)}: {self.claim}>"

@@ -64,7 +64,7 @@ def assert_equivalent(
     if isinstance(result, SignOff):
         faults = _faults_of_many(result, max_unstable, max_empty)
     else:
-        faults = [] if result else _faults_of_one(result)
+        faults = [] if result.proves else _faults_of_one(result)
     if faults:
         failure = NotProved(as_plain_text(faults))
         failure.result = result

@@ -31,7 +31,7 @@ _MEANINGS: dict[Standing, str] = {
 
 def colour(signed: SignOff) -> str:
     """Return the verdict whose colour the headline takes. Red is for what B breaks."""
-    return signed.verdict if signed or signed.tally.broken else "unknown"
+    return signed.verdict if signed.proves or signed.tally.broken else "unknown"
 
 
 def tiles(signed: SignOff) -> list[Tile]:

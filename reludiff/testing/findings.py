@@ -154,7 +154,7 @@ class RuntimeRow(NamedTuple):
 @presentable("comparison")
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """The answer of `difftest`. It is true only if the verdict is "same", which may rest on tests.
+    """The answer of `difftest`.
 
     Attributes:
         verdict: "same" if no difference was found and no flag is left open; it is a proof only
@@ -232,12 +232,11 @@ class Comparison:
         values = {field.name: _json(getattr(self, field.name)) for field in fields(self)}
         return {"schema": SCHEMA, **values, "blamed": self.blamed, "proved": self.proved}
 
-    def __bool__(self) -> bool:
-        return self.verdict == "same"
-
     def __repr__(self) -> str:
         verdict = (
-            f"{self.verdict} ({'proved' if self.proved else 'tested'})" if self else self.verdict
+            f"{self.verdict} ({'proved' if self.proved else 'tested'})"
+            if self.verdict == "same"
+            else self.verdict
         )
         return (
             f"<Comparison {verdict}: {self.b} against {self.a}, {counted(self.samples, 'sample')}>"

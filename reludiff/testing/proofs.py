@@ -38,7 +38,7 @@ def with_attack(
     except InputError as error:
         return found.noting(f"The region was only sampled: {error}")
     if result.verdict == "falsified" or result.reason == "interrupted":
-        return replace(found, verification=replace(result, is_part=True))
+        return replace(found, verification=result)
     return found.noting(
         "The region was sampled and attacked. For a proof on it, give --verify always."
     )
@@ -62,7 +62,7 @@ def with_proofs(
     try:
         limit = options | {"timeout": total / 2 if blamed else total}
         result = verify(a.network, b.network, region, question=question, **limit)
-        found = replace(found, verification=replace(result, is_part=True))
+        found = replace(found, verification=result)
         for k, row in enumerate(found.layers):
             if row.flagged and not found.interrupted and time.monotonic() < deadline:
                 result = _bound_layer(
@@ -78,7 +78,7 @@ def with_proofs(
             mended = _restored(a, b, [(row.index, row.index_b) for row in found.layers], blamed)
             limit = options | {"timeout": max(deadline - time.monotonic(), total / 4)}
             result = verify(a.network, mended, region, question=question, **limit)
-            found = replace(found, restored=replace(result, is_part=True))
+            found = replace(found, restored=result)
     except InputError as error:
         return found.noting(f"Verification stopped: {error}")
     return found
@@ -104,7 +104,7 @@ def _bound_layer(
         if refined.reason == "interrupted" or _upper(refined) <= _upper(result):
             result = refined
     settled = _is_narrow(result) and result.reason != "interrupted"
-    return replace(result, layer=row.index, reason=None if settled else result.reason, is_part=True)
+    return replace(result, layer=row.index, reason=None if settled else result.reason)
 
 
 def _upper(result: Result) -> float:

@@ -73,7 +73,7 @@ class Attempt(NamedTuple):
 @presentable("compression")
 @dataclass(frozen=True, eq=False, repr=False)
 class Compression:
-    """The answer of `compress`. It is true only if a copy was proved.
+    """The answer of `compress`.
 
     Attributes:
         network: The smallest copy that was verified, or None if none was.
@@ -107,9 +107,6 @@ class Compression:
                 for attempt in self.attempts
             ],
         }
-
-    def __bool__(self) -> bool:
-        return self.best is not None
 
     def __repr__(self) -> str:
         best = f"{self.best.bits:,} bits proved" if self.best else "none proved"

@@ -204,5 +204,5 @@ def test_a_confirmation_compares_pickles_and_prints(proof):
     assert pickle.loads(pickle.dumps(confirmed)) == confirmed != confirmed._replace(leaves=2)
     assert repr(confirmed) == "<Confirmation: verified, |B - A| < 0.75>"
     assert "|B - A| &lt; 0.75" in confirmed._repr_html_()
-    assert confirmed
-    assert not confirmed._replace(verdict="falsified")
+    assert confirmed.proves
+    assert not confirmed._replace(verdict="falsified").proves

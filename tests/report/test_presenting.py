@@ -27,9 +27,8 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_results_compare_pickle_and_pass_only_when_they_should(kind):
+def test_results_compare_pickle_and_have_a_short_repr(kind):
     good, bad = KINDS[kind](0.1), KINDS[kind](1e-9)
-    assert (bool(good), bool(bad)) == (True, False)
     assert good != bad
     assert good == KINDS[kind](0.1)
     for result in good, bad:
@@ -51,7 +50,7 @@ def test_a_confirmation_does_too(tmp_path):
         return reludiff.check(tmp_path / "proof", A, B)
 
     good, bad = confirmed(0.1), confirmed(1e-9)
-    assert (bool(good), bool(bad), good == bad) == (True, False, False)
+    assert (good.proves, bad.proves, good == bad) == (True, False, False)
     assert [good, bad] == pickle.loads(pickle.dumps([good, bad]))
     assert MARKUP in Page(good._repr_html_()).text
 
@@ -77,8 +76,13 @@ def test_a_result_prints_as_its_command_does(cli, toys, region):
     assert [line for line in timeless if line not in printed.splitlines()] == []
 
 
-def test_a_verification_inside_another_result_is_there_or_not_and_says_so():
-    found = reludiff.difftest(A, B, [[0.0]], region=BOX, epsilon=1e-9, verify="always")
+def test_a_result_that_proves_nothing_is_true_with_a_warning():
+    good, bad = KINDS["Result"](0.1), KINDS["Result"](1e-9)
+    assert (bool(good), good.proves, bad.proves) == (True, True, False)
     with pytest.warns(UserWarning, match="proves nothing"):
-        assert found.verification
-    assert found.verification.verdict == "falsified"
+        assert bad
+
+
+def test_a_sign_off_is_true_only_if_it_proves():
+    assert KINDS["SignOff"](0.1)
+    assert not KINDS["SignOff"](1e-9)

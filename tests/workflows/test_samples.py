@@ -144,7 +144,7 @@ def test_an_open_sample_is_no_pass():
 
 def test_a_certificate_covers_all_the_samples_or_is_refused(tmp_path):
     proof = tmp_path / "proof"
-    assert verify(A, B, around([PROVED, [-3.0]], 0.5), top1=True, certificate=proof)
+    assert verify(A, B, around([PROVED, [-3.0]], 0.5), top1=True, certificate=proof).proves
     assert len(reludiff.check(proof, A, B).claim.region.roots) == 2
     with pytest.raises(InputError, match="one search"):
         verify(A, B, [around(PROVED, 0.5)] * 2, top1=True, certificate=proof)
@@ -165,5 +165,5 @@ def test_a_region_is_given_once_and_rules_go_with_any():
     with pytest.raises(InputError, match="only with --center"):
         verify(A, B, Box([0], [1]), 9, radius=1)
     for region in Box([-1], [1]), [around([0.0], 1)] * 2:
-        assert not verify(relu(), relu(slope=2), region, 0.75)
-        assert verify(relu(), relu(slope=2), region, 0.75, where="x0 <= 0.5")
+        assert not verify(relu(), relu(slope=2), region, 0.75).proves
+        assert verify(relu(), relu(slope=2), region, 0.75, where="x0 <= 0.5").proves

@@ -15,7 +15,7 @@ BOX = Box([-1, -1], [1, 1])
 
 
 def checked(net):
-    assert reludiff.verify(net, net, BOX, 0.1, certificate="proof")
+    assert reludiff.verify(net, net, BOX, 0.1, certificate="proof").proves
     return reludiff.check("proof", net, net).verdict == "verified"
 
 
@@ -33,11 +33,11 @@ def generated(net):
 WITH_INPUTS = {
     "verify": lambda net: reludiff.verify(net, net, center=X, radius=0.1, epsilon=0.1).total == 12,
     "bound": lambda net: reludiff.bound(net, "n.onnx", BOX).upper_bound < 1e-6,
-    "assert_equivalent": lambda net: reludiff.assert_equivalent("n.onnx", net, BOX, 0.1),
+    "assert_equivalent": lambda net: reludiff.assert_equivalent("n.onnx", net, BOX, 0.1).proves,
     "check": checked,
     "write_report": reported,
-    "compress": lambda net: reludiff.compress(net, BOX, 0.1, formats=["fp16"]),
-    "difftest": lambda net: reludiff.difftest(net, "n.onnx", X, epsilon=0.1),
+    "compress": lambda net: reludiff.compress(net, BOX, 0.1, formats=["fp16"]).best,
+    "difftest": lambda net: reludiff.difftest(net, "n.onnx", X, epsilon=0.1).verdict == "same",
     "fuzz": lambda net: reludiff.fuzz(net, X, mutants=0) is not None,
     "coverage": lambda net: reludiff.coverage(net, X).inputs == 12,
     "profile": generated,
