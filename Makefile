@@ -32,7 +32,7 @@ picture: $(VENV)/.installed-test
 	mkdir -p build
 	$(BIN)/reludiff verify nnets/cnn.onnx nnets/cnn_int8.onnx --top1 --report build/signoff.html \
 	    --center nnets/digits.npz --brightness 20/255 --step 1/255 --clip 0 1; test $$? = 1
-	chromium --headless --no-sandbox --hide-scrollbars --window-size=920,685 \
+	chromium --headless --no-sandbox --hide-scrollbars --window-size=920,664 \
 	    --force-device-scale-factor=0.75 --screenshot=docs/signoff.png build/signoff.html
 
 clean:
