@@ -7,6 +7,8 @@ beside this one are what the commands share.
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import re
@@ -45,6 +47,7 @@ def run_guarded(command: Callable[[], int]) -> int:
         # OpenBLAS's idle threads spin for 2^28 cycles after it loads and after each product, which
         # is longer than most searches. 2^18 still bridges the gap between two products.
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
+        atexit.register(gc.freeze)  # a process that ends need not look for garbage
     return guarded(command)
 
 
@@ -73,9 +76,21 @@ def _dispatch(argv: Sequence[str]) -> int:
         case ["--version"]:
             print_text(f"reludiff {reludiff.__version__}")
         case [name, *arguments]:
-            args = parser_of(_command(name)).read(arguments)
+            args = _imported(_command(name)).read(arguments)
             return args.run(args)
     return OK
+
+
+def _imported(command: Command) -> Parser:
+    """Modules are no garbage, so a new process spares the collector their many objects."""
+    if "numpy" in sys.modules:
+        return parser_of(command)
+    gc.disable()
+    try:
+        return parser_of(command)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _command(name: str) -> Command:

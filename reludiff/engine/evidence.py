@@ -13,7 +13,6 @@ from reludiff.claim.region import Box, Region
 from reludiff.claim.result import Counterexample, Overflow, Parameters
 from reludiff.claim.sweep import Sweep
 from reludiff.engine.boundaries import where_they_part
-from reludiff.engine.lining_up import lined_up
 from reludiff.engine.margins import has_margin, margins_at
 from reludiff.engine.problem import Problem
 from reludiff.engine.search import State
@@ -119,6 +118,8 @@ class Evidence:
         """Climb from the worst point on the networks as they execute, if they round at all."""
         if not self._samples or self._worst is None or self._worst is self._sampled_from:
             return
+        from reludiff.engine.lining_up import lined_up
+
         root = self._worst_root
         climbed = points_near(self._region, lined_up(self._query, self._worst, root), root)
         point = next(iter(climbed), self._worst)

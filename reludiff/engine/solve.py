@@ -18,7 +18,6 @@ from reludiff.claim.result import FloorPart, Reason, Result
 from reludiff.engine.cases import distance_table, first_bounds
 from reludiff.engine.evidence import Evidence
 from reludiff.engine.first_bounds import first_start
-from reludiff.engine.floor import floor_parts, weights_alone
 from reludiff.engine.history import History
 from reludiff.engine.notes import costly_notes_on, notes_on, notes_on_distance
 from reludiff.engine.picks import with_picks
@@ -220,6 +219,8 @@ class _Run:
         is_decided = outcome.proves or self.evidence.counterexample
         if is_decided or not (rounds(self.query) and 0 < outcome.state.floor < math.inf):
             return
+        from reludiff.engine.floor import floor_parts, weights_alone
+
         share = max(_WEIGHTS_SECONDS, _DISTANCE_SHARE * self.history.seconds)
         with contextlib.suppress(OutOfTime), time_limit(min(share, seconds_left() * 2 / 3)):
             self.floor_parts = floor_parts(self.query, outcome)

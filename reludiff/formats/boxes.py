@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from reludiff.claim.fitting import by_names, finished
-from reludiff.claim.grid import SteppedBox
 from reludiff.claim.intake import Intake, Rules, left_out
 from reludiff.claim.region import Box, Region
 from reludiff.claim.values import fraction
@@ -115,6 +114,8 @@ def _region(given: _Given, intake: Intake) -> Region:
     try:
         if any(steps) or listed:
             description = given.description.replace("box", "grid", 1)
+            from reludiff.claim.grid import SteppedBox
+
             region: Region = SteppedBox(lower, upper, steps, description, shape, listed)
         else:
             region = Region([Box.exact(lower, upper).reshaped(shape)], given.description)
