@@ -56,7 +56,7 @@ def _by_name(
 def _groups(chosen: Any, a: Network, b: Network) -> list[Sequence[int]]:
     """Return the indices of each thing that is chosen: an output, or a tensor of them."""
     if chosen is None or (isinstance(chosen, str) and chosen == "all"):
-        return list(_tensors(a).values()) or [range(a.output_size)]
+        return [span for _, span in _tensors(a)] or [range(a.output_size)]
     try:
         groups: list[Sequence[int]] = [
             _tensor(each, a, b) if isinstance(each, str) else [operator.index(each)]
@@ -74,21 +74,22 @@ def _groups(chosen: Any, a: Network, b: Network) -> list[Sequence[int]]:
     return groups
 
 
-def _tensors(network: Network) -> dict[str, range]:
+def _tensors(network: Network) -> list[tuple[str, range]]:
+    """A graph may list one tensor twice among its outputs, so a name is no key."""
     ends = [0, *itertools.accumulate(math.prod(port.shape) for port in network.outputs)]
     if ends[-1] != network.output_size:
-        return {}
-    return {port.name: range(*ends[k : k + 2]) for k, port in enumerate(network.outputs)}
+        return []
+    return [(port.name, range(*ends[k : k + 2])) for k, port in enumerate(network.outputs)]
 
 
 def _tensor(name: str, a: Network, b: Network) -> range:
     """Either network may name it, since converters rename tensors."""
-    of_a, of_b = _tensors(a), _tensors(b)
-    places = {own[name] for own in (of_a, of_b) if name in own}
+    tensors = _tensors(a) + _tensors(b)
+    places = {span for own, span in tensors if own == name}
     if len(places) > 1:
         raise InputError(f"{a.name} and {b.name} have the output {name!r} in different places")
     if not places:
-        names = ", ".join(map(repr, of_a | of_b))
+        names = ", ".join(map(repr, dict(tensors)))
         known = f"the outputs are {names}" if names else "none has a name here, so give indices"
         raise InputError(f"there is no output {name!r}: {known}")
     return places.pop()

@@ -94,3 +94,12 @@ def test_the_flags_read_lists_and_names():
 def test_a_decimal_comma_is_never_read_as_two_epsilons(text):
     with pytest.raises(InputError, match="decimal point"):
         ASKING["epsilon"].read(text)
+
+
+def test_a_tensor_that_is_output_twice_is_compared_in_both_places():
+    a = replace(Network.dense([[[1], [1]]], [[0, 0]]), outputs=(Port("y", (1,)),) * 2)
+    b = Network.dense([[[1], [1]]], [[5, 0]])
+    result = verify(a, b, BOX, epsilon=0.1, timeout=HANG)
+    assert (result.verdict, result.outputs) == ("falsified", (0, 1))
+    with pytest.raises(InputError, match="'y' in different places"):
+        verify(a, b, BOX, epsilon=0.1, outputs="y")
