@@ -22,6 +22,8 @@ from reludiff.engine.leads import best_class
 from reludiff.engine.problem import Problem
 from reludiff.support.arrays import Floats
 
+_LEAST = 1e-300  # anything smaller is no margin
+
 
 def has_margin(question: Question) -> bool:
     """For one epsilon the bounds say it all. A confidence leaves out inputs with thin leads."""
@@ -62,10 +64,11 @@ def proved_margin(query: Query, problem: Problem, bounds: Floats) -> float | Non
 
     The core bounds a case by a mean of its rows, whose weights add up to 1 within 2^-22. So at each
     input some row is about that low, and its constraint is missed by that over the row's scale.
-    A box that was settled by evaluation has no such bound.
+    A box that was settled by evaluation has no such bound, and one that was settled by slopes has
+    a bound that stands for its sign alone.
     """
     table, question = problem.table, query.claim.question
-    if not has_margin(question) or problem.evaluation:
+    if not has_margin(question) or problem.evaluation or bounds.max() > -_LEAST:
         return None
     if isinstance(question, SameClass):
         on_logits = not any(final_softmax(each)[0] for each in (query.a, query.b))
@@ -78,7 +81,7 @@ def proved_margin(query: Query, problem: Problem, bounds: Floats) -> float | Non
     if isinstance(question, Avoids):
         scales = np.array([float(max(map(scale_of, c.constraints))) for c in question.cases])
     least = float((-bounds / scales).min(initial=math.inf)) * (1 - 2.0**-19)
-    return least if 1e-300 < least < math.inf else None
+    return least if _LEAST < least < math.inf else None
 
 
 def _shortfall(constraint: Constraint, a: Floats, b: Floats) -> Floats:

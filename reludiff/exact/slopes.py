@@ -57,7 +57,7 @@ class Slopes(NamedTuple):
 def has_slopes(network: Network) -> bool:
     """Whether `slopes_along` takes this network."""
     return all(
-        (stage.activation is None or isinstance(stage.activation, _KINKED + _SMOOTH))
+        _has_slope(stage.activation)
         and not any(_is_too_small(term.map.weights).any() for term in stage.terms)
         for stage in network.stages
     )
@@ -71,7 +71,8 @@ def slopes_along(network: Network, boxes: Enclosure, along: int, sides: Indices)
             may be on either side of a kink; 0 to take both.
     """
     lower, upper = boxes
-    moving, centres = np.flatnonzero((lower < upper).any(axis=0)), lower / 2 + upper / 2
+    moving = np.flatnonzero((lower < upper).any(axis=0))
+    centres = np.clip(lower / 2 + upper / 2, lower, upper)  # halving rounds a subnormal
     reach = np.maximum(upper - centres, centres - lower)[:, moving] * (1 + SLACK) + _SMALLEST
     units = np.equal.outer([along, *moving], range(network.input_size)) * np.ones(
         (len(lower), 1, 1)
@@ -97,6 +98,14 @@ def slopes_along(network: Network, boxes: Enclosure, along: int, sides: Indices)
             kinks[-1] = doubt * np.abs(np.stack(sums)[:, :, _ALONG]).max(axis=0)
     derivative = Enclosure(*np.stack(values[-1])[:, :, _ALONG])
     return Slopes(derivative, np.concatenate(kinks, axis=1), inputs)
+
+
+def _has_slope(activation: Activation | None) -> bool:
+    """An Elu's slope is a product of its three constants and more, which must not underflow."""
+    if isinstance(activation, Elu):
+        constants = activation.alpha, activation.scale, 1 / activation.stretch
+        return not any(0 < abs(each) < _SMALLEST ** (1 / 3) for each in constants)
+    return activation is None or isinstance(activation, _KINKED + _SMOOTH)
 
 
 def _sums(stage: Stage, values: list[Enclosure]) -> Enclosure:

@@ -1,5 +1,6 @@
 """Claims that a network is monotone, which have no margin where the two inputs meet."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from reludiff import Avoids, Box, Case, Constraint, Network, verify
 from reludiff.claim.constraints import Halfspace
 from reludiff.claim.untied import Untied
+from reludiff.network import Elu
 from tests.limits import HANG
 from tests.oracles import generators, milp
 
@@ -94,3 +96,25 @@ def test_in_float32_it_is_unknown_and_says_why():
     result = answer(Network.dense([[[0.3]]], [[0.1]]), ahead(1), falls(), arithmetic="float32")
     assert result.verdict == "unknown"
     assert any("small slack" in note for note in result.notes)
+
+
+def test_a_large_factor_makes_no_margin_of_a_proof_that_has_none():
+    large = Fraction(10**12)
+    question = Avoids((Case((Constraint(((0, large),), ((0, -large),), Fraction(0), True),)),))
+    result = answer(Network.dense([[[1.0]]], [[0.0]]), ahead(1), question)
+    assert (result.verdict, result.proved_margin) == ("verified", None)
+
+
+@pytest.mark.usefixtures("no_wait_at_the_floor")
+@pytest.mark.parametrize("constants", [(-1e-250, 1.0), (-1e-200, 1e-200), (-1.0, 1e-250)])
+def test_a_falling_elu_whose_slope_underflows_is_no_pass(constants):
+    (stage,) = Network.dense([[[1.0]]], [[-1000.0]]).stages
+    network = Network(1, (replace(stage, activation=Elu(*constants)),))
+    assert answer(network, ahead(1), falls()).verdict != "verified"
+
+
+@pytest.mark.usefixtures("no_wait_at_the_floor")
+def test_an_input_that_is_fixed_at_the_smallest_float_is_not_taken_for_zero():
+    network = Network.dense([[[1e-60, 1e300]], [[-1.0]]], [[-1e-30], [0.0]])
+    region = Untied([Box([0, 5e-324, 2], [1, 5e-324, 3])], [2, 1])
+    assert answer(network, region, falls()).verdict != "verified"
