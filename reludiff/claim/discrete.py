@@ -11,6 +11,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
+from itertools import chain
 
 import numpy as np
 
@@ -18,8 +19,9 @@ from reludiff.claim.constraints import Halfspace
 from reludiff.claim.grid import SteppedBox
 from reludiff.claim.intake import Intake
 from reludiff.claim.region import Box, Region, brackets, exactly
-from reludiff.claim.steps import steps_within
+from reludiff.claim.steps import MAX_STEPS, steps_within
 from reludiff.claim.sweep import Sweep
+from reludiff.network import Network
 from reludiff.network.features import Feature, listing
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
@@ -211,6 +213,11 @@ def _grid(
     (lower, upper, steps), lists, notes, moving = map(list, given), {}, [], []
     for i, offered in listed.items():
         values = _taken(offered, intake, i) if i in intake.features else offered
+        if _count(values) > MAX_STEPS:
+            raise InputError(
+                f"{intake.name_of(i)} runs from {values[0]} to {values[-1]}, past the limit of "
+                f"{MAX_STEPS:,} whole values: split the region"
+            )
         if isinstance(values, range):
             lower[i], upper[i], steps[i] = map(Fraction, (values[0], values[-1], values.step))
         else:
@@ -245,19 +252,37 @@ def _whole_values(lower: Fraction, upper: Fraction, step: Fraction) -> range:
 def _taken(values: _Values, intake: Intake, index: int) -> _Values:
     """Return those of these values that an input takes. There must be some."""
     feature = intake.features[index]
-    if feature.accepted is not None:
-        values = tuple(value for value in feature.accepted if value in values)
-    elif isinstance(values, range):
-        values = values[max(0, -((values.start - feature.least) // values.step)) :]
-        values = range(values.start, min(values.stop, feature.most + 1), values.step)
-    else:
-        values = tuple(value for value in values if feature.least <= value <= feature.most)
-    if not values:
+    if intake.pair:
+        _check_b_takes(values, *intake.pair, index, intake.name_of(index))
+    if not (values := _valid(values, feature)):
         raise InputError(
             f"the region leaves no value for {intake.name_of(index)}, which takes only "
             f"{feature.in_words()}"
         )
     return values
+
+
+def _check_b_takes(values: _Values, a: Network, b: Network, index: int, name: str) -> None:
+    """Where A answers and B fails, the two are not alike. So no region may drop such a value."""
+    of_a, of_b = (network.features.get(index, Feature()) for network in (a, b))
+    answered = _valid(values, of_a)
+    shared = _valid(answered, of_b)
+    if _count(shared) < _count(answered):
+        lost = next(value for value in chain(answered[-1:], answered) if value not in shared)
+        shown = of_a.words[lost] if of_a.words else lost
+        raise InputError(
+            f"{a.name} takes {shown!r} for {name}, but {b.name} takes only "
+            f'{of_b.in_words()}. To compare them on those, give a box that lists its "values"'
+        )
+
+
+def _valid(values: _Values, feature: Feature) -> _Values:
+    if feature.accepted is not None:
+        return tuple(value for value in feature.accepted if value in values)
+    if isinstance(values, range):
+        values = values[max(0, -((values.start - feature.least) // values.step)) :]
+        return range(values.start, min(values.stop, feature.most + 1), values.step)
+    return tuple(value for value in values if feature.least <= value <= feature.most)
 
 
 def _count(values: _Values) -> int:

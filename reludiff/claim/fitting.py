@@ -1,12 +1,14 @@
 """Fitting a region to the networks: its names find their inputs, and integers move in whole values.
 
-Every claim's region passes through `fitted`, which leaves alone one that fits already.
+Every claim's region passes through `fitted`, which leaves alone one that fits already. A region
+that was made of named data before the networks were known has a `refit`, which reads that data
+again for an `Intake`. So has its box, if it is just one, since users take boxes out of regions.
 """
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 from reludiff.claim.intake import Intake, Rules
@@ -27,20 +29,31 @@ def fitted(region: Box | Region | Sequence[Box], a: Network, b: Network | None =
 def fitted_to(region: Region, intake: Intake) -> Region:
     """Return the region as an intake takes it, and under that intake's rules."""
     if region.refit:
-        if region.constraints and region.constraints != region.refit(Intake()).constraints:
-            raise InputError(f"{region.description} is matched by name: constrain it with `where=`")
-        return region.refit(intake)
-    if any(box.refit for box in region.roots):
-        region = _of_named_boxes(region, intake)
-    return finished(region, intake.with_columns(region.names, region.description))
+        result = _read_again(region, region.refit, intake)
+    elif any(box.refit for box in region.roots):
+        result = _of_named_boxes(region, intake)
+    else:
+        return finished(region, intake.with_columns(region.names, region.description))
+    result.outputs, result.arithmetic = region.outputs, region.arithmetic
+    return result
+
+
+def fitted_together(regions: Iterable[Region], intake: Intake) -> list[Region]:
+    """Fit regions to the same networks. If those name no inputs, the first region to do so does."""
+    parts = []
+    for region in regions:
+        parts.append(part := fitted_to(region, intake))
+        intake = intake.with_columns(part.names, part.description)
+    return parts
 
 
 def finished(region: Region, intake: Intake, notes: Sequence[str] = ()) -> Region:
     """Finish a region whose inputs are in the networks' order: whole values, names and notes."""
-    if (intake.names and not region.names and len(intake.names) == region.size) or notes:
+    names = intake.names if len(intake.names) == region.size else region.names
+    notes = tuple(dict.fromkeys((*region.notes, *notes, *intake.notes)))
+    if (names, notes) != (region.names, region.notes):
         region = copy.copy(region)
-        region.names = intake.names if len(intake.names) == region.size else ()
-        region.notes += tuple(notes)
+        region.names, region.notes = names, notes
     if not (intake.features or any(intake.rules)):
         return region
     from reludiff.claim.discrete import restricted
@@ -52,22 +65,27 @@ def by_names(refit: Callable[[Intake], Region], description: str, may_need_model
     """Return a region that `refit` makes anew once the networks are known.
 
     Until then its inputs are in the order in which they were given.
+
+    Args:
+        may_need_model: A model may mend an error in the data, as by taking a column of words.
     """
     try:
         region = refit(Intake())
     except InputError as error:
         if not may_need_model:
             raise
-        region = _Unfitted(description, str(error))
+        return _Unfitted(refit, description, str(error))
     region.refit = refit
+    if type(region) is Region and len(region.roots) == 1 and not region.constraints:
+        region.roots[0].refit = refit
     return region
 
 
 class _Unfitted(Region):
-    """It has columns, such as words, that mean nothing without a model."""
+    """It has columns, such as words, that mean nothing without a model. All it can do is refit."""
 
-    def __init__(self, description: str, cause: str) -> None:
-        self.description, self._cause = description, cause
+    def __init__(self, refit: Callable[[Intake], Region], description: str, cause: str) -> None:
+        self.refit, self.description, self._cause = refit, description, cause
         self.outputs, self.arithmetic = None, None
 
     @property
@@ -77,18 +95,33 @@ class _Unfitted(Region):
     boxes: Any = roots
 
 
+def _read_again(region: Region, refit: Callable[[Intake], Region], intake: Intake) -> Region:
+    if region.constraints and region.constraints != refit(Intake()).constraints:
+        raise _constrained_by_place(region)
+    return refit(intake)
+
+
 def _of_named_boxes(region: Region, intake: Intake) -> Region:
-    bare = intake._replace(rules=Rules(), features={})
-    parts: list[Region] = []
-    for box in region.roots:
-        parts.append(box.refit(bare) if box.refit else Region([box]))
-        bare = bare.with_columns(parts[-1].names, parts[-1].description)
-    boxes = [part.boxes[0] for part in parts]
+    """Each box is put in the networks' order, and then their union is made whole and is cut."""
     if region.constraints or type(region) is not Region:
-        raise InputError(f"{region.description} is matched by name: constrain it with `where=`")
-    is_default = region.description == Region(region.roots).description
-    description = "" if is_default else region.description
-    result = Region(boxes, description, region.outputs, region.arithmetic)
-    result.names = bare.names
-    result.notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
-    return result
+        raise _constrained_by_place(region)
+    first, *others = region.roots
+    is_labelled = region.description != Region(region.roots).description
+    if first.refit and not others:
+        result = first.refit(intake)
+        result.description = region.description if is_labelled else result.description
+        return result
+    for i in intake.strings[:1]:
+        raise InputError(
+            f"{intake.name_of(i)} takes words, which a union of boxes cannot hold: ask about each"
+        )
+    bare = intake._replace(rules=Rules(), features={})
+    parts = fitted_together((Region([box]) for box in region.roots), bare)
+    result = Region([part.boxes[0] for part in parts], region.description * is_labelled)
+    for part in parts:
+        intake = intake.with_columns(part.names, part.description)
+    return finished(result, intake, [note for part in parts for note in part.notes])
+
+
+def _constrained_by_place(region: Region) -> InputError:
+    return InputError(f"{region.description} is matched by name: constrain it with `where=`")

@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 
 from reludiff.network import Network, Port
 from reludiff.network.features import Feature, input_names, listing, shared_features, spans
+from reludiff.network.layouts import check_ports, plain_name, spelt_as
 from reludiff.support.errors import InputError
 
 _NUMBERED = re.compile(r"(.*?)_?(\d{1,9})")
+_ENTRY = re.compile(r"(.+?)\s*\[\s*(\d{1,9})\s*]")
+_COUNTED = re.compile(r"([xX])_?(\d{1,9})")
 _NO_REAL_NAME = re.compile(r"(x|in|input|c|col|column|f|feature)?_?\d+")
 _NO_INPUTS = ("", "label")
 
@@ -40,7 +43,8 @@ class Intake(NamedTuple):
 
     Attributes:
         owner: What names the inputs, for messages.
-        columns: What a file calls the inputs, in their order. A model's own names come first.
+        columns: What a file calls the inputs, in their order, where the model does not name them.
+        pair: A and B themselves, if there are two. `features` is only what they have in common.
     """
 
     size: int | None = None
@@ -49,15 +53,19 @@ class Intake(NamedTuple):
     owner: str = "the network"
     columns: tuple[str, ...] = ()
     rules: Rules = Rules()
+    pair: tuple[Network, Network] | None = None
 
     @classmethod
     def of(cls, a: Network | int | None, b: Network | None = None) -> Intake:
         """Return what both networks take, or what any network of this size does."""
         if not isinstance(a, Network):
             return cls(a)
-        names_more = b and len(a.inputs) < 2 <= len(b.inputs) and b.input_size == a.input_size
-        named = b if b and names_more else a
-        return cls(a.input_size, named.inputs, shared_features(a, b or a), named.name)
+        if b is None or b.input_size != a.input_size:
+            return cls(a.input_size, a.inputs, a.features, a.name)
+        if a.features or b.features:  # they pair by place, so that a clash there would mislead
+            check_ports("inputs", (a.name, b.name), a.inputs, b.inputs)
+        named = b if len(a.inputs) < 2 <= len(b.inputs) else a
+        return cls(a.input_size, named.inputs, shared_features(a, b), named.name, pair=(a, b))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -68,6 +76,18 @@ class Intake(NamedTuple):
     def strings(self) -> list[int]:
         """The inputs that are words."""
         return [index for index, feature in self.features.items() if feature.words]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was paired by its place alone, although it has a name."""
+        notes = []
+        if self.size and _are_names(self.columns):
+            order = listing(self.columns)
+            notes.append(f"The model names no columns, and is taken to read, in order: {order}.")
+        if renamed := self._renamed():
+            pairs = listing([f"{of_b!r} as A's {of_a!r}" for of_b, of_a in renamed.items()])
+            notes.append(f"A and B name their inputs differently. By its place, B takes {pairs}.")
+        return tuple(notes)
 
     def name_of(self, index: int) -> str:
         return names[index] if (names := self.names) else f"input {index}"
@@ -89,7 +109,7 @@ class Intake(NamedTuple):
             is_tensor: Which titles have more than one value to a sample.
             words: Whether the inputs that are strings need a title too.
         """
-        is_named = len(self.ports) > 1 or bool(self.columns)
+        is_named = bool(self.names)
         finder, missing = _Finder(titles, source), []
         found: dict[int, range] = {}
         for name, span in self._tensors():
@@ -106,7 +126,7 @@ class Intake(NamedTuple):
             for k in parts.keys() & found.keys():
                 raise InputError(f"{source}: {titles[k]!r} may name two inputs of {self.owner}")
             found |= parts
-        if not found and not self._insists(titles):
+        if not found and not (self._has_a_tensor_a_column and _are_names(titles)):
             return None
         if missing:
             raise InputError(
@@ -114,18 +134,26 @@ class Intake(NamedTuple):
                 f"{'takes' if len(self.ports) > 1 else 'has'}: names are matched, and it has "
                 f"{listing([*map(repr, titles)])}"
             )
+        for of_b, of_a in self._renamed().items():
+            if finder.named(of_b) not in (None, *found):
+                raise InputError(
+                    f"{source} has both {of_a!r}, which A takes, and {of_b!r}, which B takes in "
+                    "its place. Both get one value: if they are the same, remove the second"
+                )
         return found
 
     def by_order(self, titles: Sequence[str], source: str) -> tuple[str, ...]:
-        """Return a note for titles that `places` could not match, if both sides have names."""
-        if not (self.names and _are_names(titles)):
-            return ()
-        return (f"No name in {source} is one that {self.owner} has, so their order counts.",)
+        """Return a note for titles that `places` could not match, if the inputs have names."""
+        if self.names and _are_names(titles):
+            return (f"No name in {source} is one that {self.owner} has, so their order counts.",)
+        if self._has_a_tensor_a_column or _are_names(self.columns):
+            return (f"With no names in {source}, the order is taken to be {listing(self.names)}.",)
+        return ()
 
     def knows(self, titles: Sequence[str]) -> bool:
         """Whether any of these titles names an input."""
-        return not {*map(_plain, titles)}.isdisjoint(
-            map(_plain, (*self.names, *(port.name for port in self.ports)))
+        return not {*map(plain_name, titles)}.isdisjoint(
+            map(plain_name, (*self.names, *(port.name for port in self.ports)))
         )
 
     def find(self, name: str, size: int) -> range:
@@ -134,14 +162,14 @@ class Intake(NamedTuple):
         finder = _Finder([each for each, _ in tensors], self.owner)
         if (own := finder.named(name)) is not None:
             return tensors[own][1]
-        if entry := re.fullmatch(r"(.+?)\s*\[\s*(\d{1,9})\s*]|([xX])_?(\d{1,9})", name):
-            stem, number = entry[1] or entry[3], int(entry[2] or entry[4])
-            own, aliases = finder.named(stem), ["x", *(port.name for port in self.ports[:1])]
-            if own is not None and len(tensors[own][1]) > 1 and entry[1]:
-                span = tensors[own][1]
-            else:
-                span = range(size * (stem in ("X", *aliases[: 1 + (len(self.ports) == 1)])))
-            if number < len(span) and (entry[1] or not self.names):
+        if entry := _ENTRY.fullmatch(name) or (None if self.names else _COUNTED.fullmatch(name)):
+            stem, number = entry[1], int(entry[2])
+            own = finder.named(stem)
+            span = range(0) if own is None else tensors[own][1]
+            is_all = stem in ("x", "X") or [stem] == [port.name for port in self.ports]
+            if is_all and len(span) < 2 and number >= len(span):  # a column `x` has only `x[0]`
+                span = range(size)
+            if number < len(span):
                 return span[number : number + 1]
         known = f"; the names are {listing([each for each, _ in tensors])}" * bool(self.names)
         raise InputError(f"no input is called {name!r}: x[0] to x[{size - 1}] count them{known}")
@@ -151,9 +179,18 @@ class Intake(NamedTuple):
             return [(name, range(k, k + 1)) for k, name in enumerate(self.columns)]
         return [(port.name, span) for port, span in spans(self.ports)]
 
-    def _insists(self, titles: Sequence[str]) -> bool:
-        """A model with a tensor for each column names its columns, so that others are wrong."""
-        return _are_names(titles) and 1 < len(self.ports) == self.size
+    @property
+    def _has_a_tensor_a_column(self) -> bool:
+        """Such a model names its columns, so that other names are wrong."""
+        return 1 < len(self.ports) == self.size
+
+    def _renamed(self) -> dict[str, str]:
+        """Return the columns that only B names, each with A's name for its place."""
+        a, b = (network.inputs for network in self.pair) if self.pair else ((), ())
+        if not (self._has_a_tensor_a_column and len(a) == len(b)):
+            return {}
+        pairs = zip(spelt_as(b, a), a, strict=True)
+        return {of_b.name: of_a.name for of_b, of_a in pairs if of_b.name != of_a.name}
 
 
 class _Finder:
@@ -163,13 +200,13 @@ class _Finder:
         self._titles, self._source = titles, source
         self._alike: dict[str, list[int]] = defaultdict(list)
         self._numbered: dict[str, list[tuple[int, int]]] = defaultdict(list)
-        for k, title in enumerate(map(_plain, titles)):
+        for k, title in enumerate(map(plain_name, titles)):
             self._alike[title].append(k)
             if entry := _NUMBERED.fullmatch(title):
                 self._numbered[entry[1]].append((int(entry[2]), k))
 
     def named(self, name: str) -> int | None:
-        alike = self._alike.get(_plain(name), [])
+        alike = self._alike.get(plain_name(name), [])
         found = [k for k in alike if self._titles[k] == name] or alike
         if len(found) > 1:
             raise InputError(f"{self._source}: more than one column is named {name!r}")
@@ -177,7 +214,7 @@ class _Finder:
 
     def entries(self, name: str, count: int) -> list[int]:
         """Return the titles that number all of a tensor's entries, from 0 or from 1."""
-        numbered = sorted(self._numbered.get(_plain(name), ()))
+        numbered = sorted(self._numbered.get(plain_name(name), ()))
         is_complete = [number for number, _ in numbered] in ([*range(k, k + count)] for k in (0, 1))
         return [k for _, k in numbered] if numbered and is_complete else []
 
@@ -204,10 +241,5 @@ def _texts(given: Any, what: str) -> tuple[str, ...]:
 
 
 def _are_names(titles: Sequence[str]) -> bool:
-    own = (title for title in map(_plain, titles) if title not in _NO_INPUTS)
+    own = (title for title in map(plain_name, titles) if title not in _NO_INPUTS)
     return not all(map(_NO_REAL_NAME.fullmatch, own))
-
-
-def _plain(name: str) -> str:
-    """skl2onnx writes `_` for a blank or a sign, and puts one before a leading digit."""
-    return re.sub(r"[\W_]+", "_", name).strip("_").casefold()

@@ -92,7 +92,8 @@ class Sweep(Region):
     def definition(self) -> list[Any]:
         arrays = self.arrays()
         head = self.perturbation.terms(), {name: each.shape for name, each in arrays.items()}
-        return [np.concatenate([[*json.dumps(head).encode()], *arrays.values()], axis=None)]
+        own = np.concatenate([[*json.dumps(head).encode()], *arrays.values()], axis=None)
+        return [own, *self._definition_of_constraints()]
 
     def inputs_at(self, points: Floats) -> Floats:
         (stage, _), (low, high) = self._unclipped, self.perturbation.ends

@@ -31,6 +31,7 @@ MAX_BOX_BYTES = 1 << 26
 _ENDS = ("lower", "upper")
 _FIELDS = (*_ENDS, "step", "values")
 _NAME_COLUMNS = ("name", "feature", "column", "input", "tensor", "variable")
+_NAME_LISTS = ("columns", "features", "feature_names", "input_names")  # in JSON, beside "names"
 
 
 class _Range(NamedTuple):
@@ -63,9 +64,7 @@ def read_box(path: PathLike) -> Box | Region:
     region = _waiting(_read(path))
     if type(region) is not Region or region.constraints:
         return region
-    (box,) = region.boxes
-    box.refit = region.refit
-    return box
+    return region.boxes[0]
 
 
 def box_for(source: PathLike | Mapping[str, Any], intake: Intake) -> Region:
@@ -137,6 +136,8 @@ def _placed(given: _Given, intake: Intake) -> tuple[list[tuple[int, range]], tup
     if titles and len(intake.ports) > 1 and not given.is_ordered:
         ports = ", ".join(map(str, intake.ports))
         raise InputError(f"{source} names none of the inputs of {intake.owner}: {ports}")
+    for i in intake.strings[:1]:
+        raise InputError(f"{source} must name its inputs, since {intake.name_of(i)} takes words")
     return [(k, range(0)) for k in range(len(given.ranges))], intake.by_order(titles, source)
 
 
@@ -269,7 +270,8 @@ def _from_fields(fields: object, source: str, description: str) -> _Given:
         uppers = dict(own.upper)
         ranges = [_Range(low, uppers[title], steps.get(title)) for title, low in own.lower]
         return _Given(source, description, ranges, titles, rules, is_ordered=False)
-    if (names := _field(pairs, "names", source)) is None:
+    lists = [value for key, value in pairs if key.lower() in _NAME_LISTS and _are_words(value)]
+    if (names := _field(pairs, "names", source) or next(iter(lists), None)) is None:
         return _Given(source, description, [own], [], rules)
     titles, ends = _flatten(names, f'{source}: "names"'), [_flatten(x, source) for x in own[:2]]
     each = (
@@ -278,6 +280,10 @@ def _from_fields(fields: object, source: str, description: str) -> _Given:
     if {len(column) for column in (*ends, each)} != {len(titles)}:
         raise InputError(f'{source}: "names" must have a name for each end')
     return _Given(source, description, [*map(_Range, *ends, each)], titles, rules)
+
+
+def _are_words(given: object) -> bool:
+    return isinstance(given, list) and all(isinstance(each, str) for each in given)
 
 
 def _field(pairs: Sequence[tuple[str, object]], key: str, source: str) -> Any:

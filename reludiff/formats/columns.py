@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from reludiff.claim.intake import Intake, left_out
-from reludiff.formats.tables import Row, Table
+from reludiff.formats.tables import MISSING, Row, Table, is_number
 from reludiff.network.features import Feature, codes_of, listing, spans
 from reludiff.network.layouts import same_layout
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
 from reludiff.support.text import counted
 
-_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "<na>"}
+_NO_WORD = ("nan", "")  # what pandas feeds for a missing string, and what an imputer looks for
 
 
 class Matched(NamedTuple):
@@ -75,7 +76,7 @@ def from_table(
             for k, cells in texts.items():
                 cells.append(row.cells[k])
                 row.cells[k] = "0"
-            for k in (k for k in gaps if row.cells[k].lower() in _MISSING):
+            for k in (k for k in gaps if row.cells[k].lower() in MISSING):
                 gaps[k].append(number)
                 row.cells[k] = "0"
             yield row
@@ -139,9 +140,32 @@ def _codes(texts: Floats, words: tuple[str, ...], place: str, notes: list[str]) 
     codes = codes_of(texts, words)
     if len(set(bare)) == len(bare):
         codes = np.minimum(codes, codes_of(texts, bare))
-    if unknown := sorted({repr(str(text)) for text in texts[codes == len(words) - 1]}):
-        notes.append(f"{place} has {listing(unknown)}, which the model takes as {words[-1]!r}.")
+    meanings = {_meaning(word): word for word in words[:-1]}
+    missing = [word for word in _NO_WORD if word in words]
+    taken_as = defaultdict(list)
+    for text in sorted({*map(str, texts[codes == len(words) - 1])}):
+        word = meanings.get(_meaning(text), words[-1])
+        if word != words[-1] and [word] != missing:
+            raise InputError(
+                f"{place} has {text!r}, which the model does not list, and may be its {word!r} "
+                "as a program saved it: write it as the model is fed it"
+            )
+        taken_as[word].append(repr(text))
+        if word != words[-1]:
+            codes[texts.astype(str) == text] = words.index(word)
+    for word, own in taken_as.items():
+        notes.append(f"{place} has {listing(own)}, which the model takes as {word!r}.")
     return codes
+
+
+def _meaning(text: str) -> str | float:
+    """Return what is left of a word once pandas, Excel or R has read it and saved it again."""
+    bare = text.strip().lower()
+    if bare in MISSING:
+        return ""
+    if is_number(bare):
+        return float(bare.replace(",", "."))
+    return bare if bare in ("true", "false") else text
 
 
 def _rows(array: Floats, size: int, shape: tuple[int, ...] | None, place: str) -> Floats:

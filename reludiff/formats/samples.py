@@ -22,6 +22,7 @@ from reludiff.formats.tables import (
     Table,
     column_named,
     first_out_of_order,
+    is_number,
 )
 from reludiff.network import Network
 from reludiff.network.features import Feature, listing
@@ -159,7 +160,8 @@ def find_samples(source: Any, intake: Intake) -> Found:
     name = name_of(source)
     with opened(source, intake) as content:
         if isinstance(content, Table):
-            found = _named_rows(content, intake) or _from_table(content, intake)
+            named = _named_rows(content, intake)
+            found = named or _from_table(content, intake)
         else:
             may_be_columns = intake.size is not None or not is_path(source)
             named = _named_arrays(content, intake, name)
@@ -170,7 +172,8 @@ def find_samples(source: Any, intake: Intake) -> Found:
         rows = filled(inputs.reshape(len(inputs), -1), features, name, notes)
         inputs = rows.reshape(inputs.shape)
     columns = found.columns if len(found.columns) == inputs[0].size else ()
-    notes += intake.by_order(columns, name)
+    if named is None:
+        notes += intake.by_order(columns, name)
     return Found(inputs, found.labels, columns, tuple(notes), isinstance(content, Table))
 
 
@@ -288,6 +291,11 @@ def _from_arrays(
     inputs = _choose(others, _INPUT_NAMES, name)
     if intake.strings and inputs.dtype.kind in "OU":
         return _from_cells(inputs, intake, name)
+    for i in (i for i in intake.strings if any(map(is_number, intake.features[i].words))):
+        raise InputError(
+            f"{name}: its numbers for {intake.name_of(i)} may be that input's words, or their "
+            "places among them: name the columns"
+        )
     own = (lambda: _choose(labels, _LABEL_NAMES[:1], name)) if labels else None
     return Found(as_numbers(inputs, name), own)
 
@@ -325,13 +333,21 @@ def _choose(arrays: dict[str, Floats], names: tuple[str, ...], name: str) -> Flo
 
 def _from_table(table: Table, intake: Intake) -> Found:
     check_first_row(table)
+    if intake.names and intake.knows(table.skipped):
+        raise InputError(
+            f"{table.name}: a line above its rows names inputs of {intake.owner}, but is no "
+            f"header of their {table.width} cells: give each column a name, in one row"
+        )
     size = intake.size
     columns, label, notes = _inputs_among(table.titles, table.width, intake, table.name)
     titles = tuple(table.titles[k] for k in columns) if _has_names(table.titles) else ()
+    if 1 < len(titles) < (size or 0):  # its rows must not join into one sample
+        _check_count(table.titles, len(titles), size, table.name)
+    numeric = [k for i, k in enumerate(columns) if i not in intake.strings]
     labels: list[Row] = []
 
     def rows() -> Iterator[Row]:
-        for row in table.rows(columns if label is None else [*columns, label]):
+        for row in table.rows(numeric if label is None else [*numeric, label]):
             if label is not None:
                 labels.append(Row(row.line, [row.cells[label]]))
             yield row
@@ -390,8 +406,8 @@ def _inputs_among(
 def _check_count(titles: list[str], count: int, size: int | None, source: str) -> None:
     if size not in (None, count):
         raise InputError(
-            f"{source}: the network takes {size} inputs and does not name them, but there are "
-            f"{count} columns among {listing(titles)}"
+            f"{source}: the network takes {size} inputs, here by their order, but there are "
+            f"{count} columns among {listing([*filter(None, titles)])}"
         )
 
 

@@ -16,6 +16,7 @@ from reludiff.support.errors import InputError
 
 DELIMITERS = "\t;,|"
 INDEX_NAMES = ("", "unnamed: 0", "id", "index")
+MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none", "<na>")
 
 _LINES_FOR_LAYOUT = 50
 _TRUTHS = {"true": "1", "false": "0"}
@@ -81,6 +82,7 @@ class Table:
     Attributes:
         columns: The header's names in lower case, if there is one.
         titles: The same as they are written, or none.
+        skipped: The cells of the lines above it that were taken for titles.
         may_have_numbered_header: The first row is 0,1,2..., as pandas names columns.
     """
 
@@ -99,6 +101,7 @@ class Table:
         rows = [Row(line.number, self._cells(line)) for line in plain]
         rows = [row for row in rows if row.cells]
         header = _header(rows, self._delimiter, (*known_names, *INDEX_NAMES))
+        header = header or _header_over_row_names(rows, plain)
         if not rows or (header and header.line == head[-1].number):
             raise InputError(f"{name}: there is no row of numbers in it")
         self._first = header or next(row for row in rows if _holds_data(row, rows[-1]))
@@ -107,6 +110,7 @@ class Table:
         self.width = len(self._first.cells)
         names = header.cells if header else _header_in_comment(head, self._first)
         self.titles = names or []
+        self.skipped = [cell for row in rows if row.line < self._first.line for cell in row.cells]
         self.columns = names and [cell.lower() for cell in names]
         counts = self._first.cells == list(map(str, range(self.width)))
         self.may_have_numbered_header = counts and not names and self._first is not rows[-1]
@@ -200,8 +204,13 @@ class Table:
         cells = self._cells(line)
         if 0 in numeric and not re.match("#[a-z]", cells[0], re.I):  # a row that is commented out
             return False
-        numbers = sum(bool(_NUMBER.fullmatch(cells[i])) for i in numeric if 0 < i < len(cells))
-        return numbers >= max(1, len(numeric) - 1)
+        if self._delimiter and line.text.count(self._delimiter) + 1 >= self.width > 1:
+            cells += [""] * (self.width - len(cells))
+            if not numeric and len(cells) == self.width and cells[0][1:2].strip():
+                return True  # where only words are read, nothing else tells it from a comment
+        own = [cells[i].lower() for i in numeric if 0 < i < len(cells)]
+        values = sum(is_number(cell) or cell in _TRUTHS or cell in MISSING for cell in own)
+        return values >= max(1, len(numeric) - 1) and any(cells[1:])
 
 
 def column_named(columns: Sequence[str], names: Sequence[str], source: str) -> int | None:
@@ -260,6 +269,18 @@ def _header(rows: list[Row], delimiter: str | None, known_names: Sequence[str]) 
         if len(row.cells) == width:
             return row
     return rows[first] if _numbers_the_columns(rows[first], rows[-1], known_names) else None
+
+
+def _header_over_row_names(rows: list[Row], lines: list[Line]) -> Row | None:
+    """R's `write.table` gives the rows' names no title. It quotes titles, and counts from 1."""
+    first = next((i for i, row in enumerate(rows) if _holds_data(row, rows[-1])), 0)
+    if not first or len(rows[first - 1].cells) != len(rows[first].cells) - 1:
+        return None
+    above, names = rows[first - 1], [row.cells[0] for row in rows[first:]]
+    text = next(line.text for line in lines if line.number == above.line)
+    is_quoted = text.count('"') == 2 * len(above.cells) > 2 and text.rstrip().endswith('"')
+    counts = len(names) > 1 and names == [*map(str, range(1, len(names) + 1))]
+    return Row(above.line, ["", *above.cells]) if is_quoted or counts else None
 
 
 def _holds_data(row: Row, last: Row) -> bool:

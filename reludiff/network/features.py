@@ -109,8 +109,6 @@ def check_values(network: Network, rows: Floats) -> None:
 
 def shared_features(a: Network, b: Network) -> Mapping[int, Feature]:
     """Return what both networks can take. Their sizes must agree."""
-    if not (a.features or b.features) or a.input_size != b.input_size:
-        return a.features
     shared = {}
     for index in sorted(a.features.keys() | b.features.keys()):
         x, y = (network.features.get(index, Feature()) for network in (a, b))

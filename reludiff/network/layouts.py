@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from operator import mul
@@ -29,11 +31,36 @@ def same_layout(a: Sequence[int], b: Sequence[int]) -> bool:
     return _nested(accumulate(a, mul, initial=1), accumulate(b, mul, initial=1))
 
 
+def plain_name(name: str) -> str:
+    """Drop case and signs. skl2onnx writes `_` for a blank or a sign, and before a first digit."""
+    return re.sub(r"[\W_]+", "_", name).strip("_").casefold()
+
+
+def spelt_as(ports: Sequence[Port], others: Sequence[Port]) -> list[Port]:
+    """Return the ports, each under the name that one of the others has for it, if just one does."""
+    own, theirs = ([plain_name(port.name) for port in each] for each in (ports, others))
+    counts = Counter(own), Counter(theirs)
+    names = dict(zip(theirs, (port.name for port in others), strict=True))
+    return [
+        port._replace(name=names[name]) if counts[0][name] == counts[1][name] == 1 else port
+        for port, name in zip(ports, own, strict=True)
+    ]
+
+
+def order_of(a: Sequence[Port], b: Sequence[Port]) -> list[int] | None:
+    """Return where B has each of A's tensors, if it has just those, and in another order."""
+    places = {port.name: k for k, port in enumerate(spelt_as(b, a))}
+    order = [places.get(port.name, -1) for port in a]
+    return order if order != sorted(order) == [*range(len(b))] else None
+
+
 def check_ports(kind: str, names: tuple[str, str], a: Sequence[Port], b: Sequence[Port]) -> None:
     """Refuse two networks' inputs, or outputs, that cannot be meant to pair in their order."""
     if not a or not b:
         return
-    if _shared_names(a, b) != _shared_names(b, a) or (kind == "inputs" and _has_moved(a, b)):
+    alike = spelt_as(b, a)
+    is_shuffled = _shared_names(a, alike) != _shared_names(alike, a)
+    if is_shuffled or (kind == "inputs" and _has_moved(a, alike)):
         remedy = "list them in the same order"
     elif not _nested(_ends(a), _ends(b)) or not _same_layouts(a, b):
         remedy = (

@@ -11,8 +11,12 @@ import pytest
 import reludiff
 from reludiff import InputError, Network
 from reludiff.claim.constraints import Halfspace
-from reludiff.claim.fitting import fitted
+from reludiff.claim.fitting import fitted, fitted_together
+from reludiff.claim.intake import Intake
+from reludiff.formats.onnx.transposing import with_inputs_in
 from reludiff.network import Port
+from reludiff.network.features import Feature
+from reludiff.network.layouts import order_of
 from reludiff.workflows.regions import RegionSource
 from tests.pipelines import TABLE, Frame, as_csv, pipeline
 
@@ -232,3 +236,154 @@ def test_a_box_lists_categories(write, box):
     assert region.sides(0) == ["[20, 21] by 1", "[1, 10] by 9", "[0, 2] by 2"]
     with pytest.raises(InputError, match="'Lima' is none of its words"):
         region_for(network, box={"age": 20, "grade": 1, "city": ["Lima"]})
+
+
+def named(*names):
+    return replace(PLAIN, inputs=tuple(Port(name, (1, 1)) for name in names))
+
+
+def with_words(*words):
+    """Its last input takes these words, and any other."""
+    feature = Feature(True, accepted=tuple(range(len(words) + 1)), words=(*words, "(other)"))
+    return replace(named("age", "bp", "kind"), features={2: feature})
+
+
+def words_in(region, network):
+    last = range(int(region.lower[2]), int(region.upper[2]) + 1)
+    return [network.features[2].shown(value) for value in last]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"bp" "age" "body_mass"\n"7" 5 1 3\n"3" 6 2 4\n',
+        '"bp","age","body_mass"\n"Fiat 128",5,1,3\n"Valiant",6,2,4\n',
+        "bp\tage\tbody_mass\n1\t5\t1\t3\n2\t6\t2\t4\n",
+    ],
+)
+def test_a_header_may_lack_a_title_for_the_rows_names_as_in_r(write, text):
+    assert ends(region_for(COLUMNS, range_of=write(text))) == ENDS
+
+
+@pytest.mark.parametrize("text", ["bp,age\n5,1,3\n7,2,4\n", "bp,age,body_mass,\n5,1,3,0.5\n"])
+def test_a_header_that_does_not_fit_its_rows_is_no_title(write, text):
+    with pytest.raises(InputError, match="names inputs of network, but is no header"):
+        region_for(COLUMNS, range_of=write(text))
+
+
+def test_rows_with_too_few_columns_do_not_join_into_one_sample(write):
+    with pytest.raises(InputError, match="2 columns among a, b"):
+        region_for(Network.dense([[[1] * 4]], [[0]]), range_of=write("a,b\n1,2\n3,4\n"))
+
+
+@pytest.mark.parametrize("row", ["#2,9,True,False", "#2,9,,NA", "#00FF00,9,,"])
+def test_a_row_that_starts_with_a_hash_may_hold_truths_and_gaps(write, row):
+    network = replace(COLUMNS, features={i: Feature(fill=0.0) for i in (1, 2)})
+    path = write(f"id,age,body_mass,bp\nA,1,0,0\n{row}\n# a comment, and, so, on\n")
+    assert region_for(network, range_of=path).upper[0] == 9
+
+
+@pytest.mark.parametrize(
+    ("words", "cell"), [(("a", "nan"), ""), (("a", "nan"), "NA"), (("", "a"), "nan")]
+)
+def test_a_missing_word_is_the_models_own(write, words, cell):
+    network = with_words(*words)
+    for samples in (write(f"age,kind,bp\n1,{cell},2\n"), {"age": [1], "bp": [2], "kind": [None]}):
+        region = region_for(network, range_of=samples)
+        assert words_in(region, network) == [word for word in words if word != "a"]
+
+
+@pytest.mark.parametrize(
+    ("word", "cell"), [("01234", "1234"), ("1", "1.0"), ("True", "TRUE"), ("None", "")]
+)
+def test_a_word_that_a_program_may_have_rewritten_is_not_taken_for_another(write, word, cell):
+    with pytest.raises(InputError, match=f"has '{cell}', .* may be its '{word}'"):
+        region_for(with_words(word, "z"), range_of=write(f"age,kind,bp\n1,{cell},2\n"))
+
+
+def test_a_word_that_is_a_number_is_never_its_place(write):
+    network = with_words("1", "2", "3")
+    box = reludiff.read_box(write({"age": [0, 1], "bp": [0, 1], "kind": "1"}, "box.json"))
+    assert words_in(fitted(box, network), network) == ["1"]
+    for region, message in (
+        ({"box": [box, box]}, "a union of boxes cannot hold"),
+        ({"box": {"lower": [0, 0, 1], "upper": [1, 1, 2]}}, "must name its inputs"),
+        ({"range_of": np.array([[0, 0, 1]])}, "name the columns"),
+    ):
+        with pytest.raises(InputError, match=message):
+            region_for(network, **region)
+
+
+@pytest.mark.parametrize("of_a", [Feature(True, accepted=(1, 2, 5)), Feature(True), Feature()])
+def test_no_region_drops_a_value_that_only_b_refuses(of_a):
+    a, b = (replace(COLUMNS, features={0: x}) for x in (of_a, Feature(True, accepted=(1, 5))))
+    others = {"body_mass": 0, "bp": 0}
+    for region in (
+        {"box": others | {"age": [1, 5]}},
+        {"center": others | {"age": 1}, "radius": 1},
+        {"range_of": {"age": [1, 5], "body_mass": [0, 0], "bp": [0, 0]}},
+    ):
+        with pytest.raises(InputError, match=r"takes \d for age, but network takes only 1, 5"):
+            reludiff.verify(a, b, epsilon=1, **region)
+    assert reludiff.verify(a, b, others | {"age": {"values": [1, 5]}}, 1).verdict == "verified"
+    assert reludiff.verify(b, a, others | {"age": [1, 5]}, 1).verdict == "verified"
+
+
+def test_inputs_that_differ_only_in_spelling_do_not_pair_by_place():
+    with pytest.raises(InputError, match="list them in the same order"):
+        reludiff.verify(COLUMNS, named("BP", "Body mass", "Age"), reludiff.Box(*ENDS), 1)
+
+
+def test_a_column_that_only_b_names_is_not_left_out(write):
+    other = named("Age", "weight", "bp")
+    result = reludiff.verify(COLUMNS, other, epsilon=1, range_of=write("age,body_mass,bp\n1,2,3\n"))
+    assert any("B takes 'weight' as A's 'body_mass'." in note for note in result.notes)
+    path = write("age,body_mass,weight,bp\n1,2,70,3\n")
+    with pytest.raises(InputError, match="both 'body_mass', which A takes, and 'weight'"):
+        reludiff.verify(COLUMNS, other, epsilon=1, range_of=path)
+
+
+def test_an_order_that_was_assumed_is_said_once(write):
+    rows, box = write("bp,age,mass\n1,2,3\n"), {"bp": [0, 1], "age": [0, 1], "mass": [0, 1]}
+    listed = {"columns": [*box], "lower": [0] * 3, "upper": [1] * 3}
+    for region in (
+        {"range_of": rows},
+        {"center": rows, "radius": 1},
+        {"box": box},
+        {"box": listed},
+    ):
+        notes = reludiff.verify(PLAIN, PLAIN, epsilon=1, **region).notes
+        assert sum("in order: bp, age, mass." in note for note in notes) == 1
+    for region in ({"range_of": write("1,2,3\n")}, {"box": {"lower": [0] * 3, "upper": [1] * 3}}):
+        assert (
+            "the order is taken to be age, body_mass, bp" in region_for(COLUMNS, **region).notes[0]
+        )
+
+
+def test_a_named_range_keeps_its_names_in_a_union_and_beside_another():
+    first = reludiff.range_of({"age": [1], "body_mass": [3], "bp": [5]})
+    second = reludiff.range_of({"bp": [6], "body_mass": [4], "age": [2]})
+    for network in (COLUMNS, PLAIN):
+        assert ends(fitted([*first.boxes, *second.boxes], network)) == ENDS
+        parts = fitted_together([first, second], Intake.of(network))
+        assert [part.lower.tolist() for part in parts] == ENDS
+
+
+def test_a_named_region_keeps_what_was_set_on_it():
+    region = reludiff.range_of({"bp": [6], "body_mass": [4], "age": [2]})
+    region.arithmetic = "float32"
+    assert reludiff.verify(COLUMNS, COLUMNS, region, 1).arithmetic == "float32"
+
+
+def test_the_first_entry_of_a_column_called_x_is_that_column():
+    intake = Intake.of(named("y", "z", "x"))
+    assert [intake.find(name, 3).start for name in ("x[0]", "x", "x[1]", "z[0]")] == [2, 2, 1, 1]
+
+
+def test_a_model_takes_its_inputs_in_another_order():
+    model, columns = pipeline("strict")
+    a = reludiff.load(model)
+    b = with_inputs_in([2, 0, 1], a)
+    assert [port.name for port in b.inputs] == [columns[k] for k in (2, 0, 1)]
+    assert order_of(a.inputs, a.inputs) is order_of(a.inputs, b.inputs[:2]) is None
+    assert with_inputs_in(order_of(a.inputs, b.inputs), b).digest() == a.digest() != b.digest()

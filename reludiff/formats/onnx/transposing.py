@@ -1,4 +1,4 @@
-"""Giving a model the layout of images that another one has, by a Transpose at each such end."""
+"""Giving a model the layout that another one has: the order of its inputs, or of their axes."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import onnx
 from onnx import helper
 
 from reludiff.formats.onnx.editor import Editor
+from reludiff.formats.onnx.origin import has_origin
 from reludiff.formats.onnx.reader import from_model
 from reludiff.network import Network, Port
 from reludiff.support.errors import InputError
@@ -32,9 +33,7 @@ def in_layout_of(a: Network, b: Network, to_channels_last: bool) -> Network:
             f"{b.name} takes {of_b}, and moving its channels {where} does not give what {a.name} "
             f"takes, {of_a}"
         )
-    if from_model(b.model, b.name).digest() != b.digest():
-        raise InputError(f"{b.name} has been changed since it was read: save it and load it again")
-    editor = Editor(b.model)
+    editor = Editor(_unchanged(b.model, b))
     graph = editor.graph.model.graph
     for value in (value for value in graph.input if value.name in inputs):
         editor.redirect(value.name, value.name + _STORED)
@@ -50,6 +49,26 @@ def in_layout_of(a: Network, b: Network, to_channels_last: bool) -> Network:
         _transpose_type(graph, value, outputs[value.name])
     moved = from_model(editor.finished(), b.name)
     return replace(moved, hazards=b.hazards, integer_ends=b.integer_ends)
+
+
+def with_inputs_in(order: Sequence[int], network: Network) -> Network:
+    """Return the network with its input tensors in this order, if a runtime feeds them by name."""
+    if network.model is None or has_origin(network.model):
+        return network
+    model = copy.deepcopy(_unchanged(network.model, network))
+    places = {network.inputs[k].name: place for place, k in enumerate(order)}
+    model.graph.input.sort(key=lambda value: places.get(value.name, len(places)))
+    moved = from_model(model, network.name)
+    return replace(moved, hazards=network.hazards, integer_ends=network.integer_ends)
+
+
+def _unchanged(model: onnx.ModelProto, network: Network) -> onnx.ModelProto:
+    """Return a network's model, which must still be its function."""
+    if from_model(model, network.name).digest() != network.digest():
+        raise InputError(
+            f"{network.name} has been changed since it was read: save it and load it again"
+        )
+    return model
 
 
 def without_transposes(model: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str, Order]]:
