@@ -17,6 +17,7 @@ import pytest
 import reludiff
 from reludiff.certificate import check
 from reludiff.claim.grid import SteppedBox
+from reludiff.claim.perturbation import Perturbation
 from reludiff.claim.untied import Untied
 from reludiff.engine.search import checkpoint
 from reludiff.engine.search.checkpoint_file import read_checkpoint, write_checkpoint
@@ -145,6 +146,7 @@ def test_the_stored_matching_is_used(cut_short, path, monkeypatch):
 
 
 GRID = SteppedBox(*([Fraction(end)] * 5 for end in (-1, 1, 0.25)))
+SWEEP = Perturbation(Fraction(1, 10), Fraction(1, 10)).sweep(np.zeros((1, 5)), "a sample")
 
 
 @pytest.mark.parametrize(
@@ -153,8 +155,9 @@ GRID = SteppedBox(*([Fraction(end)] * 5 for end in (-1, 1, 0.25)))
         [REGION.where([at_least([1, -1], least)]) for least in (0, 0.5)],
         [GRID.with_constraints([[at_least([1, -1], least)]]) for least in (0, 1)],
         [Untied([cube(6)], of_b) for of_b in ([5, 1, 2, 3, 4], [0, 5, 2, 3, 4])],
+        [SWEEP.with_constraints([[at_least([1], 0)]]), SWEEP],
     ],
-    ids=["constraints", "on a grid", "untied"],
+    ids=["constraints", "on a grid", "untied", "in a sweep"],
 )
 def test_one_resumes_only_with_the_same_relations_between_inputs(regions, path):
     first, again = (verify(A, B, regions[0], 50.0, checkpoint=path) for _ in range(2))
