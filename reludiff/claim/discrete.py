@@ -28,6 +28,7 @@ from reludiff.support.errors import InputError
 from reludiff.support.text import counted
 
 _Values = range | tuple[int, ...]
+_WHOLE_IN_FLOAT32 = 1 << 24
 
 
 def restricted(region: Region, intake: Intake) -> Region:
@@ -115,7 +116,7 @@ def _in_whole_values(region: Region, intake: Intake) -> Region:
         result = region
     if result is not region:
         result.outputs, result.arithmetic = region.outputs, region.arithmetic
-        result.names, result.notes = region.names, region.notes + result.notes
+        result.names, result.notes = region.names, tuple(dict.fromkeys(region.notes + result.notes))
     return result
 
 
@@ -218,6 +219,11 @@ def _grid(
                 f"{intake.name_of(i)} runs from {values[0]} to {values[-1]}, past the limit of "
                 f"{MAX_STEPS:,} whole values: split the region"
             )
+        if max(-values[0], values[-1]) > _WHOLE_IN_FLOAT32:
+            notes.append(
+                f"{intake.name_of(i)} goes beyond {_WHOLE_IN_FLOAT32:,}, where float32 skips whole "
+                "numbers. Only --arithmetic float32 covers that rounding."
+            )
         if isinstance(values, range):
             lower[i], upper[i], steps[i] = map(Fraction, (values[0], values[-1], values.step))
         else:
@@ -271,8 +277,8 @@ def _check_b_takes(values: _Values, a: Network, b: Network, index: int, name: st
         lost = next(value for value in chain(answered[-1:], answered) if value not in shared)
         shown = of_a.words[lost] if of_a.words else lost
         raise InputError(
-            f"{a.name} takes {shown!r} for {name}, but {b.name} takes only "
-            f'{of_b.in_words()}. To compare them on those, give a box that lists its "values"'
+            f"A takes {shown!r} for {name}, but B takes only {of_b.in_words()}. To compare them on "
+            'those, give a box that lists its "values"'
         )
 
 

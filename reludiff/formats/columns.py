@@ -109,7 +109,7 @@ def joined(
             intake.features.get(i, Feature()) for i in (span if intake.features else span[:1])
         ]
         if features[0].words:
-            parts[k] = _codes(flat, features[0].words, place, notes)
+            parts[k] = _codes(flat, features[0], place, notes)
         else:
             parts[k] = filled(as_numbers(flat, place), features, place, notes)
     if len({len(part) for part in parts.values()}) > 1:
@@ -134,8 +134,9 @@ def filled(rows: Floats, features: list[Feature], place: str, notes: list[str]) 
     return rows
 
 
-def _codes(texts: Floats, words: tuple[str, ...], place: str, notes: list[str]) -> Floats:
+def _codes(texts: Floats, feature: Feature, place: str, notes: list[str]) -> Floats:
     """A table's cells have lost the blanks around them, which a model's words may have."""
+    words = feature.words
     bare = [word if word.strip() in words else word.strip() for word in words]
     codes = codes_of(texts, words)
     if len(set(bare)) == len(bare):
@@ -144,12 +145,16 @@ def _codes(texts: Floats, words: tuple[str, ...], place: str, notes: list[str]) 
     missing = [word for word in _NO_WORD if word in words]
     taken_as = defaultdict(list)
     for text in sorted({*map(str, texts[codes == len(words) - 1])}):
+        if "\N{REPLACEMENT CHARACTER}" in text:
+            raise InputError(f"{place} has {text!r}, which is not UTF-8: save the file as that")
         word = meanings.get(_meaning(text), words[-1])
         if word != words[-1] and [word] != missing:
             raise InputError(
                 f"{place} has {text!r}, which the model does not list, and may be its {word!r} "
                 "as a program saved it: write it as the model is fed it"
             )
+        if not feature.takes(np.array(words.index(word))):
+            raise InputError(f"{place} has {text!r}, but takes only {feature.in_words()}")
         taken_as[word].append(repr(text))
         if word != words[-1]:
             codes[texts.astype(str) == text] = words.index(word)

@@ -91,10 +91,10 @@ class Held(NamedTuple):
 
     @property
     def has_names(self) -> bool:
-        """Whether they name their parts. Asking refuses a table whose rows differ in length."""
+        """Whether they may name their parts. Asking refuses a table whose rows differ in length."""
         with opened(self) as content:
             if isinstance(content, Table):
-                return bool(content.titles) and all(content.rows(()))
+                return bool(content.titles or content.skipped) and all(content.rows(()))
             return list(content) != [""]
 
 

@@ -272,15 +272,17 @@ def _header(rows: list[Row], delimiter: str | None, known_names: Sequence[str]) 
 
 
 def _header_over_row_names(rows: list[Row], lines: list[Line]) -> Row | None:
-    """R's `write.table` gives the rows' names no title. It quotes titles, and counts from 1."""
+    """R's `write.table` gives the rows' names no title. Quotes, or rows that count, show that."""
     first = next((i for i, row in enumerate(rows) if _holds_data(row, rows[-1])), 0)
-    if not first or len(rows[first - 1].cells) != len(rows[first].cells) - 1:
+    if not (first and 1 < len(rows[first - 1].cells) == len(rows[first].cells) - 1):
         return None
     above, names = rows[first - 1], [row.cells[0] for row in rows[first:]]
     text = next(line.text for line in lines if line.number == above.line)
-    is_quoted = text.count('"') == 2 * len(above.cells) > 2 and text.rstrip().endswith('"')
-    counts = len(names) > 1 and names == [*map(str, range(1, len(names) + 1))]
-    return Row(above.line, ["", *above.cells]) if is_quoted or counts else None
+    is_quoted = text.count('"') == 2 * len(above.cells)
+    counts = len(names) > 1 and names in ([str(k + n) for n in range(len(names))] for k in (0, 1))
+    lacks_last_title = text.rstrip(" \r").endswith(tuple(DELIMITERS))
+    is_header = (is_quoted or counts) and not lacks_last_title
+    return Row(above.line, ["", *above.cells]) if is_header else None
 
 
 def _holds_data(row: Row, last: Row) -> bool:

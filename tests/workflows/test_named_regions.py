@@ -265,10 +265,12 @@ def test_a_header_may_lack_a_title_for_the_rows_names_as_in_r(write, text):
     assert ends(region_for(COLUMNS, range_of=write(text))) == ENDS
 
 
-@pytest.mark.parametrize("text", ["bp,age\n5,1,3\n7,2,4\n", "bp,age,body_mass,\n5,1,3,0.5\n"])
+@pytest.mark.parametrize(
+    "text", ["bp,age\n5,1,3\n7,2,4\n", "bp,age,body_mass,\n1,1,3,0.5\n2,1,3,0.5\n"]
+)
 def test_a_header_that_does_not_fit_its_rows_is_no_title(write, text):
     with pytest.raises(InputError, match="names inputs of network, but is no header"):
-        region_for(COLUMNS, range_of=write(text))
+        fitted(reludiff.range_of(write(text)), COLUMNS)
 
 
 def test_rows_with_too_few_columns_do_not_join_into_one_sample(write):
@@ -301,6 +303,26 @@ def test_a_word_that_a_program_may_have_rewritten_is_not_taken_for_another(write
         region_for(with_words(word, "z"), range_of=write(f"age,kind,bp\n1,{cell},2\n"))
 
 
+def test_words_in_another_encoding_are_refused(tmp_path):
+    (tmp_path / "x.csv").write_text("age,kind,bp\n1,São Paulo,2\n", "cp1252")
+    with pytest.raises(InputError, match="is not UTF-8"):
+        region_for(with_words("São Paulo"), range_of=tmp_path / "x.csv")
+
+
+def test_a_word_that_the_model_refuses_is_named(write):
+    with pytest.raises(InputError, match="'city' has 'Lima', but takes only 'New York', 'Oslo'"):
+        region_for(reludiff.load(pipeline("strict")[0]), range_of=write("age,grade,city\n1,1,Lima"))
+
+
+def test_large_integers_get_a_note_or_a_limit():
+    region = region_for(
+        COLUMNS, box={"age": 2**24 + 1, "body_mass": 0, "bp": [0, 2]}, integers="all"
+    )
+    assert [note[:26] for note in region.notes] == ["age goes beyond 16,777,216"]
+    with pytest.raises(InputError, match="age runs from 0 to 10000000000000, past the limit"):
+        region_for(COLUMNS, box={"age": [0, 10**13], "body_mass": 0, "bp": 0}, integers="age")
+
+
 def test_a_word_that_is_a_number_is_never_its_place(write):
     network = with_words("1", "2", "3")
     box = reludiff.read_box(write({"age": [0, 1], "bp": [0, 1], "kind": "1"}, "box.json"))
@@ -323,7 +345,7 @@ def test_no_region_drops_a_value_that_only_b_refuses(of_a):
         {"center": others | {"age": 1}, "radius": 1},
         {"range_of": {"age": [1, 5], "body_mass": [0, 0], "bp": [0, 0]}},
     ):
-        with pytest.raises(InputError, match=r"takes \d for age, but network takes only 1, 5"):
+        with pytest.raises(InputError, match=r"A takes \d for age, but B takes only 1, 5"):
             reludiff.verify(a, b, epsilon=1, **region)
     assert reludiff.verify(a, b, others | {"age": {"values": [1, 5]}}, 1).verdict == "verified"
     assert reludiff.verify(b, a, others | {"age": [1, 5]}, 1).verdict == "verified"
