@@ -9,9 +9,10 @@ from typing import cast
 
 from reludiff.claim.options import Options
 from reludiff.claim.query import Query, make_query
-from reludiff.claim.question import HowFar, Question
+from reludiff.claim.question import Avoids, HowFar, Question
 from reludiff.claim.result import Result
 from reludiff.engine.solve import Answer, solve
+from reludiff.network import Network
 from reludiff.support.errors import InputError
 from reludiff.support.floating import in_standard_mode
 from reludiff.support.remembering import remembering
@@ -88,7 +89,19 @@ def query_of(
         b = a
     if (question := question or request.question) is None:
         raise InputError(_what_to_ask(b is not None, request.posed is not None))
+    if b is not None and isinstance(question, Avoids):
+        _check_asks_about_b(question, a, b)
     return make_query(a, b, request.region, question, options)
+
+
+def _check_asks_about_b(question: Avoids, a: Network, b: Network) -> None:
+    from reludiff.formats.vnnlib.spec import Requirement
+
+    if isinstance(question, Requirement) and a.digest() != b.digest():
+        raise InputError(
+            f"the spec is about one network, so {b.name} would go unchecked: verify each by "
+            "itself, as in verify(network, spec)"
+        )
 
 
 def _what_to_ask(has_b: bool, has_spec: bool) -> str:

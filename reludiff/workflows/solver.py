@@ -19,6 +19,7 @@ from reludiff.formats.networks import load_sized
 from reludiff.formats.vnnlib import Spec, declared_networks, read_vnnlib
 from reludiff.formats.vnnlib.assignments import Run
 from reludiff.formats.vnnlib.files import in_declared_order
+from reludiff.formats.vnnlib.spec import input_shapes
 from reludiff.network import Arithmetic, Network
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
@@ -50,8 +51,7 @@ def read_instance(path: str, files: Mapping[str, str]) -> Instance:
     if any(tensor.role == "hidden" for network in declared for tensor in network.tensors):
         raise InputError(f"{path}: hidden variables are not supported")
     paths = in_declared_order(files, declared, path)
-    shapes = [tensor.shape for network in declared[:1] for tensor in network.in_order("input")]
-    loaded = {each: load_sized(each, lambda: shapes) for each in dict.fromkeys(paths)}
+    loaded = {each: load_sized(each, lambda: input_shapes(path)) for each in dict.fromkeys(paths)}
     networks = tuple(loaded[each] for each in paths)
     for network in networks:
         # Neither real nor float32 says "whole", and quantised ends are read in other units.

@@ -7,12 +7,13 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from reludiff import Network, bound, load, read_vnnlib, verify
+from reludiff import Network, bound, load, read_vnnlib, save, verify
 from reludiff.claim.constraints import Halfspace
 from reludiff.claim.untied import Untied
 from reludiff.formats.vnnlib import implied
 from reludiff.question import Case, Constraint
 from reludiff.support.errors import InputError
+from tests.engine.problems import linear
 from tests.formats.test_vnnlib import NETWORKS, ONE, PLANE, official_value
 from tests.limits import HANG
 from tests.shared_data import shared
@@ -34,6 +35,26 @@ def ends(region):
 
 def at_least(threshold, factor=1):
     return Constraint(((0, factor),), (), threshold)
+
+
+def test_a_requirement_is_not_asked_of_a_pair_whose_second_breaks_it(read):
+    spec = read(UNIT + "(assert (>= Y_0 2))")._replace(name="approved")
+    a, b = linear([[1.0]], [0.0]), linear([[1.0]], [5.0])
+    assert verify(a, a, spec.region, question=spec.requirement()).proves
+    assert verify(b, spec).verdict == "falsified"
+    for region, question in (spec.region, spec.requirement()), spec.posed():
+        with pytest.raises(InputError, match="would go unchecked"):
+            verify(a, b, region, question=question)
+
+
+def test_the_networks_may_be_paths(read, tmp_path):
+    save(linear([[1.0]], [0.0]), fits := tmp_path / "fits.onnx")
+    save(linear([[1.0, 1.0]], [0.0]), wide := tmp_path / "wide.nnet")
+    assert ends(read(UNIT, fits, str(fits)).region) == [([0], [1])]
+    with pytest.raises(InputError, match=r"has 1 inputs, but .*wide.nnet has 2"):
+        read(UNIT, wide)
+    with pytest.raises(InputError, match="B is given, and A is not"):
+        read(UNIT, None, fits)
 
 
 def test_each_box_keeps_its_own_cases(read):

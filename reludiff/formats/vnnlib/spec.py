@@ -8,12 +8,13 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from reludiff.claim.question import Avoids, Case, Constraint
 from reludiff.claim.region import Region
+from reludiff.formats.networks import Source, load_sized
 from reludiff.formats.vnnlib.declarations import Declarations, DeclaredNetwork
 from reludiff.formats.vnnlib.fitting import check_end, check_float32, check_relation
 from reludiff.formats.vnnlib.formulas import Formula
@@ -23,7 +24,7 @@ from reludiff.formats.vnnlib.terms import Conjunction, Inequality
 from reludiff.network import Network
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
-from reludiff.support.files import PathLike, read_text
+from reludiff.support.files import PathLike, keeping_pipes, read_text
 from reludiff.support.floating import in_standard_mode
 
 MAX_SPEC_BYTES = 1 << 26
@@ -44,6 +45,15 @@ class _Reading(NamedTuple):
     pieces: list[Piece]
     common: Conjunction
     pieces_of: dict[Conjunction, list[int]]
+
+
+class Requirement(Avoids):
+    """What a spec forbids of its one network. Asked of a pair, it would leave B unchecked."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Avoids) and self.cases == other.cases
+
+    __hash__ = Avoids.__hash__
 
 
 class _Fields(NamedTuple):
@@ -72,6 +82,11 @@ class Spec(_Fields):
     def is_of_one_model(self) -> bool:
         """Whether it has one network, or a second that is `equal-to` the first."""
         return self.declarations.is_of_one_model
+
+    def _replace(self, **changes: Any) -> Spec:
+        spec = super()._replace(**changes)
+        vars(spec).update(vars(self))
+        return spec
 
     def fitted(self, a: Network, b: Network) -> Spec:
         """Return the spec for networks that fit it. Its requirement is then held to A's outputs."""
@@ -135,17 +150,16 @@ class Spec(_Fields):
             check_end(self.name, self.declarations, 0, self._model, "output")
         return _read(self.declarations, self._formula.whole())
 
-    def _avoided(self, reading: _Reading) -> Avoids:
-        question = _question(reading)
-        if self.region.arithmetic != "float32":
-            return question
-        return Avoids(
-            tuple(Case(tuple(map(_in_float32, own)), boxes) for own, boxes in question.cases)
-        )
+    def _avoided(self, reading: _Reading) -> Requirement:
+        cases = _question(reading).cases
+        if self.region.arithmetic == "float32":
+            cases = tuple(Case(tuple(map(_in_float32, own)), boxes) for own, boxes in cases)
+        return Requirement(cases)
 
 
 @in_standard_mode
-def read_vnnlib(path: PathLike, a: Network | None = None, b: Network | None = None) -> Spec:
+@keeping_pipes()
+def read_vnnlib(path: PathLike, a: Source | None = None, b: Source | None = None) -> Spec:
     """Read a spec, gzipped or not. Its numbers are exact, and its boxes rounded outwards.
 
     Args:
@@ -153,7 +167,10 @@ def read_vnnlib(path: PathLike, a: Network | None = None, b: Network | None = No
             declares is checked, and tensors that it names are found by their names.
     """
     name = os.fspath(path)
-    declarations = Declarations(() if a is None else (a, b or a))
+    if a is None and b is not None:
+        raise InputError(f"{name}: the network B is given, and A is not")
+    models = [load_sized(each, lambda: input_shapes(path)) for each in (a, b) if each is not None]
+    declarations = Declarations(models[:1] + models[-1:])
     with _faults_of(name):
         formula = _parse(commands(read_text(path, MAX_SPEC_BYTES)), declarations)
         reading = _read(declarations, formula)
@@ -165,7 +182,14 @@ def read_vnnlib(path: PathLike, a: Network | None = None, b: Network | None = No
         region = reading.entries.region(reading.pieces, name)
     spec = Spec(region, question, tuple(declarations.networks), name)
     spec.declarations, spec._formula, spec._pieces = declarations, formula, reading.pieces
-    return spec if a is None else spec.fitted(a, b or a)
+    return spec.fitted(*declarations.models) if models else spec
+
+
+def input_shapes(spec: Spec | PathLike) -> list[tuple[int, ...]]:
+    """Return the shape of each input tensor. Version 1.0 states only the number of inputs."""
+    if networks := spec.networks if isinstance(spec, Spec) else declared_networks(spec):
+        return [tensor.shape for tensor in networks[0].in_order("input")]
+    return [((spec if isinstance(spec, Spec) else read_vnnlib(spec)).region.size,)]
 
 
 def declared_networks(path: PathLike) -> Sequence[DeclaredNetwork]:
