@@ -45,7 +45,8 @@ def load(source: Source, example: Any = None) -> Network:
 
     Args:
         example: An input, or a tuple with one for each of several. A module needs it, as a batch of
-            one. For an ONNX model it fixes the sizes that are left open.
+            one, unless it is a `Sequential` that starts with a `Linear`. For an ONNX model it fixes
+            the sizes that are left open.
 
     Raises:
         InputError: The file is missing or malformed, or holds something unsupported.
@@ -105,17 +106,20 @@ def load_sized(source: Source, shapes: Callable[[], Sequence[tuple[int, ...]]]) 
 
 
 @in_standard_mode
-def save(network: Source, path: PathLike, *, round_weights: bool = False) -> None:
+def save(
+    network: Source, path: PathLike, *, round_weights: bool = False, example: Any = None
+) -> None:
     """Write a network in the format that the name gives: `.nnet` or `.onnx`, then `.gz` or not.
 
     Args:
         round_weights: Write the nearest float32 of weights that are not float32. Otherwise `.nnet`
             refuses them, and ONNX gets a float64 graph.
+        example: As for `load`.
 
     Raises:
         InputError: The format cannot hold this network, or the file cannot be written.
     """
-    network = load(network)
+    network = load(network, example)
     if format_of(path) == ".nnet":
         write_nnet(network, path, round_weights)
     elif format_of(path) == ".onnx":

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from reludiff.support.arrays import Floats
 
+_NOT_EXPORTED = ("torch.ao.nn.quantized", "torch.ao.quantization.fake_quantize", "torch.jit")
+
 
 def is_module(source: object) -> bool:
     """Whether this is a `torch.nn.Module`. Whoever has one has imported PyTorch."""
@@ -34,8 +36,7 @@ def exported(module: Any, examples: Sequence[Any]) -> onnx.ModelProto:
     import torch
 
     name = type(module).__name__
-    if not examples:
-        raise InputError(f"{name} is a PyTorch module: read it with reludiff.load(module, example)")
+    examples = examples or _evident_examples(module)
     require("onnxscript", "torch")
     try:
         arguments = tuple(_tensor(module, x) for x in examples)
@@ -45,6 +46,11 @@ def exported(module: Any, examples: Sequence[Any]) -> onnx.ModelProto:
             )
     except Exception as error:  # the module's own code may raise anything
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        if any(type(part).__module__.startswith(_NOT_EXPORTED) for part in module.modules()):
+            cause = (
+                "it is quantised or scripted. Write it to a file with "
+                "torch.onnx.export(..., dynamo=False), and give that"
+            )
         raise InputError(f"PyTorch cannot export {name}: {harmless(cause)}") from error
     assert program is not None
     model = program.model_proto
@@ -60,11 +66,23 @@ def exported_to_fit(module: Any, shapes: Sequence[tuple[int, ...]]) -> onnx.Mode
     run on both readings to tell which. Several shapes are those of its arguments, as they stand.
     """
     if len(shapes) == 1:
-        import torch
-
-        with _evaluating(module), torch.no_grad(), _quietly():
-            shapes = [_batch_of_one(module, tuple(shapes[0]))]
+        shapes = [_batch_of_one(module, tuple(shapes[0]))]
     return exported(module, [np.zeros(shape) for shape in shapes])
+
+
+def _evident_examples(module: Any) -> list[Floats]:
+    """Only a plain chain that starts with a dense layer shows the shape of its input."""
+    from torch import nn
+
+    first = module
+    while type(first) is nn.Sequential and len(first):
+        first = first[0]
+    if type(first) is not nn.Linear:
+        raise InputError(
+            f"the module {type(module).__name__} does not show the shape of its input: give "
+            "example=, or read it with reludiff.load(module, example)"
+        )
+    return [np.zeros((1, first.in_features))]
 
 
 def _batch_of_one(module: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -106,11 +124,13 @@ def _probe(shape: tuple[int, ...]) -> Floats:
 
 def _run(module: Any, x: Floats) -> Floats | None:
     """Return all of a module's outputs, flat, or None if it does not take this input."""
+    import torch
     from torch.utils._pytree import tree_leaves
 
     try:
-        outputs = tree_leaves(module(_tensor(module, x)))
-        return np.concatenate([y.double().cpu().numpy() for y in outputs], axis=None)
+        with _evaluating(module), torch.no_grad(), _quietly():
+            outputs = tree_leaves(module(_tensor(module, x)))
+            return np.concatenate([y.double().cpu().numpy() for y in outputs], axis=None)
     except Exception:  # the module's own code may raise anything
         return None
 
@@ -141,15 +161,30 @@ def _tensor(module: Any, values: Any) -> Any:
 
 @contextlib.contextmanager
 def _evaluating(module: Any) -> Iterator[None]:
-    """Put back each part's own mode, and whatever a hook has set on it while it was traced."""
-    states = [(part, dict(vars(part))) for part in module.modules()]
+    """Put back each part's own mode, whatever a hook has set on it, and its buffers.
+
+    Some parts write to those in any mode, as the observers that calibrate a quantiser do.
+    """
+    import torch
+
+    states = [(part, part.training, dict(vars(part))) for part in module.modules()]
+    buffers = [
+        (part, name, buffer, buffer.clone())
+        for part in module.modules()
+        for name, buffer in part.named_buffers(recurse=False)
+        if not torch.nn.parameter.is_lazy(buffer)
+    ]
     try:
         module.eval()
         yield
     finally:
-        for part, state in states:
+        for part, training, state in states:
             vars(part).clear()
             vars(part).update(state)
+            part.training = training  # a scripted module keeps it elsewhere
+        for part, name, buffer, values in buffers:
+            buffer.data = values
+            setattr(part, name, buffer)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -31,10 +31,10 @@ Change: TypeAlias = Callable[[int, Floats], Floats]
 
 
 @keeping_pipes()
-def with_weights(source: Source) -> Network | UnreadModel:
+def with_weights(source: Source, example: Any = None) -> Network | UnreadModel:
     """Return a network, or what is known of an ONNX graph that cannot be read as one."""
     try:
-        return load(source)
+        return load(source, example)
     except InputError as refusal:
         import onnx
 

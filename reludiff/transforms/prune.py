@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,12 @@ from reludiff.transforms.parameters import change_parameters, chosen_layers
 
 
 def prune(
-    network: Source, fraction: float, neurons: bool = False, layers: Sequence[int] | None = None
+    network: Source,
+    fraction: float,
+    neurons: bool = False,
+    layers: Sequence[int] | None = None,
+    *,
+    example: Any = None,
 ) -> Network:
     """Return a copy without the smallest weights of each layer, or without its weakest neurons.
 
@@ -27,10 +33,11 @@ def prune(
             A neuron's strength is the norm of its incoming weights and bias times the norm of its
             outgoing weights. Each layer keeps at least one.
         layers: The affine layers to prune, counted from 0. By default, all that can be.
+        example: As for `load`.
     """
     if not 0 <= fraction <= 1:
         raise InputError(f"the fraction to prune must lie between 0 and 1, not {fraction}")
-    network = load(network)
+    network = load(network, example)
     chosen = chosen_layers(network, layers)
     name = f"{network.name} (pruned)"
     if not neurons:

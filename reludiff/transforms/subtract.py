@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class _Layer(NamedTuple):
     bias: Floats
 
 
-def subtract(a: Source, b: Source, artifact: bool = False) -> Network:
+def subtract(a: Source, b: Source, artifact: bool = False, *, example: Any = None) -> Network:
     """Return a network that computes B(x) - A(x), exactly over the reals.
 
     Two chains of dense ReLU layers give one such chain, which any tool reads, even if they differ
@@ -32,8 +32,9 @@ def subtract(a: Source, b: Source, artifact: bool = False) -> Network:
     Args:
         artifact: Use the layout of ReluDiff's artifact, for dense chains: both output layers stay
             as they are, and one more affine layer subtracts them. The sign is still B - A.
+        example: As for `load`, for both.
     """
-    a, b = load(a), load(b)
+    a, b = load(a, example), load(b, example)
     if (a.input_size, a.output_size) != (b.input_size, b.output_size):
         raise InputError(
             f"{a.name} maps {a.input_size} inputs to {a.output_size} outputs, "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -28,6 +28,7 @@ def truncate(
     *,
     activations: str | None = ...,
     calibration: ArrayLike | None = ...,
+    example: Any = ...,
 ) -> Network: ...
 @overload
 def truncate(
@@ -37,6 +38,7 @@ def truncate(
     *,
     activations: str | None = ...,
     calibration: ArrayLike | None = ...,
+    example: Any = ...,
 ) -> Network | onnx.ModelProto: ...
 def truncate(
     network: Source,
@@ -45,6 +47,7 @@ def truncate(
     *,
     activations: str | None = None,
     calibration: ArrayLike | None = None,
+    example: Any = None,
 ) -> Network | onnx.ModelProto:
     """Return a copy whose weights and biases are rounded to the nearest values of a format.
 
@@ -61,11 +64,12 @@ def truncate(
             point, which saturates, or "int8". By default they are not rounded.
         calibration: For "int8" activations, (n, ...) samples that give their ranges, or a
             mapping or DataFrame whose names are matched.
+        example: As for `load`.
 
     Raises:
         InputError: A value is too large for the format.
     """
-    original = with_weights(network)
+    original = with_weights(network, example)
     if isinstance(original, Network):
         if hasattr(calibration, "items"):  # a mapping or a DataFrame
             from reludiff.formats.samples import read_inputs

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import reludiff
+from reludiff.formats.networks import load_to_fit
 from tests.formats.onnx.graphs import assert_close
 
 torch = pytest.importorskip("torch")
@@ -48,6 +49,46 @@ def test_a_module_that_branches_on_its_input_is_refused():
 
 
 def test_a_module_needs_an_example():
-    module, box = nn.ReLU(), reludiff.Box([0], [1])
     with pytest.raises(reludiff.InputError, match=r"reludiff\.load\(module, example\)"):
-        reludiff.verify(module, module, box, 0.1)
+        reludiff.load(nn.ReLU())
+
+
+def test_finding_a_modules_shape_leaves_its_buffers_alone():
+    class Counting(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("in_place", torch.zeros(1))
+            self.register_buffer("replaced", torch.zeros(1))
+
+        def forward(self, x):
+            y = x + self.in_place + self.replaced
+            self.in_place += 1
+            self.replaced = self.replaced + 1
+            return y
+
+    module = Counting()
+    assert load_to_fit(module, reludiff.Region([reludiff.Box([0], [1])]))([0.5]) == [0.5]
+    assert [buffer.item() for buffer in module.buffers()] == [0, 0]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_a_scripted_module_is_refused_with_advice_and_keeps_its_mode():
+    module = torch.jit.script(nn.Dropout())
+    with pytest.raises(reludiff.InputError, match="dynamo=False"):
+        reludiff.load(module, torch.ones(1, 2))
+    assert module.training
+
+
+def test_copies_are_made_of_modules(tmp_path):
+    dense, x = nn.Sequential(nn.Linear(3, 2)), np.ones((1, 3))
+    nn.init.constant_(dense[0].weight, 0.3)
+    nn.init.zeros_(dense[0].bias)
+    flat = nn.Sequential(nn.Flatten(), dense)
+    with pytest.raises(reludiff.InputError, match="give example="):
+        reludiff.truncate(flat)
+    assert reludiff.truncate(dense, "q4.2")(x).tolist() == [[0.75, 0.75]]
+    assert reludiff.truncate(flat, "q4.2", example=x)(x).tolist() == [[0.75, 0.75]]
+    zero = reludiff.prune(flat, 1, example=x)
+    assert_close(reludiff.subtract(zero, flat, example=x)(x), np.full((1, 2), 0.9))
+    reludiff.save(flat, tmp_path / "flat.onnx", example=x)
+    assert_close(reludiff.load(tmp_path / "flat.onnx")(x), np.full((1, 2), 0.9))

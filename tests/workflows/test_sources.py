@@ -102,9 +102,9 @@ def test_a_module_needs_no_example_beside_inputs(module, name):
 
 
 @pytest.mark.parametrize("name", WITHOUT)
-def test_otherwise_a_module_asks_for_its_example(module, name):
+def test_otherwise_a_module_asks_for_its_example(nn, name):
     with pytest.raises(InputError, match=r"reludiff\.load\(module, example\)"):
-        WITHOUT[name](module)
+        WITHOUT[name](nn.ReLU())
 
 
 def test_a_spec_gives_a_module_its_size(module, toys):
