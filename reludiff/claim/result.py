@@ -88,13 +88,19 @@ class Counterexample(_Replayed):
 class Classes(NamedTuple):
     """For top-1: A's class at the centre of a sample's region, and both at the counterexample.
 
-    With `is_tie`, B scores `b` just as it scores `a`.
+    With `is_tie`, B scores `b` just as it scores `a`. Where A changes class in the region but has
+    no tie at the centre, `centre_b` is B's class there.
     """
 
     centre: int | None = None
     a: int | None = None
     b: int | None = None
     is_tie: bool = False
+    centre_b: int | None = None
+
+    @property
+    def differ_at_centre(self) -> bool:
+        return self.centre_b not in (None, self.centre)
 
 
 class Overflow(NamedTuple):
@@ -279,8 +285,10 @@ class Result:
         remark = "empty" if self.empty else self.reason
         verdict = f"{self.verdict} ({remark})" if remark else self.verdict
         bound = f", bound {rounded_up(self.upper_bound)}" * (self.upper_bound is not None)
-        if self.proved_margin is not None or self.alone:
+        if self.proved_margin is not None:
             bound = f", proved margin {rounded_down(self.proved_margin)}"
+        elif self.alone:
+            bound = ""
         return f"<Result {verdict}: {self.claim}{bound}>"
 
 

@@ -23,9 +23,10 @@ class Tally(NamedTuple):
 
     Attributes:
         proved: The claim holds on the sample's whole region. For `bound`, a bound does.
-        broken: There is a counterexample, and A was not seen to be unstable.
+        broken: There is a counterexample, and the sample is not `unstable`.
         unstable: For top-1 with no confidence: A by itself changes class in the region, or ties.
             Hardly any B shares such a boundary exactly, so this says nothing for or against B.
+            But a sample is `broken` if B picks another class than A's at its very centre.
         open: Neither proved nor refuted, or not reached before Ctrl-C.
         empty: Proved, but of no input: A never reaches the confidence there, say.
     """
@@ -125,11 +126,10 @@ def combined(results: Sequence[Result], total: int, question: Question | None = 
         a_changes_class=_in_any([result.a_changes_class for result in results], total),
         notes=(*worst.notes, *_other_notes(results, worst), *_where_a_changes(results)),
     )
-    if whole.verdict == "falsified":
-        return whole
-    if len(results) < total:
-        return replace(whole, verdict="unknown", reason="interrupted", empty=None)
-    return replace(whole, reason="interrupted") if results[-1].reason == "interrupted" else whole
+    if len(results) < total and whole.verdict != "falsified":
+        whole = replace(whole, verdict="unknown", empty=None)
+    is_cut = len(results) < total or results[-1].reason == "interrupted"
+    return replace(whole, reason="interrupted") if is_cut else whole
 
 
 def caveats_of(run: Mapping[str, Any]) -> list[str]:
@@ -150,10 +150,12 @@ def grouped(noun: str, notes: Iterable[tuple[int, Iterable[str]]]) -> list[str]:
 
 
 def _standing(result: Result, question: Question | None) -> Standing:
-    """With a confidence the claim leaves out A's own boundary, which then excuses nothing."""
+    """A's own boundary excuses B only if the claim covers it, and B gets the centre right."""
     if result.verdict in ("verified", "bounded"):
         return "empty" if result.empty else "proved"
-    if result.a_changes_class and isinstance(question, SameClass) and question.confidence is None:
+    covers_boundary = isinstance(question, SameClass) and question.confidence is None
+    is_wrong_anyway = result.classes is not None and result.classes.differ_at_centre
+    if result.a_changes_class and covers_boundary and not is_wrong_anyway:
         return "unstable"
     return "broken" if result.verdict == "falsified" else "open"
 

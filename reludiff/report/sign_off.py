@@ -164,6 +164,8 @@ def classes_in_words(result: Result) -> str | None:
     if result.classes is None:
         return None
     centre, a, *_ = result.classes
+    if result.classes.differ_at_centre:
+        return f"{centre}, but B picks {result.classes.centre_b} at the centre"
     if a is None:
         return str(centre)
     if centre in (a, None):

@@ -9,7 +9,7 @@ import numpy as np
 
 from reludiff.claim.query import Query
 from reludiff.claim.question import SameClass
-from reludiff.claim.result import Classes, Counterexample, Named, Result
+from reludiff.claim.result import Classes, Named, Result
 from reludiff.network import Port
 from reludiff.network.features import by_name, input_names, spans
 from reludiff.support.arrays import Floats
@@ -33,7 +33,7 @@ def labelled(result: Result, query: Query, with_centre: bool) -> Result:
     return replace(
         result,
         counterexample=found,
-        classes=_classes(query, found, with_centre),
+        classes=_classes(query, result, with_centre),
         output_names=tuple(names[j] for j in result.outputs) if names else (),
     )
 
@@ -51,18 +51,23 @@ def _output_ports(query: Query) -> tuple[Port, ...]:
     return a.outputs if fits and not is_cut else ()
 
 
-def _classes(query: Query, found: Counterexample | None, with_centre: bool) -> Classes | None:
-    question, region = query.claim.question, query.claim.region
+def _classes(query: Query, result: Result, with_centre: bool) -> Classes | None:
+    question, region, found = query.claim.question, query.claim.region, result.counterexample
     if not isinstance(question, SameClass) or not (found or with_centre):
         return None
     classes, sign = np.array(query.claim.outputs), -1 if question.argmin else 1
-    centre = None
+    picks = Classes()
     if with_centre and len(region.roots) == 1:
         x, _ = region.input_at(region.nearest(region.centre(0)), 0)
-        centre = int(classes[(sign * query.a(x, query.claim.arithmetic)[classes]).argmax()])
+        of_a = sign * query.a(x, query.claim.arithmetic)[classes]
+        picks = Classes(int(classes[of_a.argmax()]))
+        if result.a_changes_class and np.count_nonzero(of_a == of_a.max()) == 1:
+            of_b = sign * query.b(x, query.claim.arithmetic)[classes]
+            picks = picks._replace(centre_b=int(classes[of_b.argmax()]))
     if found is None:
-        return Classes(centre)
+        return picks
     of_a, of_b = sign * found.output_a[classes], sign * found.output_b[classes]
     pick = np.lexsort((of_b, -of_a))[0]  # of A's best classes, the one that B likes least
     rival = np.where(np.arange(len(classes)) == pick, -np.inf, of_b).argmax()
-    return Classes(centre, int(classes[pick]), int(classes[rival]), bool(of_b[rival] == of_b[pick]))
+    is_tie = bool(of_b[rival] == of_b[pick])
+    return picks._replace(a=int(classes[pick]), b=int(classes[rival]), is_tie=is_tie)

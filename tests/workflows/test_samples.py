@@ -8,6 +8,7 @@ import pytest
 
 import reludiff
 from reludiff import Box, InputError, NotProved, SignOff, Tally, around, assert_equivalent, verify
+from reludiff.claim.sign_off import combined
 from reludiff.runtimes.isolated import Isolated
 from tests.engine.problems import linear
 from tests.shared_data import shared
@@ -127,6 +128,19 @@ def test_unstable_samples_pass_only_up_to_the_number_allowed():
         top1(UNSTABLE, UNSTABLE, ask=assert_equivalent, max_unstable=2)
     with pytest.raises(InputError, match="a number of samples"):
         top1(PROVED, UNSTABLE, ask=assert_equivalent, max_unstable=0.05)
+
+
+@pytest.mark.parametrize("argmin", [False, True])
+def test_a_boundary_nearby_does_not_excuse_a_wrong_class_on_the_sample_itself(argmin):
+    wrong, agreed = [0.25], [-0.25]
+    with pytest.raises(NotProved, match=r"but B picks \d at the centre") as failure:
+        top1(PROVED, wrong, agreed, ask=assert_equivalent, max_unstable=2, argmin=argmin)
+    assert failure.value.result.standings == ("proved", "broken", "unstable")
+
+
+def test_ctrl_c_is_not_lost_behind_a_counterexample():
+    signed = combined(top1(BROKEN, PROVED).samples, 3)
+    assert (signed.verdict, signed.reason) == ("falsified", "interrupted")
 
 
 def test_samples_where_a_is_never_confident_are_no_pass():
