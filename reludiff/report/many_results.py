@@ -26,8 +26,11 @@ def worst_verdict(verdicts: Iterable[str]) -> str:
 
 def verdict_table(title: str, runs: Iterable[tuple[object, Mapping[str, Any]]]) -> Table:
     """Return a row for each of many runs, given as its label and its result's JSON object."""
+    runs = list(runs)
+    has_margins = any(run.get("alone") for _, run in runs)
+    measures = ("proved", "worst found") if has_margins else ("proved bound", "largest found")
     return Table(
-        (title, "verdict", "proved bound", "largest found", "boxes", "time"),
+        (title, "verdict", *measures, "boxes", "time"),
         [(label, *_verdict_cells(run)) for label, run in runs],
     )
 
@@ -44,8 +47,9 @@ def _verdict_cells(run: Mapping[str, Any]) -> tuple[object, ...]:
     verdict = f"{run['verdict']} ({remark})" if remark else run["verdict"]
     bounds = rounded_up(run["upper_bound"]), largest_found(run)
     if run.get("alone"):
+        proved, found = run["proved_margin"], run["margin"]
         bounds = (
-            f"{rounded_down(run['proved_margin'])} margin",
-            f"{rounded_up(run['margin'])} margin",
+            "none" if proved is None else f"margin {rounded_down(proved)}",
+            "none" if found is None else f"margin {rounded_up(found)}",
         )
     return verdict, *bounds, run["nodes"], duration(run["seconds"])

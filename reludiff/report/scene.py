@@ -58,7 +58,8 @@ class Scene:
         yield self._outputs()
         if not self.result.alone:
             yield self._slice()
-            yield self._layers()
+            if not isinstance(self.region, Untied):  # on two inputs, a difference is no error
+                yield self._layers()
 
     @cached_property
     def _random_points(self) -> Floats:
@@ -79,7 +80,10 @@ class Scene:
         return region.inputs_of(x)[0], region.parameters_at(point, root, x)
 
     def _exact_values(self) -> tuple[str, str]:
-        return "Exact values", ", ".join(map(repr, self.x.tolist()))
+        text = ", ".join(map(repr, self.x.tolist()))
+        if (of_b := (self.parameters or {}).get("input_b")) is not None:
+            text = f"A takes {text}. B takes {', '.join(repr(float(x)) for x in of_b)}."
+        return "Exact values", text
 
     def _input(self) -> Section:
         found, parameters = self.result.counterexample, dict(self.parameters or {})

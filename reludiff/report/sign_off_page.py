@@ -85,6 +85,8 @@ def _card(signed: SignOff, sample: int, scene: Scene) -> Card:
         centre, worst, change, reach = figures.thumbnails(*images)
         role = "counterexample" if result.counterexample else "differs most"
         pictures = [("centre", centre), (role, worst), (f"change, ±{reach:.2g}", change)]
+        if not reach:
+            pictures = [("centre", centre)]
     if result.counterexample and not images:
         fields += [(label, value) for label, value in witness(result) if label != "Classes"]
     elif few := {
@@ -106,8 +108,10 @@ def _spread(signed: SignOff) -> Section | None:
         title, limit = "The margins of all samples", 0.0
         text = (
             "A margin is how far the outputs stay from breaking the claim. Each sample's least one "
-            "lies on its line: no lower than what is proved, and no higher than the dot."
+            "is no higher than its dot, which an actual input reaches."
         )
+        if any(margin is not None for margin in measure.proved):
+            text += " Its line goes down to the margin that is proved."
     else:
         title, limit = "The bounds of all samples", signed.epsilon
         text = (

@@ -63,7 +63,7 @@ def write_page_on(
 ) -> None:
     """Write the page, once the networks and the regions have been read."""
     a, b = subjects.a, subjects.b or subjects.a
-    if result.alone:
+    if result.alone or subjects.b is None:
         subject, networks = f"{a.name} against its spec", [("network", a.name)]
     else:
         subject, networks = f"{b.name} against {a.name}", [("A", a.name), ("B", b.name)]

@@ -142,3 +142,21 @@ def test_results_that_were_asked_one_by_one_still_make_a_page():
     results = [reludiff.verify("a.nnet", "steep.nnet", box, 1) for box in boxes]
     reludiff.write_report(REPORT, results[1], "a.nnet", "steep.nnet", boxes[1], samples=results)
     assert written().headings[0] == "1 of 2 samples proved: 1 broken by B."
+
+
+def test_a_sample_that_is_worst_at_its_centre_is_drawn_once():
+    level = reludiff.Network.dense([np.zeros((1, 64))], [[0]])
+    where = {"center": np.ones((2, 8, 8)), "radius": 0}
+    reludiff.write_report(
+        REPORT, reludiff.verify(level, level, epsilon=1, **where), level, level, **where
+    )
+    pictures = [image["alt"] for image in written().attributes("img")]
+    assert (pictures.count("centre"), pictures.count("differs most")) == (2, 0)
+
+
+def test_two_inputs_are_both_given_and_their_difference_is_not_called_an_error():
+    region = reludiff.Untied([reludiff.Box([0, 2], [1, 2])], [1])
+    result = reludiff.verify("a.nnet", "a.nnet", region, 0.5)
+    reludiff.write_report(REPORT, result, "a.nnet", "a.nnet", region)
+    assert "B takes 2.0." in written().text
+    assert "Error by layer" not in written().headings

@@ -256,6 +256,17 @@ def test_one_network_against_its_spec(solved):
     assert run() == ["verified", "verified"]
 
 
+def test_a_row_of_one_network_shows_its_margins(cli):
+    spec = "(declare-const X_0 Real)(declare-const Y_0 Real)(assert (<= -1 X_0 1))"
+    Path("s.vnnlib").write_text(spec + "(assert (> Y_0 1.25))")
+    Path("list.csv").write_text("a.nnet,s.vnnlib,600\nb.nnet,s.vnnlib,600\n")
+    header, kept, broken, *_ = cli("batch", "list.csv", "--out", OUT).stdout.splitlines()
+    assert "largest" not in header
+    assert kept.count("margin 0.2") == 2
+    assert "margin -0." in broken
+    assert "none margin" not in broken
+
+
 def test_limits_and_constraints_enter_the_keys():
     spec = "(declare-const X_0 Real)(declare-const X_1 Real)"
     spec += "(assert (and (<= 0 X_0 1) (<= 0 X_1 1) {}))"
