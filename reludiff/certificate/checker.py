@@ -38,7 +38,7 @@ from reludiff.exact.points import (
     points_between,
 )
 from reludiff.formats.file_notes import notes_on_files
-from reludiff.formats.networks import Source, load_to_fit, matched
+from reludiff.formats.networks import Source, in_order_of, load_to_fit, matched
 from reludiff.lowering.claims import lower_query
 from reludiff.network import Network
 from reludiff.support.arrays import Floats
@@ -80,6 +80,7 @@ def check(
         raise InputError(f"the certificate is about {about} given")
     a, b = load_to_fit(a, claim.region), None if b is None else load_to_fit(b, claim.region)
     b = a if is_twice else b
+    b = in_order_of(a, b) if b and vnnlib is None else b
     spec = None if vnnlib is None else read_spec(vnnlib, a, b, claim.region)
     try:
         with np.errstate(all="ignore"):

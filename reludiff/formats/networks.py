@@ -12,6 +12,7 @@ import numpy as np
 from reludiff.formats.nnet import read_nnet, write_nnet
 from reludiff.formats.pytorch import exported, exported_to_fit, is_module
 from reludiff.network import Network
+from reludiff.network.layouts import order_of
 from reludiff.support.errors import InputError
 from reludiff.support.files import PathLike, keeping_pipes, reading, write_bytes
 from reludiff.support.floating import in_standard_mode
@@ -64,6 +65,15 @@ def matched(a: Network, b: Network, channels_last: str | None) -> Network:
     from reludiff.formats.onnx.transposing import in_layout_of
 
     return in_layout_of(a, b, channels_last == "A")
+
+
+def in_order_of(a: Network, b: Network) -> Network:
+    """Return B with its input tensors in A's order, if both have the same names for them."""
+    if (order := order_of(a.inputs, b.inputs)) is None:
+        return b
+    from reludiff.formats.onnx.transposing import with_inputs_in
+
+    return with_inputs_in(order, b)
 
 
 def load_to_fit(source: Source, region: Region) -> Network:

@@ -17,6 +17,7 @@ from reludiff.claim.question import Within
 from reludiff.claim.region import Box, Region
 from reludiff.claim.result import SCHEMA, Result
 from reludiff.claim.units import to_network_units
+from reludiff.claim.untied import Untied
 from reludiff.formats.networks import Source, load_to_fit
 from reludiff.network import Network
 from reludiff.support.errors import InputError
@@ -184,6 +185,11 @@ def _packing(formats: Sequence[str] | None) -> tuple[Sequence[Rounder], _Copier]
 
 
 def _check(network: Network, region: Region, proof_timeout: float, options: Options) -> None:
+    if isinstance(region, Untied):
+        raise InputError(
+            f"a copy is compared on the same inputs, but the region is {region.description}: "
+            "give a box, or a spec that ties all inputs"
+        )
     if region.size != network.input_size:
         raise InputError(
             f"{network.name} takes {network.input_size} inputs, but the region has {region.size}"

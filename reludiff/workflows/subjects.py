@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from reludiff.claim.fitting import fitted_to
+from reludiff.claim.fitting import fitted_together
 from reludiff.claim.intake import Intake
 from reludiff.claim.region import Box, Region
 from reludiff.claim.result import Units
-from reludiff.formats.networks import Source, load, matched
+from reludiff.formats.networks import Source, in_order_of, load, matched
 from reludiff.formats.pytorch import is_module
 from reludiff.network import Network
 from reludiff.support.errors import InputError
@@ -76,9 +76,11 @@ def subjects_of(
         named["box"] = region
     source = RegionSource(**named)
     a, b = _networks(a, b, partial(load_for, region=source), keywords.get("channels_last"))
+    if b is not None and source.vnnlib is None:  # a spec ties inputs by their places
+        b = in_order_of(a, b)
     if samples:
-        intake = source.ruled(Intake.of(a, b))
-        return Subjects(a, b, [Request(fitted_to(Region.of(x), intake)) for x in samples], True)
+        regions = fitted_together(map(Region.of, samples), source.ruled(Intake.of(a, b)))
+        return Subjects(a, b, [*map(Request, regions)], True)
     source = _as_samples(source, a)
     units: Units = keywords.get("units") or "network"
     requests = source.read(a, units, other=b)

@@ -100,3 +100,20 @@ def test_a_policy_takes_a_box_keyed_by_tensor():
     result = reludiff.bound(a, b, {second: (0.5, 0.501), first: (-0.001, 0)}, gap=10)
     size = np.prod(a.inputs[0].shape)
     assert result.worst_input[:size].max() <= 0 < 0.5 <= result.worst_input[size:].min()
+
+
+def test_b_may_list_its_inputs_in_another_order(cli, pair):
+    model = onnx.load(pair[1])
+    model.graph.input.reverse()
+    onnx.save(model, "turned.onnx")
+    flags = "verify", "--range-of", "data.csv", "--json", "--runtime", "onnxruntime", "a.onnx"
+    plain = cli(*flags, "b.onnx", "0.01").json()
+    turned = cli(*flags, "turned.onnx", "0.01", "--certificate", "proof").json()
+    assert (turned["verdict"], turned["runtime"]) == ("verified", plain["runtime"])
+    assert cli("check", "proof", "a.onnx", "turned.onnx").code == 0
+
+
+def test_a_list_of_regions_shares_the_first_ones_order():
+    a, b = (reludiff.Network.dense([[weights]], [[0]]) for weights in ([0, 0], [1, 0]))
+    files = {"fine": [0], "wide": [5]}, {"wide": [0], "fine": [5]}
+    assert reludiff.verify(a, b, [*map(reludiff.range_of, files)], 1).verdict == "falsified"
