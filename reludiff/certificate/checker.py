@@ -82,6 +82,8 @@ def check(
     b = a if is_twice else b
     b = in_order_of(a, b) if b and vnnlib is None else b
     spec = None if vnnlib is None else read_spec(vnnlib, a, b, claim.region)
+    if is_twice and spec and spec.question is None:
+        raise CertificateError(f"it compares {a.name} with itself, and not with {spec.name}")
     try:
         with np.errstate(all="ignore"):
             query = _query_of(claim, a, b and matched(a, b, claim.channels_last))
