@@ -83,6 +83,10 @@ def query_of(
 ) -> Query:
     """Settle what is claimed. B may be missing only where nothing could be asked with it."""
     a, b = subjects.a, subjects.b
+    if b is None and a.header and not options.get("units"):
+        from reludiff.formats.vnnlib.fitting import check_units
+
+        check_units(request.region, a)
     if b is None and question is None and request.posed:
         return make_query(a, None, *request.posed(), options)
     if b is None and question is None and request.question and request.is_of_one_model:

@@ -19,6 +19,7 @@ from reludiff.formats.networks import load_sized
 from reludiff.formats.vnnlib import Spec, declared_networks, read_vnnlib
 from reludiff.formats.vnnlib.assignments import Run
 from reludiff.formats.vnnlib.files import in_declared_order
+from reludiff.formats.vnnlib.fitting import check_units
 from reludiff.formats.vnnlib.spec import input_shapes
 from reludiff.network import Arithmetic, Network
 from reludiff.support.arrays import Floats
@@ -58,6 +59,8 @@ def read_instance(path: str, files: Mapping[str, str]) -> Instance:
         if network.integer_ends or network.takes_whole_inputs:
             raise InputError(f"{network.name}: integer inputs and outputs are not supported")
     spec = read_vnnlib(path, *networks)
+    if spec.is_of_one_model:
+        check_units(spec.region, networks[0])
     return Instance(spec, networks, *spec.posed())
 
 

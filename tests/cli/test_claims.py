@@ -1,13 +1,17 @@
 """One network against its spec, untied inputs, and inputs and outputs by name."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
 import reludiff
 from reludiff import Box, Halfspace, InputError, NotProved, Untied
+from reludiff.cli import solver
+from reludiff.network import Header
 from tests.report.browser import Page
 from tests.toy_files import relu, write_pair_spec
 
@@ -106,3 +110,28 @@ def test_a_counterexample_is_shown_by_name(cli, named):
 @pytest.mark.parametrize(("epsilon", "code"), [("1.5,0.5", 0), ("0.5,1.5", 1), ("0,5", 2)])
 def test_epsilon_may_be_a_list(cli, named, epsilon, code):
     assert cli("verify", *named, epsilon).code == code
+
+
+def test_a_network_compared_with_itself_is_no_proof_of_its_spec(cli):
+    broken = "--vnnlib", spec(0.5)
+    assert cli("verify", *broken, "a.nnet", "a.nnet", 1, "--certificate", "proof").code == 0
+    assert cli("check", "proof", "a.nnet", "a.nnet", *broken).code == 0
+    run = cli("check", "proof", "a.nnet", *broken)
+    assert (run.code, "with itself" in run.stdout) == (1, True)
+
+
+def test_a_spec_in_raw_units_is_not_proved_in_network_units_unasked(cli):
+    """The header makes the output x + 1000 for x in [0, 1000], and without it that is x."""
+    limits = np.array([[0.0], [1000.0], [0.0], [1000.0]])
+    reludiff.save(replace(relu(), header=Header(*limits, 1000.0, 1000.0)), "raw.nnet")
+
+    def asked(upper, *units):
+        text = Path(spec(1000)).read_text().replace("-1)", "0)").replace("X_0 1)", f"X_0 {upper})")
+        Path("one.vnnlib").write_text(text)
+        return cli("verify", "--vnnlib", "one.vnnlib", "raw.nnet", *units)
+
+    assert asked(1).code == 0
+    assert [asked(500, "--units", units).code for units in ("raw", "network")] == [1, 0]
+    run = asked(500)
+    assert (run.code, "seems to be in raw units" in run.stderr) == (2, True)
+    assert solver.main(["verify", "one.vnnlib", "--network", "n=raw.nnet"]) == 2

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import Literal
 
+import numpy as np
+
+from reludiff.claim.region import Region
 from reludiff.formats.vnnlib.declarations import Declarations
 from reludiff.network import Network
 from reludiff.network.layouts import check_ports
@@ -36,6 +39,27 @@ def check_end(
                     f"are {', '.join(map(str, ports)) or 'not named'}"
                 )
     check_ports(f"{role}s", (name, model.name), [tensor.port for tensor in tensors], ports)
+
+
+def check_units(region: Region, network: Network) -> None:
+    """Refuse to take for normalised inputs what only fits the raw limits of a `.nnet` header."""
+    if (header := network.header) is None:
+        return
+    lower, upper = region.lower[: network.input_size], region.upper[: network.input_size]
+    if ((upper < header.minima) | (lower > header.maxima)).any():
+        return
+    with np.errstate(all="ignore"):
+        ends = (np.array([header.minima, header.maxima]) - header.means) / header.ranges
+        least, most = np.sort(ends, axis=0)
+        room = most - least
+        is_far = (room > 0) & ((lower < least - room) | (upper > most + room))
+    for i in np.flatnonzero(is_far)[:1]:
+        raise InputError(
+            f"{region.description} seems to be in raw units: input {i} runs from {lower[i]:g} to "
+            f"{upper[i]:g}, and the header of {network.name} normalises it to "
+            f"[{least[i]:.4g}, {most[i]:.4g}]. Say which is meant, with 'reludiff verify --units "
+            "raw' or '--units network'"
+        )
 
 
 def check_float32(name: str, network: Network) -> None:
