@@ -83,18 +83,35 @@ int rd_case_side(const rd_question *question, int c) {
     return reads_b ? RD_B : RD_A;
 }
 
+/* Whether every member is one output's d, with one sign, plus a smaller multiple of its a. */
+static bool is_distance(const rd_question *question, int c) {
+    int first = question->row_start[question->member_row[question->case_start[c]]];
+    for (int m = question->case_start[c]; m < question->case_start[c + 1]; m++) {
+        int row = question->member_row[m], e = question->row_start[row];
+        if (question->row_start[row + 1] != e + 1 || question->member_is_soft[m] ||
+            question->output[e] != question->output[first] ||
+            question->on_delta[e] != question->on_delta[first] ||
+            !(fabs(question->on_a[e]) < fabs(question->on_delta[e])))
+            return false;
+    }
+    return true;
+}
+
 static void choose_strategy(rd_model *model) {
     const rd_options *options = &model->options;
+    model->limits_distances = true;
     for (int c = 0; c < model->question->case_count; c++) {
         model->largest_case = larger(model->largest_case, rd_case_size(model->question, c));
         model->compares |= rd_case_side(model->question, c) == RD_DELTA;
+        model->limits_distances &= is_distance(model->question, c);
     }
     if (options->method != RD_COMBINED)
         return;
     /* A fixed depth asks what plain passes and halving achieve. */
     bool many_inputs = model->inputs > RD_FEW_INPUTS && options->depth < 0;
-    model->always_tunes =
-        many_inputs || options->branching == RD_SPLIT_NEURONS || model->largest_case > 1;
+    /* Of a distance's members, one alone is as good as any mixture wherever a keeps its sign. */
+    bool mixes_members = model->largest_case > 1 && !model->limits_distances;
+    model->always_tunes = many_inputs || options->branching == RD_SPLIT_NEURONS || mixes_members;
 }
 
 bool rd_model_init(rd_model *model, rd_arena *arena, const rd_problem *problem,

@@ -34,6 +34,7 @@ typedef struct {
     bool has_curves;
     bool has_limits;              /* past which some stage overflows, or is not defined */
     bool compares;                /* delta is bounded: for a case that reads both, or on windows */
+    bool limits_distances;        /* each case limits one output's d, as an epsilon does */
     bool always_tunes;            /* slopes and multipliers are optimised on every open box */
     double products;              /* that one point takes */
     const struct rd_sites *sites; /* null unless the passes run on windows */

@@ -48,40 +48,51 @@ static int choose(rd_bounder *b, int k, candidates from, int quantity) {
     return count;
 }
 
-/* The network whose rows vote. */
-static int voter(const rd_bounder *b) { return b->is_read[RD_A] ? RD_A : RD_B; }
+/* Where y keeps close to z, A votes for both. Elsewhere each votes for itself, since B may depend
+ * on inputs that A does not. */
+static bool has_vote(const rd_bounder *b, int k, const rd_neuron *n, int side) {
+    const rd_stage *stage = &b->model->stages[k];
+    if (stage->shared || (b->model->compares && !deserves_own_pass(n)))
+        return side == RD_A && rd_is_unstable(stage->kind, n);
+    return b->is_read[side] && rd_bends(stage->kind, n->sum[side]);
+}
 
 /* An unstable neuron votes for each input by that input's share of its width. */
-static double vote_weight(rd_bounder *b, int k, const rd_neuron *n, double gamma) {
-    if (!rd_is_unstable(b->model->stages[k].kind, n))
+static double vote_weight(rd_bounder *b, int k, const rd_neuron *n, int side, double gamma) {
+    if (!has_vote(b, k, n, side))
         return 0;
-    double width = rd_width(n->sum[voter(b)]);
+    double width = rd_width(n->sum[side]);
     double weight = width > 0x1p-100 ? 1 / width : 0;
-    double share = gamma * n->mass[voter(b)] * weight;
+    double share = gamma * n->mass[side] * weight;
     b->range_rounding = share > b->range_rounding ? share : b->range_rounding;
     return weight * rd_votes(b->model->stages[k].kind, n);
 }
 
-static void vote_by_rows(rd_bounder *b, int k, const rd_rows *rows, const int *neurons, int count) {
+static void vote_by_rows(rd_bounder *b, int k, int side, const rd_rows *rows, const int *neurons,
+                         int count) {
     memset(b->votes, 0, (size_t)rows->rows * b->kernels->size);
     double gamma = rd_product_error(b, k);
     for (int p = 0; p < count; p++) {
-        double weight = vote_weight(b, k, &rd_neurons(b, k)[neurons[p]], gamma) / 2;
+        double weight = vote_weight(b, k, &rd_neurons(b, k)[neurons[p]], side, gamma) / 2;
         rd_store(b, b->votes, 2 * (size_t)p, weight);
         rd_store(b, b->votes, 2 * (size_t)p + 1, weight);
     }
     b->kernels->score(b->scores, b->layers[0].block[0], rows->rows, b->votes, b->model->inputs);
 }
 
-static void vote_by_weights(rd_bounder *b, int k, int count) {
+static void vote_by_weights(rd_bounder *b, int k, int side, int count) {
     const rd_stage *stage = &b->model->stages[k];
+    double gamma = rd_product_error(b, k);
     for (int p = 0; p < count && !rd_stopped_at(b->model, p); p++) {
-        double weight = vote_weight(b, k, &rd_neurons(b, k)[b->chosen[p]], rd_product_error(b, k));
+        double weight = vote_weight(b, k, &rd_neurons(b, k)[b->chosen[p]], side, gamma);
+        if (weight == 0)
+            continue;
         for (const rd_term *term = stage->terms; term != stage->terms + stage->term_count; term++) {
             rd_weights w = rd_weights_of(term, b->chosen[p], b->model->zeros);
+            const double *own = side == RD_A ? w.a : w.b;
             for (int j = 0; j < term->fan_in; j++) {
                 if (!w.taps || w.taps[j] >= 0)
-                    b->scores[w.taps ? w.taps[j] : j] += weight * fabs(w.a[j]);
+                    b->scores[w.taps ? w.taps[j] : j] += weight * fabs(own[j]);
             }
         }
     }
@@ -106,8 +117,8 @@ static void bound_block(rd_bounder *b, int k, int quantity, int sides, const int
         rd_learn(b, k, neurons[p], quantity, rd_add(products, rest));
         rd_reconcile(n);
     }
-    if ((quantity == RD_A || quantity == voter(b)) && sides == 2 && !rd_must_stop(b))
-        vote_by_rows(b, k, &rows, neurons, count);
+    if (quantity != RD_DELTA && sides == 2 && !rd_must_stop(b))
+        vote_by_rows(b, k, quantity, &rows, neurons, count);
 }
 
 static void bound_chosen(rd_bounder *b, int k, int quantity, int sides, int count) {
@@ -149,7 +160,8 @@ void rd_tighten(rd_bounder *b, int k, rd_effort effort) {
         if (effort == RD_UNSTABLE)
             rd_intervals(b, k, b->chosen, count);
         if (!b->is_cut) {
-            vote_by_weights(b, k, count);
+            vote_by_weights(b, k, RD_A, count);
+            vote_by_weights(b, k, RD_B, count);
             return;
         }
     }

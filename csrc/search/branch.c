@@ -1,5 +1,7 @@
 #include "search/branch.h"
 
+#include "search/policy.h"
+
 /* An input's share of its root's width counts for this many unstable neurons' votes, so that no
  * input is left whole for ever. */
 static const double WIDTH_VOTES = 0.01;
@@ -88,13 +90,29 @@ static double width_votes(const rd_bounder *b) {
     return WIDTH_VOTES * (total > RD_TINY && total < 1 ? total : 1);
 }
 
-/* Halving a member of a one-hot group takes all of its width, where other inputs keep half. And
- * only halving tells the halfspaces' multipliers that an input is whole. */
+/* An input that halfspaces may tie to others, and that one split fixes, as in a one-hot group. */
+static bool is_switch(const rd_bounder *b, int i) {
+    return b->is_cut && rd_is_whole(b->model, i) && rd_width(b->box[i]) == 1;
+}
+
+/* Halving a switch takes all of its width, where other inputs keep half. If the bound peaks with it
+ * on, then the other half loses that peak. And only halving tells the halfspaces' multipliers that
+ * an input is whole. */
 static double votes_under_halfspaces(const rd_bounder *b, int i, double votes) {
     if (!b->is_cut || !rd_is_whole(b->model, i))
         return votes;
-    bool is_between = b->worst >= 0 && fabs(b->corner[i] - rint(b->corner[i])) > LEAST_FRACTION;
-    return (rd_width(b->box[i]) == 1 ? 2 : 1) * votes + (is_between ? FRACTION_VOTES : 0);
+    double peak = b->worst >= 0 ? b->corner[i] : b->box[i].lo;
+    bool is_between = fabs(peak - rint(peak)) > LEAST_FRACTION;
+    double gain = is_switch(b, i) ? 2 * (1 + peak - b->box[i].lo) : 1;
+    return gain * votes + (is_between ? FRACTION_VOTES : 0);
+}
+
+/* Each switch has a small share, but to turn one on fixes its whole group, which no neuron does. */
+static bool switches_prevail(const rd_bounder *b) {
+    double lead = 0;
+    for (int i = 0; i < b->model->inputs && b->is_cut; i++)
+        lead += (is_switch(b, i) ? 1 : -1) * b->scores[i] * rd_width(b->box[i]);
+    return lead > 0;
 }
 
 /* `halved` is an input that is about to be halved, or -1. */
@@ -139,8 +157,9 @@ static choice choose_neuron(const rd_prover *prover) {
 /* Halving an input narrows every neuron by about half that input's share; fixing a neuron removes
  * its own share of the slack. Among many inputs, halving also spares the children's tuning; in a
  * small box with few kinks, fixing them ends the search there. */
-static bool prefers_neuron(const rd_model *model, choice input, choice neuron) {
-    double handicap = model->always_tunes ? 2 : 0.5;
+static bool prefers_neuron(const rd_prover *prover, choice input, choice neuron) {
+    const rd_model *model = prover->bounder.model;
+    double handicap = prover->tuner.solves_programs ? 0.5 : 2;
     return neuron.index >= 0 && (input.index < 0 || model->options.branching == RD_SPLIT_NEURONS ||
                                  neuron.share > handicap * input.share);
 }
@@ -150,7 +169,16 @@ static bool may_fix_neuron(const rd_prover *prover) {
     const rd_options *options = &prover->bounder.model->options;
     return prover->tuned && prover->bounder.worst >= 0 &&
            (options->branching == RD_SPLIT_NEURONS ||
-            (options->branching == RD_SPLIT_EITHER && options->depth < 0));
+            (options->branching == RD_SPLIT_EITHER && options->depth < 0 &&
+             !switches_prevail(&prover->bounder)));
+}
+
+static bool is_far_from_closing(const rd_bounder *b, const rd_node *node) {
+    const rd_model *model = b->model;
+    bool is_costly = model->sites && model->inputs <= RD_FEW_INPUTS;
+    double threshold = is_costly ? b->thresholds[b->worst] : model->question->threshold;
+    double in_row = rd_allowance_in_row(b), allowed = threshold + in_row;
+    return allowed > 0 && node->bounds[b->worst] + in_row > FAR_FROM_CLOSING * allowed;
 }
 
 /* Whether to halve the halves without a pass over them. A checker bounds every node of a proof, so
@@ -158,16 +186,15 @@ static bool may_fix_neuron(const rd_prover *prover) {
 static bool skips_a_level(const rd_prover *prover, const rd_node *node) {
     const rd_bounder *b = &prover->bounder;
     const rd_model *model = b->model;
-    bool is_costly = model->sites && model->inputs <= RD_FEW_INPUTS && b->worst >= 0;
-    double threshold = is_costly ? b->thresholds[b->worst] : model->question->threshold;
     return model->options.method == RD_COMBINED && model->options.depth < 0 &&
-           !model->options.record_proof && !prover->tuned && threshold > 0 && b->worst >= 0 &&
-           node->bounds[b->worst] > FAR_FROM_CLOSING * threshold &&
-           (node->depth % 2 == 0 || model->sites) && node->depth + 1 < RD_MAX_DEPTH;
+           !model->options.record_proof && !prover->tuned && b->worst >= 0 &&
+           is_far_from_closing(b, node) && (node->depth % 2 == 0 || model->sites) &&
+           node->depth + 1 < RD_MAX_DEPTH;
 }
 
-static uint32_t decide(const rd_bounder *b, const rd_node *node, choice input, choice neuron) {
-    if (!prefers_neuron(b->model, input, neuron))
+static uint32_t decide(const rd_prover *prover, const rd_node *node, choice input, choice neuron) {
+    const rd_bounder *b = &prover->bounder;
+    if (!prefers_neuron(prover, input, neuron))
         return rd_decision(RD_ON_INPUT, input.index);
     if (b->model->options.depth < 0 && rd_node_open_cases(b->model, node, b->thresholds) > 1)
         return rd_decision(RD_ON_CASE, b->worst); /* each case has its own costly neurons */
@@ -180,7 +207,7 @@ rd_cut rd_choose_cut(rd_brancher *brancher, const rd_node *node) {
     choice neuron = may_fix_neuron(prover) ? choose_neuron(prover) : (choice){-1, 0};
     if (node->depth >= RD_MAX_DEPTH || (input.index < 0 && neuron.index < 0))
         return (rd_cut){.count = 0};
-    rd_cut cut = {1, {decide(&prover->bounder, node, input, neuron)}};
+    rd_cut cut = {1, {decide(prover, node, input, neuron)}};
     if (skips_a_level(prover, node))
         cut.decisions[cut.count++] =
             rd_decision(RD_ON_INPUT, choose_input(brancher, node, input.index).index);

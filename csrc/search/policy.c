@@ -79,6 +79,17 @@ bool rd_should_repeat(const rd_bounder *b, const rd_node *node) {
            model->inputs > RD_LASTING_INPUTS;
 }
 
+double rd_allowance_in_row(const rd_bounder *b) {
+    const rd_model *model = b->model;
+    const rd_question *question = model->question;
+    if (!model->limits_distances)
+        return 0;
+    int row = question->member_row[question->case_start[b->worst]], e = question->row_start[row];
+    rd_range z = rd_neurons(b, model->last)[question->output[e]].sum[RD_A];
+    double size = rd_magnitude(rd_image(model->stages[model->last].kind, z));
+    return (question->on_a[e] != 0 ? fabs(question->on_a[e]) * size : 0) - question->offset[row];
+}
+
 bool rd_float32_falls_short(const rd_bounder *b, const rd_node *node, const double *reached) {
     if (node->precise || !worst_is_open(b))
         return false;
@@ -86,9 +97,9 @@ bool rd_float32_falls_short(const rd_bounder *b, const rd_node *node, const doub
     const rd_question *question = b->model->question;
     if (bound < question->threshold)
         return false; /* open only because the depth is fixed */
-    double goal =
-        question->narrowing ? b->thresholds[b->worst] / (1 + question->gap) : -fabs(bound);
-    double slack = bound - fmax(reached[b->worst], fmax(goal, -fabs(bound)));
+    double in_row = rd_allowance_in_row(b), least = -fabs(bound + in_row) - in_row;
+    double goal = question->narrowing ? b->thresholds[b->worst] / (1 + question->gap) : least;
+    double slack = bound - fmax(reached[b->worst], fmax(goal, least));
     /* The estimates see first-order effects only, so tiny boxes do not rely on them. */
     return node->depth > DEEP_HALVINGS * b->model->inputs ||
            !(b->range_rounding < MOST_RANGE_ROUNDING &&

@@ -22,6 +22,9 @@ bool rd_ranges_may_win(const rd_model *, rd_effort);
 bool rd_tuning_pays(const rd_bounder *, const rd_node *);
 bool rd_tunes_inner_ranges(const rd_bounder *, const rd_node *);
 
+/* How much of the distance that the worst case allows is in its row, and not in its threshold. */
+double rd_allowance_in_row(const rd_bounder *);
+
 /* Whether a costlier pass over the same box comes before any split. */
 bool rd_should_repeat(const rd_bounder *, const rd_node *);
 

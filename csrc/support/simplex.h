@@ -2,7 +2,7 @@
 #ifndef RD_SIMPLEX_H
 #define RD_SIMPLEX_H
 
-enum { RD_MOST_VARIABLES = 8, RD_MOST_CONSTRAINTS = 48 };
+enum { RD_MOST_VARIABLES = 32, RD_MOST_CONSTRAINTS = 48 };
 
 /* An affine function of the variables: its coefficients, and at RD_CONSTANT its value at 0. */
 enum { RD_CONSTANT = RD_MOST_VARIABLES };

@@ -6,9 +6,10 @@
  * Any multipliers that are not negative give a sound bound, so nothing here is trusted. */
 #include "tune/multipliers.h"
 
-#include "support/simplex.h"
-
-_Static_assert((int)RD_FEW_INPUTS <= (int)RD_MOST_VARIABLES, "each input is a variable");
+/* Which rows of the program are which: the fixed sums, then the members, then the faces. */
+typedef struct {
+    int sums[RD_MOST_CONSTRAINTS], fixed, members;
+} constraints;
 
 /* Each is twice a neuron's index, plus its network. Any past the most are left as they are. */
 static int list_fixed_sums(const rd_bounder *b, int *sums) {
@@ -22,6 +23,15 @@ static int list_fixed_sums(const rd_bounder *b, int *sums) {
     return count;
 }
 
+/* Where a case holds, none of its members is negative. Soft ones are no linear constraints. */
+static int count_members(const rd_question *question, rd_objective objective, int used) {
+    for (int m = 0; m < objective.count; m++) {
+        if (question->member_is_soft[objective.first + m])
+            return 0;
+    }
+    return objective.count > 1 ? rd_at_most(objective.count, RD_MOST_CONSTRAINTS - used) : 0;
+}
+
 /* How many halfspaces join the constraints, after `used` others. Their multipliers are not kept, as
  * the row finds them again. */
 static int count_faces(const rd_bounder *b, int used) {
@@ -32,8 +42,8 @@ static int count_faces(const rd_bounder *b, int used) {
 }
 
 /* Put into one column the values that the objective and the constraints take at a corner. */
-static void measure(rd_row *relaxed, rd_objective objective, const double *corner, const int *sums,
-                    int fixed, rd_program *p, int column) {
+static void measure(rd_row *relaxed, rd_objective objective, const double *corner,
+                    const constraints *c, rd_program *p, int column) {
     const rd_bounder *b = relaxed->bounder;
     const rd_question *question = b->model->question;
     const rd_vectors *v = &relaxed->values;
@@ -42,17 +52,19 @@ static void measure(rd_row *relaxed, rd_objective objective, const double *corne
     p->objective[column] = 0;
     for (int m = 0; m < objective.count; m++) {
         int row = question->member_row[objective.first + m];
-        p->objective[column] +=
-            objective.weights[m] * rd_row_value(question, row, v->a + top, v->d + top);
+        double value = rd_row_value(question, row, v->a + top, v->d + top);
+        p->objective[column] += objective.weights[m] * value;
+        if (m < c->members)
+            p->constraints[c->fixed + m][column] = value;
     }
-    for (int r = 0; r < fixed; r++) {
-        int index = sums[r] / 2, side = sums[r] % 2;
+    for (int r = 0; r < c->fixed; r++) {
+        int index = c->sums[r] / 2, side = c->sums[r] % 2;
         double sum = v->z[index] + (side == RD_B ? v->delta[index] : 0);
         p->constraints[r][column] = b->phase[side][index] * sum;
     }
-    for (int r = fixed; r < p->count; r++) {
+    for (int first = c->fixed + c->members, r = first; r < p->count; r++) {
         p->constraints[r][column] = rd_halfspace_at(&b->model->problem.halfspaces,
-                                                    b->polytope->faces[r - fixed].row, corner);
+                                                    b->polytope->faces[r - first].row, corner);
     }
 }
 
@@ -68,21 +80,41 @@ static void to_slopes(double *row, int variables, const bool *mirrored) {
     }
 }
 
-void rd_solve_multipliers(rd_row *row, rd_objective objective, double low, double *point) {
+/* A member's multiplier joins its weight, and everything is scaled until those add up to 1. They
+ * are float32 values, which is how a proof records them. */
+static void adopt(rd_row *row, const constraints *c, const double *multipliers, double *weights,
+                  int count) {
+    double total = 0;
+    for (int m = 0; m < count; m++) {
+        weights[m] += m < c->members ? fmin(fmax(multipliers[c->fixed + m], 0), FLT_MAX) : 0;
+        total += weights[m];
+    }
+    for (int m = 0; m < count; m++)
+        weights[m] = (float)(weights[m] / total);
+    for (int r = 0; r < c->fixed; r++) {
+        row->tuning[c->sums[r] / 2].multiplier[c->sums[r] % 2] =
+            (float)fmin(fmax(multipliers[r] / total, 0), FLT_MAX);
+    }
+}
+
+void rd_solve_multipliers(rd_row *row, rd_objective objective, double low, double *weights,
+                          double *point) {
     const rd_bounder *b = row->bounder;
-    int sums[RD_MOST_CONSTRAINTS], inputs = b->model->inputs;
+    int inputs = b->model->inputs;
+    constraints c;
     rd_program p;
     p.variables = inputs;
-    int fixed = list_fixed_sums(b, sums);
-    p.count = fixed + count_faces(b, fixed);
+    c.fixed = list_fixed_sums(b, c.sums);
+    c.members = count_members(b->model->question, objective, c.fixed);
+    p.count = c.fixed + c.members + count_faces(b, c.fixed + c.members);
     bool mirrored[RD_MOST_VARIABLES];
     double corner[RD_MOST_VARIABLES] = {0};
     for (int i = 0; i < inputs; i++)
         corner[i] = b->box[i].lo;
-    measure(row, objective, corner, sums, fixed, &p, RD_CONSTANT);
+    measure(row, objective, corner, &c, &p, RD_CONSTANT);
     for (int i = 0; i < inputs; i++) {
         corner[i] = b->box[i].hi;
-        measure(row, objective, corner, sums, fixed, &p, i);
+        measure(row, objective, corner, &c, &p, i);
         corner[i] = b->box[i].lo;
         mirrored[i] = p.objective[i] > p.objective[RD_CONSTANT];
     }
@@ -92,9 +124,7 @@ void rd_solve_multipliers(rd_row *row, rd_objective objective, double low, doubl
 
     double multipliers[RD_MOST_CONSTRAINTS];
     rd_maximise(&p, low, multipliers, point);
-    for (int r = 0; r < fixed; r++)
-        row->tuning[sums[r] / 2].multiplier[sums[r] % 2] =
-            (float)fmin(fmax(multipliers[r], 0), FLT_MAX);
+    adopt(row, &c, multipliers, weights, objective.count);
     for (int i = 0; i < inputs; i++) {
         double share = mirrored[i] ? 1 - point[i] : point[i];
         rd_range x = b->box[i];

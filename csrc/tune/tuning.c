@@ -16,6 +16,9 @@ _Static_assert(WARM_STEPS <= COLD_STEPS, "a descent's record has room for the co
  * then starts near its end, and is judged by its pace over a few steps. */
 enum { MANY_TUNABLES = 64, PACE_STEPS = 3 };
 
+/* With more unstable neurons than this, their lines lose more than a descent's multipliers do. */
+enum { PROGRAM_KINKS = 8 };
+
 /* In units of the rate: a multiplier's step, and the least that it steps from. */
 static const double WEIGHT_RATE = 2, LEAST_WEIGHT = 0.02;
 
@@ -173,10 +176,25 @@ static double scale_of(const rd_row *row, double excess) {
     return scale;
 }
 
-/* Few inputs, and cases of one member, get tuned only in small boxes with few kinks. There the
- * multipliers of splits come from a linear program. */
-static bool solves_programs(const rd_model *model) {
+/* Few inputs, and cases whose members need no mixing, get tuned only in small boxes with few kinks.
+ * There the multipliers of splits come from a linear program. */
+static bool only_solves_programs(const rd_model *model) {
     return !model->always_tunes && model->inputs <= RD_FEW_INPUTS;
+}
+
+/* Elsewhere it follows the descent, once few kinks are left. */
+static bool program_pays(const rd_tuner *t) {
+    const rd_bounder *b = t->row.bounder;
+    if (only_solves_programs(b->model))
+        return true;
+    if (b->model->inputs > RD_MOST_VARIABLES)
+        return false;
+    int kinks = 0;
+    for (int p = 0; p < t->count; p++) {
+        rd_kind kind = b->model->stages[t->tunables[p].stage].kind;
+        kinks += rd_is_unstable(kind, &b->neurons[t->tunables[p].index]);
+    }
+    return kinks <= PROGRAM_KINKS;
 }
 
 /* Whether multipliers can tell z = 0 from y = 0. They are float32 values, and they pay for noise,
@@ -208,7 +226,7 @@ static void note_slack(rd_tuner *t) {
                            (fabs(rd_line_at(piece->d, delta) - exact) + DOUBT_SHARE * fabs(delta));
         }
         /* The linear program is exact only once the other sign is fixed too. */
-        if (solves_programs(b->model) && unstable[RD_A] != unstable[RD_B] && has_distinct_kinks(n))
+        if (t->solves_programs && unstable[RD_A] != unstable[RD_B] && has_distinct_kinks(n))
             slack[unstable[RD_B]] += fabs((piece->on_d + piece->on_b) * delta);
     }
 }
@@ -221,8 +239,16 @@ static void keep_best(rd_tuner *t, int members, const double *corner) {
     note_slack(t);
 }
 
-/* Keep the inherited slopes, and give the splits the multipliers that are best for them. */
-static double choose_multipliers(rd_tuner *t, rd_objective objective, double threshold) {
+static void return_to_best(rd_tuner *t, int members) {
+    for (int p = 0; p < t->count; p++)
+        t->row.tuning[t->tunables[p].index] = t->tunables[p].best;
+    memcpy(t->weights, t->best_weights, (size_t)members * sizeof(double));
+}
+
+/* Keep the slopes, and give the splits and the members the multipliers that are best for them.
+ * `found` is what a descent has reached, whose parameters stay unless these do better. */
+static double choose_multipliers(rd_tuner *t, rd_objective objective, double threshold,
+                                 double found) {
     const rd_bounder *b = t->row.bounder;
     for (int p = 0; p < t->count; p++) {
         const rd_neuron *n = &b->neurons[t->tunables[p].index];
@@ -231,15 +257,17 @@ static double choose_multipliers(rd_tuner *t, rd_objective objective, double thr
         if (!rd_bends(kind, n->sum[RD_A]) && !rd_bends(kind, n->sum[RD_B]))
             from_delta[RD_UPPER] = from_delta[RD_LOWER] = 0; /* b less a is exact */
     }
-    double best = INFINITY, bound = rd_single_row(&t->row, objective), point[RD_FEW_INPUTS];
+    double best = INFINITY, bound = rd_single_row(&t->row, objective), point[RD_MOST_VARIABLES];
     rd_improve(&best, bound);
     if (bound < threshold) {
         keep_best(t, objective.count, t->row.corner);
         return best;
     }
     double low = threshold - 2 * (bound - threshold); /* closes an empty box with room to spare */
-    rd_solve_multipliers(&t->row, objective, low, point);
+    rd_solve_multipliers(&t->row, objective, low, t->weights, point);
     rd_improve(&best, rd_single_row(&t->row, objective));
+    if (best > found)
+        return found;
     keep_best(t, objective.count, point);
     return best;
 }
@@ -256,7 +284,6 @@ static bool may_close(const rd_tuner *t, const double *excesses, int step) {
 
 static double optimise(rd_tuner *t, rd_objective objective, double threshold, bool warm) {
     const rd_model *model = t->row.bounder->model;
-    objective.weights = t->weights;
     t->rate = FIRST_RATE;
     double best = INFINITY, scale = 0, excesses[COLD_STEPS + 1];
     for (int step = 0;; step++) {
@@ -280,13 +307,22 @@ double rd_tune(rd_tuner *t, int c, rd_start start) {
     const rd_bounder *b = t->row.bounder;
     rd_objective objective = rd_objective_of_case(b->model->question, c);
     prepare(t, objective, start);
-    double bound = b->has_phases && solves_programs(b->model)
-                       ? choose_multipliers(t, objective, b->thresholds[c])
-                       : optimise(t, objective, b->thresholds[c], start.warm);
+    objective.weights = t->weights;
+    t->solves_programs = program_pays(t);
+    double bound = INFINITY, threshold = b->thresholds[c];
+    bool descends = !b->has_phases || !only_solves_programs(b->model);
+    if (descends) {
+        bound = optimise(t, objective, threshold, start.warm);
+        return_to_best(t, objective.count);
+    }
+    bool has_multipliers = b->has_phases || objective.count > 1;
+    bool fell_short = isfinite(threshold) && !(bound < threshold);
+    if (!descends || (has_multipliers && fell_short && t->solves_programs)) {
+        bound = choose_multipliers(t, objective, threshold, bound);
+        return_to_best(t, objective.count);
+    }
     for (int m = 0; m < objective.count; m++)
         *rd_member_multiplier(b->model, start.tuning, m) = (float)t->best_weights[m];
-    for (int p = 0; p < t->count; p++)
-        start.tuning[t->tunables[p].index] = t->tunables[p].best;
     return bound;
 }
 

@@ -32,8 +32,9 @@ typedef struct {
     /* What tuning a case leaves. */
     rd_tunable *tunables;
     int count;
-    double *corner; /* where the best bound peaks */
-    double *slack;  /* per neuron and network, what its relaxation costs the case */
+    double *corner;       /* where the best bound peaks */
+    double *slack;        /* per neuron and network, what its relaxation costs the case */
+    bool solves_programs; /* so that fixing the few signs that are left ends the search here */
 
     /* Scratch. */
     rd_row row;

@@ -84,13 +84,14 @@ static bool keep_worst_open(const rd_bounder *b, double most, double *thresholds
     return true;
 }
 
-/* A bundle of rows costs at most about the network's products. Cases with members share rows. */
+/* A bundle of rows costs at most about the network's products. */
 bool rd_bound_worst_cases(rd_workspace *w) {
     static const rd_objective_bounder by_rows = {bound_objectives, describe};
     rd_bounder *b = w->bounder;
     const double *thresholds = b->thresholds;
     double most = fmax(RD_LANES * w->budget / w->model->products, RD_BLOCK_ROWS);
-    bool leaves_some = w->model->largest_case == 1 && keep_worst_open(b, most, w->thresholds);
+    bool shares_rows = w->model->largest_case > 1 && !w->model->limits_distances;
+    bool leaves_some = !shares_rows && keep_worst_open(b, most, w->thresholds);
     b->thresholds = leaves_some ? w->thresholds : thresholds;
     rd_bound_cases(b, &by_rows);
     b->thresholds = thresholds;
