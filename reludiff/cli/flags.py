@@ -14,7 +14,7 @@ from reludiff.claim.result import Units
 from reludiff.network import Network
 from reludiff.support.errors import InputError
 from reludiff.support.files import check_writable
-from reludiff.workflows.regions import REGION_OPTIONS, RULES, RegionSource, Request
+from reludiff.workflows.regions import FORMS, REGION_OPTIONS, RULES, RegionSource, Request
 
 _TITLES: dict[Role, str] = {
     "claim": "what is compared",
@@ -22,6 +22,17 @@ _TITLES: dict[Role, str] = {
     "effort": "limits",
     "file": "proofs and long runs",
 }
+
+
+class _Once(argparse.Action):
+    """Whoever names two regions means both, so the last must not replace the first."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, option_string: Any = None) -> None:
+        if (first := getattr(namespace, self.dest)) not in (None, value):
+            raise argparse.ArgumentError(
+                self, f"it takes one value, not {first} and {value}: join them, or use a batch"
+            )
+        setattr(namespace, self.dest, value)
 
 
 def add_flags(group: argparse._ActionsContainer, rows: Mapping[str, Option]) -> None:
@@ -37,6 +48,8 @@ def add_flags(group: argparse._ActionsContainer, rows: Mapping[str, Option]) -> 
             details["nargs"] = len(option.metavar)
         elif name in RULES:
             details["action"] = "append"
+        elif name in (*FORMS, "directions"):
+            details["action"] = _Once
         flags = filter(None, [option.short, flag])
         group.add_argument(*flags, dest=name, default=None, help=option.help, **details)
 

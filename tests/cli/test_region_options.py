@@ -85,3 +85,11 @@ def test_a_property_comes_in_the_units_asked_for():
 def test_faults(line, sizes, message):
     with pytest.raises(InputError, match=message):
         requests_from(parse(line), Network.dense([np.ones(sizes)], [np.zeros(sizes[0])]))
+
+
+@pytest.mark.parametrize("flag", ["box", "vnnlib", "range-of", "center", "directions", "prop"])
+def test_a_second_region_does_not_replace_the_first(flag, capsys):
+    assert str(getattr(parse(f"--{flag} 1 --{flag} 1"), flag.replace("-", "_"))) == "1"
+    with pytest.raises(SystemExit, match="2"):
+        parse(f"--{flag} 1 --{flag} 2")
+    assert "it takes one value, not 1 and 2" in capsys.readouterr().err
