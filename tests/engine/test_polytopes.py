@@ -303,3 +303,14 @@ def test_the_binding_refuses_rows_that_do_not_fit(change):
     problem = with_rows(problem_of(*close_pair(0, [2, 3, 1]), cube(2)), np.ones((1, 2)), [0.0])
     with pytest.raises(ValueError, match="the native core was given"):
         bound_once(problem._replace(halfspaces=problem.halfspaces._replace(**change)), Settings())
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("reals", [0, 2])
+def test_threads_narrow_a_bound_under_halfspaces_to_the_same_answer(reals):
+    region, _ = table_region([5, 4, 4], reals)
+    problem = problem_of(*close_pair(0, [region.size, 12, 8, 1], 0.1), region, HowFar(0.01))
+    alone, shared = (searched(problem, threads=threads) for threads in (1, 4))
+    assert alone.nodes > 10
+    assert alone.reached.max() <= shared.bounds.max() <= 1.01 * shared.reached.max()
+    assert shared.reached.max() <= alone.bounds.max()
