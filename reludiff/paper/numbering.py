@@ -8,7 +8,7 @@ import numpy as np
 
 from reludiff.claim.region import Box, Region
 from reludiff.claim.result import Units
-from reludiff.formats.networks import Source, load
+from reludiff.formats.networks import Source, load_sized
 from reludiff.network import Header, Network
 from reludiff.paper.classifiers import har_region, mnist_pixel_region, mnist_region
 from reludiff.paper.folder import shipped_file
@@ -44,7 +44,6 @@ def paper_property(
         pixel_seed: Draw the free pixels with this seed, in place of the papers' lists.
         units: Whether the region is in the network's units or in its header's raw ones.
     """
-    network = load(network)
     frees_pixels = three_pixels or pixels is not None
     if number not in (*ACAS_XU, *MNIST, *HAR):
         raise InputError(
@@ -59,10 +58,10 @@ def paper_property(
     if number in ACAS_XU:
         if perturb is not None:
             raise InputError("a perturbation (-p) applies only to the MNIST and HAR properties")
-        _check_inputs(number, network, 5)
+        network = _read(number, network, 5)
         region = acas_xu_region(number, network.header, units)
     else:
-        _check_inputs(number, network, 784 if number in MNIST else 561)
+        network = _read(number, network, 784 if number in MNIST else 561)
         if number in HAR:
             region = har_region(number - HAR.start, perturb)
         elif frees_pixels:
@@ -76,11 +75,13 @@ def paper_property(
     return Region(boxes, f"property {number} ({region.description}{unused})", region.outputs)
 
 
-def _check_inputs(number: int, network: Network, inputs: int) -> None:
+def _read(number: int, source: Source, inputs: int) -> Network:
+    network = load_sized(source, lambda: [(inputs,)])
     if network.input_size != inputs:
         raise InputError(
             f"property {number} has {inputs} inputs, but {network.name} takes {network.input_size}"
         )
+    return network
 
 
 def _in_raw_units(box: Box, header: Header) -> Box:

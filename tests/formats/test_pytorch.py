@@ -92,3 +92,7 @@ def test_copies_are_made_of_modules(tmp_path):
     assert_close(reludiff.subtract(zero, flat, example=x)(x), np.full((1, 2), 0.9))
     reludiff.save(flat, tmp_path / "flat.onnx", example=x)
     assert_close(reludiff.load(tmp_path / "flat.onnx")(x), np.full((1, 2), 0.9))
+
+
+def test_a_property_gives_a_module_its_size():
+    assert reludiff.paper_property(1, nn.ReLU()).size == 5
