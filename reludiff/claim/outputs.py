@@ -36,6 +36,10 @@ def settled_outputs(
         chosen = claim.region.outputs
     groups = _groups(chosen, a, b)
     if isinstance(question, Within) and isinstance(question.epsilon, tuple):
+        if isinstance(chosen, set | frozenset):
+            raise InputError(
+                "with an epsilon for each output, list the outputs: a set has no order"
+            )
         return _spread(question, groups)
     return tuple(dict.fromkeys(itertools.chain(*groups))), question
 

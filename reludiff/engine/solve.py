@@ -46,8 +46,9 @@ _WEIGHTS_SECONDS = 1.0  # the same, for the bound that helps to explain a floor
 # How long at least a proof is searched for that a confidence is never reached.
 _EMPTINESS_SECONDS = 5.0
 
-# And one that A by itself keeps its class, where top-1 is not proved.
-_STABILITY_SECONDS = 0.5
+# And one that A by itself keeps its class, where top-1 is not proved. Where it is false, that says
+# which network is to blame, and is worth more.
+_STABILITY_SECONDS, _BLAME_SECONDS = 0.5, 5.0
 
 
 class Answer(NamedTuple):
@@ -192,7 +193,8 @@ class _Run:
         def search(problem: Problem, evidence: Evidence) -> Outcome | None:
             if seconds_left() < _STABILITY_SECONDS:
                 return None
-            with time_limit(max(_STABILITY_SECONDS, self.history.seconds)):
+            least = _BLAME_SECONDS if self.evidence.counterexample else _STABILITY_SECONDS
+            with time_limit(max(least, self.history.seconds)):
                 return self._search_quietly(problem, evidence)
 
         if self.outcome and self.stopped != "interrupted":

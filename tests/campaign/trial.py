@@ -40,9 +40,9 @@ def try_case(rng, make, show):
         _check_passes(rng, case)
     result = _answer(case)
     show(result)
-    if result:
+    if result is not None:
         _check_result(case, truth, result)
-    return result.verdict if result else "unknown", _is_false(case, outcomes)
+    return "unknown" if result is None else result.verdict, _is_false(case, outcomes)
 
 
 # ---- Asking ----

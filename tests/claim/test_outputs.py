@@ -47,6 +47,7 @@ def test_each_epsilon_goes_with_its_own_output(epsilon, outputs, verdict):
     ("epsilon", "outputs", "cause"),
     [
         ((0.1,) * 4, None, "4 epsilons for 3 outputs in 2 tensors"),
+        ((0.1, 0.2), {2, 0}, "a set has no order"),
         ((0.1, 0.2), [0, 0], "chosen twice"),
         ({"spread": 0.1}, None, "other outputs are compared"),
         (0.1, "Mean", "no output 'Mean': the outputs are 'mean', 'spread'"),

@@ -41,7 +41,7 @@ def in_process(monkeypatch):
                 y = session(model, name=name)(x).astype(np.float64)
                 return [y if self.calls % 2 else change(y, x.reshape(len(x), -1))]
 
-        monkeypatch.setattr("reludiff.runtimes.open_runtime", lambda name: Local())
+        monkeypatch.setattr("reludiff.runtimes.open_runtime", lambda *_: Local())
         return {"runtime": "local", "threads": 1}
 
     return use
