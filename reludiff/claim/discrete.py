@@ -22,10 +22,10 @@ from reludiff.claim.region import Box, Region, brackets, exactly
 from reludiff.claim.steps import MAX_STEPS, steps_within
 from reludiff.claim.sweep import Sweep
 from reludiff.network import Network
-from reludiff.network.features import Feature, listing
+from reludiff.network.features import Feature
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
-from reludiff.support.text import counted
+from reludiff.support.text import counted, listing
 
 _Values = range | tuple[int, ...]
 _WHOLE_IN_FLOAT32 = 1 << 24

@@ -167,7 +167,7 @@ class SteppedBox(Region):
                 return Halfspace(((places[i], Fraction(sign)),), Fraction(first))
             if i in self.listed or start + int(self._counts[i]) * step > top:
                 raise InputError(
-                    f"the values of {self._name(i)} are not evenly spaced, so a constraint "
+                    f"the values of {super().name_of(i)} are not evenly spaced, so a constraint "
                     + ("can name it only by itself" if i in self.listed else "cannot name it")
                 )
             if self._is_free[i]:
@@ -193,7 +193,7 @@ class SteppedBox(Region):
 
     def name_of(self, index: int) -> str:
         i = self._moving[index]
-        return self._name(i) + " in steps" * (not self._is_free[i])
+        return super().name_of(i) + " in steps" * (not self._is_free[i])
 
     def stages_before(self) -> tuple[Stage, ...]:
         """A list's values lie on a line in k that bends by relu(k - j) wherever its gaps change."""
@@ -235,9 +235,6 @@ class SteppedBox(Region):
             )
         inputs, knots, amounts = np.array(bends, float).T
         return inputs.astype(np.intp), knots, amounts
-
-    def _name(self, index: int) -> str:
-        return self.names[index] if self.names else f"input {index}"
 
     def _at(self, steps: Floats) -> Floats:
         """The last step may be a little short."""

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from reludiff.network import Network, Port
-from reludiff.network.features import Feature, input_names, listing, shared_features, spans
+from reludiff.network.features import Feature, input_names, shared_features, spans
 from reludiff.network.layouts import check_ports, plain_name, spelt_as
 from reludiff.support.errors import InputError
+from reludiff.support.text import listing
 
 _NUMBERED = re.compile(r"(.*?)_?(\d{1,9})")
 _ENTRY = re.compile(r"(.+?)\s*\[\s*(\d{1,9})\s*]")

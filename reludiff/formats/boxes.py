@@ -17,12 +17,13 @@ from reludiff.claim.fitting import by_names, finished
 from reludiff.claim.intake import Intake, Rules, left_out
 from reludiff.claim.region import Box, Region
 from reludiff.claim.values import fraction
-from reludiff.network.features import Feature, listing, spans
+from reludiff.network.features import Feature, spans
 from reludiff.network.layouts import same_layout
 from reludiff.support.arrays import exact
 from reludiff.support.errors import InputError
 from reludiff.support.files import PathLike, read_text
 from reludiff.support.floating import in_standard_mode
+from reludiff.support.text import listing
 
 if TYPE_CHECKING:
     from reludiff.formats.tables import Row, Table

@@ -9,10 +9,11 @@ import numpy as np
 
 from reludiff.claim.intake import Intake
 from reludiff.formats.columns import Matched, as_numbers, joined
-from reludiff.formats.samples import Held, check_first_row, is_path, name_of, opened, set_aside
+from reludiff.formats.samples import Held, check_first_row, name_of, opened, set_aside
 from reludiff.formats.tables import INDEX_NAMES, Table, first_out_of_order, is_number
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
+from reludiff.support.files import is_path
 
 
 def read_values(source: Any, intake: Intake, what: str) -> Matched:

@@ -11,11 +11,11 @@ import numpy as np
 
 from reludiff.claim.intake import Intake, left_out
 from reludiff.formats.tables import MISSING, Row, Table, is_number
-from reludiff.network.features import Feature, codes_of, listing, spans
+from reludiff.network.features import Feature, codes_of, spans
 from reludiff.network.layouts import same_layout
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
-from reludiff.support.text import counted
+from reludiff.support.text import counted, listing
 
 _NO_WORD = ("nan", "")  # what pandas feeds for a missing string, and what an imputer looks for
 

@@ -25,17 +25,19 @@ from reludiff.formats.tables import (
     is_number,
 )
 from reludiff.network import Network
-from reludiff.network.features import Feature, listing
+from reludiff.network.features import Feature
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
 from reludiff.support.files import (
     MAX_FILE_BYTES,
     PathLike,
+    is_path,
     read_bytes,
     read_within,
     reading,
     text_lines,
 )
+from reludiff.support.text import listing
 
 _INPUT_NAMES = ("x", "inputs", "input", "images", "samples", "data", "x_test")
 _LABEL_NAMES = ("y", "label", "labels", "class", "target", "targets", "y_test")
@@ -96,10 +98,6 @@ class Held(NamedTuple):
             if isinstance(content, Table):
                 return bool(content.titles or content.skipped) and all(content.rows(()))
             return list(content) != [""]
-
-
-def is_path(source: object) -> bool:
-    return isinstance(source, str | os.PathLike)
 
 
 def name_of(source: Any) -> str:

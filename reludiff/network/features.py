@@ -11,12 +11,12 @@ import numpy as np
 from reludiff.network.layouts import Port
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
+from reludiff.support.text import listing
 
 if TYPE_CHECKING:
     from reludiff.network.stages import Network
 
 MOST_WHOLE = 1 << 53  # float64 holds every whole number up to here
-_MOST_SHOWN = 12
 
 
 class Feature(NamedTuple):
@@ -67,12 +67,6 @@ def codes_of(texts: Floats, words: Sequence[str]) -> Floats:
     known = {word: code for code, word in enumerate(words)}
     codes = [known.get(str(text), len(words) - 1) for text in texts.flat]
     return np.array(codes, np.float64).reshape(texts.shape)
-
-
-def listing(names: Sequence[str]) -> str:
-    """Join names with commas, and cut a long list short."""
-    rest = f" and {len(names) - _MOST_SHOWN:,} more" * (len(names) > _MOST_SHOWN)
-    return ", ".join(names[:_MOST_SHOWN]) + rest
 
 
 def spans(ports: Sequence[Port]) -> Iterator[tuple[Port, range]]:

@@ -12,7 +12,7 @@ import stat
 import zlib
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO, TypeAlias, TypeGuard
 
 from reludiff.support.errors import InputError
 
@@ -27,6 +27,11 @@ _WORKBOOK = re.compile(
 )
 
 _pipes: ContextVar[dict[tuple[int, int], bytes] | None] = ContextVar("pipes", default=None)
+
+
+def is_path(source: object) -> TypeGuard[PathLike]:
+    """Whether it names a file, as opposed to being what a file would hold."""
+    return isinstance(source, str | os.PathLike)
 
 
 @contextlib.contextmanager

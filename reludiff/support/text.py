@@ -74,6 +74,12 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def listing(names: Sequence[str]) -> str:
+    """Join names with commas, and cut a long list short."""
+    rest = f" and {len(names) - _MOST_VALUES:,} more" * (len(names) > _MOST_VALUES)
+    return ", ".join(names[:_MOST_VALUES]) + rest
+
+
 def index_ranges(indices: Sequence[int]) -> str:
     """Return "0-3, 7, 8" for 0, 1, 2, 3, 7 and 8."""
     runs: list[list[int]] = []

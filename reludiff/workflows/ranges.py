@@ -13,10 +13,9 @@ from reludiff.claim.grid import SteppedBox
 from reludiff.claim.intake import Intake
 from reludiff.claim.region import Box, Region, exactly
 from reludiff.formats.samples import Found, Held, find_samples, name_of
-from reludiff.network.features import listing
 from reludiff.support.arrays import Floats
 from reludiff.support.floating import in_standard_mode
-from reludiff.support.text import counted
+from reludiff.support.text import counted, listing
 
 
 @in_standard_mode

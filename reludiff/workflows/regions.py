@@ -14,6 +14,7 @@ from reludiff.claim.result import Units
 from reludiff.claim.values import fraction, fraction_or_file, number
 from reludiff.network import Network
 from reludiff.support.errors import InputError
+from reludiff.support.files import is_path
 
 if TYPE_CHECKING:
     from reludiff.workflows.centres import SampleRegions
@@ -198,7 +199,7 @@ REGION_OPTIONS = rows_of(RegionSource)
 def region_files(options: Mapping[str, Any]) -> list[str]:
     """Return the files that these options of a region name."""
     paths = (options[name] for name, option in REGION_OPTIONS.items() if option.is_path)
-    return [os.fspath(path) for path in paths if isinstance(path, str | os.PathLike)]
+    return [os.fspath(path) for path in paths if is_path(path)]
 
 
 def as_one(requests: Sequence[Request]) -> Request:
@@ -226,12 +227,11 @@ class _SampleRequests(Sequence[Request]):
 
 
 def _box(box: Any, intake: Intake) -> Region:
-    is_path = isinstance(box, str | os.PathLike)
-    if not (is_path or isinstance(box, Mapping)):
+    if not (is_path(box) or isinstance(box, Mapping)):
         return fitted_to(Region.of(box), intake)
     from reludiff.formats.boxes import box_for
 
-    if is_path and os.fspath(box).lower().endswith((".npy", ".npz")):
+    if is_path(box) and os.fspath(box).lower().endswith((".npy", ".npz")):
         raise InputError(f"{box}: --box takes JSON or CSV; for samples, give --center and --radius")
     return box_for(box, intake)
 

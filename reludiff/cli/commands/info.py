@@ -14,8 +14,9 @@ from reludiff.cli.printing import print_fields, print_json, print_table, say
 from reludiff.formats.networks import load
 from reludiff.network import Dense, Header, Network, Port, Round, Stage, Stencil
 from reludiff.network.activations import ideal
-from reludiff.network.features import input_names, listing
+from reludiff.network.features import input_names
 from reludiff.support.arrays import Floats
+from reludiff.support.text import listing
 
 _HEADER_ROWS = 16
 # A stage holds these nodes' weights in another arrangement, or not at all.
