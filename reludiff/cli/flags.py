@@ -14,7 +14,7 @@ from reludiff.claim.result import Units
 from reludiff.network import Network
 from reludiff.support.errors import InputError
 from reludiff.support.files import check_writable
-from reludiff.workflows.regions import FORMS, REGION_OPTIONS, RULES, RegionSource, Request
+from reludiff.workflows.regions import FORMS, REGION_OPTIONS, RULES, RegionSource
 
 _TITLES: dict[Role, str] = {
     "claim": "what is compared",
@@ -152,17 +152,7 @@ def source_from(args: argparse.Namespace) -> RegionSource:
     return RegionSource(**given(args, REGION_OPTIONS))
 
 
-def requests_from(
-    args: argparse.Namespace, network: Network, other: Network | None = None
-) -> Sequence[Request]:
-    """Return one request, or with `--center` one for each sample, in the units of `--units`."""
-    return source_from(args).read(network, _units(args), other)
-
-
 def region_from(args: argparse.Namespace, network: Network, other: Network | None = None) -> Region:
     """Return one region, for a command that has its own question. Samples make one union."""
-    return source_from(args).read_whole(network, _units(args), other).region
-
-
-def _units(args: argparse.Namespace) -> Units:
-    return getattr(args, "units", None) or "network"
+    units: Units = getattr(args, "units", None) or "network"
+    return source_from(args).read_whole(network, units, other).region

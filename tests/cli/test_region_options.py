@@ -5,12 +5,7 @@ import numpy as np
 import pytest
 
 from reludiff.cli import Parser
-from reludiff.cli.flags import (
-    add_region_arguments,
-    region_from,
-    requests_from,
-    source_from,
-)
+from reludiff.cli.flags import add_region_arguments, region_from, source_from
 from reludiff.network import Network
 from reludiff.paper.numbering import STANDARD_HEADER
 from reludiff.support.errors import InputError
@@ -43,7 +38,7 @@ def parse(line):
     "line", ["--box box.json", "--vnnlib pair.vnnlib", "--center x.npy --radius 0.5"]
 )
 def test_each_form_gives_the_box(line):
-    (request,) = requests_from(parse(line), NETWORK)
+    (request,) = source_from(parse(line)).read(NETWORK)
     assert (request.region.lower.tolist(), request.region.upper.tolist()) == ([0, 2], [1, 3])
     assert line.split()[1] in request.region.description
     assert (request.question is not None) == ("vnnlib" in line)
@@ -51,7 +46,7 @@ def test_each_form_gives_the_box(line):
 
 def test_each_sample_has_a_request_and_together_they_are_a_union():
     args = parse("--center x.csv --radius 0.5 --clip -0.25 2.75")
-    first, second = requests_from(args, NETWORK)
+    first, second = source_from(args).read(NETWORK)
     assert first.region.upper.tolist() == [1, 2.75]
     assert second.region.lower.tolist() == [-0.25, 0.5]
     assert second.region.description == "within 0.5 of sample 1 of x.csv, clipped to [-0.25, 2.75]"
@@ -84,7 +79,7 @@ def test_a_property_comes_in_the_units_asked_for():
 )
 def test_faults(line, sizes, message):
     with pytest.raises(InputError, match=message):
-        requests_from(parse(line), Network.dense([np.ones(sizes)], [np.zeros(sizes[0])]))
+        source_from(parse(line)).read(Network.dense([np.ones(sizes)], [np.zeros(sizes[0])]))
 
 
 @pytest.mark.parametrize("flag", ["box", "vnnlib", "range-of", "center", "directions", "prop"])
