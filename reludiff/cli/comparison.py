@@ -13,7 +13,7 @@ from reludiff.claim.result import Result
 from reludiff.cli import flags
 from reludiff.cli.exits import exit_code, worst
 from reludiff.cli.printing import ProgressBar, print_blocks, print_json
-from reludiff.cli.results import shown_on
+from reludiff.cli.progress import shown_on
 from reludiff.engine.solve import Answer
 from reludiff.report.one_result import summary
 from reludiff.support.clock import time_limit

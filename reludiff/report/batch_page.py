@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from reludiff.report import figures
-from reludiff.report.many_results import caveats, tally, verdict_table, worst_verdict
+from reludiff.report.batch_rows import caveats, tally, verdict_table, worst_verdict
 from reludiff.report.page import Section, check_report, files_section, write_page
 from reludiff.support.files import PathLike
 from reludiff.support.text import Table, counted, index_ranges

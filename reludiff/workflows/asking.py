@@ -16,7 +16,7 @@ from reludiff.network import Network
 from reludiff.support.errors import InputError
 from reludiff.support.floating import in_standard_mode
 from reludiff.support.remembering import remembering
-from reludiff.workflows.labels import labelled
+from reludiff.workflows.naming import with_names
 from reludiff.workflows.regions import Request
 from reludiff.workflows.subjects import Subjects
 
@@ -71,7 +71,7 @@ def _ask_one(
 ) -> Answer:
     query = query_of(subjects, request, question, options)
     result, certify = solve(query, options)
-    result = labelled(result, query, with_centre=subjects.is_many)
+    result = with_names(result, query, with_centre=subjects.is_many)
     if request.question is not None and not isinstance(question, HowFar | None):
         note = f"Only {request.region.description} was used, and not its own question."
         result = replace(result, notes=(*result.notes, note))

@@ -38,7 +38,7 @@ class Instance(NamedTuple):
     question: Avoids
 
 
-class Answer(NamedTuple):
+class Reply(NamedTuple):
     """The spec states the violation, so `unsat` is a proof. After `sat`, each network has a run."""
 
     word: Literal["unsat", "sat", "timed-out", "unknown"]
@@ -67,7 +67,7 @@ def read_instance(path: str, files: Mapping[str, str]) -> Instance:
 @in_standard_mode
 def answer(
     instance: Instance, deadline: float | None, arithmetic: Arithmetic | None = None
-) -> Answer:
+) -> Reply:
     """Decide an instance by a time of `time.monotonic`, in the spec's arithmetic unless given."""
     spec, (a, *others), region, question = instance
     options: Options = {"arithmetic": arithmetic or region.arithmetic or "real"}
@@ -76,16 +76,16 @@ def answer(
         options["timeout"] = max(deadline - time.monotonic(), _LEAST_SECONDS)
     result = solve(query, options).result
     if result.verdict == "verified":
-        return Answer("unsat", result)
+        return Reply("unsat", result)
     if (witness := result.counterexample) is None:
-        return Answer("timed-out" if result.reason == "timeout" else "unknown", result)
+        return Reply("timed-out" if result.reason == "timeout" else "unknown", result)
     point = spec.as_written(region.point_of(witness.input, witness.parameters)[0])
     if region.arithmetic == "float32":
         point = point.astype(np.float32)
         if not any(_is_inside(point, region, root) for root in range(len(region.roots))):
-            return Answer("unknown", result)  # a witness over the reals, but no assignment
+            return Reply("unknown", result)  # a witness over the reals, but no assignment
     outputs = (witness.output_a, witness.output_b)[: len(instance.networks)]
-    return Answer("sat", result, tuple(map(Run, region.inputs_of(point), outputs)))
+    return Reply("sat", result, tuple(map(Run, region.inputs_of(point), outputs)))
 
 
 def witness_fault(instance: Instance, runs: Sequence[Run], source: str) -> str | None:

@@ -9,7 +9,7 @@ import pytest
 from reludiff.claim.result import Progress
 from reludiff.cli import printing
 from reludiff.cli.printing import ProgressBar, print_json, print_table
-from reludiff.cli.results import shown_on
+from reludiff.cli.progress import shown_on
 from tests.limits import HANG
 
 

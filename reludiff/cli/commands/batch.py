@@ -13,8 +13,8 @@ import argparse
 from reludiff.claim.options import ASKING
 from reludiff.cli import exits, flags
 from reludiff.cli.printing import ProgressBar, print_json, print_notes, print_table, say, warn
-from reludiff.cli.results import shown_on
-from reludiff.report.many_results import caveats, tally, verdict_table
+from reludiff.cli.progress import shown_on
+from reludiff.report.batch_rows import caveats, tally, verdict_table
 from reludiff.support.errors import InputError
 from reludiff.support.text import counted, index_ranges
 from reludiff.workflows.batch import Batch, batch, label_of

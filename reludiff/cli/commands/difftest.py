@@ -22,7 +22,7 @@ from reludiff.cli.printing import (
     print_blocks,
     print_json,
 )
-from reludiff.cli.results import shown_on
+from reludiff.cli.progress import shown_on
 from reludiff.cli.trials import add_trial_arguments, changes_from, trial_from
 from reludiff.report.comparison import summary
 from reludiff.runtimes import PATIENCE

@@ -15,7 +15,7 @@ from reludiff.network.features import by_name, input_names, spans
 from reludiff.support.arrays import Floats
 
 
-def labelled(result: Result, query: Query, with_centre: bool) -> Result:
+def with_names(result: Result, query: Query, with_centre: bool) -> Result:
     """Return the result with its names and classes. A's class at the centre costs a run of A."""
     ports = _output_ports(query)
     names = input_names(ports)
