@@ -9,7 +9,8 @@ import numpy as np
 
 from reludiff.claim.intake import Intake
 from reludiff.formats.columns import Matched, as_numbers, joined
-from reludiff.formats.samples import Held, check_first_row, name_of, opened, set_aside
+from reludiff.formats.labels import set_aside
+from reludiff.formats.sources import Held, name_of, opened
 from reludiff.formats.tables import INDEX_NAMES, Table, first_out_of_order, is_number
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
@@ -38,7 +39,7 @@ def read_values(source: Any, intake: Intake, what: str) -> Matched:
 
 
 def _from_table(table: Table, intake: Intake) -> Matched:
-    check_first_row(table)
+    table.check_first_row()
     name, rows = table.name, list(table.rows(range(min(1, table.width - 1), table.width)))
     cells = [[row.cells[k] for row in rows] for k in range(table.width)]
     heading = _column_of_titles(table, cells, intake)

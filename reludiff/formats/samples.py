@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
 import math
 import os
 import warnings
@@ -14,37 +12,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reludiff.claim.intake import Intake, left_out
-from reludiff.formats.columns import arrays_in, as_numbers, filled, from_table, joined
-from reludiff.formats.numpy_files import holds_arrays, read_arrays
-from reludiff.formats.tables import (
-    INDEX_NAMES,
-    Row,
-    Table,
-    column_named,
-    first_out_of_order,
-    is_number,
+from reludiff.formats.columns import as_numbers, filled, from_table, joined
+from reludiff.formats.labels import (
+    LABEL_NAMES,
+    NEVER_INPUTS,
+    as_classes,
+    has_index,
+    labels_among,
+    set_aside,
+    unless_row_numbers,
+    unnamed_label_column,
 )
+from reludiff.formats.sources import name_of, opened
+from reludiff.formats.tables import INDEX_NAMES, Row, Table, first_out_of_order, is_number
 from reludiff.network import Network
 from reludiff.network.features import Feature
 from reludiff.support.arrays import Floats, Indices
 from reludiff.support.errors import InputError
-from reludiff.support.files import (
-    MAX_FILE_BYTES,
-    PathLike,
-    is_path,
-    read_bytes,
-    read_within,
-    reading,
-    text_lines,
-)
+from reludiff.support.files import PathLike, is_path
 from reludiff.support.text import listing
 
 _INPUT_NAMES = ("x", "inputs", "input", "images", "samples", "data", "x_test")
-_LABEL_NAMES = ("y", "label", "labels", "class", "target", "targets", "y_test")
-# The other names of labels and of row numbers may be an input's too.
-_NEVER_INPUTS = ("label", "labels", "y_test", "", "unnamed: 0")
-
-MAX_TABLE_CHARACTERS = 1 << 28
 
 _Labels = Callable[[], Floats] | None  # read only if they are wanted
 
@@ -76,37 +64,6 @@ class Found(NamedTuple):
     is_text: bool = False
 
 
-class Held(NamedTuple):
-    """Samples that wait in memory for a model: named arrays, or a file's content."""
-
-    name: str
-    content: dict[str, Floats] | bytes
-
-    @classmethod
-    def of(cls, source: Any, name: str = "the samples") -> Held:
-        """Take a path, an array, a mapping or a DataFrame."""
-        if isinstance(source, Held):
-            return source
-        if not is_path(source):
-            return cls(name, arrays_in(source, name))
-        return cls(os.fspath(source), read_bytes(source))
-
-    @property
-    def has_names(self) -> bool:
-        """Whether they may name their parts. Asking refuses a table whose rows differ in length."""
-        with opened(self) as content:
-            if isinstance(content, Table):
-                return bool(content.titles or content.skipped) and all(content.rows(()))
-            return list(content) != [""]
-
-
-def name_of(source: Any) -> str:
-    """Return what messages call a source of samples."""
-    if isinstance(source, Held):
-        return source.name
-    return os.fspath(source) if is_path(source) else "the samples"
-
-
 def read_samples(
     path: PathLike, size: int | Network | Intake | None = None, labels: PathLike | None = None
 ) -> Samples:
@@ -130,7 +87,7 @@ def labelled(found: Found, path: PathLike, labels: PathLike | None) -> Samples:
     inputs, own = _aloud(found)[:2]
     if labels is not None:
         return Samples(inputs, read_labels(labels, len(inputs)))
-    return Samples(inputs, None if own is None else _classes(own(), len(inputs), name_of(path)))
+    return Samples(inputs, None if own is None else as_classes(own(), len(inputs), name_of(path)))
 
 
 def read_named(
@@ -143,9 +100,9 @@ def read_named(
     count = len(np.atleast_1d(next(arrays[key] for key in names if key in arrays)))
     if labels is not None:
         return arrays, read_labels(labels, count)
-    own = {key: x for key, x in arrays.items() if key.lower() in _LABEL_NAMES and key not in names}
+    own = {key: x for key, x in arrays.items() if key.lower() in LABEL_NAMES and key not in names}
     name = os.fspath(path)
-    return arrays, _classes(_choose(own, _LABEL_NAMES[:1], name), count, name) if own else None
+    return arrays, as_classes(_choose(own, LABEL_NAMES[:1], name), count, name) if own else None
 
 
 def read_inputs(source: Any, size: int | Network | Intake | None) -> Samples:
@@ -179,7 +136,7 @@ def tensors_in(source: Any) -> dict[str, Floats]:
     """Return a source's arrays but for labels, if each has a first axis and more."""
     with opened(source) as content:
         arrays = {} if isinstance(content, Table) else content
-    tensors = {key: x for key, x in arrays.items() if key.lower() not in _LABEL_NAMES}
+    tensors = {key: x for key, x in arrays.items() if key.lower() not in LABEL_NAMES}
     is_one = any(key.lower() in _INPUT_NAMES for key in tensors)
     return {} if is_one or any(x.ndim < 2 for x in tensors.values()) else tensors
 
@@ -189,35 +146,15 @@ def read_labels(path: PathLike, count: int | None = None) -> Indices:
     name = os.fspath(path)
     with opened(path) as table:
         if not isinstance(table, Table):
-            return _classes(_choose(table, _LABEL_NAMES, name), count, name)
-        column = table.find(*_LABEL_NAMES)
+            return as_classes(_choose(table, LABEL_NAMES, name), count, name)
+        column = table.find(*LABEL_NAMES)
         columns = (
-            range(int(_has_index(table.columns or [])), table.width) if column is None else [column]
+            range(int(has_index(table.columns or [])), table.width) if column is None else [column]
         )
         values = table.numbers(table.rows(columns), columns)
     # No one-hot row has a 2 in it, and with fewer columns the count tells a header from a label.
     is_header = table.may_have_numbered_header and table.width > 2
-    return _classes(values[int(is_header) :], count, name)
-
-
-@contextlib.contextmanager
-def opened(source: Any, intake: Intake | None = None) -> Iterator[Table | dict[str, Floats]]:
-    """Yield a source's table, or its arrays. Words count as data if the intake takes any."""
-    name = name_of(source)
-    titles = [intake.name_of(i).lower() for i in intake.strings] if intake else []
-    content = None if is_path(source) else Held.of(source).content
-    if isinstance(content, dict):
-        yield content
-        return
-    with reading(source) if content is None else io.BytesIO(content) as file:
-        start = file.read(8)
-        file.seek(0)
-        if holds_arrays(start):
-            yield read_arrays(read_within(file, name, MAX_FILE_BYTES), name, bool(titles))
-        else:
-            yield Table(
-                text_lines(file, name, MAX_TABLE_CHARACTERS), name, (*_LABEL_NAMES, *titles)
-            )
+    return as_classes(values[int(is_header) :], count, name)
 
 
 def _intake(size: int | Network | Intake | None) -> Intake:
@@ -228,13 +165,6 @@ def _aloud(found: Found) -> Found:
     for note in found.notes:
         warnings.warn(note, stacklevel=1)
     return found
-
-
-def _labels_among(titles: list[str], places: Collection[int], intake: Intake) -> list[int]:
-    """Beside a pipeline's columns, `target` or `y` is as likely to be a regression's."""
-    names = _LABEL_NAMES if len(intake.ports) < 2 else _LABEL_NAMES[1:3]
-    found = [k for k, title in enumerate(titles) if k not in places and title.lower() in names]
-    return [k for k in found if titles[k].lower() in _NEVER_INPUTS] or found
 
 
 def _named_rows(table: Table, intake: Intake) -> Found | None:
@@ -248,7 +178,7 @@ def _named_rows(table: Table, intake: Intake) -> Found | None:
                 f"column, as {title}[0] to {title}[{len(span) - 1}]"
             )
     kept: list[Row] = []
-    spare = _labels_among(table.titles, places, intake)
+    spare = labels_among(table.titles, places, intake)
     numeric = [k for k, span in places.items() if span.start not in intake.strings]
 
     def rows() -> Iterator[Row]:
@@ -271,14 +201,14 @@ def _named_arrays(arrays: dict[str, Floats], intake: Intake, name: str) -> Found
     else:
         shown = titles
     inputs, notes = joined(shown, dict(enumerate(values)), places, intake, name)
-    spare = [values[k] for k in _labels_among(titles, places, intake)]
+    spare = [values[k] for k in labels_among(titles, places, intake)]
     return Found(inputs, spare.pop().copy if len(spare) == 1 else None, notes=notes)
 
 
 def _from_arrays(
     arrays: dict[str, Floats], intake: Intake, name: str, may_be_columns: bool
 ) -> Found:
-    others = {key: array for key, array in arrays.items() if key.lower() not in _LABEL_NAMES}
+    others = {key: array for key, array in arrays.items() if key.lower() not in LABEL_NAMES}
     labels = {key: array for key, array in arrays.items() if key not in others}
     if not others:
         raise InputError(f"{name}: it holds no array of inputs")
@@ -294,7 +224,7 @@ def _from_arrays(
             f"{name}: its numbers for {intake.name_of(i)} may be that input's words, or their "
             "places among them: name the columns"
         )
-    own = (lambda: _choose(labels, _LABEL_NAMES[:1], name)) if labels else None
+    own = (lambda: _choose(labels, LABEL_NAMES[:1], name)) if labels else None
     return Found(as_numbers(inputs, name), own)
 
 
@@ -330,7 +260,7 @@ def _choose(arrays: dict[str, Floats], names: tuple[str, ...], name: str) -> Flo
 
 
 def _from_table(table: Table, intake: Intake) -> Found:
-    check_first_row(table)
+    table.check_first_row()
     if intake.names and intake.knows(table.skipped):
         raise InputError(
             f"{table.name}: a line above its rows names inputs of {intake.owner}, but is no "
@@ -359,24 +289,15 @@ def _from_table(table: Table, intake: Intake) -> Found:
         return Found(values, lambda: table.numbers(labels, [0]), titles, notes)
     # With one input, `0,5` is as likely a decimal comma as a label and a value.
     if size is not None and size > 1 and len(columns) == size + 1:
-        if _unnamed_label_column(values, table) == 0:
-            return Found(values[:, 1:], lambda: _unless_row_numbers(values[:, 0], table))
+        if unnamed_label_column(values, table) == 0:
+            return Found(values[:, 1:], lambda: unless_row_numbers(values[:, 0], table))
         return Found(values[:, :-1], lambda: values[:, -1])
     return Found(values, None, titles, notes)
 
 
-def check_first_row(table: Table) -> None:
-    """Refuse a table whose first row may be a header or a sample."""
-    if table.may_have_numbered_header and table.width > 1:
-        raise InputError(
-            f"{table.name}: its first row counts 0,1,..., so it may be pandas' header or a sample: "
-            "remove it if it is a header, or put a header of names above it if it is a sample"
-        )
-
-
 def _has_names(titles: list[str]) -> bool:
     return not all(
-        title.isdecimal() or title.lower() in (*INDEX_NAMES, *_NEVER_INPUTS) for title in titles
+        title.isdecimal() or title.lower() in (*INDEX_NAMES, *NEVER_INPUTS) for title in titles
     )
 
 
@@ -395,9 +316,7 @@ def _inputs_among(
             f"{source}: column {own[k]} comes after {own[k - 1]}: put the columns in the "
             "network's order, and remove the header if they already are"
         )
-    doubtful = [
-        titles[k] for k in (index, label) if k is not None and names[k] not in _NEVER_INPUTS
-    ]
+    doubtful = [titles[k] for k in (index, label) if k is not None and names[k] not in NEVER_INPUTS]
     return columns, label, left_out(doubtful if intake.ports else (), source, intake.owner)
 
 
@@ -407,63 +326,6 @@ def _check_count(titles: list[str], count: int, size: int | None, source: str) -
             f"{source}: the network takes {size} inputs, here by their order, but there are "
             f"{count} columns among {listing([*filter(None, titles)])}"
         )
-
-
-def _has_index(names: list[str]) -> bool:
-    return len(names) > 1 and names[0] in INDEX_NAMES
-
-
-def set_aside(
-    names: list[str], width: int, size: int | None, source: str
-) -> tuple[int | None, int | None]:
-    """Return the columns of row numbers and of labels. An input may be called `id` or `target`."""
-    index = 0 if _has_index(names) else None
-    label = column_named(names, [name for name in _LABEL_NAMES if name in _NEVER_INPUTS], source)
-    named = [column for column in (index, label) if column is not None]
-    spare = width if size is None else width - size
-    if spare <= sum(names[column] in _NEVER_INPUTS for column in named):
-        return (0 if index == 0 and names[0] in _NEVER_INPUTS else None), label
-    if label is None:
-        label = column_named(names, _LABEL_NAMES[1:], source)
-    is_at_an_end = "y" in (*names[: len(named) + 1], *names[-1:])  # else it is a coordinate
-    if label is None and "x" not in names and is_at_an_end and spare > len(named):
-        label = column_named(names, ["y"], source)
-    if spare == 1 and index is not None and label is not None:
-        raise InputError(
-            f"{source}: either {names[index]!r} or {names[label]!r} is an input, "
-            "since only one column is spare: rename the one that is"
-        )
-    return index, label
-
-
-def _unnamed_label_column(values: Floats, table: Table) -> int:
-    """Find the end column that holds classes. A column of zeros may be an image's corner."""
-    spare = f"{table.name}: its rows have {values.shape[1]} values, one more than the network takes"
-    if not all(column.isdecimal() or column in INDEX_NAMES for column in table.columns or ()):
-        raise InputError(f"{spare}: name the column that is no input 'label', or remove it")
-    ends = [end for end in (0, -1) if _are_classes(values[:, end])]
-    if len(ends) > 1:
-        ends = [end for end in ends if values[:, end].any()] or ends
-    if len(ends) != 1:
-        cause = "either end could" if ends else "neither end can"
-        raise InputError(
-            f"{spare}, and {cause} hold the labels: add a header row that names one column 'label'"
-        )
-    warnings.warn(
-        f"{spare}, so the {'last' if ends[0] else 'first'} is set aside as no input: "
-        "a header row that names one column 'label' settles which",
-        stacklevel=1,
-    )
-    return ends[0]
-
-
-def _unless_row_numbers(column: Floats, table: Table) -> Floats:
-    if len(column) > 1 and column[0] <= 1 and (np.diff(column) == 1).all():
-        raise InputError(
-            f"{table.name}: its first column may number the rows or hold labels: "
-            "add a header row that names it 'index' or 'label'"
-        )
-    return column
 
 
 def _one_sample_a_row(inputs: Floats, size: int | None, name: str) -> Floats:
@@ -480,21 +342,3 @@ def _one_sample_a_row(inputs: Floats, size: int | None, name: str) -> Floats:
     raise InputError(
         f"{name}: the network takes {size} inputs, but the samples have shape {inputs.shape}"
     )
-
-
-def _are_classes(values: Floats) -> bool:
-    return bool(((values >= 0) & (values < 2**31) & (values == np.floor(values))).all())
-
-
-def _classes(values: Floats, count: int | None, name: str) -> Indices:
-    values = values.astype(np.float64)
-    if not values.size or not _are_classes(values):
-        raise InputError(f"{name}: labels must be class numbers: whole, and zero or more")
-    is_matrix = values.ndim == 2 and values.shape[1] > 1
-    if is_matrix and (values.sum(axis=1) == 1).all() and values.size != count:
-        values = values.argmax(axis=1)
-    if values.size != max(values.shape, default=1):
-        raise InputError(f"{name}: labels must be a list or one-hot rows, not shape {values.shape}")
-    if count is not None and values.size != count:
-        raise InputError(f"{name}: there are {values.size} labels for {count} samples")
-    return values.ravel().astype(np.int64)

@@ -122,6 +122,15 @@ class Table:
         """Return the column that has one of these names, if any."""
         return column_named(self.columns or (), names, self.name)
 
+    def check_first_row(self) -> None:
+        """Refuse a table whose first row may be a header or a sample."""
+        if self.may_have_numbered_header and self.width > 1:
+            raise InputError(
+                f"{self.name}: its first row counts 0,1,..., so it may be pandas' header or a "
+                "sample: remove it if it is a header, or put a header of names above it if it "
+                "is a sample"
+            )
+
     def rows(self, numeric: Sequence[int]) -> Iterator[Row]:
         """Yield the rows, given which columns hold numbers. Any other may start with `#`."""
         for line in self._lines:

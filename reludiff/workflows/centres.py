@@ -14,7 +14,8 @@ from reludiff.claim.intake import Intake
 from reludiff.claim.perturbation import Perturbation
 from reludiff.claim.region import Amount, Region
 from reludiff.formats.changes import read_values
-from reludiff.formats.samples import Held, find_samples, name_of
+from reludiff.formats.samples import find_samples
+from reludiff.formats.sources import Held, name_of
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
 from reludiff.support.files import is_path

@@ -12,7 +12,8 @@ from reludiff.claim.fitting import by_names, finished
 from reludiff.claim.grid import SteppedBox
 from reludiff.claim.intake import Intake
 from reludiff.claim.region import Box, Region, exactly
-from reludiff.formats.samples import Found, Held, find_samples, name_of
+from reludiff.formats.samples import Found, find_samples
+from reludiff.formats.sources import Held, name_of
 from reludiff.support.arrays import Floats
 from reludiff.support.floating import in_standard_mode
 from reludiff.support.text import counted, listing
