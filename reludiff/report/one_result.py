@@ -120,7 +120,7 @@ def findings(result: Result) -> list[tuple[str, str]]:
         did = "was run" if result.alone else largest
         fields.append(("Runtime", f"{runs.name} {did} on {counted(runs.inputs, 'input')}"))
     if result.verdict == "unknown" and not result.withdrawn:
-        fields.append(("Proved on", f"{rounded_down(100 * result.proved)}% of the region"))
+        fields.append(("Proved on", f"{_percent(result.proved)} of the region"))
     if result.error_floor is not None:
         fields.append(
             ("Error floor", f"no bound below {rounded_down(result.error_floor)} is provable")
@@ -132,6 +132,11 @@ def findings(result: Result) -> list[tuple[str, str]]:
         fields.append(("Weights alone", words))
     boxes = counted(result.nodes, "box", "boxes")
     return [*fields, ("Time", f"{duration(result.seconds)}, {boxes} bounded")]
+
+
+def _percent(share: float) -> str:
+    """The few boxes that close on the way down to a point are no share worth digits."""
+    return "under 0.01%" if 0 < share < 1e-4 else f"{rounded_down(100 * share)}%"
 
 
 def _has_proved_margin(result: Result) -> bool:

@@ -76,6 +76,12 @@ def test_a_result_prints_as_its_command_does(cli, toys, region):
     assert [line for line in timeless if line not in printed.splitlines()] == []
 
 
+@pytest.mark.parametrize(("share", "shown"), [(0, "0%"), (2e-66, "under 0.01%"), (0.5, "50%")])
+def test_a_tiny_share_of_the_region_gets_no_digits(share, shown):
+    result = replace(KINDS["Result"](0.1), verdict="unknown", reason="timeout", proved=share)
+    assert f" {shown} of the region" in str(result)
+
+
 def test_a_result_that_proves_nothing_is_true_with_a_warning():
     good, bad = KINDS["Result"](0.1), KINDS["Result"](1e-9)
     assert (bool(good), good.proves, bad.proves) == (True, True, False)
