@@ -16,7 +16,9 @@ _ENTRIES_AT_ONCE = 1 << 21  # of the tableaux
 _MOST_WORK = 1 << 27  # entries that the steps on one tableau may go through
 _STEPS_PER_ROW = 8
 
-_LEAST_PIVOT, _LEAST_SHORTFALL = 1e-10, 1e-12
+# No coarser than the search's, or a thin wedge that it sees into is a mere plane here. Offsets are
+# raised as they are in the bound, so an equality has more room than such a shortfall.
+_LEAST_PIVOT, _LEAST_SHORTFALL = 1e-12, 2.0**-50
 _FAR = 2.0**20  # along a ray that shows a box to be empty, in units of the row's largest value
 
 
@@ -24,7 +26,7 @@ def best_multipliers(
     halfspaces: Halfspaces, on_inputs: Floats, low: Floats, high: Floats
 ) -> Floats:
     """Return (rows, boxes, constraints) multipliers that make the bounds of some rows least."""
-    weights, offsets, _ = halfspaces
+    weights, offsets = halfspaces.weights, halfspaces.raised_offsets(low, high)
     count, boxes, _ = on_inputs.shape
     multipliers = np.zeros((count * boxes, offsets.shape[1]))
     flat, box_of = on_inputs.reshape(count * boxes, -1), np.tile(np.arange(boxes), count)

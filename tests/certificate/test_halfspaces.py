@@ -135,3 +135,14 @@ def test_the_multipliers_reach_the_optimum_of_a_linear_program(seed):
         ends = np.column_stack([low[box], high[box]])
         best = linprog(-rows[row, box], -weights[box], offsets[box], bounds=ends)
         assert bound == pytest.approx(-best.fun, abs=1e-7) if best.success else bound < -1000
+
+
+@pytest.mark.parametrize("opening", [1e-9, 2e-11, 4e-12])
+def test_the_multipliers_find_the_tip_of_a_thin_wedge(opening):
+    """x1 >= x0 and x1 <= (1 - opening) * x0 leave no x0 above zero."""
+    weights = np.array([[[-1.0, 1.0], [1.0 - opening, -1.0]]])
+    halfspaces = Halfspaces(weights, np.zeros((1, 2)), np.zeros(2, bool))
+    row, high = np.array([[[1.0, 0.0]]]), np.ones((1, 2))
+    multipliers = best_multipliers(halfspaces, row, -high, high)
+    on_inputs, constant = halfspaces.added(multipliers, row, -high, high)
+    assert 0 <= constant.item() + np.abs(on_inputs).sum() < 0.02

@@ -41,7 +41,7 @@ class Halfspaces(NamedTuple):
 
     def excludes(self, points: Floats) -> Indices:
         """Mark the (points, inputs) of a single box that are certain to break a constraint."""
-        values = self._raised_offsets(points, points) + points @ self.weights[0].T
+        values = self.raised_offsets(points, points) + points @ self.weights[0].T
         return np.asarray((values < 0).any(axis=1))
 
     def shrink(self, low: Floats, high: Floats) -> None:
@@ -53,7 +53,7 @@ class Halfspaces(NamedTuple):
         for _ in range(_MOST_ROUNDS):
             widths = high - low
             best = np.where(self.weights > 0, high[:, None], low[:, None])
-            top = self._raised_offsets(low, high) + np.vecdot(self.weights, best)
+            top = self.raised_offsets(low, high) + np.vecdot(self.weights, best)
             reach = top[..., None] / sizes
             reach += SLACK * (np.abs(reach) + np.abs(best)) + FLOOR
             least = np.fmax.reduce(best - reach, 1, where=self.weights > 0, initial=-np.inf)
@@ -69,10 +69,10 @@ class Halfspaces(NamedTuple):
     ) -> tuple[Floats, Floats]:
         """Return the coefficients and the constant of some rows, with sum(m * h) added to each."""
         multipliers = np.maximum(multipliers, 0.0, dtype=np.float64)
-        constant = np.vecdot(multipliers, self._raised_offsets(low, high))
+        constant = np.vecdot(multipliers, self.raised_offsets(low, high))
         return on_inputs + np.einsum("rbm,bmi->rbi", multipliers, self.weights), constant
 
-    def _raised_offsets(self, low: Floats, high: Floats) -> Floats:
+    def raised_offsets(self, low: Floats, high: Floats) -> Floats:
         """Add the rows' errors. A box that is too large gets NaN, which is no bound."""
         sizes = np.maximum(np.abs(low), np.abs(high))[:, None]
         mass = np.vecdot(np.abs(self.weights), np.where(sizes < LARGEST, sizes, np.nan))
