@@ -209,7 +209,7 @@ def named_lines(label: str, named: Named) -> list[tuple[str, str]]:
     """Return "age = 41" and so on, as values under one label."""
     lines = [f"{name} = {_shown(value)}" for name, value in named.items()]
     if len(lines) > _MOST_TENSORS:
-        lines[_MOST_TENSORS:] = [f"... (--json gives all {len(lines):,})"]
+        lines[_MOST_TENSORS:] = [f"... ({len(lines):,} in all)"]
     return [(label * (k == 0), line) for k, line in enumerate(lines)]
 
 

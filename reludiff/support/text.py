@@ -96,7 +96,7 @@ def index_ranges(indices: Sequence[int]) -> str:
 def vector(values: Floats) -> str:
     """Nine digits are enough to give back any float32 value."""
     shown = ", ".join(f"{value:.9g}" for value in values[:_MOST_VALUES])
-    rest = f", ... (--json gives all {len(values):,})" if len(values) > _MOST_VALUES else ""
+    rest = f", ... ({len(values):,} in all)" if len(values) > _MOST_VALUES else ""
     return f"[{shown}{rest}]"
 
 
