@@ -226,7 +226,8 @@ class Network:
 
         "real" computes in float64.
         """
-        batch = np.atleast_2d(np.asarray(x, np.float32 if arithmetic == "float32" else np.float64))
+        with np.errstate(over="ignore"):
+            batch = np.atleast_2d(np.asarray(x, "float32" if arithmetic == "float32" else float))
         if np.prod(batch.shape[1:]) != self.input_size:
             raise InputError(
                 f"{self.name} takes rows of {self.input_size} inputs, not shape {np.shape(x)}"

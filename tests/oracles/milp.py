@@ -3,7 +3,9 @@
 They are good to the solver's tolerance, about 1e-6: do not assert on a smaller margin.
 """
 
+import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +20,8 @@ class Domain(NamedTuple):
     Attributes:
         whole: Which entries are whole numbers.
         of_b: The entry that each of B's inputs is. A takes the first ones.
-        halfspaces: Each is (terms, threshold, strict), and is taken as closed.
+        halfspaces: Each is (terms, threshold, strict), and is taken as closed unless its
+            entries are all whole or fixed.
     """
 
     box: Any
@@ -93,7 +96,13 @@ class _Program:
         self.not_positive = [-self.unit[0]]
         self.integer[1 : self.used] = 0 if whole is None else whole
         x = self.unit[1 : self.used]
-        for terms, threshold, _ in halfspaces:
+        for terms, threshold, strict in halfspaces:
+            fixed = [(i, c) for i, c in terms if box.lower[i] == box.upper[i]]
+            threshold -= sum(c * Fraction(box.lower[i]) for i, c in fixed)
+            terms = [term for term in terms if term not in fixed]
+            if strict and terms and all(self.integer[1 + i] for i, _ in terms):
+                steps = math.lcm(*(c.denominator for _, c in terms))
+                threshold = (math.floor(threshold * steps) + 1) / steps
             total = sum(float(c) * x[i] for i, c in terms)
             self.not_positive.append(float(threshold) * self.unit[0] - total)
         self.a = self._outputs(a, x[: a.input_size])
