@@ -41,6 +41,8 @@ def run_case(seed, show=lambda *_: None):
     except WrongAnswer as error:
         return Trial(seed, family, WRONG, fault=str(error))
     except Exception as error:
+        if "proved bound is broken" in str(error):
+            return Trial(seed, family, WRONG, fault="the verifier broke its own bound")
         return Trial(seed, family, CRASHED, fault=repr(error))
 
 

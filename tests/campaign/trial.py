@@ -112,9 +112,6 @@ def _answer(case):
     except MemoryError:
         if "memory_limit" not in case.settings:
             raise
-    except RuntimeError as error:
-        require("proved bound is broken" not in str(error), "the verifier broke its own bound")
-        raise
     return None
 
 
