@@ -182,12 +182,13 @@ static bool only_solves_programs(const rd_model *model) {
     return !model->always_tunes && model->inputs <= RD_FEW_INPUTS;
 }
 
-/* Elsewhere it follows the descent, once few kinks are left. */
+/* Elsewhere it follows the descent, once few kinks are left. Its multipliers fit these very lines.
+ * A checker's differ a little, and it can make up for that by halving only among few inputs. */
 static bool program_pays(const rd_tuner *t) {
     const rd_bounder *b = t->row.bounder;
     if (only_solves_programs(b->model))
         return true;
-    if (b->model->inputs > RD_MOST_VARIABLES)
+    if (b->model->inputs > (b->model->options.record_proof ? RD_FEW_INPUTS : RD_MOST_VARIABLES))
         return false;
     int kinks = 0;
     for (int p = 0; p < t->count; p++) {

@@ -205,3 +205,15 @@ def test_files_of_format_version_3(name, verdict, points):
     assert path.read_bytes().startswith(b"reludiff certificate 3\n")
     assert (confirmed.verdict, confirmed.claim.region.point_count) == (verdict, points)
     assert bool(confirmed.boxes) == (name == "grid")
+
+
+@pytest.mark.parametrize(
+    ("seed", "question"),
+    [(135, Within(0.035236)), (217, Within(0.040808)), (235, Within(0.553754, 1.0))],
+)
+def test_a_tight_proof_on_more_inputs_than_the_checker_can_halve(confirm, seed, question):
+    rng = np.random.default_rng(seed)
+    a = generators.random_mlp(rng, [rng.choice([12, 31, 31, 40]), 4, 3, 2])
+    b = generators.perturbed(rng, a, rng.choice([0.2, 0.01]))
+    box = generators.random_box(rng, a.input_size, 0.5)
+    assert confirm(a, b, box, question=question, threads=1).proves
