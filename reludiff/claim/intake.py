@@ -13,10 +13,10 @@ from reludiff.network.layouts import check_ports, plain_name, spelt_as
 from reludiff.support.errors import InputError
 from reludiff.support.text import listing
 
-_NUMBERED = re.compile(r"(.*?)_?(\d{1,9})")
-_ENTRY = re.compile(r"(.+?)\s*\[\s*(\d{1,9})\s*]")
-_COUNTED = re.compile(r"([xX])_?(\d{1,9})")
-_NO_REAL_NAME = re.compile(r"(x|in|input|c|col|column|f|feature)?_?\d+")
+_NUMBERED = r"(.*?)_?(\d{1,9})"
+_ENTRY = r"(.+?)\s*\[\s*(\d{1,9})\s*]"
+_COUNTED = r"([xX])_?(\d{1,9})"
+_NO_REAL_NAME = r"(x|in|input|c|col|column|f|feature)?_?\d+"
 _NO_INPUTS = ("", "label")
 
 
@@ -163,7 +163,9 @@ class Intake(NamedTuple):
         finder = _Finder([each for each, _ in tensors], self.owner)
         if (own := finder.named(name)) is not None:
             return tensors[own][1]
-        if entry := _ENTRY.fullmatch(name) or (None if self.names else _COUNTED.fullmatch(name)):
+        if entry := re.fullmatch(_ENTRY, name) or (
+            None if self.names else re.fullmatch(_COUNTED, name)
+        ):
             stem, number = entry[1], int(entry[2])
             own = finder.named(stem)
             span = range(0) if own is None else tensors[own][1]
@@ -203,7 +205,7 @@ class _Finder:
         self._numbered: dict[str, list[tuple[int, int]]] = defaultdict(list)
         for k, title in enumerate(map(plain_name, titles)):
             self._alike[title].append(k)
-            if entry := _NUMBERED.fullmatch(title):
+            if entry := re.fullmatch(_NUMBERED, title):
                 self._numbered[entry[1]].append((int(entry[2]), k))
 
     def named(self, name: str) -> int | None:
@@ -243,4 +245,4 @@ def _texts(given: Any, what: str) -> tuple[str, ...]:
 
 def _are_names(titles: Sequence[str]) -> bool:
     own = (title for title in map(plain_name, titles) if title not in _NO_INPUTS)
-    return not all(map(_NO_REAL_NAME.fullmatch, own))
+    return not all(re.fullmatch(_NO_REAL_NAME, name) for name in own)

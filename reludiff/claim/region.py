@@ -99,6 +99,7 @@ class Region:
     Attributes:
         outputs: The outputs that a question checks unless it names others; None means all.
         arithmetic: What a claim must hold in unless it names another, as a spec's types demand.
+        has_parameters: A point holds parameters, such as a brightness, that move a sample.
         whole: On a grid, which entries of a point are whole numbers. Others are rounded to them.
         constraints: For each root, the halfspaces that its points lie in. Empty if none has any.
         names: Those of the inputs, if they are known.
@@ -107,6 +108,7 @@ class Region:
         around: The array and the perturbation, if `around` made it. The array may be a batch.
     """
 
+    has_parameters = False
     whole: Indices | None = None
     constraints: tuple[tuple[Halfspace, ...], ...] = ()
     names: tuple[str, ...] = ()

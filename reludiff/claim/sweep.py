@@ -39,6 +39,7 @@ class Sweep(Region):
     its own weight is 1, and the weights and contrasts of the others are 0.
     """
 
+    has_parameters = True
     _unit = 1.0  # what a point's brightness and offsets count in
 
     def __init__(self, samples: Floats, perturbation: Perturbation, description: str) -> None:

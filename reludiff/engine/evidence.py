@@ -11,7 +11,6 @@ from reludiff.claim.query import Query
 from reludiff.claim.question import HowFar, SameClass
 from reludiff.claim.region import Box, Region
 from reludiff.claim.result import Counterexample, Overflow, Parameters
-from reludiff.claim.sweep import Sweep
 from reludiff.engine.boundaries import where_they_part
 from reludiff.engine.margins import has_margin, margins_at
 from reludiff.engine.problem import Problem
@@ -133,7 +132,7 @@ class Evidence:
         if isinstance(self._claim.question, HowFar):
             return
         candidates = points_near(self._region, point, root)
-        if isinstance(self._region, Sweep):
+        if self._region.has_parameters:
             candidates.insert(0, _coarse(candidates[0], self._region.roots[root]))
         for candidate in candidates:
             key = candidate.tobytes() + root.to_bytes(4)
@@ -154,7 +153,7 @@ class Evidence:
         x, doubt = self._region.input_at(point, root)
         if (outputs := violating_outputs(a, b, x, *asked, doubt)) is None:
             return None
-        if isinstance(self._region, Sweep) and not self._region.is_finite:
+        if self._region.has_parameters and not self._region.is_finite:
             with np.errstate(over="ignore"):
                 single = x.astype(np.float32).astype(np.float64)
             if (single != x).any() and (there := violating_outputs(a, b, single, *asked)):
