@@ -49,10 +49,11 @@ static int choose(rd_bounder *b, int k, candidates from, int quantity) {
 }
 
 /* Where y keeps close to z, A votes for both. Elsewhere each votes for itself, since B may depend
- * on inputs that A does not. */
+ * on inputs that A does not. But noise parts them too, the more the narrower a box is, and second
+ * votes would then go to the input that has been halved most. */
 static bool has_vote(const rd_bounder *b, int k, const rd_neuron *n, int side) {
     const rd_stage *stage = &b->model->stages[k];
-    if (stage->shared || (b->model->compares && !deserves_own_pass(n)))
+    if (stage->shared || (b->model->compares && (b->model->noisy || !deserves_own_pass(n))))
         return side == RD_A && rd_is_unstable(stage->kind, n);
     return b->is_read[side] && rd_bends(stage->kind, n->sum[side]);
 }

@@ -67,7 +67,12 @@ def test_the_same_names_in_another_order(cli, side):
     getattr(model.graph, side).reverse()
     onnx.save(model, "b.onnx")
     write_box(Path("box.json"), [0, 0], [1, 1])
-    for command in ("verify --box box.json a.onnx b.onnx 9", "subtract a.onnx b.onnx d.onnx"):
+    refused = ["subtract a.onnx b.onnx d.onnx"]
+    if side == "input":  # these are matched by name
+        assert cli("verify", "--box", "box.json", "a.onnx", "b.onnx", 1e-9).code == 0
+    else:
+        refused.append("verify --box box.json a.onnx b.onnx 9")
+    for command in refused:
         run = cli(*command.split())
         assert run.code == 2
         assert f"a.onnx has the {side}s" in run.stderr

@@ -275,6 +275,7 @@ TENSORS = """(vnnlib-version <2.0>)
   (declare-output D real [1, 1] {}) (declare-output S real [1, 1] {}))
 (assert (and (<= 0 Q[0,0] 1) (<= 2 P[0,0] 3) (>= D[0,0] 4)))
 """
+UNNAMED = TENSORS.format(*[""] * 4)
 NAMED = TENSORS.format('"q"', '"p"', '"difference"', '"sum"')
 
 
@@ -292,7 +293,7 @@ def two_by_two():
 
 @pytest.mark.parametrize(
     ("text", "lower", "output"),
-    [(NAMED, [2, 0], 1), (TENSORS.format(*[""] * 4), [0, 2], 0)],
+    [(NAMED, [2, 0], 1), (UNNAMED.replace("Q", "X").replace("P", "W"), [0, 2], 0)],
     ids="12",
 )
 def test_tensors_go_by_their_onnx_names_or_else_in_order(read, two_by_two, text, lower, output):
@@ -302,6 +303,8 @@ def test_tensors_go_by_their_onnx_names_or_else_in_order(read, two_by_two, text,
 
 
 def test_onnx_names_are_never_guessed(read, two_by_two):
+    with pytest.raises(InputError, match="list them in the same order"):
+        read(UNNAMED, two_by_two)  # Q and P, for the model's p and q
     with pytest.raises(InputError, match="needs the networks too"):
         read(NAMED)
     with pytest.raises(InputError, match="needs the networks too"):

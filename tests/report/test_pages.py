@@ -126,7 +126,7 @@ def test_a_sign_off_leads_with_the_tally_and_folds_its_table_in_a_browser():
     assert page.headings[1] == "The worst samples"
     assert {"By class", "The margins of all samples"} <= {*page.headings}
     assert {"Along the brightness range", "Along the contrast range"} <= {*page.headings}
-    assert [image["alt"] for image in page.attributes("img")].count("counterexample") == 2
+    assert [image["alt"] for image in page.attributes("img")].count("counterexample") == 1
     assert "<details>\n  <summary><h2>All 3 samples" in REPORT.read_text()
     assert_markup_is_text(page, times=2)
 

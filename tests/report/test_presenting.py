@@ -73,7 +73,8 @@ def test_a_result_prints_as_its_command_does(cli, toys, region):
     printed = cli("verify", *region, "a.nnet", "steep.nnet", 9, "--threads", 1).stdout
     timeless = [line for line in text.splitlines() if not ("s, " in line or line.endswith("s"))]
     assert len(timeless) > 6
-    assert [line for line in timeless if line not in printed.splitlines()] == []
+    words = [line.split() for line in printed.splitlines()]  # a column is as wide as its times
+    assert [line for line in timeless if line.split() not in words] == []
 
 
 @pytest.mark.parametrize(("share", "shown"), [(0, "0%"), (2e-66, "under 0.01%"), (0.5, "50%")])
