@@ -87,6 +87,9 @@ class _Matching:
                 "a quantiser hides where the layer's activation is; make the float network A"
             )
         skips_step = len(ends) > 1 and end.goes_on > mine.ends[0].goes_on
+        skips_step |= isinstance(mine.ends[0].activation, Quantize) and (
+            len(mine.ends) > 1 and mine.ends[0].goes_on > end.goes_on
+        )
         skips_sum = _lacks_summand(end, mine.ends[0]) or _lacks_summand(mine.ends[0], end)
         if skips_sum or (skips_step and not _same_sums(mine, theirs)):
             raise _NoCounterpart(

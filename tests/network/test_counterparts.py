@@ -254,8 +254,9 @@ def test_a_quantiser_before_a_normalisation_does_not_pass_for_a_relu_that_is_los
         return m.stored(m.normalised(m.stored(m.product(m.x, 1, low=0), positive=True)))
 
     a, b = network(normalised_before, "float32"), network(without_relu, "quantised")
-    with pytest.raises(InputError, match="may or may not belong to the layer"):
-        cut_at_layer(a, b, 0)
+    for pair in (a, b), (b, a):
+        with pytest.raises(InputError, match="may or may not belong to the layer"):
+            cut_at_layer(*pair, 0)
 
 
 def test_a_branch_that_is_never_negative_does_not_pass_for_the_sum_that_it_joins():
