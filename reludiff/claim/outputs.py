@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from reludiff.claim.claim import Claim
 from reludiff.claim.question import Avoids, Question, SameClass, Within
 from reludiff.network import Network
+from reludiff.network.features import spans
 from reludiff.support.errors import InputError
 from reludiff.support.text import counted
 
@@ -80,10 +80,8 @@ def _groups(chosen: Any, a: Network, b: Network) -> list[Sequence[int]]:
 
 def _tensors(network: Network) -> list[tuple[str, range]]:
     """A graph may list one tensor twice among its outputs, so a name is no key."""
-    ends = [0, *itertools.accumulate(math.prod(port.shape) for port in network.outputs)]
-    if ends[-1] != network.output_size:
-        return []
-    return [(port.name, range(*ends[k : k + 2])) for k, port in enumerate(network.outputs)]
+    tensors = [(port.name, span) for port, span in spans(network.outputs)]
+    return tensors if sum(len(span) for _, span in tensors) == network.output_size else []
 
 
 def _tensor(name: str, a: Network, b: Network) -> range:

@@ -45,3 +45,10 @@ def on_leads(query: Query, question: SameClass) -> Focus:
 
 def best_class(scores: Floats, question: SameClass) -> Indices:
     return np.asarray(scores.argmin(axis=-1) if question.argmin else scores.argmax(axis=-1))
+
+
+def lead_in_b(of_a: Floats, of_b: Floats, question: SameClass) -> Floats:
+    """For each row of scores, how far B puts A's class ahead of the best other."""
+    is_pick = best_class(of_a, question)[:, None] == np.arange(of_a.shape[1])
+    scores = -of_b if question.argmin else of_b
+    return np.asarray(scores[is_pick] - np.where(is_pick, -np.inf, scores).max(axis=1))

@@ -11,7 +11,7 @@ import numpy as np
 from reludiff.claim.query import Query
 from reludiff.claim.question import Avoids, SameClass, Within, epsilon_of
 from reludiff.claim.region import Box, Region
-from reludiff.engine.leads import best_class
+from reludiff.engine.leads import best_class, lead_in_b
 from reludiff.engine.margins import margins_at
 from reludiff.engine.sensitivity import slopes_at, spacing
 from reludiff.exact.boundaries import source_of
@@ -66,9 +66,7 @@ def _scores(query: Query, points: Floats, root: int) -> Floats:
     a, b = (network(x, claim.arithmetic)[:, claim.outputs] for network in (query.a, query.b))
     if not isinstance(claim.question, SameClass):
         return np.asarray(np.abs(b - a).max(axis=1))
-    is_pick = best_class(a, claim.question)[:, None] == np.arange(a.shape[1])
-    b = -b if claim.question.argmin else b
-    return np.asarray(np.where(is_pick, -np.inf, b).max(axis=1) - b[is_pick])
+    return -lead_in_b(a, b, claim.question)
 
 
 class _Aim:

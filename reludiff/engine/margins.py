@@ -18,7 +18,7 @@ from reludiff.claim.question import (
     epsilon_of,
 )
 from reludiff.engine.cases import scale_of
-from reludiff.engine.leads import best_class
+from reludiff.engine.leads import lead_in_b
 from reludiff.engine.problem import Problem
 from reludiff.support.arrays import Floats
 
@@ -43,9 +43,7 @@ def margins_at(query: Query, x: Floats, root: int) -> Floats:
         a = query.a(x, claim.arithmetic).astype(np.float64)
         b = a if claim.alone else query.b(x, claim.arithmetic).astype(np.float64)
         if isinstance(question, SameClass):
-            is_pick = best_class(a[:, chosen], question)[:, None] == np.arange(len(chosen))
-            scores = -b[:, chosen] if question.argmin else b[:, chosen]
-            margins = scores[is_pick] - np.where(is_pick, -np.inf, scores).max(axis=1)
+            margins = lead_in_b(a[:, chosen], b[:, chosen], question)
         elif isinstance(question, Within):
             room = (question.rtol * np.abs(a) - np.abs(b - a))[:, chosen]
             margins = (room + question.epsilons(len(chosen))).min(axis=1)

@@ -14,7 +14,7 @@ from reludiff.formats.pytorch import exported, exported_to_fit, is_module
 from reludiff.network import Network
 from reludiff.network.layouts import order_of
 from reludiff.support.errors import InputError
-from reludiff.support.files import PathLike, keeping_pipes, reading, write_bytes
+from reludiff.support.files import PathLike, is_path, keeping_pipes, reading, write_bytes
 from reludiff.support.floating import in_standard_mode
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def load_sized(source: Source, shapes: Callable[[], Sequence[tuple[int, ...]]]) 
         return source
     if is_module(source):
         source = exported_to_fit(source, shapes())
-    if isinstance(source, str | os.PathLike):
+    if is_path(source):
         held = format_held(source)
         if held == ".nnet":
             return read_nnet(source)
@@ -106,7 +106,7 @@ def load_sized(source: Source, shapes: Callable[[], Sequence[tuple[int, ...]]]) 
     from reludiff.formats.onnx.integer_ends import with_real_ends
     from reludiff.formats.onnx.sizes import sized
 
-    if isinstance(source, str | os.PathLike):
+    if is_path(source):
         model, name = read_model(source), os.fspath(source)
     else:
         model = cast("onnx.ModelProto", source)

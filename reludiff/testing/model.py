@@ -29,7 +29,7 @@ from reludiff.runtimes.base import one_line
 from reludiff.runtimes.feeds import Tensors, flat
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
-from reludiff.support.files import PathLike, keeping_pipes
+from reludiff.support.files import PathLike, is_path, keeping_pipes
 
 if TYPE_CHECKING:
     import torch
@@ -63,7 +63,7 @@ class Model:
         if isinstance(source, Model):
             return source
         is_onnx = isinstance(source, onnx.ModelProto) or (
-            isinstance(source, str | os.PathLike) and format_held(source) == ".onnx"
+            is_path(source) and format_held(source) == ".onnx"
         )
         obstacle = ""
         try:
@@ -74,7 +74,7 @@ class Model:
             if not is_onnx:
                 raise
             obstacle = one_line(error)
-        if isinstance(source, str | os.PathLike):
+        if is_path(source):
             name, graph = os.fspath(source), read_model(source)
         else:
             assert isinstance(source, onnx.ModelProto)

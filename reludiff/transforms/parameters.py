@@ -13,7 +13,7 @@ from reludiff.formats.networks import Source, format_held, load
 from reludiff.network import Network, Stage, Term
 from reludiff.support.arrays import Floats
 from reludiff.support.errors import InputError
-from reludiff.support.files import keeping_pipes
+from reludiff.support.files import is_path, keeping_pipes
 from reludiff.support.remembering import remembered
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def with_weights(source: Source, example: Any = None) -> Network | UnreadModel:
 
         if isinstance(source, onnx.ModelProto):
             unread = UnreadModel.of(source, source.graph.name or "network")
-        elif isinstance(source, str | os.PathLike) and format_held(source) == ".onnx":
+        elif is_path(source) and format_held(source) == ".onnx":
             unread = UnreadModel.of(read_model(source), os.fspath(source))
         else:
             raise
